@@ -1,0 +1,48 @@
+"""Fast, exact, certified linear regression: one problem, a loss plus a penalty."""
+
+from importlib.metadata import version as _version
+
+from . import losses, penalties
+from ._estimators.corridor import EpsilonInsensitiveRegressor, MinimaxRegressor
+from ._estimators.general import Regressor
+from ._estimators.lasso import ElasticNet, Lasso
+from ._estimators.least_squares import LinearRegression, Ridge
+from ._estimators.path_cv import ElasticNetCV, LassoCV, RegressorCV
+from ._estimators.quantile import LADRegressor, QuantileRegressor
+from ._estimators.ridge_cv import RidgeCV
+from ._estimators.robust import HuberRegressor, MMRegressor, StudentTRegressor
+from ._fitting import path, solve
+from ._pinv import pinv
+from ._results import Certificate, Path, Solution
+from ._risk import Risk, risk
+
+__version__ = _version("fastreg")
+
+__all__ = [
+    "Certificate",
+    "ElasticNet",
+    "ElasticNetCV",
+    "EpsilonInsensitiveRegressor",
+    "HuberRegressor",
+    "LADRegressor",
+    "Lasso",
+    "LassoCV",
+    "LinearRegression",
+    "MMRegressor",
+    "MinimaxRegressor",
+    "Path",
+    "QuantileRegressor",
+    "Regressor",
+    "RegressorCV",
+    "Ridge",
+    "RidgeCV",
+    "Risk",
+    "Solution",
+    "StudentTRegressor",
+    "losses",
+    "path",
+    "penalties",
+    "pinv",
+    "risk",
+    "solve",
+]

@@ -1,0 +1,453 @@
+"""A regression problem's data, and every pass over it.
+
+Solvers work in shifted coordinates: `theta` is the coefficients followed by the level, and a
+residual is (y - y_shift) - [x - shift, 1] @ theta. Without an intercept the shifts and the level
+are zero.
+"""
+
+import copy
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from .._kernels import EPS, Array, Code, Index, passes
+from .._kernels.threads import in_order
+from .dense import DenseStorage
+from .moments import Moments
+from .storage import Storage, blocks
+from .validation import describe_column, describe_entry
+
+_Result = TypeVar("_Result")
+
+# A mean this many variances from the pilot shift would cost the moments three digits.
+_FAR_SHIFT = 1e3
+# Variances outside this range leave no room to multiply them.
+_LEAST_VARIANCE, _MOST_VARIANCE = 1e-240, 1e240
+# A work array may always have this many entries (2 GiB), or else a few times those of X.
+_ROOM = 1 << 28
+_TILE = 1 << 17
+_PILOT_RESPONSES = 63
+
+
+@dataclass(slots=True)
+class Sweep:
+    """Weighted means over the rows, at one theta."""
+
+    loss: float
+    pull: Array
+    """Minus the gradient of the loss in theta."""
+    dual_size: float
+    """The root mean square of the loss's derivative."""
+
+
+class Design:
+    """X, one response, and positive weights."""
+
+    def __init__(
+        self,
+        storage: Storage,
+        y: Array,
+        weights: Array | None,
+        fit_intercept: bool,
+        names: Sequence[Any] | None = None,
+        moments: Moments | None = None,
+    ) -> None:
+        self.storage, self.fit_intercept, self.names = storage, fit_intercept, names
+        self.n, self.p = storage.rows.n, storage.rows.p
+        self.user_weights = weights
+        self.weights: Array | None = None
+        """The user's times a power of two, or None if they are all equal."""
+        self.mass = self.total = float(self.n)
+        """The sums of the user's weights and of ours."""
+        if weights is not None:
+            self.mass, largest = float(weights.sum()), float(weights.max())
+            if weights.min() < largest:
+                self.weights = np.ldexp(weights, -math.frexp(largest)[1])
+                self.total = float(self.weights.sum())
+        self.factorisations: dict[Any, Any] = {}
+        """What solvers keep that does not depend on y; shared between targets."""
+        self._set_response(y)
+        self._moments = moments
+        if moments is not None:
+            storage.set_shift(moments.shift)
+            self.y_shift = moments.y_shift
+            mean = (moments.shift - storage.shift) + moments.mean
+            self._moments = replace(moments, shift=storage.shift, mean=mean)
+        else:
+            storage.set_shift(storage.rows.pilot()[:-1] if fit_intercept else np.zeros(self.p))
+
+    def _set_response(self, y: Array) -> None:
+        self.y, self.y_shift = y, 0.0
+        if self.fit_intercept:
+            sample = y[:: self.n // _PILOT_RESPONSES + 1].copy()
+            sample.sort()
+            self.y_shift = float(sample[len(sample) // 2])
+
+    # Other designs on the same data
+
+    def take(self, rows: Index, moments: Moments | None = None) -> "Design":
+        weights = None if self.user_weights is None else self.user_weights[rows]
+        return Design(
+            self.storage.take(rows), self.y[rows], weights, self.fit_intercept, self.names, moments
+        )
+
+    def with_moments(self, moments: Moments) -> "Design":
+        """The same rows, their moments known from elsewhere. It takes over the storage."""
+        return Design(
+            self.storage, self.y, self.user_weights, self.fit_intercept, self.names, moments
+        )
+
+    def unweighted(self) -> "Design":
+        """The same rows with equal weights. It takes over the storage."""
+        return Design(self.storage, self.y, None, self.fit_intercept, self.names)
+
+    def with_intercept(self) -> "Design":
+        if self.fit_intercept:
+            return self
+        if "with intercept" not in self.factorisations:
+            storage = self.storage.select(np.arange(self.p))
+            centred = Design(storage, self.y, self.user_weights, True, self.names)
+            self.factorisations["with intercept"] = centred
+        design: Design = self.factorisations["with intercept"]
+        return design
+
+    def select(self, columns: Index) -> Self:
+        """Some columns, with the same shifts, so that theta carries over."""
+        moments = self.margins.select(columns)
+        part = copy.copy(self)
+        part.storage, part.p = self.storage.select(columns), len(columns)
+        part.storage.set_shift(moments.shift)
+        part.names = None if self.names is None else [self.names[j] for j in columns]
+        part._moments, part.factorisations = moments, {}
+        for name in ("spread", "reach"):
+            part.__dict__.pop(name, None)
+        return part
+
+    def with_columns(self, columns: Array, offset: Array | float = 0.0) -> "Design":
+        """Other columns for the same rows, to explain y - y_shift - offset."""
+        y = (self.y - self.y_shift) - offset
+        return Design(DenseStorage(columns), y, self.user_weights, self.fit_intercept)
+
+    def with_responses(self, responses: Array) -> list[Self]:
+        """One design for each row of `responses`, sharing all work on X."""
+        known, siblings = self.margins, []
+        centred = np.empty(responses.shape)
+        moments = []
+        for y, row in zip(responses, centred, strict=True):
+            siblings.append(copy.copy(self))
+            siblings[-1]._set_response(np.ascontiguousarray(y))
+            y_mean, y_variance = siblings[-1]._response_moments()
+            row[:] = (y - siblings[-1].y_shift) - y_mean
+            moments.append(
+                replace(known, y_shift=siblings[-1].y_shift, y_mean=y_mean, y_variance=y_variance)
+            )
+        for sibling, own, pull in zip(siblings, moments, self.correlate(centred), strict=True):
+            own.cross = self.centred(pull)
+            sibling._moments = own
+            sibling._check_response(own.y_variance)
+        return siblings
+
+    # Moments
+
+    @property
+    def has_gram(self) -> bool:
+        return self._moments is not None and self._moments.gram is not None
+
+    @property
+    def margins(self) -> Moments:
+        """The moments, with or without the Gram matrix."""
+        if self._moments is None:
+            self._moments = self._first_pass(self._column_moments)
+        return self._moments
+
+    @property
+    def gram(self) -> Array:
+        if self._moments is None:
+            self._moments = self._first_pass(self._all_moments)
+        if self._moments.gram is None:
+            self._moments.gram = self._all_moments().gram
+        assert self._moments.gram is not None
+        return self._moments.gram
+
+    @property
+    def moments(self) -> Moments:
+        """The moments with the Gram matrix."""
+        _ = self.gram
+        return self.margins
+
+    def rounding(self, epsilon: float = EPS) -> Array:
+        """How much of each column's spread may be the rounding of its entries."""
+        moments = self.margins
+        noise: Array = np.sqrt(moments.variance + (moments.shift + moments.mean) ** 2)
+        return 2 * epsilon * noise
+
+    @cached_property
+    def spread(self) -> Array:
+        """Each column's standard deviation; zero if it is constant but for rounding."""
+        spread = np.sqrt(self.margins.variance)
+        spread[spread <= self.rounding()] = 0
+        return spread
+
+    def standard_deviations(self) -> Array:
+        """About the mean, even without an intercept; 1 for a constant column."""
+        spread = self.with_intercept().spread
+        return np.where(spread > 0, spread, 1.0)
+
+    def _all_moments(self) -> Moments:
+        p = self.p
+        sums = self._upper_gram(self.weights)
+        mean, y_mean = np.zeros(p), 0.0
+        if self.fit_intercept:
+            mean, y_mean = sums[:p, p] / self.total, float(sums[p, p + 1]) / self.total
+        passes.symmetrise(sums, 1 / self.total, p if self.fit_intercept else -1)
+        gram = sums[:p, :p]
+        return Moments(
+            self.mass,
+            self.storage.shift,
+            self.y_shift,
+            mean,
+            y_mean,
+            np.maximum(gram.diagonal(), 0),
+            max(float(sums[-1, -1]), 0),
+            sums[-1, :p],
+            gram,
+        )
+
+    def _column_moments(self) -> Moments:
+        arguments = self.y, self.y_shift, self.weights
+        sums = self._add(passes.column_sums, arguments, 2, 3 * self.p)[:, :-1] / self.total
+        mean = sums[0] if self.fit_intercept else np.zeros(self.p)
+        y_mean, y_variance = self._response_moments()
+        return Moments(
+            self.mass,
+            self.storage.shift,
+            self.y_shift,
+            mean,
+            y_mean,
+            np.maximum(sums[1] - mean**2, 0),
+            y_variance,
+            sums[2] - mean * y_mean,
+        )
+
+    def _response_moments(self) -> tuple[float, float]:
+        with np.errstate(over="ignore"):
+            shifted = self.y - self.y_shift
+            mean = float(self.average(shifted)) if self.fit_intercept else 0.0
+            return mean, float(self.average((shifted - mean) ** 2))
+
+    def _first_pass(self, compute: Callable[[], Moments]) -> Moments:
+        with np.errstate(over="ignore", invalid="ignore"):
+            moments = compute()
+            far = moments.mean**2 > _FAR_SHIFT * moments.variance
+            if far.any() or moments.y_mean * moments.y_mean > _FAR_SHIFT * moments.y_variance:
+                self.storage.set_shift(moments.shift + far * moments.mean)
+                self.y_shift += moments.y_mean
+                if math.isfinite(self.y_shift + self.storage.shift.sum()):
+                    moments = compute()
+            self._check_columns(moments.variance + moments.mean**2)
+        self._check_response(moments.y_variance)
+        return moments
+
+    def _check_columns(self, variance: Array) -> None:
+        if not variance.max(initial=0) < _MOST_VARIANCE:
+            self.check_finite()
+            column = describe_column(self.names, int(np.argmin(variance < _MOST_VARIANCE)))
+            raise ValueError(f"X has values too large to square in {column}: rescale it")
+        if variance.min(initial=1) < _LEAST_VARIANCE:
+            flat = np.flatnonzero(variance < _LEAST_VARIANCE)
+            while len(flat) and not self._is_constant(flat):
+                if len(flat) == 1:
+                    column = describe_column(self.names, flat[0])
+                    raise ValueError(f"X has values too small to square in {column}: rescale it")
+                first, second = np.array_split(flat, 2)
+                flat = second if self._is_constant(first) else first
+
+    def _is_constant(self, columns: Index) -> bool:
+        part = self.storage.select(columns)
+        part.set_shift(self.storage.shift[columns])
+        return part.is_all_shift()
+
+    def _check_response(self, variance: float) -> None:
+        if not variance < _MOST_VARIANCE:
+            raise ValueError("y has values too large to square: rescale it")
+        if variance < _LEAST_VARIANCE and (self.y != self.y_shift).any():
+            raise ValueError("y has values too small to square: rescale it")
+
+    def check_finite(self) -> None:
+        if found := self.storage.first_non_finite():
+            row, column, value = found
+            raise ValueError(
+                f"X has {describe_entry(value)} in {describe_column(self.names, column)} "
+                f"(row {row}): impute or drop it first"
+            )
+
+    # Sizes
+
+    def has_room(self, rows: int, columns: int) -> bool:
+        return rows * columns <= max(_ROOM, 4 * self.storage.entries)
+
+    def require_room(self, rows: int, columns: int, advice: str = "") -> None:
+        if not self.has_room(rows, columns):
+            raise MemoryError(
+                f"X ({self.n:,} × {self.p:,}) is too large for this method, which needs a "
+                f"{rows:,} × {columns:,} array ({rows * columns / 2**27:,.1f} GiB)"
+                + (advice and f": {advice}")
+            )
+
+    # Passes
+
+    def _map(
+        self, kernel: Callable[..., _Result], arguments: tuple[Any, ...], cost: float, output: int
+    ) -> Iterator[_Result]:
+        """Run a kernel on blocks of rows. It does `cost` operations for each entry of X."""
+        rows = self.storage.rows
+        spans = blocks(self.n, (self.storage.entries + 8 * self.n) * cost, output)
+        return in_order(lambda span: kernel(rows, *arguments, *span), spans)
+
+    def _add(
+        self, kernel: Callable[..., Array], arguments: tuple[Any, ...], cost: float, output: int
+    ) -> Array:
+        parts = self._map(kernel, arguments, cost, output)
+        total = next(parts)
+        for part in parts:
+            total += part
+        return total
+
+    def _upper_gram(self, weights: Array | None) -> Array:
+        self.require_room(self.p, self.p)
+        cost = 1 + self.storage.entries / self.n / 8
+        return self._add(passes.gram, (self.y, self.y_shift, weights), cost, self.p**2 // 8)
+
+    def hessian(self, curvature: Array) -> Array:
+        """The weighted mean of curvature * [x - shift, 1] ⊗ [x - shift, 1]. Zeros cost little."""
+        sums = self._upper_gram(self.weighted(curvature))[:-1, :-1]
+        passes.symmetrise(sums, 1 / self.total, -1)
+        return sums
+
+    def factor(self) -> Array:
+        """F with FᵀF the Gram matrix, without squaring: R of a QR, or the rows if they are few."""
+        self.require_room(min(self.n, self.p), self.p)
+        if self.n <= self.p:
+            return self.centred_rows()
+        cost = self.n * self.p**2 * 8 / (self.storage.entries + self.n)
+        parts = self._map(passes.triangle, (self.weights,), cost, self.p**3 // 4)
+        triangle = next(parts)
+        for part in parts:
+            triangle = np.linalg.qr(np.vstack([triangle, part]), mode="r")
+        return triangle[int(self.fit_intercept) :, 1:] / math.sqrt(self.total)
+
+    def rows(self, rows: Index) -> Array:
+        """[x - shift, 1], dense."""
+        self.require_room(len(rows), self.p)
+        return self.storage.rows.dense(np.ascontiguousarray(rows))
+
+    def centred_rows(self) -> Array:
+        """All rows, centred and scaled by the roots of their shares of the weight."""
+        mean = self.margins.mean
+        return (self.rows(np.arange(self.n))[:, :-1] - mean) * self.root_shares()[:, None]
+
+    def tiles(self, function: Callable[[slice, Array], _Result]) -> Iterator[_Result]:
+        """Apply a function to each tile of centred rows, and its place, on threads."""
+        mean = self.margins.mean
+        height = max(min(_TILE // (self.p + 1), 4096), 256)
+
+        def run(start: int) -> _Result:
+            stop = min(start + height, self.n)
+            tile = self.rows(np.arange(start, stop))[:, :-1]
+            tile -= mean
+            return function(slice(start, stop), tile)
+
+        return in_order(run, range(0, self.n, height))
+
+    def multiply(self, thetas: Array, squared: bool = False) -> Array:
+        """[x - shift, 1] @ theta, for one theta or a batch; on request with entries squared."""
+        batch = np.ascontiguousarray(thetas).reshape(-1, self.p + 1)
+        out = np.empty((len(batch), self.n))
+        list(self._map(passes.multiply, (batch, squared, out), len(batch), 0))
+        return out[0] if thetas.ndim == 1 else out
+
+    def residuals(self, thetas: Array) -> Array:
+        fitted = self.multiply(thetas)
+        return np.subtract(self.y - self.y_shift, fitted, out=fitted)
+
+    def correlate(self, vectors: Array) -> Array:
+        """The weighted mean of vector * [x - shift, 1], for one vector or a batch."""
+        batch = self.weighted(vectors).reshape(-1, self.n)
+        out = np.empty((len(batch), self.p + 1))
+        np.divide(self.storage.correlate(batch), self.total, out=out[:, :-1])
+        out[:, -1] = batch.sum(axis=1) / self.total
+        return out[0] if vectors.ndim == 1 else out
+
+    def sweep(self, code: Code, theta: Array, residuals: Array | None = None) -> Sweep:
+        """The loss and its gradient in one pass, which fills `residuals` if given."""
+        arguments = self.y, self.y_shift, self.weights, theta, code, residuals
+        sums = self._add(passes.sweep, arguments, 1, self.p) / self.total
+        return Sweep(float(sums[-2]), sums[:-2], math.sqrt(sums[-1]))
+
+    def exact_sweep(self, theta: Array) -> Sweep:
+        """A sweep of the squared loss in double-double arithmetic."""
+        cost = 4 * self.n * (self.p + 8) / (self.storage.entries + self.n)
+        arguments = self.y, self.y_shift, self.weights, theta
+        parts = list(self._map(passes.exact_sweep, arguments, cost, self.p))
+        if len(parts) == 1:
+            sums = (parts[0][0] + parts[0][1]) / self.total
+        else:
+            sums = np.array([math.fsum(terms) for terms in np.vstack(parts).T]) / self.total
+        return Sweep(float(sums[-1]) / 2, sums[:-1], math.sqrt(sums[-1]))
+
+    @cached_property
+    def reach(self) -> Array:
+        """Each row's length in spreads, with the level: its leverage, were columns independent."""
+        scale = np.divide(1, self.spread**2, out=np.zeros(self.p), where=self.spread > 0)
+        squares = self.multiply(np.append(scale, 1.0), squared=True)
+        return np.sqrt(squares, out=squares)
+
+    # Vectors over the rows, and coordinates
+
+    def weighted(self, vectors: Array) -> Array:
+        return vectors if self.weights is None else vectors * self.weights
+
+    def average(self, vectors: Array) -> Any:
+        return (
+            vectors.sum(axis=-1) if self.weights is None else vectors @ self.weights
+        ) / self.total
+
+    def root_shares(self) -> Array:
+        return np.sqrt(self.weighted(np.ones(self.n)) / self.total)
+
+    def centred(self, pull: Array) -> Array:
+        """From the pull on theta, that on the coefficients when the level follows them."""
+        return pull[..., :-1] - pull[..., -1:] * self.margins.mean
+
+    def theta(self, coefs: Array, mean_fit: float | Array | None = None) -> Array:
+        """Append the level at which the mean fitted value is `mean_fit`, by default that of y."""
+        moments = self.margins
+        thetas = np.empty((*coefs.shape[:-1], self.p + 1))
+        thetas[..., :-1] = coefs
+        thetas[..., -1] = (moments.y_mean if mean_fit is None else mean_fit) - coefs @ moments.mean
+        return thetas
+
+    def rebase(self, thetas: Array, source: "Design") -> Array:
+        """Another design's thetas, in this one's coordinates."""
+        _ = self.margins  # the first pass may move the shifts
+        moved = thetas.copy()
+        moved[..., -1] += thetas[..., :-1] @ (self.storage.shift - source.storage.shift)
+        moved[..., -1] += source.y_shift - self.y_shift
+        return moved
+
+    def intercept(self, theta: Array) -> float:
+        return passes.intercept(self.storage.rows, self.y_shift, theta)
+
+    def theta_from(self, coef: Array, intercept: float) -> Array:
+        """The inverse of `intercept`."""
+        _ = self.margins
+        level = intercept - self.intercept(np.append(coef, 0.0)) if self.fit_intercept else 0.0
+        return np.append(coef, level)
+
+    def size(self, theta: Array) -> float:
+        """The magnitude of the terms of a fitted value, which sets its rounding."""
+        return float(np.abs(theta[:-1]) @ self.spread + abs(theta[-1]))

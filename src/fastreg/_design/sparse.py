@@ -1,0 +1,91 @@
+"""A sparse matrix, held as canonical CSR and centred implicitly."""
+
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from .._kernels import Array, Index, Mask
+from .._kernels.rows import SparseRows
+from .._kernels.threads import in_order
+from .storage import Storage, blocks
+
+
+class SparseStorage(Storage):
+    def __init__(self, X: Any, epsilon: float | None = None) -> None:
+        if X.shape[1] > np.iinfo(np.int32).max:
+            raise ValueError(f"X has {X.shape[1]:,} columns; a sparse X may have up to 2**31 - 1")
+        self.epsilon = epsilon or float(np.finfo(X.dtype).eps)
+        X = sparse.csr_array(X).astype(np.float64, copy=False)
+        if not X.has_canonical_format:
+            X = X.copy()
+            X.sum_duplicates()
+        self._X, self.entries = X, X.nnz
+        self.rows = SparseRows(
+            np.ascontiguousarray(X.data),
+            np.ascontiguousarray(X.indices, dtype=np.int32),
+            np.ascontiguousarray(X.indptr, dtype=np.intp),
+            X.shape[1],
+        )
+
+    @cached_property
+    def _full(self) -> Mask:
+        n, p = self._X.shape
+        if np.diff(self._X.indptr).min(initial=p) == 0:
+            return np.zeros(p, dtype=bool)
+        full: Mask = np.bincount(self._X.indices, minlength=p) == n
+        return full
+
+    def set_shift(self, shift: Array) -> None:
+        # A column with a zero in it has no large offset, and a shift would fill it in.
+        super().set_shift(np.where(self._full, shift, 0.0) if shift.any() else shift)
+
+    def take(self, rows: Index) -> Self:
+        return type(self)(self._X[rows], self.epsilon)
+
+    def select(self, columns: Index) -> Self:
+        return type(self)(self._X[:, columns], self.epsilon)
+
+    def correlate(self, vectors: Array) -> Array:
+        (k, n), p = vectors.shape, self.rows.p
+        batch = np.ascontiguousarray(vectors.T)
+        work = self.entries * (4 + k)
+        if k * p < self.entries / 8:
+            parts = in_order(lambda span: self.rows.correlate(batch, *span, 0, p), blocks(n, work))
+            return sum(parts, np.zeros((k, p)))
+        # Every block of columns scans all the indices, so there are few of them.
+        spans = [(0, p // 2), (p // 2, p)] if len(blocks(p, work)) > 1 else [(0, p)]
+        result = np.empty((k, p))
+
+        def fill(span: tuple[int, int]) -> None:
+            result[:, slice(*span)] = self.rows.correlate(batch, 0, n, *span)
+
+        list(in_order(fill, spans))
+        return result
+
+    def _shifted(self) -> Any:
+        shifted = self._X.copy()
+        shifted.data -= self.shift[shifted.indices]
+        return shifted
+
+    def outer(self, scale: Array) -> Array:
+        scaled = self._shifted()
+        scaled.data *= scale[scaled.indices]
+        products: Array = (scaled @ scaled.T).toarray()
+        return products
+
+    def by_column(self, row_scale: Array) -> Any:
+        columns = self._shifted().tocsc()
+        columns.data *= row_scale[columns.indices]
+        return columns
+
+    def first_non_finite(self) -> tuple[int, int, float] | None:
+        bad = np.flatnonzero(~np.isfinite(self._X.data))
+        if not len(bad):
+            return None
+        row = np.searchsorted(self._X.indptr, bad[0], side="right") - 1
+        return int(row), int(self._X.indices[bad[0]]), float(self._X.data[bad[0]])
+
+    def is_all_shift(self) -> bool:
+        return not self._shifted().data.any()

@@ -1,0 +1,73 @@
+"""What a way of storing X provides. Everything else is written once, in design.py."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from .._kernels import Array, Index
+from .._kernels.rows import DenseRows, SparseRows
+
+# A block of fewer multiply-adds does not repay handing it to a thread.
+_LEAST_WORK = 400_000
+# A block of more would keep Ctrl-C waiting.
+_MOST_WORK = 2_000_000_000
+_USUAL_BLOCKS = 16
+
+
+def blocks(length: int, work: float, output: int = 0) -> Sequence[tuple[int, int]]:
+    """Split a range by the size of the job alone. Each block returns `output` numbers."""
+    affordable = int(work / (_LEAST_WORK + 64 * output))
+    if affordable < 2:
+        return [(0, length)]
+    # Blocks grow more slowly than the work, and come in powers of two, which share out evenly.
+    count = min(1 << (affordable.bit_length() + 1) // 2, _USUAL_BLOCKS)
+    count = min(max(count, min(int(work / _MOST_WORK), affordable)), length)
+    return [(length * k // count, length * (k + 1) // count) for k in range(count)]
+
+
+class Storage(ABC):
+    """X minus a shift near its column means, which keeps large offsets out of every sum."""
+
+    rows: DenseRows | SparseRows
+    shift: Array
+    entries: int
+    """How many numbers a pass reads."""
+    epsilon: float
+    """The rounding unit of the user's dtype."""
+
+    def set_shift(self, shift: Array) -> None:
+        """Adopt the p shifts, or those of them that this storage can apply."""
+        padded = np.zeros(self.rows.p + 1)
+        padded[:-1] = shift
+        self.rows.set_shift(padded)
+        self.shift = padded[:-1]
+
+    @abstractmethod
+    def take(self, rows: Index) -> Self:
+        """Some rows, with the shift still to be set."""
+
+    @abstractmethod
+    def select(self, columns: Index) -> Self:
+        """Some columns, with the shift still to be set."""
+
+    @abstractmethod
+    def correlate(self, vectors: Array) -> Array:
+        """vectors @ (X - shift), for a (k, n) batch."""
+
+    @abstractmethod
+    def outer(self, scale: Array) -> Array:
+        """The n×n products of the rows of (X - shift) * scale."""
+
+    @abstractmethod
+    def by_column(self, row_scale: Array) -> Any:
+        """A column-major copy of X - shift with its rows scaled: an array, or CSC."""
+
+    @abstractmethod
+    def first_non_finite(self) -> tuple[int, int, float] | None:
+        """The row, column and value of a NaN or an infinity."""
+
+    @abstractmethod
+    def is_all_shift(self) -> bool:
+        """Whether X - shift is zero."""

@@ -1,0 +1,1 @@
+"""scikit-learn's API: parameters in, attributes out."""

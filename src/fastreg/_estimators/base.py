@@ -1,0 +1,141 @@
+"""What every estimator shares."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from .._design import Design
+from .._design.build import Data, build_designs, new_rows, predict
+from .._design.validation import check_flag
+from .._kernels import Array
+from .._kernels.shapes import SQUARED
+from .._kernels.threads import own_threads
+from .._model import Model, warn_unless_converged, worst
+from .._results import Certificate
+from .._solvers.problem import Fit
+
+
+@dataclass
+class Fitted:
+    """What a fit hands to the estimator, all at once, so that a failure changes nothing."""
+
+    attributes: dict[str, Any]
+    certificates: list[Certificate]
+    """Of every fit that the result rests on."""
+
+    @classmethod
+    def of(cls, design: Design, fit: Fit, **more: Any) -> Self:
+        attributes = {
+            "coef_": fit.theta[:-1].copy(),
+            "intercept_": fit.intercept(design),
+            "certificate_": fit.certificate,
+            "n_iter_": fit.certificate.n_iter,
+        }
+        return cls(attributes | more, [fit.certificate])
+
+    @classmethod
+    def stacked(cls, fits: list[tuple[Design, Fit]]) -> Self:
+        """A row of coefficients for each fit."""
+        certificates = [fit.certificate for _, fit in fits]
+        attributes = {
+            "coef_": np.array([fit.theta[:-1] for _, fit in fits]),
+            "intercept_": np.array([fit.intercept(design) for design, fit in fits]),
+            "certificate_": worst(certificates),
+            "n_iter_": worst(certificates).n_iter,
+        }
+        return cls(attributes, certificates)
+
+    @classmethod
+    def of_targets(cls, data: Data, fits: list[tuple[Design, Fit]], squeeze: bool) -> Self:
+        """In scikit-learn's shapes. Some of its classes `squeeze` the coef_ of a one-column y."""
+        if data.y.ndim == 1:
+            return cls.of(*fits[0])
+        fitted = cls.stacked(fits)
+        if squeeze and len(fits) == 1:
+            fitted.attributes["coef_"] = fitted.attributes["coef_"][0]
+        if not data.design.fit_intercept:
+            fitted.attributes["intercept_"] = 0.0
+        return fitted
+
+
+class LinearModel(RegressorMixin, BaseEstimator):
+    """A subclass gives its `_model`, and a `_fit` that returns the fitted attributes."""
+
+    _many_targets: ClassVar[bool] = False
+
+    fit_intercept: bool
+    coef_: Array
+    intercept_: Any
+    certificate_: Certificate
+
+    def _model(self) -> Model:
+        raise NotImplementedError
+
+    def _fit(self, model: Model, data: Data) -> Fitted:
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n, p)
+        y : array of shape (n,), or (n, targets) where scikit-learn's class takes that
+        sample_weight : array of shape (n,), optional
+            Whole weights act as repeated rows, and zero drops a row.
+        """
+        model, data = self._model(), self._read(X, y, sample_weight)
+        with own_threads(data.design.storage.entries):
+            fitted = self._fit(model, data)
+        return self._adopt(X, fitted, model.tol)
+
+    def _read(self, X: Any, y: Any, sample_weight: Any) -> Data:
+        data = build_designs(X, y, sample_weight, self.fit_intercept)
+        if data.y.ndim == 2 and not self._many_targets:
+            if data.y.shape[1] > 1:
+                raise ValueError(
+                    f"y has shape {data.y.shape}, but {type(self).__name__} takes one target: "
+                    "y should be a 1d array"
+                )
+            data.y = column_or_1d(data.y, warn=True)
+        return data
+
+    def _adopt(self, X: Any, fitted: Fitted, tol: float) -> Self:
+        state = vars(self)
+        if type(X) is np.ndarray:  # validate_data would cost as much as a small fit
+            state.pop("feature_names_in_", None)
+            state["n_features_in_"] = X.shape[1]
+        else:
+            validate_data(self, X, skip_check_array=True)
+        for name in [name for name in state if name.endswith("_") and not name.endswith("_in_")]:
+            del state[name]
+        state.update(fitted.attributes)
+        warn_unless_converged(fitted.certificates, tol, stacklevel=4)
+        return self
+
+    def _warm_start(self, model: Model, design: Design, target: int = 0) -> Array | None:
+        """The theta of the last fit, if that is asked for and has the right shape."""
+        if not (check_flag(self.warm_start, "warm_start") and hasattr(self, "coef_")):
+            return None
+        coefs = np.atleast_2d(np.asarray(self.coef_, dtype=np.float64))
+        if target >= len(coefs) or coefs.shape[1] != design.p or not np.isfinite(coefs).all():
+            return None
+        if model.shape == SQUARED:  # the level follows from the moments
+            return np.append(coefs[target], 0.0)
+        return design.theta_from(coefs[target], float(self.intercept_))
+
+    def predict(self, X: Any) -> Array:
+        """The prediction for each row of X."""
+        check_is_fitted(self)
+        rows = new_rows(X)
+        validate_data(self, X, reset=False, skip_check_array=True)
+        return predict(rows, np.asarray(self.coef_), self.intercept_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.target_tags.multi_output = self._many_targets
+        return tags

@@ -1,0 +1,128 @@
+"""`EpsilonInsensitiveRegressor` and `MinimaxRegressor`: fits with a band around them."""
+
+import numpy as np
+
+from .._design.build import Data
+from .._design.validation import check_number
+from .._model import MAX_ITER, TOL, Model
+from .._solvers.minimax import solve_minimax, touching
+from .._solvers.reduction import on_independent_columns
+from .._solvers.table import fit_one
+from ..losses import Absolute, EpsilonInsensitive
+from ..penalties import L2
+from .base import Fitted, LinearModel
+from .diagnostics import row_diagnostics
+
+
+class EpsilonInsensitiveRegressor(LinearModel):
+    """Linear support-vector regression: minimise Σ w·max(0, |r| − ε) / Σ w + alpha·‖coef‖²/2.
+
+    The solution is exact, and the intercept is not penalised.
+
+    Parameters
+    ----------
+    epsilon : float
+        The tolerance, in y's units: errors within it are free.
+    alpha : float
+        May be 0. The C of scikit-learn's `SVR` is 1 / (alpha · Σ w).
+    fit_intercept : bool
+    tol : float
+        What the certificate must reach.
+    max_iter : int
+        The most outer iterations.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (p,)
+    intercept_ : float
+    weights_ : ndarray of shape (n,)
+        min(1, max(s, ε) / |r|), where s is the residuals' robust standard deviation.
+    outliers_ : bool ndarray of shape (n,)
+        The rows further from the fit than both 3s and ε.
+    certificate_ : Certificate
+    n_iter_ : int
+
+    Examples
+    --------
+    The flattest line within 1 of both points:
+
+    >>> import fastreg as fr
+    >>> fr.EpsilonInsensitiveRegressor(1.0, alpha=0.01).fit([[0], [1]], [0, 5]).coef_
+    array([3.])
+    """
+
+    __module__ = "fastreg"
+
+    def __init__(
+        self,
+        epsilon: float = 0.1,
+        alpha: float = 0.0,
+        *,
+        fit_intercept: bool = True,
+        tol: float = TOL,
+        max_iter: int = MAX_ITER,
+    ) -> None:
+        self.epsilon = epsilon
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.tol = tol
+        self.max_iter = max_iter
+
+    def _model(self) -> Model:
+        return Model(EpsilonInsensitive(self.epsilon), L2(), tol=self.tol, max_iter=self.max_iter)
+
+    def _fit(self, model: Model, data: Data) -> Fitted:
+        fit = fit_one(model.problem(data.design, check_number(self.alpha, "alpha")))
+        return Fitted.of(data.design, fit, **row_diagnostics(data, fit, model.shape))
+
+
+class MinimaxRegressor(LinearModel):
+    """The narrowest corridor that holds every point: minimise max |r|, exactly.
+
+    Of a sample weight it asks only whether it is zero. One outlier moves it as far as it likes.
+
+    Parameters
+    ----------
+    fit_intercept : bool
+    tol : float
+        What the certificate must reach.
+    max_iter : int
+        The most outer iterations.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (p,)
+    intercept_ : float
+    half_width_ : float
+        The largest absolute residual.
+    support_ : int ndarray
+        The numbers of the rows that touch the corridor.
+    certificate_ : Certificate
+    n_iter_ : int
+
+    Examples
+    --------
+    >>> import fastreg as fr
+    >>> model = fr.MinimaxRegressor().fit([[0], [1], [2], [3], [4]], [0, 1, 2, 1, 0])
+    >>> round(model.half_width_, 9), model.support_
+    (1.0, array([0, 2, 4]))
+    """
+
+    __module__ = "fastreg"
+
+    def __init__(
+        self, *, fit_intercept: bool = True, tol: float = TOL, max_iter: int = MAX_ITER
+    ) -> None:
+        self.fit_intercept = fit_intercept
+        self.tol = tol
+        self.max_iter = max_iter
+
+    def _model(self) -> Model:
+        return Model(Absolute(), tol=self.tol, max_iter=self.max_iter)
+
+    def _fit(self, model: Model, data: Data) -> Fitted:
+        design = data.design.unweighted()
+        fit = on_independent_columns(model.problem(design), solve_minimax, None)
+        support = np.flatnonzero(touching(design, fit))
+        support = support if data.kept is None else data.kept[support]
+        return Fitted.of(design, fit, half_width_=fit.objective, support_=support)

@@ -1,0 +1,51 @@
+"""The `weights_` and `outliers_` of robust fits."""
+
+from typing import Any
+
+import numpy as np
+
+from .._design.build import Data
+from .._kernels import Array, pointwise
+from .._kernels.shapes import BISQUARE, HINGE, QUADRATIC, STUDENT, Shape
+from .._solvers.problem import Fit
+from .._solvers.scale import MedianScale
+
+# Where the loss has no threshold of its own, an outlier is this many robust deviations out.
+_OUTLYING = 3.0
+# At a scale of zero, a residual below this share of the fit's terms is on the fit.
+_ON_THE_FIT = 1e-11
+
+
+def is_robust(shape: Shape) -> bool:
+    """Whether one response's influence on the fit is bounded."""
+    return shape.cap < np.inf
+
+
+def row_diagnostics(data: Data, fit: Fit, shape: Shape) -> dict[str, Any]:
+    """`shape` is the loss as it was fitted, with its thresholds in y's units."""
+    design = data.design
+    own = design.residuals(fit.theta) if fit.residuals is None else fit.residuals
+    rounding = max(_ON_THE_FIT * design.size(fit.theta), 1e-120)
+    size = np.abs(data.every_row(own, fit.theta))
+    weights: Array
+    if shape.family == QUADRATIC:
+        cutoff = max(shape.c, rounding)
+        weights = _capped(cutoff, size)
+    elif shape.family == BISQUARE:
+        cutoff = max(shape.a, rounding)
+        weights = pointwise.irls_weight(shape._replace(a=cutoff), size)
+    else:
+        spread = MedianScale()(own, design.weights, 0.0)
+        cutoff = max(_OUTLYING * spread, shape.c, rounding)
+        if shape.family == HINGE:
+            weights = _capped(max(spread, shape.c, rounding), size)
+        else:
+            assert shape.family == STUDENT
+            weights = pointwise.irls_weight(shape._replace(b=max(shape.b, rounding)), size)
+    return {"weights_": weights, "outliers_": size > cutoff}
+
+
+def _capped(threshold: float, size: Array) -> Array:
+    """min(1, threshold / size)"""
+    weights = np.maximum(size, threshold)
+    return np.divide(threshold, weights, out=weights)

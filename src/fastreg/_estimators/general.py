@@ -1,0 +1,109 @@
+"""`Regressor`: any loss with any penalty."""
+
+import warnings
+from typing import Any
+
+from .._design.build import Data
+from .._fitting import check_alpha
+from .._model import MAX_ITER, TOL, Model
+from .._solvers.problem import Fit
+from .._solvers.table import fit_one
+from ..losses import Loss, Squared
+from ..penalties import Penalty
+from .base import Fitted, LinearModel
+from .diagnostics import is_robust, row_diagnostics
+
+
+class Regressor(LinearModel):
+    """Minimise Σ w·loss(r) / Σ w + alpha·penalty(coef): `solve` as an estimator.
+
+    Parameters
+    ----------
+    loss : a loss from `fastreg.losses`, or None for the squared loss
+    penalty : a penalty from `fastreg.penalties`, or None
+    alpha : float
+        The penalty's strength, which a penalty needs.
+    fit_intercept, standardize, bounds, scale, tol, max_iter
+        As in `solve`.
+    warm_start : bool
+        Start from the last fit. For a convex loss the optimum is the same.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (p,)
+    intercept_ : float
+    scale_ : float
+        The unit of the loss's thresholds: as given or estimated, and otherwise 1.
+    objective_ : float
+    weights_, outliers_ : ndarray of shape (n,)
+        As in the named estimator for that loss. Absent for the squared and expectile losses.
+    certificate_ : Certificate
+    n_iter_ : int
+
+    Examples
+    --------
+    >>> import fastreg as fr
+    >>> from sklearn.datasets import load_diabetes
+    >>> model = fr.Regressor(fr.losses.Huber(), fr.penalties.L1(), 0.5, scale="mad")
+    >>> model.fit(*load_diabetes(return_X_y=True)).coef_.nonzero()[0]
+    array([2, 3, 6, 8])
+    """
+
+    __module__ = "fastreg"
+
+    def __init__(
+        self,
+        loss: Loss | None = None,
+        penalty: Penalty | None = None,
+        alpha: float | None = None,
+        *,
+        fit_intercept: bool = True,
+        standardize: bool = False,
+        bounds: Any = None,
+        scale: float | str | None = None,
+        warm_start: bool = False,
+        tol: float = TOL,
+        max_iter: int = MAX_ITER,
+    ) -> None:
+        self.loss = loss
+        self.penalty = penalty
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.standardize = standardize
+        self.bounds = bounds
+        self.scale = scale
+        self.warm_start = warm_start
+        self.tol = tol
+        self.max_iter = max_iter
+
+    def _model(self) -> Model:
+        return general_model(self, self.penalty)
+
+    def _fit(self, model: Model, data: Data) -> Fitted:
+        design = data.design
+        # Not an error, as it is in `solve`: a grid search may pair every alpha with no penalty.
+        if self.penalty is None and self.alpha:
+            warnings.warn(f"alpha={self.alpha!r} has no effect, as penalty is None", stacklevel=3)
+        alpha = 0.0 if self.penalty is None else check_alpha(self.penalty, self.alpha)
+        fit = fit_one(model.problem(design, alpha), self._warm_start(model, design))
+        return Fitted.of(design, fit, **general_attributes(model, data, fit, alpha))
+
+
+def general_model(estimator: Any, penalty: Penalty | None) -> Model:
+    return Model(
+        Squared() if estimator.loss is None else estimator.loss,
+        penalty,
+        estimator.standardize,
+        estimator.bounds,
+        estimator.scale,
+        estimator.tol,
+        estimator.max_iter,
+    )
+
+
+def general_attributes(model: Model, data: Data, fit: Fit, alpha: float) -> dict[str, Any]:
+    solution = model.solution(data.design, fit, alpha)
+    attributes = {"scale_": solution.scale, "objective_": solution.objective}
+    if is_robust(model.shape):
+        attributes |= row_diagnostics(data, fit, model.shape.scaled(fit.scale))
+    return attributes

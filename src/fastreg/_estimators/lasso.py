@@ -1,0 +1,186 @@
+"""`ElasticNet` and `Lasso`."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.metadata_routing import UNUSED
+
+from .._design.build import Data
+from .._design.validation import check_number
+from .._model import MAX_ITER, TOL, Model
+from .._solvers.certificate import absolute_gap
+from .._solvers.table import fit_one
+from ..losses import Squared
+from ..penalties import L1L2
+from .base import Fitted, LinearModel
+
+
+class ElasticNet(LinearModel):
+    """Minimise Σ w·r² / (2 Σ w) + alpha·(l1_ratio·‖coef‖₁ + (1 − l1_ratio)·‖coef‖²/2).
+
+    Parameters
+    ----------
+    alpha : float
+    l1_ratio : float
+        From 0, ridge, to 1, the lasso.
+    fit_intercept : bool
+    standardize : bool
+        Penalise as if columns had unit variance. Coefficients stay in the user's units.
+    penalty_weights : array of shape (p,), optional
+        A factor on each coefficient's penalty; 0 leaves it free.
+    positive : bool
+        Keep every coefficient at 0 or more.
+    bounds : (lower, upper), optional
+        Each is None, a number, or one number for each coefficient.
+    warm_start : bool
+        Start from the last fit. The optimum is the same.
+    tol : float
+        What the certificate must reach.
+    max_iter : int
+        The most outer iterations.
+    precompute, copy_X, random_state, selection
+        Accepted for scikit-learn's sake; they have no effect.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (p,) or (targets, p)
+    intercept_ : float or ndarray of shape (targets,)
+    certificate_ : Certificate
+    dual_gap_ : float or ndarray of shape (targets,)
+        The certificate's gap, in the objective's units.
+    n_iter_ : int or list of int
+
+    Examples
+    --------
+    >>> import fastreg as fr
+    >>> fr.ElasticNet(alpha=1.0).fit([[-1], [1]], [-2, 2]).coef_
+    array([1.])
+    """
+
+    __module__ = "fastreg"
+    _many_targets = True
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        l1_ratio: float = 0.5,
+        fit_intercept: bool = True,
+        standardize: bool = False,
+        penalty_weights: Any = None,
+        positive: bool = False,
+        bounds: Any = None,
+        warm_start: bool = False,
+        tol: float = TOL,
+        max_iter: int = MAX_ITER,
+        precompute: Any = False,
+        copy_X: bool = True,
+        random_state: Any = None,
+        selection: str = "cyclic",
+    ) -> None:
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.standardize = standardize
+        self.penalty_weights = penalty_weights
+        self.positive = positive
+        self.bounds = bounds
+        self.warm_start = warm_start
+        self.tol = tol
+        self.max_iter = max_iter
+        self.precompute = precompute
+        self.copy_X = copy_X
+        self.random_state = random_state
+        self.selection = selection
+
+    def _model(self) -> Model:
+        return elastic_model(self, self.l1_ratio)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Any:
+        """Fit the model. Input is checked whatever `check_input` says: it costs no extra pass."""
+        return super().fit(X, y, sample_weight)
+
+    __metadata_request__fit = {"check_input": UNUSED}  # noqa: RUF012
+
+    def _fit(self, model: Model, data: Data) -> Fitted:
+        alpha, terms = check_number(self.alpha, "alpha"), model.terms(data.design)
+        fits = [
+            (
+                design,
+                fit_one(model.problem(design, alpha, terms), self._warm_start(model, design, k)),
+            )
+            for k, design in enumerate(data.designs())
+        ]
+        fitted = Fitted.of_targets(data, fits, squeeze=True)
+        gaps = [absolute_gap(design, fit.objective, fit.certificate) for design, fit in fits]
+        fitted.attributes["dual_gap_"] = np.array(gaps)[0 if len(fits) == 1 else slice(None)]
+        if len(fits) > 1:
+            fitted.attributes["n_iter_"] = [c.n_iter for c in fitted.certificates]
+        return fitted
+
+    @property
+    def sparse_coef_(self) -> Any:
+        """`coef_` as a CSR matrix, with a row for each target."""
+        return sparse.csr_matrix(np.atleast_2d(self.coef_))
+
+
+def elastic_model(estimator: Any, l1_ratio: float) -> Model:
+    return Model(
+        Squared(),
+        L1L2(l1_ratio, estimator.penalty_weights),
+        estimator.standardize,
+        estimator.bounds,
+        tol=estimator.tol,
+        max_iter=estimator.max_iter,
+        positive=estimator.positive,
+    )
+
+
+class Lasso(ElasticNet):
+    """Minimise Σ w·r² / (2 Σ w) + alpha·‖coef‖₁.
+
+    The parameters and attributes are those of `ElasticNet`, without `l1_ratio`.
+
+    Examples
+    --------
+    >>> import fastreg as fr
+    >>> fr.Lasso(alpha=0.5).fit([[-1, 0.1], [1, -0.1]], [-2, 2]).coef_
+    array([1.5, 0. ])
+    """
+
+    __module__ = "fastreg"
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        fit_intercept: bool = True,
+        standardize: bool = False,
+        penalty_weights: Any = None,
+        positive: bool = False,
+        bounds: Any = None,
+        warm_start: bool = False,
+        tol: float = TOL,
+        max_iter: int = MAX_ITER,
+        precompute: Any = False,
+        copy_X: bool = True,
+        random_state: Any = None,
+        selection: str = "cyclic",
+    ) -> None:
+        super().__init__(
+            alpha,
+            l1_ratio=1.0,
+            fit_intercept=fit_intercept,
+            standardize=standardize,
+            penalty_weights=penalty_weights,
+            positive=positive,
+            bounds=bounds,
+            warm_start=warm_start,
+            tol=tol,
+            max_iter=max_iter,
+            precompute=precompute,
+            copy_X=copy_X,
+            random_state=random_state,
+            selection=selection,
+        )

@@ -1,0 +1,219 @@
+"""`LinearRegression` and `Ridge`."""
+
+import math
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+
+from .._design import Design
+from .._design.build import Data
+from .._design.validation import as_floats, check_number
+from .._kernels import Array
+from .._model import MAX_ITER, TOL, Model
+from .._solvers.problem import Problem
+from .._solvers.table import fit_one, known_root
+from ..losses import Squared
+from ..penalties import L2
+from .base import Fitted, LinearModel
+
+_SQUARED = Squared()
+
+
+class LinearRegression(LinearModel):
+    """Least squares: minimise Σ w·(y − intercept − X @ coef)².
+
+    If columns are dependent or X is wide, the coefficients are those of least norm.
+
+    Parameters
+    ----------
+    fit_intercept : bool
+    positive : bool
+        Keep every coefficient at 0 or more.
+    bounds : (lower, upper), optional
+        Each is None, a number, or one number for each coefficient.
+    tol : float
+        What the certificate must reach. It never affects the rank.
+    copy_X, n_jobs
+        Accepted for scikit-learn's sake; they have no effect.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (p,) or (targets, p)
+    intercept_ : float or ndarray of shape (targets,)
+    certificate_ : Certificate
+    rank_ : int
+        Of the centred X. Like `singular_`, absent with bounds and after an iterative solve.
+
+    Examples
+    --------
+    >>> import fastreg as fr
+    >>> model = fr.LinearRegression().fit([[0, 0], [1, 1], [2, 2]], [1, 3, 5])
+    >>> model.coef_, model.rank_
+    (array([1., 1.]), 1)
+    """
+
+    __module__ = "fastreg"
+    _many_targets = True
+
+    def __init__(
+        self,
+        *,
+        fit_intercept: bool = True,
+        positive: bool = False,
+        bounds: Any = None,
+        tol: float = TOL,
+        copy_X: bool = True,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.fit_intercept = fit_intercept
+        self.positive = positive
+        self.bounds = bounds
+        self.tol = tol
+        self.copy_X = copy_X
+        self.n_jobs = n_jobs
+
+    def _model(self) -> Model:
+        return Model(_SQUARED, bounds=self.bounds, tol=self.tol, positive=self.positive)
+
+    def _fit(self, model: Model, data: Data) -> Fitted:
+        terms = model.terms(data.design)
+        fits = [(design, fit_one(model.problem(design, 0.0, terms))) for design in data.designs()]
+        fitted = Fitted.of_targets(data, fits, squeeze=False)
+        del fitted.attributes["n_iter_"]
+        fitted.attributes |= _rank_facts(model.problem(data.design, 0.0, terms), len(data.y))
+        return fitted
+
+    @property
+    def singular_(self) -> Array:
+        """The singular values of the centred, weighted X, computed on first use."""
+        if getattr(self, "_singular", None) is None:
+            raise AttributeError("singular_ needs a fit by a direct method, without bounds")
+        self._singular = _singular_values(*self._singular)
+        return self._singular[0]
+
+    def __getstate__(self) -> dict[str, Any]:
+        state: dict[str, Any] = dict(super().__getstate__())
+        if state.get("_singular") is not None:
+            state["_singular"] = _singular_values(*state["_singular"])
+        return state
+
+
+def _rank_facts(problem: Problem, rows: int) -> dict[str, Any]:
+    root = None if problem.terms.bounded else known_root(problem)
+    if root is None:
+        return {"_singular": None}
+    singular = root * math.sqrt(problem.design.mass), min(rows, problem.design.p)
+    if root.shape[1] > problem.design.n:  # it is as large as X
+        singular = _singular_values(*singular)
+    return {"rank_": len(root), "_singular": singular}
+
+
+def _singular_values(source: Array, count: int) -> tuple[Array, int]:
+    """From a matrix that has them, unless they are known already."""
+    if source.ndim == 2:
+        source = np.pad(scipy.linalg.svdvals(source), (0, count - min(source.shape)))
+    return source, count
+
+
+class Ridge(LinearModel):
+    """Minimise Σ w·(y − intercept − X @ coef)² + alpha·‖coef‖².
+
+    Parameters
+    ----------
+    alpha : float, or array of shape (targets,)
+        On scikit-learn's scale: Σ w times that of `solve`.
+    fit_intercept : bool
+    standardize : bool
+        Penalise as if columns had unit variance. Coefficients stay in the user's units.
+    penalty_weights : array of shape (p,), optional
+        A factor on each coefficient's penalty; 0 leaves it free.
+    positive : bool
+        Keep every coefficient at 0 or more.
+    bounds : (lower, upper), optional
+        Each is None, a number, or one number for each coefficient.
+    tol : float
+        What the certificate must reach.
+    max_iter : int, optional
+        The most outer iterations, for bounds and for very large sparse X.
+    copy_X, solver, random_state
+        Accepted for scikit-learn's sake; they have no effect.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (p,) or (targets, p)
+    intercept_ : float or ndarray of shape (targets,)
+    certificate_ : Certificate
+    n_iter_ : ndarray of shape (targets,)
+    solver_ : str
+        The method that ran.
+
+    Examples
+    --------
+    >>> import fastreg as fr
+    >>> fr.Ridge(alpha=2.0).fit([[0], [1], [2]], [1, 3, 5]).coef_
+    array([1.])
+    """
+
+    __module__ = "fastreg"
+    _many_targets = True
+
+    def __init__(
+        self,
+        alpha: Any = 1.0,
+        *,
+        fit_intercept: bool = True,
+        standardize: bool = False,
+        penalty_weights: Any = None,
+        positive: bool = False,
+        bounds: Any = None,
+        tol: float = TOL,
+        max_iter: int | None = None,
+        copy_X: bool = True,
+        solver: str = "auto",
+        random_state: Any = None,
+    ) -> None:
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.standardize = standardize
+        self.penalty_weights = penalty_weights
+        self.positive = positive
+        self.bounds = bounds
+        self.tol = tol
+        self.max_iter = max_iter
+        self.copy_X = copy_X
+        self.solver = solver
+        self.random_state = random_state
+
+    def _model(self) -> Model:
+        max_iter = MAX_ITER if self.max_iter is None else self.max_iter
+        penalty = L2(self.penalty_weights)
+        return Model(
+            _SQUARED,
+            penalty,
+            self.standardize,
+            self.bounds,
+            None,
+            self.tol,
+            max_iter,
+            self.positive,
+        )
+
+    def _alphas(self, targets: int) -> list[float]:
+        if np.isscalar(self.alpha):
+            return [check_number(self.alpha, "alpha")] * targets
+        alphas = [check_number(a, "alpha") for a in as_floats(self.alpha, "alpha").ravel().tolist()]
+        if len(alphas) not in (1, targets):
+            raise ValueError(f"alpha has {len(alphas)} values, but y has {targets} targets")
+        return alphas * (targets // len(alphas))
+
+    def _fit(self, model: Model, data: Data) -> Fitted:
+        alphas, terms = self._alphas(data.targets), model.terms(data.design)
+        fits: list[tuple[Design, Any]] = [
+            (design, fit_one(model.problem(design, alpha / design.mass, terms)))
+            for design, alpha in zip(data.designs(), alphas, strict=True)
+        ]
+        fitted = Fitted.of_targets(data, fits, squeeze=True)
+        fitted.attributes["n_iter_"] = np.array([c.n_iter for c in fitted.certificates])
+        fitted.attributes["solver_"] = fitted.attributes["certificate_"].method
+        return fitted

@@ -1,0 +1,307 @@
+"""`ElasticNetCV`, `LassoCV` and `RegressorCV`: choose alpha along a path."""
+
+from typing import Any
+
+import numpy as np
+
+from .._design.build import Data
+from .._design.validation import as_floats, check_number
+from .._model import MAX_ITER, TOL, Model, check_alphas
+from .._results import Path
+from .._selection.paths import Candidate, best_of, cross_validate
+from .._solvers.certificate import absolute_gap
+from .._solvers.problem import Fit
+from ..losses import Loss
+from ..penalties import L1, Penalty
+from .base import Fitted
+from .cross_validated import CrossValidated
+from .diagnostics import is_robust, row_diagnostics
+from .general import general_model
+from .lasso import elastic_model
+
+
+class _PathCV(CrossValidated):
+    alphas: Any
+    eps: float
+    verbose: Any
+
+    def _run(
+        self, models: list[Model], data: Data, splits: list[Any], of_errors: bool
+    ) -> tuple[Fitted, list[Candidate], Candidate]:
+        alphas = check_alphas(100 if self.alphas is None else self.alphas)
+        ratio = check_number(self.eps, "eps", 0, 1, "(]")
+        candidates, monitor = cross_validate(data, splits, models, alphas, ratio, self.verbose)
+        best = best_of(candidates, of_errors)
+        curve, path = best.curve(of_errors), best.full.build()
+        chosen = curve.choose(self.rule)
+        solution = path[chosen]
+        attributes = {
+            "alpha_": float(path.alphas[chosen]),
+            "coef_": solution.coef,
+            "intercept_": solution.intercept,
+            "certificate_": solution.certificate,
+            "n_iter_": solution.certificate.n_iter,
+            "dual_gap_": absolute_gap(data.design, solution.objective, solution.certificate),
+            "path_": path,
+            "alphas_": path.alphas.copy(),
+            "cv_alphas_": path.alphas.copy(),
+            "cv_mean_": curve.mean,
+            "cv_stderr_": curve.stderr,
+            "mse_path_": best.table(of_errors=True),
+        }
+        return Fitted(attributes, monitor.certificates), candidates, best
+
+
+class ElasticNetCV(_PathCV):
+    """`ElasticNet` with alpha, and `l1_ratio` if it is a list, chosen by held-out squared error.
+
+    Parameters
+    ----------
+    l1_ratio : float or list of float
+    alphas : int or array
+        The values, or how many: from the least alpha that keeps every penalised coefficient at
+        zero, down geometrically to `eps` times that.
+    eps : float
+    cv : int, splitter or list of (train, test), optional
+        None is five folds, in the rows' order.
+    rule : "min" or "1se"
+        The alpha with the best score, or the largest within one standard error of it.
+    verbose : bool
+        Show a progress bar.
+    fit_intercept, standardize, penalty_weights, positive, bounds, tol, max_iter
+        As in `ElasticNet`. Each fold is standardised by its own training rows.
+    precompute, copy_X, n_jobs, random_state, selection
+        Accepted for scikit-learn's sake; they have no effect.
+
+    Attributes
+    ----------
+    alpha_, l1_ratio_ : float
+    coef_, intercept_, certificate_, dual_gap_, n_iter_
+        Of the chosen fit, on all rows.
+    cv_alphas_, cv_mean_, cv_stderr_ : ndarray of shape (k,)
+        At the chosen `l1_ratio`: the descending alphas, the mean over the folds of the held-out
+        mean squared error, and its standard error (NaN for a single split).
+    path_ : Path
+        The fits on all rows at those alphas.
+    alphas_ : ndarray of shape (k,) or (l1_ratios, k)
+    mse_path_ : ndarray of shape (k, folds) or (l1_ratios, k, folds)
+
+    Examples
+    --------
+    >>> import fastreg as fr
+    >>> from sklearn.datasets import load_diabetes
+    >>> fr.ElasticNetCV(l1_ratio=[0.5, 1.0]).fit(*load_diabetes(return_X_y=True)).l1_ratio_
+    1.0
+    """
+
+    __module__ = "fastreg"
+
+    def __init__(
+        self,
+        *,
+        l1_ratio: Any = 0.5,
+        alphas: Any = 100,
+        eps: float = 1e-3,
+        cv: Any = None,
+        rule: str = "min",
+        verbose: bool | int = False,
+        fit_intercept: bool = True,
+        standardize: bool = False,
+        penalty_weights: Any = None,
+        positive: bool = False,
+        bounds: Any = None,
+        tol: float = TOL,
+        max_iter: int = MAX_ITER,
+        precompute: Any = "auto",
+        copy_X: bool = True,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        selection: str = "cyclic",
+    ) -> None:
+        self.l1_ratio = l1_ratio
+        self.alphas = alphas
+        self.eps = eps
+        self.cv = cv
+        self.rule = rule
+        self.verbose = verbose
+        self.fit_intercept = fit_intercept
+        self.standardize = standardize
+        self.penalty_weights = penalty_weights
+        self.positive = positive
+        self.bounds = bounds
+        self.tol = tol
+        self.max_iter = max_iter
+        self.precompute = precompute
+        self.copy_X = copy_X
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.selection = selection
+
+    def _ratios(self) -> list[float]:
+        ratios: list[float] = as_floats(self.l1_ratio, "l1_ratio").ravel().tolist()
+        if not ratios:
+            raise ValueError("l1_ratio is empty: give a number or a list of them")
+        return ratios
+
+    def _model(self) -> Model:
+        return elastic_model(self, self._ratios()[0])
+
+    def _search(self, model: Model, data: Data, X: Any, metadata: dict[str, Any]) -> Fitted:
+        ratios = self._ratios()
+        models = [elastic_model(self, ratio) for ratio in ratios]
+        fitted, candidates, best = self._run(models, data, self._splits(data, X, metadata), True)
+        chosen = next(k for k, one in enumerate(candidates) if one is best)
+        fitted.attributes["l1_ratio_"] = ratios[chosen]
+        if len(ratios) > 1:
+            fitted.attributes["mse_path_"] = np.array([one.table(True) for one in candidates])
+            if self.alphas is None or isinstance(check_alphas(self.alphas), int):
+                fitted.attributes["alphas_"] = np.array([one.alphas for one in candidates])
+        return fitted
+
+
+class LassoCV(_PathCV):
+    """`Lasso` with alpha chosen by held-out squared error.
+
+    The parameters and attributes are those of `ElasticNetCV`, without `l1_ratio`.
+
+    Examples
+    --------
+    >>> import fastreg as fr
+    >>> from sklearn.datasets import load_diabetes
+    >>> fr.LassoCV(rule="1se").fit(*load_diabetes(return_X_y=True)).coef_.nonzero()[0]
+    array([1, 2, 3, 6, 8])
+    """
+
+    __module__ = "fastreg"
+
+    def __init__(
+        self,
+        *,
+        alphas: Any = 100,
+        eps: float = 1e-3,
+        cv: Any = None,
+        rule: str = "min",
+        verbose: bool | int = False,
+        fit_intercept: bool = True,
+        standardize: bool = False,
+        penalty_weights: Any = None,
+        positive: bool = False,
+        bounds: Any = None,
+        tol: float = TOL,
+        max_iter: int = MAX_ITER,
+        precompute: Any = "auto",
+        copy_X: bool = True,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        selection: str = "cyclic",
+    ) -> None:
+        self.alphas = alphas
+        self.eps = eps
+        self.cv = cv
+        self.rule = rule
+        self.verbose = verbose
+        self.fit_intercept = fit_intercept
+        self.standardize = standardize
+        self.penalty_weights = penalty_weights
+        self.positive = positive
+        self.bounds = bounds
+        self.tol = tol
+        self.max_iter = max_iter
+        self.precompute = precompute
+        self.copy_X = copy_X
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.selection = selection
+
+    def _model(self) -> Model:
+        return elastic_model(self, 1.0)
+
+    def _search(self, model: Model, data: Data, X: Any, metadata: dict[str, Any]) -> Fitted:
+        return self._run([model], data, self._splits(data, X, metadata), True)[0]
+
+
+class RegressorCV(_PathCV):
+    """`Regressor` with alpha chosen by its own loss on held-out rows.
+
+    Parameters
+    ----------
+    loss : a loss from `fastreg.losses`, or None for the squared loss
+    penalty : a penalty from `fastreg.penalties`, or None for `L1()`
+    alphas, eps, cv, rule, verbose
+        As in `ElasticNetCV`. Without an L1 term, a count of alphas spans from almost no fit to
+        almost no penalty, whatever `eps` is.
+    fit_intercept, standardize, bounds, scale, tol, max_iter
+        As in `solve`. With `scale="mad"` each fit finds its own scale, and all are scored at one:
+        the least, over the alphas, of the held-out residuals' robust scale averaged over folds.
+
+    Attributes
+    ----------
+    cv_mean_, cv_stderr_ : ndarray of shape (k,)
+        The mean over the folds of the held-out mean loss, and its standard error.
+    loss_path_ : ndarray of shape (k, folds)
+        Each fold's held-out mean loss.
+    scale_, objective_, weights_, outliers_
+        As in `Regressor`.
+
+    The others are those of `LassoCV`.
+
+    Examples
+    --------
+    >>> import fastreg as fr
+    >>> from sklearn.datasets import load_diabetes
+    >>> model = fr.RegressorCV(fr.losses.Quantile(0.9), alphas=10)
+    >>> model.fit(*load_diabetes(return_X_y=True)).loss_path_.shape
+    (10, 5)
+    """
+
+    __module__ = "fastreg"
+
+    def __init__(
+        self,
+        loss: Loss | None = None,
+        penalty: Penalty | None = None,
+        *,
+        alphas: Any = 100,
+        eps: float = 1e-3,
+        cv: Any = None,
+        rule: str = "min",
+        verbose: bool | int = False,
+        fit_intercept: bool = True,
+        standardize: bool = False,
+        bounds: Any = None,
+        scale: float | str | None = None,
+        tol: float = TOL,
+        max_iter: int = MAX_ITER,
+    ) -> None:
+        self.loss = loss
+        self.penalty = penalty
+        self.alphas = alphas
+        self.eps = eps
+        self.cv = cv
+        self.rule = rule
+        self.verbose = verbose
+        self.fit_intercept = fit_intercept
+        self.standardize = standardize
+        self.bounds = bounds
+        self.scale = scale
+        self.tol = tol
+        self.max_iter = max_iter
+
+    def _model(self) -> Model:
+        return general_model(self, L1() if self.penalty is None else self.penalty)
+
+    def _search(self, model: Model, data: Data, X: Any, metadata: dict[str, Any]) -> Fitted:
+        fitted, _, best = self._run([model], data, self._splits(data, X, metadata), False)
+        path: Path = fitted.attributes["path_"]
+        chosen = path[best.curve(False).choose(self.rule)]
+        fitted.attributes |= {
+            "loss_path_": best.table(of_errors=False),
+            "scale_": chosen.scale,
+            "objective_": chosen.objective,
+        }
+        if is_robust(model.shape):
+            theta = data.design.theta_from(chosen.coef, chosen.intercept)
+            shape = model.shape.scaled(1.0 if model.rule is None else chosen.scale)
+            fit = Fit(theta, chosen.objective, chosen.certificate)
+            fitted.attributes |= row_diagnostics(data, fit, shape)
+        return fitted

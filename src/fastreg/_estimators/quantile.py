@@ -1,0 +1,160 @@
+"""`QuantileRegressor` and `LADRegressor`."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import d2_pinball_score
+
+from .._design.build import Data
+from .._design.validation import as_floats, check_flag, check_number
+from .._kernels import Array
+from .._model import MAX_ITER, TOL, Model
+from .._solvers.table import fit_one, fit_quantiles
+from ..losses import Absolute, Quantile
+from ..penalties import L1
+from .base import Fitted, LinearModel
+from .diagnostics import row_diagnostics
+
+
+class QuantileRegressor(LinearModel):
+    """Minimise Σ w·max(q·r, (q − 1)·r) / Σ w + alpha·‖coef‖₁, exactly, for one q or many.
+
+    Parameters
+    ----------
+    quantile : float, or a list of k of them
+        Each strictly between 0 and 1.
+    alpha : float
+        As in scikit-learn the default is 1, a strong penalty. Pass 0 for plain quantile regression.
+    fit_intercept : bool
+    tol : float
+        What the certificate must reach.
+    max_iter : int
+        The most outer iterations.
+    solver, solver_options
+        Accepted for scikit-learn's sake; they have no effect.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (p,) or (k, p)
+    intercept_ : float or ndarray of shape (k,)
+    quantile_ : float or ndarray of shape (k,)
+        The quantiles as fitted, in the order given.
+    certificate_ : Certificate
+    n_iter_ : int
+
+    Examples
+    --------
+    >>> import fastreg as fr
+    >>> X, y = [[0], [0], [0], [1], [1], [1]], [0, 1, 2, 0, 2, 4]
+    >>> model = fr.QuantileRegressor(quantile=[0.1, 0.5, 0.9], alpha=0).fit(X, y)
+    >>> model.predict([[1]]).round(9) + 0
+    array([[0., 2., 4.]])
+    """
+
+    __module__ = "fastreg"
+
+    quantile_: Any
+
+    def __init__(
+        self,
+        *,
+        quantile: Any = 0.5,
+        alpha: float = 1.0,
+        fit_intercept: bool = True,
+        tol: float = TOL,
+        max_iter: int = MAX_ITER,
+        solver: str = "highs",
+        solver_options: dict[str, Any] | None = None,
+    ) -> None:
+        self.quantile = quantile
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.tol = tol
+        self.max_iter = max_iter
+        self.solver = solver
+        self.solver_options = solver_options
+
+    def _model(self) -> Model:
+        return Model(Quantile(), L1(), tol=self.tol, max_iter=self.max_iter)
+
+    def _fit(self, model: Model, data: Data) -> Fitted:
+        quantiles, design = as_floats(self.quantile, "quantile"), data.design
+        if quantiles.ndim > 1 or not quantiles.size:
+            raise ValueError(f"quantile must be a number or a list of them; got {self.quantile!r}")
+        shapes = [
+            Quantile(check_number(q, "quantile", 0, 1, "()"))._shape()
+            for q in quantiles.ravel().tolist()
+        ]
+        fits = fit_quantiles(model.problem(design, check_number(self.alpha, "alpha")), shapes)
+        if not quantiles.ndim:
+            return Fitted.of(design, fits[0], quantile_=float(quantiles))
+        fitted = Fitted.stacked([(design, fit) for fit in fits])
+        fitted.attributes["quantile_"] = quantiles
+        return fitted
+
+    def predict(self, X: Any, sort: bool = True) -> Array:
+        """Predictions of shape (n,), or (n, k) for a list of quantiles.
+
+        Fitted planes can cross. With `sort`, each row's values are rearranged so that a higher
+        quantile never has a lower prediction.
+        """
+        predictions = super().predict(X)
+        if check_flag(sort, "sort") and predictions.ndim == 2:
+            predictions[:, np.argsort(self.quantile_, kind="stable")] = np.sort(predictions, axis=1)
+        return predictions
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², as in scikit-learn. For a list of quantiles, the mean of their D² pinball scores."""
+        if np.ndim(getattr(self, "quantile_", 0.5)) == 0:
+            return float(super().score(X, y, sample_weight))
+        columns = zip(self.predict(X).T, self.quantile_, strict=True)
+        scores = [d2_pinball_score(y, f, sample_weight=sample_weight, alpha=q) for f, q in columns]
+        return float(np.mean(scores))
+
+
+class LADRegressor(LinearModel):
+    """Least absolute deviations: minimise Σ w·|r|, exactly. It estimates the median.
+
+    It resists outliers in y, but not in X: for those use `MMRegressor`.
+
+    Parameters
+    ----------
+    fit_intercept : bool
+    tol : float
+        What the certificate must reach.
+    max_iter : int
+        The most outer iterations.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (p,)
+    intercept_ : float
+    weights_ : ndarray of shape (n,)
+        min(1, s / |r|), where s is the residuals' robust standard deviation.
+    outliers_ : bool ndarray of shape (n,)
+        The rows more than 3s from the fit.
+    certificate_ : Certificate
+    n_iter_ : int
+
+    Examples
+    --------
+    >>> import fastreg as fr
+    >>> fr.LADRegressor().fit([[0], [1], [2], [3], [4]], [1, 3, 5, 7, 90]).coef_
+    array([2.])
+    """
+
+    __module__ = "fastreg"
+
+    def __init__(
+        self, *, fit_intercept: bool = True, tol: float = TOL, max_iter: int = MAX_ITER
+    ) -> None:
+        self.fit_intercept = fit_intercept
+        self.tol = tol
+        self.max_iter = max_iter
+
+    def _model(self) -> Model:
+        return Model(Absolute(), tol=self.tol, max_iter=self.max_iter)
+
+    def _fit(self, model: Model, data: Data) -> Fitted:
+        fit = fit_one(model.problem(data.design))
+        return Fitted.of(data.design, fit, **row_diagnostics(data, fit, model.shape))

@@ -1,0 +1,226 @@
+"""`RidgeCV`."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.metrics import check_scoring
+from sklearn.utils import _safe_indexing
+from sklearn.utils.validation import validate_data
+
+from .._design.build import Data
+from .._design.validation import as_floats, check_flag
+from .._kernels import Array, Index
+from .._model import TOL, Model, worst
+from .._selection.curve import Curve
+from .._selection.held_out import Monitor
+from .._selection.ridge import RidgeSearch, Scorer, SquaredErrorSums
+from ..losses import Squared
+from ..penalties import L2
+from .base import Fitted
+from .cross_validated import CrossValidated
+from .least_squares import Ridge
+
+
+class _Predictions(RegressorMixin, BaseEstimator):
+    """Lets a scorer see predictions that are already made."""
+
+    def predict(self, predictions: Array) -> Array:
+        return predictions
+
+
+class RidgeCV(CrossValidated):
+    """`Ridge` with alpha chosen by exact leave-one-out, or over folds.
+
+    Parameters
+    ----------
+    alphas : array
+        On `Ridge`'s scale. As in scikit-learn a single number is one alpha, not a count.
+    cv : int, splitter or list of (train, test), optional
+        None is leave-one-out.
+    scoring : str or callable, optional
+        None is the mean squared error for leave-one-out, and the mean R² over folds.
+    rule : "min" or "1se"
+        The alpha with the best score, or the largest within one standard error of it.
+    alpha_per_target, store_cv_results : bool
+        For leave-one-out: choose an alpha for each target; keep `cv_results_`.
+    verbose : bool
+        Show a progress bar.
+    fit_intercept, standardize, penalty_weights, bounds, tol
+        As in `Ridge`. Each fold, even of one row, is standardised by its own training rows.
+    gcv_mode
+        Accepted for scikit-learn's sake; it has no effect.
+
+    Attributes
+    ----------
+    alpha_ : float or ndarray of shape (targets,)
+    coef_, intercept_, certificate_
+        Of the chosen fit, on all rows.
+    best_score_ : float or ndarray of shape (targets,)
+        Its score; higher is better.
+    cv_alphas_ : ndarray of shape (k,)
+        Descending.
+    cv_mean_, cv_stderr_ : ndarray of shape (k,), or (targets, k) with `alpha_per_target`
+        The mean squared error, or the negative of the score, so that lower is better. A scorer
+        sees all leave-one-out predictions at once, which leaves its standard error NaN.
+    path_ : Path, or a tuple with one for each target
+        The fits on all rows, with alphas on `Ridge`'s scale.
+    cv_results_ : ndarray of shape (n, k) or (n, targets, k)
+        In the order of `alphas`: weight times squared error, or with `scoring` the predictions.
+
+    Examples
+    --------
+    >>> import fastreg as fr
+    >>> from sklearn.datasets import load_diabetes
+    >>> fr.RidgeCV(alphas=[1e-3, 1e-2, 1e-1, 1]).fit(*load_diabetes(return_X_y=True)).alpha_
+    0.01
+    """
+
+    __module__ = "fastreg"
+    _many_targets = True
+
+    def __init__(
+        self,
+        alphas: Any = (0.1, 1.0, 10.0),
+        *,
+        cv: Any = None,
+        scoring: Any = None,
+        rule: str = "min",
+        alpha_per_target: bool = False,
+        store_cv_results: bool = False,
+        verbose: bool = False,
+        fit_intercept: bool = True,
+        standardize: bool = False,
+        penalty_weights: Any = None,
+        bounds: Any = None,
+        tol: float = TOL,
+        gcv_mode: str | None = None,
+    ) -> None:
+        self.alphas = alphas
+        self.cv = cv
+        self.scoring = scoring
+        self.rule = rule
+        self.alpha_per_target = alpha_per_target
+        self.store_cv_results = store_cv_results
+        self.verbose = verbose
+        self.fit_intercept = fit_intercept
+        self.standardize = standardize
+        self.penalty_weights = penalty_weights
+        self.bounds = bounds
+        self.tol = tol
+        self.gcv_mode = gcv_mode
+
+    def _model(self) -> Model:
+        for name in ("alpha_per_target", "store_cv_results"):
+            if check_flag(getattr(self, name), name) and self.cv is not None:
+                raise ValueError(f"{name}=True needs leave-one-out: pass cv=None")
+        penalty = L2(self.penalty_weights)
+        return Model(Squared(), penalty, self.standardize, self.bounds, tol=self.tol)
+
+    def _given_alphas(self) -> Array:
+        alphas = np.atleast_1d(as_floats(self.alphas, "alphas"))
+        allowed = np.isfinite(alphas) & (alphas > 0 if self.cv is None else alphas >= 0)
+        if alphas.ndim != 1 or not len(alphas) or not allowed.all():
+            least = "above 0 for leave-one-out" if self.cv is None else "0 or more"
+            raise ValueError(f"alphas must be finite numbers, {least}; got {self.alphas!r}")
+        return alphas
+
+    def _search(self, model: Model, data: Data, X: Any, metadata: dict[str, Any]) -> Fitted:
+        given = self._given_alphas()
+        order = np.argsort(-given, kind="stable")
+        splits = [] if self.cv is None else self._splits(data, X, metadata)
+        monitor = Monitor((len(splits) + 1) * data.targets * len(given), self.verbose)
+        search = RidgeSearch(data, model, given[order], monitor)
+        with monitor.bar:
+            if self.cv is None:
+                curves, attributes = self._leave_one_out(search, np.argsort(order))
+            else:
+                curves, attributes = [search.over_folds(splits, self._fold_scorer(data, X))], {}
+
+        chosen = [curve.choose(self.rule, np.argsort(order)) for curve in curves]
+        scores = -np.array([curve.mean[k] for curve, k in zip(curves, chosen, strict=True)])
+        if self.cv is None and self.scoring is None:
+            scores *= data.design.mass / len(data.y)  # scikit-learn divides by n, not by Σ w
+        one: int | slice = 0 if len(curves) == 1 else slice(None)
+        fits = [path[chosen[k % len(chosen)]] for k, path in enumerate(search.paths)]
+        attributes |= _coefficients(
+            data, np.array([fit.coef for fit in fits]), np.array([fit.intercept for fit in fits])
+        )
+        attributes |= {
+            "alpha_": search.alphas[chosen][one] if one else float(search.alphas[chosen[0]]),
+            "best_score_": scores[one],
+            "certificate_": worst([fit.certificate for fit in fits]),
+            "cv_alphas_": search.alphas,
+            "cv_mean_": np.array([curve.mean for curve in curves])[one],
+            "cv_stderr_": np.array([curve.stderr for curve in curves])[one],
+            "path_": search.paths[0] if len(fits) == 1 else tuple(search.paths),
+        }
+        return Fitted(attributes, monitor.certificates)
+
+    def _leave_one_out(
+        self, search: RidgeSearch, given_order: Index
+    ) -> tuple[list[Curve], dict[str, Any]]:
+        data, count = search.data, len(search.alphas)
+        kept = np.arange(len(data.y)) if data.kept is None else data.kept
+        sums = SquaredErrorSums(data.design, data.targets, count)
+        stored = self.store_cv_results or self.scoring is not None
+        table = np.zeros((len(data.y) * stored, data.targets, count))
+        for rows, residuals in search.left_out_residuals():
+            if stored:
+                table[kept[rows]] = residuals.transpose(1, 0, 2)
+            sums.add(rows, residuals)
+
+        if self.scoring is None:
+            curves = sums.curves(self.alpha_per_target)
+            if stored:
+                table = table**2 * (1 if data.weights is None else data.weights[:, None, None])
+        else:
+            table = data.y.reshape(len(table), -1, 1) - table
+            if data.kept is not None and data.weights is not None:  # no fit has seen these rows
+                unseen = data.weights == 0
+                table[unseen] = np.stack([p.predict(data.X[unseen]) for p in search.paths], axis=1)
+            curves = self._scored_predictions(data, table, kept)
+        if not self.store_cv_results:
+            return curves, {}
+        return curves, {"cv_results_": table[..., given_order].reshape(*data.y.shape, count)}
+
+    def _scored_predictions(self, data: Data, predictions: Array, rows: Index) -> list[Curve]:
+        y, scorer = data.y.reshape(len(data.y), -1), check_scoring(_Predictions(), self.scoring)
+        per_target = self.alpha_per_target or data.targets == 1
+        curves = []
+        for target in range(data.targets) if per_target else [slice(None)]:
+            scores = [
+                scorer(
+                    _Predictions(), column[rows, target], y[rows, target], **_weights(data, rows)
+                )
+                for column in np.moveaxis(predictions, 2, 0)
+            ]
+            curves.append(Curve(-np.array(scores), np.full(len(scores), np.nan)))
+        return curves
+
+    def _fold_scorer(self, data: Data, X: Any) -> Scorer | None:
+        if self.scoring is None:
+            return None
+        scorer = check_scoring(Ridge(), self.scoring)
+        source = X if data.design.names is not None else data.X
+
+        def score(coefs: Array, intercepts: Array, alpha: float, rows: Index) -> float:
+            ridge, held_out = Ridge(alpha), _safe_indexing(source, rows)
+            validate_data(ridge, held_out, skip_check_array=True)
+            vars(ridge).update(_coefficients(data, coefs, intercepts))
+            return float(scorer(ridge, held_out, data.y[rows], **_weights(data, rows)))
+
+        return score
+
+
+def _weights(data: Data, rows: Index) -> dict[str, Array]:
+    return {} if data.weights is None else {"sample_weight": data.weights[rows]}
+
+
+def _coefficients(data: Data, coefs: Array, intercepts: Array) -> dict[str, Any]:
+    """From a row for each target, to scikit-learn's shapes."""
+    single = data.y.ndim == 1 or not data.design.fit_intercept
+    return {
+        "coef_": coefs[0] if len(coefs) == 1 else coefs,
+        "intercept_": float(intercepts[0]) if single else intercepts,
+    }

@@ -1,0 +1,253 @@
+"""`HuberRegressor`, `StudentTRegressor` and `MMRegressor`: fits with a scale."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from .._design.build import Data
+from .._design.validation import check_choice, check_count, check_number
+from .._kernels import Array
+from .._model import MAX_ITER, TOL, Model
+from .._solvers.mm import EFFICIENT_C, fit_mm
+from .._solvers.problem import Fit, Problem
+from .._solvers.reduction import on_independent_columns
+from .._solvers.scale import JointScale, MedianScale
+from .._solvers.student import fit_student
+from .._solvers.table import fit_one
+from ..losses import Bisquare, Huber, StudentT
+from ..penalties import L2
+from .base import Fitted, LinearModel
+from .diagnostics import row_diagnostics
+
+
+class HuberRegressor(LinearModel):
+    """Squared loss for small residuals and absolute loss for large ones.
+
+    It minimises Σ w·(σ + 2σ·huber(r/σ)) + alpha·‖coef‖², where huber has its threshold at
+    `epsilon`. It resists outliers in y, but not in X: for those use `MMRegressor`.
+
+    Parameters
+    ----------
+    epsilon : float
+        The threshold, in units of σ. At least 1 for the joint scale.
+    scale : "joint", "mad" or float
+        How σ is found. "joint" minimises over it too, as scikit-learn does. "mad" is the median
+        absolute residual over 0.6745, as in R's `rlm` and statsmodels' `RLM`, which have
+        `epsilon=1.345, alpha=0`. A number fixes it.
+    alpha : float
+    fit_intercept : bool
+    warm_start : bool
+        Start from the last fit. The optimum is the same.
+    tol : float
+        What the certificate must reach.
+    max_iter : int
+        The most outer iterations.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (p,)
+    intercept_ : float
+    scale_ : float
+        σ. It is 0 if most rows lie on the fit, which is then the L1 fit.
+    weights_ : ndarray of shape (n,)
+        Each row's weight in the fit: 1 within the threshold, and threshold / |r| beyond.
+    outliers_ : bool ndarray of shape (n,)
+        The rows beyond the threshold.
+    certificate_ : Certificate
+    n_iter_ : int
+
+    Examples
+    --------
+    >>> import fastreg as fr
+    >>> model = fr.HuberRegressor().fit([[0], [1], [2], [3], [4], [5]], [0, 1, 2, 3, 90, 5])
+    >>> model.coef_.round(3), model.outliers_.nonzero()[0]
+    (array([1.]), array([4]))
+    """
+
+    __module__ = "fastreg"
+
+    def __init__(
+        self,
+        *,
+        epsilon: float = 1.35,
+        scale: float | str = "joint",
+        alpha: float = 1e-4,
+        fit_intercept: bool = True,
+        warm_start: bool = False,
+        tol: float = TOL,
+        max_iter: int = MAX_ITER,
+    ) -> None:
+        self.epsilon = epsilon
+        self.scale = scale
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.warm_start = warm_start
+        self.tol = tol
+        self.max_iter = max_iter
+
+    def _model(self) -> Model:
+        epsilon = check_number(self.epsilon, "epsilon", ends="()")
+        if not isinstance(self.scale, str):
+            scale = check_number(self.scale, "scale", ends="()")
+            return Model(Huber(epsilon), L2(), scale=scale, tol=self.tol, max_iter=self.max_iter)
+        check_choice(self.scale, "scale, unless it is a number,", ("joint", "mad"))
+        model = Model(Huber(epsilon), L2(), tol=self.tol, max_iter=self.max_iter)
+        model.rule = MedianScale(in_penalty=True)
+        if self.scale == "joint":
+            model.rule = JointScale(check_number(epsilon, "epsilon, with scale='joint',", 1))
+        return model
+
+    def _fit(self, model: Model, data: Data) -> Fitted:
+        design = data.design
+        alpha = check_number(self.alpha, "alpha") * (model.scale or 1) / design.mass
+        fit = fit_one(model.problem(design, alpha), self._warm_start(model, design))
+        rows = row_diagnostics(data, fit, model.shape.scaled(fit.scale))
+        return Fitted.of(design, fit, scale_=model.scale or fit.scale, **rows)
+
+
+class StudentTRegressor(LinearModel):
+    """Maximum likelihood with Student's t noise: coefficients, scale and degrees of freedom.
+
+    The likelihood can have several maxima; this is the one that Huber's fit leads to.
+
+    Parameters
+    ----------
+    df : float, optional
+        The degrees of freedom. None estimates them, between 0.5 and 1e6.
+    fit_intercept : bool
+    tol : float
+        What the certificate must reach.
+    max_iter : int
+        The most outer iterations.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (p,)
+    intercept_ : float
+    scale_, df_ : float
+        The scale is 0 if so many rows lie on the fit that the likelihood has no bound.
+    weights_ : ndarray of shape (n,)
+        Each row's weight in the fit, (df + 1) / (df + (r / scale)²).
+    outliers_ : bool ndarray of shape (n,)
+        The rows more than three robust standard deviations from the fit.
+    certificate_ : Certificate
+    n_iter_ : int
+
+    Examples
+    --------
+    >>> import fastreg as fr, numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(5000, 1))
+    >>> model = fr.StudentTRegressor().fit(X, 2 * X[:, 0] + rng.standard_t(3, 5000))
+    >>> model.coef_.round(1), round(model.df_)
+    (array([2.]), 3)
+    """
+
+    __module__ = "fastreg"
+
+    def __init__(
+        self,
+        df: float | None = None,
+        *,
+        fit_intercept: bool = True,
+        tol: float = TOL,
+        max_iter: int = MAX_ITER,
+    ) -> None:
+        self.df = df
+        self.fit_intercept = fit_intercept
+        self.tol = tol
+        self.max_iter = max_iter
+
+    def _model(self) -> Model:
+        loss = StudentT() if self.df is None else StudentT(self.df)
+        return Model(loss, tol=self.tol, max_iter=self.max_iter)
+
+    def _fit(self, model: Model, data: Data) -> Fitted:
+        df = None if self.df is None else float(self.df)
+
+        def solver(problem: Problem, _: Array | None) -> Fit:
+            nonlocal df
+            fit, df = fit_student(problem, df)
+            return fit
+
+        fit = on_independent_columns(model.problem(data.design), solver, None)
+        rows = row_diagnostics(data, fit, model.shape._replace(a=df).scaled(fit.scale))
+        return Fitted.of(data.design, fit, scale_=fit.scale, df_=df, **rows)
+
+
+class MMRegressor(LinearModel):
+    """The fit that survives outliers in X as well as in y, in up to half of the rows.
+
+    An S-estimate with 50% breakdown, found from random subsets, fixes the scale; a bisquare fit
+    with 95% efficiency starts from it. This is the estimate of robustbase's `lmrob`.
+
+    Parameters
+    ----------
+    n_subsamples : int
+        How many random subsets to try. More columns or more outliers call for more.
+    random_state : int, Generator, RandomState or None
+    fit_intercept : bool
+    tol : float
+        What the certificate must reach. It shows a local optimum, not that the search found the
+        global one.
+    max_iter : int
+        The most outer iterations.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (p,)
+    intercept_ : float
+    scale_ : float
+        The S-estimate of the noise's standard deviation; 0 if most rows lie on the fit.
+    weights_ : ndarray of shape (n,)
+        Each row's weight in the fit, from 1 down to 0.
+    outliers_ : bool ndarray of shape (n,)
+        The rows of weight 0, more than 4.685 scales from the fit.
+    certificate_ : Certificate
+    n_iter_ : int
+
+    Examples
+    --------
+    >>> import fastreg as fr
+    >>> model = fr.MMRegressor().fit([[0], [1], [2], [3], [4], [90]], [0, 1, 2, 3, 4, 0])
+    >>> model.coef_.round(6), model.outliers_.nonzero()[0]
+    (array([1.]), array([5]))
+    """
+
+    __module__ = "fastreg"
+
+    def __init__(
+        self,
+        *,
+        n_subsamples: int = 500,
+        random_state: Any = 0,
+        fit_intercept: bool = True,
+        tol: float = TOL,
+        max_iter: int = MAX_ITER,
+    ) -> None:
+        self.n_subsamples = n_subsamples
+        self.random_state = random_state
+        self.fit_intercept = fit_intercept
+        self.tol = tol
+        self.max_iter = max_iter
+
+    def _model(self) -> Model:
+        return Model(Bisquare(EFFICIENT_C), tol=self.tol, max_iter=self.max_iter)
+
+    def _fit(self, model: Model, data: Data) -> Fitted:
+        count, rng = check_count(self.n_subsamples, "n_subsamples"), generator(self.random_state)
+        fit = on_independent_columns(
+            model.problem(data.design), lambda problem, _: fit_mm(problem, count, rng), None
+        )
+        rows = row_diagnostics(data, fit, model.shape.scaled(fit.scale))
+        return Fitted.of(data.design, fit, scale_=fit.scale, **rows)
+
+
+def generator(random_state: Any) -> np.random.Generator:
+    if isinstance(random_state, np.random.Generator):
+        return random_state
+    try:
+        return np.random.default_rng(check_random_state(random_state).randint(2**31))
+    except ValueError as error:
+        raise ValueError(f"random_state is not usable: {error}") from error

@@ -1,0 +1,13 @@
+"""Compiled loops, dense linear algebra and threads."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+Index = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+# A family of losses and its four parameters: see simd/losses.h.
+Code = tuple[int, float, float, float, float]
+
+EPS = float(np.finfo(np.float64).eps)
+TINY = 1e-300

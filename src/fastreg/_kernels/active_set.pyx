@@ -1,0 +1,347 @@
+"""Minimise b'Hb/2 - c'b + alpha * (l1'|b| + l2'b²/2) within bounds, given the matrix H.
+
+Coordinate descent finds the signs. An active-set method then finishes exactly: Newton steps on the
+coefficients that are off their knots (zero, or a bound), with a Cholesky factor that is updated as
+coefficients enter and leave, and kept from one alpha to the next.
+"""
+from libc.math cimport INFINITY, fabs, hypot, sqrt
+from libc.string cimport memcpy, memmove
+
+from . cimport blas
+from .simd cimport simd_select, simd_t
+
+import numpy as np
+
+cdef const simd_t *simd = simd_select()
+
+# A column depends on the active ones if less than this share of its square is new.
+cdef double DEPENDENT = 1e-13
+# A pull counts as zero below this share of the terms that cancel in it.
+cdef double ROUNDING = 4e-16
+
+cdef enum:
+    # More violators than this enter faster by descent than by one update each.
+    CROWD = 24
+    DESCENT_EPOCHS = 12
+    # Multiply-adds between returns to Python, for Ctrl-C.
+    BUDGET = 200000000
+
+
+cdef class ActiveSet:
+    cdef const double[:, :] hessian
+    cdef const double[::1] linear, l1, l2, lower, upper
+    cdef double[::1] b, pull, spread, low, high, step, cosines, sines
+    cdef double[:, ::1] factor
+    cdef Py_ssize_t[::1] active, position
+    cdef Py_ssize_t p, size
+    cdef double alpha, noise, work
+    cdef bint factored, curved, stationary
+    cdef readonly object coef, gradient
+    cdef readonly Py_ssize_t rounds
+
+    def __init__(self, hessian, linear, l1, l2, lower, upper, start):
+        """The rows of `hessian` are contiguous."""
+        self.hessian, self.linear, self.l1, self.l2 = hessian, linear, l1, l2
+        self.lower, self.upper = lower, upper
+        self.p = len(linear)
+        self.b = self.coef = np.minimum(np.maximum(start, lower), upper)
+        self.pull = self.gradient = np.empty(self.p)
+        self.spread = np.sqrt(np.maximum(hessian.diagonal(), 0))
+        self.low, self.high, self.step, self.cosines, self.sines = np.empty((5, self.p))
+        self.factor = np.empty((self.p, self.p))
+        self.active, self.position = np.full((2, self.p), -1, dtype=np.intp)
+        self.curved = l2.any()
+        self.refresh()
+
+    def begin(self, double alpha):
+        """Move to another alpha; `advance` then does the work."""
+        if self.curved and alpha != self.alpha:
+            self.factored = False
+        self.alpha, self.rounds, self.stationary = alpha, 0, False
+
+    def advance(self, Py_ssize_t max_rounds):
+        """Work for a moment; return whether there is nothing more to do."""
+        cdef Py_ssize_t crowd
+        with nogil:
+            self.work = 0
+            while self.work < BUDGET and self.rounds < max_rounds:
+                if self.factored and not self.stationary:
+                    self.stationary = self.newton_step()
+                    if self.stationary:
+                        self.refresh()
+                    continue
+                crowd = self.count_violators()
+                if crowd == 0 and self.factored:
+                    break
+                self.rounds += 1
+                if not self.factored or (crowd > CROWD and self.rounds < 4):
+                    self.descend()
+                    self.adopt_support()
+                elif not self.admit(crowd):
+                    break
+                self.stationary = False
+        if self.work >= BUDGET:
+            return False
+        if not self.stationary:
+            self.refresh()
+        return True
+
+    cdef void refresh(self) noexcept nogil:
+        """pull = c - Hb, afresh, so that rounding does not build up."""
+        cdef Py_ssize_t j
+        cdef double size = 0
+        for j in range(self.p):
+            self.pull[j] = self.linear[j]
+        for j in range(self.p):
+            if self.b[j] != 0:
+                simd.axpy(-self.b[j], &self.hessian[j, 0], &self.pull[0], self.p)
+                size += fabs(self.b[j]) * self.spread[j]
+                self.work += self.p
+        self.noise = ROUNDING * size
+
+    cdef inline double violation(self, Py_ssize_t j) noexcept nogil:
+        """The signed slope at which the objective falls as an inactive coefficient moves."""
+        cdef double b = self.b[j], l1 = self.alpha * self.l1[j]
+        cdef double net = self.pull[j] - self.alpha * self.l2[j] * b
+        cdef double up = net - (l1 if b >= 0 else -l1), down = net - (l1 if b > 0 else -l1)
+        cdef double noise = self.noise * self.spread[j] + ROUNDING * fabs(self.linear[j])
+        if self.position[j] >= 0 or self.diagonal(j) <= 0:
+            return 0
+        if up > noise and b < self.upper[j]:
+            return up
+        return down if down < -noise and b > self.lower[j] else 0
+
+    cdef inline double diagonal(self, Py_ssize_t j) noexcept nogil:
+        return self.spread[j] * self.spread[j] + self.alpha * self.l2[j]
+
+    cdef inline double net_pull(self, Py_ssize_t j) noexcept nogil:
+        """Minus the objective's gradient, on the piece that the coefficient is confined to."""
+        cdef double sign = 1 if self.low[j] >= 0 else -1
+        return self.pull[j] - self.alpha * (sign * self.l1[j] + self.l2[j] * self.b[j])
+
+    cdef inline bint off_knots(self, Py_ssize_t j) noexcept nogil:
+        return (self.lower[j] < self.b[j] < self.upper[j] and self.b[j] != 0
+                and self.diagonal(j) > 0)
+
+    cdef inline void confine(self, Py_ssize_t j, double direction) noexcept nogil:
+        """Give a coefficient the interval on which its penalty is smooth."""
+        self.low[j], self.high[j] = self.lower[j], self.upper[j]
+        if self.l1[j] > 0:
+            if self.b[j] > 0 or (self.b[j] == 0 and direction > 0):
+                self.low[j] = max(self.low[j], 0.0)
+            else:
+                self.high[j] = min(self.high[j], 0.0)
+
+    cdef Py_ssize_t count_violators(self) noexcept nogil:
+        cdef Py_ssize_t j, count = 0
+        for j in range(self.p):
+            count += self.violation(j) != 0
+        return count
+
+    cdef void descend(self) noexcept nogil:
+        """Coordinate descent, until an epoch changes no sign."""
+        cdef Py_ssize_t _epoch, j, changes
+        cdef double old, new, l1, target
+        for _epoch in range(DESCENT_EPOCHS):
+            changes = 0
+            for j in range(self.p):
+                old, l1 = self.b[j], self.alpha * self.l1[j]
+                target = self.pull[j] + self.spread[j] * self.spread[j] * old
+                new = 0
+                if self.diagonal(j) > 0:
+                    new = (target - min(max(target, -l1), l1)) / self.diagonal(j)
+                new = min(max(new, self.lower[j]), self.upper[j])
+                if new != old:
+                    simd.axpy(old - new, &self.hessian[j, 0], &self.pull[0], self.p)
+                    changes += new * old <= 0
+                    self.b[j] = new
+                    self.work += self.p
+            if changes == 0:
+                break
+
+    cdef int adopt_support(self) except -1 nogil:
+        """Make the coefficients that are off their knots the active ones."""
+        cdef Py_ssize_t i, j, k, changes = 0
+        for j in range(self.p):
+            changes += self.off_knots(j) != (self.position[j] >= 0)
+            if self.off_knots(j):
+                self.confine(j, 0)
+        if self.factored and 16 * changes < self.size:
+            for i in range(self.size - 1, -1, -1):
+                if not self.off_knots(self.active[i]):
+                    self.remove(i)
+        else:
+            self.size = 0
+            for j in range(self.p):
+                self.position[j] = -1
+                if self.off_knots(j):
+                    self.active[self.size] = j
+                    self.size += 1
+            while self.size:
+                for i in range(self.size):
+                    for k in range(i):
+                        self.factor[i, k] = self.hessian[self.active[i], self.active[k]]
+                    self.factor[i, i] = self.diagonal(self.active[i])
+                k = blas.cholesky("U", &self.factor[0, 0], self.size, self.p)
+                if k == 0:
+                    break
+                self.size = k - 1
+            for i in range(self.size):
+                if self.factor[i, i] ** 2 < DEPENDENT * self.diagonal(self.active[i]):
+                    self.size = i
+                    break
+                self.position[self.active[i]] = i
+        self.factored = True
+        for j in range(self.p):
+            if self.position[j] < 0 and self.off_knots(j):
+                while not self.append(j) and self.slide(j) and self.off_knots(j):
+                    pass
+        return 0
+
+    cdef bint admit(self, Py_ssize_t crowd) noexcept nogil:
+        """Let the worst violators in; return whether anything changed."""
+        cdef Py_ssize_t j, worst, admitted = 0
+        cdef double score, best
+        for j in range(self.p):
+            self.cosines[j] = self.violation(j)
+        while admitted < min(crowd, CROWD):
+            best, worst = 0, -1
+            for j in range(self.p):
+                if self.cosines[j] != 0:
+                    score = self.cosines[j] * self.cosines[j] / self.diagonal(j)
+                    if score >= best:
+                        best, worst = score, j
+            if worst < 0:
+                break
+            self.confine(worst, self.cosines[worst])
+            self.cosines[worst] = 0
+            if self.append(worst):
+                admitted += 1
+            elif admitted:
+                break
+            elif self.slide(worst):
+                while self.off_knots(worst) and not self.append(worst) and self.slide(worst):
+                    pass
+                return True
+        return admitted > 0
+
+    cdef void forward(self, double *x) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(self.size):
+            x[i] = (x[i] - simd.dot(&self.factor[i, 0], x, i)) / self.factor[i, i]
+        self.work += self.size * self.size + self.p
+
+    cdef void backward(self, double *x) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(self.size - 1, -1, -1):
+            x[i] /= self.factor[i, i]
+            simd.axpy(-x[i], &self.factor[i, 0], x, i)
+
+    cdef bint append(self, Py_ssize_t j) noexcept nogil:
+        """Add a row to the factor, unless column j depends on the active ones."""
+        cdef Py_ssize_t i
+        cdef double *row = &self.factor[self.size, 0]
+        for i in range(self.size):
+            row[i] = self.hessian[j, self.active[i]]
+        self.forward(row)
+        cdef double new = self.diagonal(j) - simd.dot(row, row, self.size)
+        if not new > DEPENDENT * self.diagonal(j):
+            return False
+        row[self.size] = sqrt(new)
+        self.active[self.size], self.position[j] = j, self.size
+        self.size += 1
+        return True
+
+    cdef void remove(self, Py_ssize_t gone) noexcept nogil:
+        """Delete a row of the factor, and rotate the rows below it back into a triangle."""
+        cdef Py_ssize_t i, k, last, first = gone
+        cdef double carried, norm, entry
+        cdef double *row
+        self.position[self.active[gone]] = -1
+        self.size -= 1
+        memmove(&self.active[0] + gone, &self.active[0] + gone + 1,
+                (self.size - gone) * sizeof(Py_ssize_t))
+        for i in range(gone, self.size):
+            memcpy(&self.factor[i, 0], &self.factor[i + 1, 0], (i + 2) * sizeof(double))
+            self.position[self.active[i]] = i
+        # A few rows at a time, so that their chains of dependent operations overlap.
+        while first < self.size:
+            last = min(first + 8, self.size)
+            for k in range(gone, last):
+                if k >= first:
+                    row = &self.factor[k, k]
+                    norm = hypot(row[0], row[1])
+                    self.cosines[k], self.sines[k] = row[0] / norm, row[1] / norm
+                for i in range(max(first, k), last):
+                    row = &self.factor[i, k]
+                    carried, entry = row[0], row[1]
+                    row[0] = self.cosines[k] * carried + self.sines[k] * entry
+                    row[1] = self.cosines[k] * entry - self.sines[k] * carried
+            first = last
+
+    cdef inline double room(self, Py_ssize_t j, double rate) noexcept nogil:
+        if rate == 0:
+            return INFINITY
+        return ((self.high[j] if rate > 0 else self.low[j]) - self.b[j]) / rate
+
+    cdef double longest(self, double length) noexcept nogil:
+        """How much of `length` times the step stays within the intervals."""
+        cdef Py_ssize_t i
+        for i in range(self.size):
+            length = min(length, self.room(self.active[i], self.step[i]))
+        return length
+
+    cdef bint move(self, Py_ssize_t j, double rate, double length) noexcept nogil:
+        """Move one coefficient; return whether it has landed on a knot."""
+        if self.room(j, rate) <= length:
+            self.b[j] = self.high[j] if rate > 0 else self.low[j]
+            return True
+        self.b[j] = min(max(self.b[j] + length * rate, self.low[j]), self.high[j])
+        return False
+
+    cdef bint newton_step(self) noexcept nogil:
+        """Step to the optimum of the active coefficients; False if a knot was in the way."""
+        cdef Py_ssize_t i, j, size = self.size
+        cdef double length, net
+        for i in range(size):
+            self.step[i] = self.net_pull(self.active[i])
+        self.forward(&self.step[0])
+        self.backward(&self.step[0])
+        length = self.longest(1)
+        for i in range(size - 1, -1, -1):
+            j = self.active[i]
+            # Only the active pulls are kept current: the net pull falls in proportion.
+            net = self.net_pull(j)
+            self.pull[j] -= length * (net - self.alpha * self.l2[j] * self.step[i])
+            if self.move(j, self.step[i], length):
+                self.remove(i)
+        return self.size == size
+
+    cdef bint slide(self, Py_ssize_t j) noexcept nogil:
+        """After `append` has failed: trade column j against the active ones that it depends on,
+        downhill, as far as the first knot. Return whether there was one."""
+        cdef Py_ssize_t i
+        cdef double length, direction, slope = self.net_pull(j), size = self.spread[j]
+        memcpy(&self.step[0], &self.factor[self.size, 0], self.size * sizeof(double))
+        self.backward(&self.step[0])
+        for i in range(self.size):
+            if fabs(self.step[i]) * self.spread[self.active[i]] < 1e-9 * self.spread[j]:
+                self.step[i] = 0
+            slope -= self.step[i] * self.net_pull(self.active[i])
+            size += fabs(self.step[i]) * self.spread[self.active[i]]
+        if fabs(slope) > self.noise * size:
+            direction = 1 if slope > 0 else -1
+        elif self.off_knots(j):
+            direction = -1 if self.b[j] > 0 else 1
+        else:
+            return False
+        for i in range(self.size):
+            self.step[i] *= -direction
+        length = self.longest(self.room(j, direction))
+        if length == INFINITY:
+            return False
+        self.move(j, direction, length)
+        for i in range(self.size - 1, -1, -1):
+            if self.move(self.active[i], self.step[i], length):
+                self.remove(i)
+        return True

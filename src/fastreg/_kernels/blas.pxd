@@ -1,0 +1,44 @@
+# The one place that calls BLAS and LAPACK from compiled code. Matrices are row-major, so LAPACK's
+# "lower" is our upper triangle.
+from libc.limits cimport INT_MAX
+from scipy.linalg.cython_blas cimport dsyrk
+from scipy.linalg.cython_lapack cimport dpotrf, dpotrs, dtpqrt
+
+
+cdef inline int narrow(Py_ssize_t size) except -1 nogil:
+    if size > INT_MAX:
+        with gil:
+            raise OverflowError(f"a dimension of {size} is too large for BLAS")
+    return <int>size
+
+
+cdef inline int add_gram(double factor, double *panel, Py_ssize_t m, Py_ssize_t width,
+                         Py_ssize_t ld, double *out, Py_ssize_t out_ld) except -1 nogil:
+    """The upper triangle of out += factor * panel.T @ panel."""
+    cdef int n = narrow(width), k = narrow(m), lda = narrow(ld), ldc = narrow(out_ld)
+    cdef double one = 1
+    dsyrk("L", "N", &n, &k, &factor, panel, &lda, &one, out, &ldc)
+    return 0
+
+
+cdef inline int cholesky(char *triangle, double *matrix, Py_ssize_t size,
+                         Py_ssize_t ld) except -1 nogil:
+    """Factor in place; return 0, or the order of the first minor that is not positive."""
+    cdef int n = narrow(size), lda = narrow(ld), info = 0
+    dpotrf(triangle, &n, matrix, &lda, &info)
+    return info
+
+
+cdef inline int cholesky_solve(double *upper, Py_ssize_t size, Py_ssize_t ld,
+                               double *vector) except -1 nogil:
+    cdef int n = narrow(size), lda = narrow(ld), one = 1, info = 0
+    dpotrs("L", &n, &one, upper, &lda, vector, &n, &info)
+    return 0
+
+
+cdef inline int absorb_rows(double *factor, Py_ssize_t width, double *rows, Py_ssize_t m,
+                            Py_ssize_t block, double *work) except -1 nogil:
+    """Update a QR factor by m rows, both column-major. `work` holds 2 * block * width."""
+    cdef int n = narrow(width), k = narrow(m), nb = narrow(block), zero = 0, info = 0
+    dtpqrt(&k, &n, &zero, &nb, factor, &n, rows, &k, work, &nb, work + block * width, &info)
+    return 0

@@ -1,0 +1,3 @@
+from . import Array, Index
+
+def elemental_fit(rows: Array, y: Array, order: Index) -> tuple[Array, Index]: ...

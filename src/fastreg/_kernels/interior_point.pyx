@@ -1,0 +1,169 @@
+"""Mehrotra's predictor-corrector method for a sum of hinges plus a quadratic.
+
+It minimises  x'Mx/2 - c'x + sum_i max{u * (y_i - a_i'x)}  with u in
+[low_i, low_i + 1]. `below` and `above` are u's distances to the ends, kept apart so that both stay
+accurate near zero; `deficit` and `excess` are their multipliers, the two parts of the residual.
+"""
+from libc.math cimport fabs, hypot, sqrt
+from libc.string cimport memcpy, memset
+
+from . cimport blas
+from .simd cimport padded, simd_select, simd_t
+
+import numpy as np
+
+cdef const simd_t *simd = simd_select()
+
+cdef double TO_BOUNDARY = 0.9995
+
+cdef enum:
+    PANEL = 128
+
+
+cdef class InteriorPoint:
+    cdef double[:, ::1] rows, quadratic, normal, factor, panel
+    cdef const double[::1] low
+    cdef double[::1] point, force, step, base, residual, below, above, deficit, excess
+    cdef double[::1] weight, target, move, d_dual, d_deficit, d_excess, over_below, over_above
+    cdef Py_ssize_t m, q, ld
+    cdef bint curved
+    cdef readonly double mu
+
+    def __init__(self, rows, y, low, quadratic, linear, double mu):
+        """Start at x = 0, on the central path of `mu` but for the balance of the duals."""
+        cdef Py_ssize_t i
+        cdef double size, near
+        self.m, self.q = rows.shape
+        self.ld = padded(self.q)
+        padded_rows = np.zeros((self.m, self.ld))
+        padded_rows[:, :self.q] = rows
+        squares = np.zeros((3, self.ld, self.ld))
+        squares[0, :self.q, :self.q] = quadratic
+        vectors = np.zeros((4, self.ld))
+        vectors[0, :self.q] = linear
+        self.rows, self.low, self.mu = padded_rows, low, mu
+        self.quadratic, self.normal, self.factor = squares
+        self.force, self.point, self.step, self.base = vectors
+        self.panel = np.empty((PANEL, self.ld))
+        self.residual = y.copy()
+        self.curved = quadratic.any()
+        (self.below, self.above, self.deficit, self.excess, self.weight, self.target, self.move,
+         self.d_dual, self.d_deficit, self.d_excess, self.over_below,
+         self.over_above) = np.empty((12, self.m))
+        for i in range(self.m):
+            size = fabs(self.residual[i])
+            near = 2 * mu / (size + 2 * mu + hypot(size, 2 * mu))
+            self.above[i] = near if self.residual[i] > 0 else 1 - near
+            self.below[i] = 1 - near if self.residual[i] > 0 else near
+            self.deficit[i], self.excess[i] = mu / self.below[i], mu / self.above[i]
+
+    def state(self):
+        """x, and each u's distances to its lower and upper end."""
+        return np.array(self.point[:self.q]), np.array(self.below), np.array(self.above)
+
+    def iterate(self):
+        """Take one step; return the shorter of its two lengths, or 0 if none can be taken."""
+        cdef double primal = 0, dual = 0, goal, reached
+        cdef Py_ssize_t i
+        with nogil:
+            if self.factorise():
+                for i in range(self.m):
+                    self.d_deficit[i] = self.d_excess[i] = 0
+                self.direction(&primal, &dual)
+                reached = self.complementarity(min(primal, 1.0), min(dual, 1.0)) / self.mu
+                goal = self.mu * min(reached * reached * reached, 1.0)
+                for i in range(self.m):
+                    self.d_deficit[i] = goal - self.d_dual[i] * self.d_deficit[i]
+                    self.d_excess[i] = goal + self.d_dual[i] * self.d_excess[i]
+                self.direction(&primal, &dual)
+                primal, dual = min(TO_BOUNDARY * primal, 1.0), min(TO_BOUNDARY * dual, 1.0)
+                self.advance(primal, dual)
+        return min(primal, dual) if self.mu > 0 else 0.0
+
+    cdef int factorise(self) except -1 nogil:
+        """Factor M + A'DA, with the least lift of the diagonal that rounding calls for."""
+        cdef Py_ssize_t i, count, chunk, start, ld = self.ld
+        cdef double largest = 0, lift = 1e-16
+        for i in range(self.m):
+            self.over_below[i], self.over_above[i] = 1 / self.below[i], 1 / self.above[i]
+            self.weight[i] = 1 / (self.deficit[i] * self.over_below[i]
+                                  + self.excess[i] * self.over_above[i])
+            self.target[i] = sqrt(self.weight[i])
+        memcpy(&self.normal[0, 0], &self.quadratic[0, 0], ld * ld * sizeof(double))
+        for chunk in range((self.m + PANEL - 1) // PANEL):
+            start = chunk * PANEL
+            count = min(PANEL, self.m - start)
+            memcpy(&self.panel[0, 0], &self.rows[start, 0], count * ld * sizeof(double))
+            simd.scale(&self.panel[0, 0], count, ld, &self.target[start])
+            if ld <= 256:
+                simd.cross(&self.panel[0, 0], ld, self.q, &self.panel[0, 0], ld, count,
+                           &self.normal[0, 0], ld, 1)
+            else:
+                blas.add_gram(1, &self.panel[0, 0], count, self.q, ld, &self.normal[0, 0], ld)
+        for i in range(self.q):
+            largest = max(largest, self.normal[i, i])
+        while lift < 1e-5:
+            memcpy(&self.factor[0, 0], &self.normal[0, 0], ld * ld * sizeof(double))
+            for i in range(self.q):
+                self.factor[i, i] += lift * (self.normal[i, i] + 1e-3 * largest)
+            if blas.cholesky("L", &self.factor[0, 0], self.q, ld) == 0:
+                return 1
+            lift *= 100
+        return 0
+
+    cdef int direction(self, double *primal, double *dual) except -1 nogil:
+        """The Newton direction towards the products that `d_deficit` and `d_excess` hold on
+        entry, and the longest steps along it."""
+        cdef Py_ssize_t i, chunk
+        cdef double u, du, primal_rate = 1e-300, dual_rate = 1e-300
+        for i in range(self.m):
+            u = self.low[i] + self.below[i]
+            self.target[i] = (self.residual[i] + self.d_deficit[i] * self.over_below[i]
+                              - self.d_excess[i] * self.over_above[i])
+            self.move[i] = u + self.weight[i] * self.target[i]
+        memcpy(&self.step[0], &self.force[0], self.ld * sizeof(double))
+        for chunk in range((self.m + PANEL - 1) // PANEL):
+            i = chunk * PANEL
+            simd.accumulate(&self.rows[i, 0], min(PANEL, self.m - i), self.ld, &self.move[i],
+                            &self.step[0])
+        blas.cholesky_solve(&self.factor[0, 0], self.q, self.ld, &self.step[0])
+        simd.multiply(&self.rows[0, 0], self.m, self.ld, &self.step[0], &self.move[0])
+        for i in range(self.m):
+            du = self.d_dual[i] = self.weight[i] * (self.target[i] - self.move[i])
+            self.d_deficit[i] = ((self.d_deficit[i] - self.deficit[i] * du) * self.over_below[i]
+                                 - self.deficit[i])
+            self.d_excess[i] = ((self.d_excess[i] + self.excess[i] * du) * self.over_above[i]
+                                - self.excess[i])
+            dual_rate = max(dual_rate, max(-du * self.over_below[i], du * self.over_above[i]))
+            if -self.d_deficit[i] > primal_rate * self.deficit[i]:
+                primal_rate = -self.d_deficit[i] / self.deficit[i]
+            if -self.d_excess[i] > primal_rate * self.excess[i]:
+                primal_rate = -self.d_excess[i] / self.excess[i]
+        if self.curved:
+            primal_rate = dual_rate = max(primal_rate, dual_rate)
+        primal[0], dual[0] = 1 / primal_rate, 1 / dual_rate
+        return 0
+
+    cdef double complementarity(self, double primal, double dual) noexcept nogil:
+        cdef Py_ssize_t i
+        cdef double total = 0
+        for i in range(self.m):
+            total += ((self.below[i] + dual * self.d_dual[i])
+                      * (self.deficit[i] + primal * self.d_deficit[i])
+                      + (self.above[i] - dual * self.d_dual[i])
+                      * (self.excess[i] + primal * self.d_excess[i]))
+        return total / (2 * self.m)
+
+    cdef void advance(self, double primal, double dual) noexcept nogil:
+        cdef Py_ssize_t i
+        self.mu = self.complementarity(primal, dual)
+        simd.axpy(dual, &self.d_dual[0], &self.below[0], self.m)
+        simd.axpy(-dual, &self.d_dual[0], &self.above[0], self.m)
+        simd.axpy(primal, &self.d_deficit[0], &self.deficit[0], self.m)
+        simd.axpy(primal, &self.d_excess[0], &self.excess[0], self.m)
+        simd.axpy(-primal, &self.move[0], &self.residual[0], self.m)
+        simd.axpy(primal, &self.step[0], &self.point[0], self.ld)
+        if self.curved:
+            memset(&self.base[0], 0, self.ld * sizeof(double))
+            simd.multiply(&self.quadratic[0, 0], self.q, self.ld, &self.step[0], &self.base[0])
+            simd.axpy(-primal, &self.base[0], &self.force[0], self.q)

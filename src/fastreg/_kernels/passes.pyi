@@ -1,0 +1,29 @@
+from . import Array, Code
+from .rows import Rows
+
+def gram(
+    rows: Rows, y: Array, y_shift: float, weights: Array | None, start: int, stop: int
+) -> Array: ...
+def symmetrise(upper: Array, factor: float, pivot: int) -> None: ...
+def triangle(rows: Rows, weights: Array | None, start: int, stop: int) -> Array: ...
+def column_sums(
+    rows: Rows, y: Array, y_shift: float, weights: Array | None, start: int, stop: int
+) -> Array: ...
+def multiply(
+    rows: Rows, thetas: Array, squared: bool, out: Array, start: int, stop: int
+) -> None: ...
+def sweep(
+    rows: Rows,
+    y: Array,
+    y_shift: float,
+    weights: Array | None,
+    theta: Array,
+    code: Code,
+    residuals: Array | None,
+    start: int,
+    stop: int,
+) -> Array: ...
+def exact_sweep(
+    rows: Rows, y: Array, y_shift: float, weights: Array | None, theta: Array, start: int, stop: int
+) -> Array: ...
+def intercept(rows: Rows, y_shift: float, theta: Array) -> float: ...

@@ -1,0 +1,249 @@
+"""Passes over the rows start:stop of any storage. Weights of None are ones.
+
+`theta` is the coefficients followed by the level, so that a residual is
+(y - y_shift) - [x - shift, 1] @ theta.
+"""
+from libc.math cimport fabs, fma, sqrt
+
+from . cimport blas
+from .rows cimport MAX_PANEL, Rows, aligned
+from .simd cimport as_loss, loss_t, simd_select, simd_t
+
+import numpy as np
+
+cdef const simd_t *simd = simd_select()
+
+cdef enum:
+    L1_DOUBLES = 2048
+    QR_BLOCK = 16
+
+
+cdef inline Py_ssize_t cached_rows(Rows rows) noexcept:
+    """The height of a panel that takes half of the first-level cache."""
+    return max(4 if rows.ld < 65536 else 1, min(64, L1_DOUBLES // rows.ld // 4 * 4))
+
+
+cdef double[::1] padded_copy(Rows rows, const double[::1] values):
+    cdef double[::1] copy = np.zeros(rows.ld)
+    copy[:values.shape[0]] = values
+    return copy
+
+
+def gram(Rows rows, const double[::1] y, double y_shift, const double[::1] weights,
+         Py_ssize_t start, Py_ssize_t stop):
+    """The upper triangle of the Gram of [x - shift, 1, y - y_shift]. Weights may have any sign."""
+    cdef Py_ssize_t i, m, ld = rows.ld
+    cdef Py_ssize_t height = min(stop - start, MAX_PANEL if ld > 256 else 64)
+    cdef Py_ssize_t chosen[MAX_PANEL]
+    cdef double chosen_y[MAX_PANEL]
+    cdef double chosen_weights[MAX_PANEL]
+    cdef double sign = 1, weight = 1, least = 0
+    cdef bint weighted = weights is not None
+    result = np.zeros((ld, ld))
+    cdef double[:, ::1] out = result
+    cdef double[::1] buffer = np.zeros(height * ld + 8)
+    with nogil:
+        while True:
+            m = 0
+            for i in range(start, stop):
+                if weighted:
+                    weight = weights[i]
+                    least = min(least, weight)
+                chosen[m], chosen_y[m], chosen_weights[m] = i, y[i] - y_shift, weight
+                m += sign * weight > 0
+                if m == height or (m and i == stop - 1):
+                    rows.add_gram(chosen, m, chosen_y, &chosen_weights[0] if weighted else NULL,
+                                  aligned(buffer), &out[0, 0])
+                    m = 0
+            if sign < 0 or least == 0:
+                break
+            sign = -1
+    return result[:rows.p + 2, :rows.p + 2]
+
+
+def symmetrise(double[:, :] upper, double factor, Py_ssize_t pivot):
+    """Scale an upper triangle and mirror it, in place.
+
+    With a `pivot` of 0 or more that column is swept out of the others: for the ones, centring.
+    """
+    cdef Py_ssize_t i, j, corner_i, corner_j, size = upper.shape[0]
+    cdef double[::1] sums = np.zeros(size)
+    cdef double ratio, total = upper[pivot, pivot] if pivot >= 0 else 1
+    with nogil:
+        if pivot >= 0:
+            for j in range(size):
+                if j != pivot:
+                    sums[j] = upper[min(j, pivot), max(j, pivot)]
+        for corner_i in range(0, size, 32):
+            for corner_j in range(corner_i, size, 32):
+                for i in range(corner_i, min(corner_i + 32, size)):
+                    ratio = sums[i] / total
+                    for j in range(max(i, corner_j), min(corner_j + 32, size)):
+                        upper[i, j] = upper[j, i] = (upper[i, j] - ratio * sums[j]) * factor
+
+
+def triangle(Rows rows, const double[::1] weights, Py_ssize_t start, Py_ssize_t stop):
+    """R of the QR decomposition of the weighted [1, x - shift]."""
+    cdef Py_ssize_t i, j, m, p = rows.p, block = min(QR_BLOCK, p + 1)
+    cdef Py_ssize_t height = min(stop - start, MAX_PANEL)
+    cdef Py_ssize_t chosen[MAX_PANEL]
+    cdef double root
+    result = np.zeros((p + 1, p + 1), order="F")
+    cdef double[::1, :] factor = result
+    cdef double[:, ::1] panel = np.empty((height, p + 1))
+    cdef double[::1] columns = np.empty(height * (p + 1)), work = np.empty(2 * block * (p + 1))
+    with nogil:
+        while start < stop:
+            m = min(height, stop - start)
+            for i in range(m):
+                chosen[i] = start + i
+            rows.pack(chosen, m, &rows.shift[0], &panel[0, 0], p + 1)
+            for i in range(m):
+                root = 1 if weights is None else sqrt(weights[start + i])
+                columns[i] = root
+                for j in range(p):
+                    columns[(j + 1) * m + i] = root * panel[i, j]
+            blas.absorb_rows(&factor[0, 0], p + 1, &columns[0], m, block, &work[0])
+            start += m
+    return result
+
+
+def column_sums(Rows rows, const double[::1] y, double y_shift, const double[::1] weights,
+                Py_ssize_t start, Py_ssize_t stop):
+    """For each column of [x - shift, 1], the weighted sums of it, its square, and it times y."""
+    cdef Py_ssize_t i, m, height = cached_rows(rows)
+    cdef double weight[MAX_PANEL]
+    cdef double response[MAX_PANEL]
+    result = np.zeros((3, rows.ld))
+    cdef double[:, ::1] out = result
+    cdef double[::1] buffer = np.zeros(height * rows.ld + 8)
+    cdef double *panel = aligned(buffer)
+    with nogil:
+        while start < stop:
+            m = min(height, stop - start)
+            for i in range(m):
+                weight[i] = 1 if weights is None else weights[start + i]
+                response[i] = weight[i] * (y[start + i] - y_shift)
+            rows.load(start, m, panel)
+            rows.accumulate(start, m, panel, weight, &out[0, 0])
+            rows.accumulate(start, m, panel, response, &out[2, 0])
+            rows.square(start, m, panel, panel)
+            rows.accumulate(start, m, panel, weight, &out[1, 0])
+            start += m
+    return result[:, :rows.p + 1]
+
+
+def multiply(Rows rows, const double[:, ::1] thetas, bint squared, double[:, ::1] out,
+             Py_ssize_t start, Py_ssize_t stop):
+    """out[k] = [x - shift, 1] @ thetas[k], with the entries of the rows squared on request."""
+    cdef Py_ssize_t k, m, height = cached_rows(rows)
+    cdef double[:, ::1] vectors = np.zeros((thetas.shape[0], rows.ld))
+    vectors[:, :rows.p + 1] = thetas
+    cdef double[::1] buffer = np.zeros(height * rows.ld + 8)
+    cdef double *panel = aligned(buffer)
+    with nogil:
+        while start < stop:
+            m = min(height, stop - start)
+            rows.load(start, m, panel)
+            if squared:
+                rows.square(start, m, panel, panel)
+            for k in range(thetas.shape[0]):
+                rows.multiply(start, m, panel, &vectors[k, 0], &out[k, start])
+            start += m
+
+
+def sweep(Rows rows, const double[::1] y, double y_shift, const double[::1] weights,
+          const double[::1] theta, code, double[::1] residuals, Py_ssize_t start,
+          Py_ssize_t stop):
+    """Residual, loss and gradient in one pass.
+
+    Returns the weighted sums of derivative * [x - shift, 1], of the loss, and of derivative².
+    """
+    cdef Py_ssize_t i, m, height = cached_rows(rows)
+    cdef loss_t loss = as_loss(code)
+    cdef double residual[MAX_PANEL]
+    cdef double value[MAX_PANEL]
+    cdef double derivative[MAX_PANEL]
+    cdef double curvature[MAX_PANEL]
+    cdef double force[MAX_PANEL]
+    cdef double ones[MAX_PANEL]
+    cdef const double *weight = ones
+    cdef double total = 0, squares = 0
+    result = np.zeros(rows.ld + 2)
+    cdef double[::1] out = result, vector = padded_copy(rows, theta)
+    cdef double[::1] buffer = np.zeros(height * rows.ld + 8)
+    cdef double *panel = aligned(buffer)
+    with nogil:
+        for i in range(height):
+            ones[i] = 1
+        while start < stop:
+            m = min(height, stop - start)
+            if weights is not None:
+                weight = &weights[start]
+            rows.load(start, m, panel)
+            rows.multiply(start, m, panel, &vector[0], residual)
+            for i in range(m):
+                residual[i] = (y[start + i] - y_shift) - residual[i]
+            if residuals is not None:
+                for i in range(m):
+                    residuals[start + i] = residual[i]
+            simd.loss(loss, residual, m, value, derivative, curvature)
+            for i in range(m):
+                force[i] = weight[i] * derivative[i]
+            total += simd.dot(weight, value, m)
+            squares += simd.dot(force, derivative, m)
+            rows.accumulate(start, m, panel, force, &out[0])
+            start += m
+    out[rows.p + 1], out[rows.p + 2] = total, squares
+    return result[:rows.p + 3]
+
+
+def exact_sweep(Rows rows, const double[::1] y, double y_shift, const double[::1] weights,
+                const double[::1] theta, Py_ssize_t start, Py_ssize_t stop):
+    """The weighted sums of residual * [x - shift, 1] and of residual², in double-double.
+
+    The two rows of the result add up to the sums.
+    """
+    cdef Py_ssize_t i, m, p = rows.p, ld = rows.ld, height = cached_rows(rows)
+    cdef Py_ssize_t chosen[MAX_PANEL]
+    cdef double weight, residual, squares = 0
+    result = np.zeros((2, ld))
+    cdef double[:, ::1] out = result, work = np.zeros((height + 3, ld))
+    cdef double *zeros = &work[height, 0]
+    cdef double *shift = &work[height + 1, 0]
+    cdef double *vector = &work[height + 2, 0]
+    with nogil:
+        for i in range(p):
+            shift[i], vector[i] = rows.shift[i], -theta[i]
+        vector[p], vector[p + 1], shift[p + 1] = -theta[p], 1, y_shift
+        while start < stop:
+            m = min(height, stop - start)
+            for i in range(m):
+                chosen[i] = start + i
+            rows.pack(chosen, m, zeros, &work[0, 0], ld)
+            for i in range(m):
+                work[i, p], work[i, p + 1] = 1, y[start + i]
+                weight = 1 if weights is None else weights[start + i]
+                residual = simd.compensated(&work[i, 0], ld, shift, vector, weight, &out[0, 0],
+                                            &out[1, 0])
+                squares += weight * residual * residual
+            start += m
+    out[0, p + 1], out[1, p + 1] = squares, 0
+    return result[:, :p + 2]
+
+
+def intercept(Rows rows, double y_shift, const double[::1] theta):
+    """y_shift + level - shift @ coef, rounded once."""
+    cdef Py_ssize_t j
+    cdef double term, total, high = y_shift, low = 0
+    for j in range(rows.p + 1):
+        if theta[j] == 0:
+            continue
+        term = theta[j]
+        if j < rows.p:
+            term = -rows.shift[j] * theta[j]
+            low += fma(-rows.shift[j], theta[j], -term)
+        total = high + term
+        low += (high - total) + term if fabs(high) > fabs(term) else (term - total) + high
+        high = total
+    return high + low

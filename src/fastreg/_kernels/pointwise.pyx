@@ -1,0 +1,141 @@
+"""Loops over residuals that do not touch X. Weights of None are ones."""
+from libc.math cimport INFINITY, fabs
+from libc.stdint cimport uint64_t
+
+from .simd cimport as_loss, loss_t, simd_select, simd_t
+
+import numpy as np
+
+cdef const simd_t *simd = simd_select()
+
+cdef enum:
+    CHUNK = 256
+
+
+def evaluate(code, const double[::1] residual, int order):
+    """The loss (order 0), or its first or second derivative."""
+    cdef loss_t loss = as_loss(code)
+    cdef Py_ssize_t chunk, start, n = residual.shape[0]
+    cdef double scratch[3][CHUNK]
+    cdef double *targets[3]
+    result = np.empty(n)
+    cdef double[::1] out = result
+    with nogil:
+        targets[0], targets[1], targets[2] = scratch[0], scratch[1], scratch[2]
+        for chunk in range((n + CHUNK - 1) // CHUNK):
+            start = chunk * CHUNK
+            targets[order] = &out[start]
+            simd.loss(loss, &residual[start], min(CHUNK, n - start), targets[0], targets[1],
+                      targets[2])
+    return result
+
+
+def irls_weight(code, const double[::1] residual):
+    """Derivative over residual; at zero, its limit."""
+    cdef loss_t loss = as_loss(code)
+    cdef Py_ssize_t i
+    cdef double nearly_zero = 1e-300, value, derivative, curvature, limit
+    result = evaluate(code, residual, 1)
+    cdef double[::1] out = result
+    simd.loss(loss, &nearly_zero, 1, &value, &derivative, &curvature)
+    limit = INFINITY if curvature == 0 and derivative != 0 else evaluate(code, np.zeros(1), 2)[0]
+    with nogil:
+        for i in range(residual.shape[0]):
+            out[i] = out[i] / residual[i] if residual[i] != 0 else limit
+    return result
+
+
+def along(code, const double[::1] residual, const double[::1] move, double length,
+          const double[::1] weights):
+    """The summed loss of residual - length * move, and its first two derivatives in length."""
+    cdef loss_t loss = as_loss(code)
+    cdef Py_ssize_t i, m, chunk, start, n = residual.shape[0]
+    cdef double moved[CHUNK]
+    cdef double value[CHUNK]
+    cdef double derivative[CHUNK]
+    cdef double curvature[CHUNK]
+    cdef double weight[CHUNK]
+    cdef double total = 0, slope = 0, bend = 0
+    with nogil:
+        for chunk in range((n + CHUNK - 1) // CHUNK):
+            start = chunk * CHUNK
+            m = min(CHUNK, n - start)
+            for i in range(m):
+                moved[i] = residual[start + i] - length * move[start + i]
+                weight[i] = 1 if weights is None else weights[start + i]
+            simd.loss(loss, moved, m, value, derivative, curvature)
+            total += simd.dot(weight, value, m)
+            for i in range(m):
+                weight[i] *= move[start + i]
+                curvature[i] *= move[start + i]
+            slope -= simd.dot(weight, derivative, m)
+            bend += simd.dot(weight, curvature, m)
+    return total, slope, bend
+
+
+def clipped_squares(const double[::1] residual, const double[::1] weights, double threshold):
+    """The weighted sum of the squares up to the threshold, and the weight of the other rows."""
+    cdef Py_ssize_t i, m, chunk, start, n = residual.shape[0]
+    cdef double inside[CHUNK]
+    cdef double outside[CHUNK]
+    cdef double weight[CHUNK]
+    cdef double r, squares = 0, rest = 0
+    with nogil:
+        for chunk in range((n + CHUNK - 1) // CHUNK):
+            start = chunk * CHUNK
+            m = min(CHUNK, n - start)
+            for i in range(m):
+                r = residual[start + i]
+                inside[i] = r * r if fabs(r) <= threshold else 0.0
+                outside[i] = 0.0 if fabs(r) <= threshold else 1.0
+                weight[i] = 1 if weights is None else weights[start + i]
+            squares += simd.dot(weight, inside, m)
+            rest += simd.dot(weight, outside, m)
+    return squares, rest
+
+
+def kink_distance(const double[::1] residual, const double[::1] reach, double epsilon,
+                  double smoothing):
+    """How far theta must move for each row to meet a kink.
+
+    Rows within `smoothing` of one are shuffled, so that the nearest are a fair sample of ties.
+    """
+    cdef Py_ssize_t i
+    cdef double distance, shuffled
+    cdef uint64_t state = 0
+    result = np.empty(residual.shape[0])
+    cdef double[::1] out = result
+    with nogil:
+        for i in range(residual.shape[0]):
+            state += 0x9E3779B97F4A7C15ULL  # 2**64 over the golden ratio spreads most evenly
+            shuffled = smoothing * (<double><int>(state >> 33)) / 2147483648.0
+            distance = fabs(fabs(residual[i]) - epsilon)
+            out[i] = (distance if distance > smoothing else shuffled) / reach[i]
+    return result
+
+
+def check_duals(code, const double[::1] residual, const double[::1] dual,
+                const double[::1] weights, const double[::1] reach, double rounding):
+    """For a hinge loss: the rows whose dual is no subgradient within `rounding * reach` of their
+    residual, and the weighted sums of the loss and of its Fenchel-Young gap."""
+    cdef loss_t loss = as_loss(code)
+    cdef Py_ssize_t i, chunk, start, count = 0, n = residual.shape[0]
+    cdef double r, u, weight, value, slack, least, most, part, total = 0, gap = 0
+    strays = np.empty(n, dtype=np.intp)
+    cdef Py_ssize_t[::1] out = strays
+    with nogil:
+        for chunk in range((n + CHUNK - 1) // CHUNK):
+            start = chunk * CHUNK
+            part = 0
+            for i in range(start, min(start + CHUNK, n)):
+                r, u, slack = residual[i], dual[i], rounding * reach[i]
+                weight = 1 if weights is None else weights[i]
+                least = loss.b * (r - slack > loss.c) + loss.a * (r - slack <= -loss.c)
+                most = loss.b * (r + slack >= loss.c) + loss.a * (r + slack < -loss.c)
+                out[count] = i
+                count += (u < least) | (u > most)
+                value = max(max(loss.b * (r - loss.c), loss.a * (r + loss.c)), 0.0)
+                part += weight * value
+                gap += weight * (value + loss.c * fabs(u) - u * r)
+            total += part
+    return strays[:count].copy(), total, gap

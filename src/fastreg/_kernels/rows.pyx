@@ -1,0 +1,305 @@
+"""How each storage hands its rows to the passes.
+
+Every pass sees the row [x - shift, 1], followed by the response where it needs one. A dense
+storage copies a few such rows into a panel that stays in cache; a sparse one reads them in place.
+"""
+from libc.math cimport fabs, sqrt
+from libc.string cimport memset
+
+from . cimport blas
+from .simd cimport LOOKAHEAD, layout_t, padded, simd_select, simd_t
+
+import numpy as np
+
+cdef const simd_t *simd = simd_select()
+
+cdef enum:
+    # Up to this width our register tile beats dsyrk, which repacks its input.
+    TILE_WIDTH = 256
+    PILOT_ROWS = 7
+    COLUMN_CHUNK = 256
+    CHUNK_ROWS = 16
+
+
+def vector_level():
+    return simd.name.decode()
+
+
+cdef class Rows:
+    cdef void pack(self, const Py_ssize_t *rows, Py_ssize_t m, const double *shift,
+                   double *panel, Py_ssize_t ld) noexcept nogil:
+        """Write x - shift into the first p columns of a dense panel."""
+
+    cdef void load(self, Py_ssize_t start, Py_ssize_t m, double *panel) noexcept nogil:
+        """Prepare consecutive rows for `multiply`, `accumulate` and `square`."""
+
+    cdef void multiply(self, Py_ssize_t start, Py_ssize_t m, const double *panel,
+                       const double *vector, double *out) noexcept nogil:
+        """out = rows @ vector"""
+
+    cdef void accumulate(self, Py_ssize_t start, Py_ssize_t m, const double *panel,
+                         const double *factors, double *out) noexcept nogil:
+        """out += factors @ rows"""
+
+    cdef void square(self, Py_ssize_t start, Py_ssize_t m, double *panel,
+                     double *copy) noexcept nogil:
+        """Write a panel whose rows are the loaded ones, squared."""
+
+    cdef int add_gram(self, const Py_ssize_t *rows, Py_ssize_t m, const double *y,
+                      const double *weights, double *panel, double *out) except -1 nogil:
+        """Add the weighted Gram of [x - shift, 1, y] to out's upper triangle; weights of one sign."""
+        return 0
+
+    def dense(self, const Py_ssize_t[::1] rows):
+        """[x - shift, 1] for the given rows."""
+        cdef Py_ssize_t start = 0, m = rows.shape[0]
+        result = np.empty((m, self.p + 1))
+        cdef double[:, ::1] out = result
+        with nogil:
+            while start < m:
+                self.pack(&rows[start], min(MAX_PANEL, m - start), &self.shift[0],
+                          &out[start, 0], self.p + 1)
+                start += MAX_PANEL
+            for start in range(m):
+                out[start, self.p] = 1
+        return result
+
+    def pilot(self):
+        """Each column's median over a few rows: a value it holds, so a constant cancels exactly."""
+        cdef Py_ssize_t i, j, k, m = min(self.n, PILOT_ROWS)
+        cdef Py_ssize_t rows[PILOT_ROWS]
+        result = np.zeros(self.p + 1)
+        cdef double[::1] median = result
+        cdef double[:, ::1] sample = np.empty((m, self.p + 1))
+        cdef double low, high
+        for i in range(m):
+            rows[i] = (2 * i + 1) * self.n // (2 * m)
+        self.pack(rows, m, &median[0], &sample[0, 0], self.p + 1)
+        for i in range(m // 2 + 1):
+            for k in range(i + 1, m):
+                for j in range(self.p):
+                    low, high = sample[i, j], sample[k, j]
+                    sample[i, j], sample[k, j] = min(low, high), max(low, high)
+        for j in range(self.p):
+            median[j] = sample[m // 2, j]
+        return result
+
+    def set_shift(self, const double[::1] shift):
+        """Take p + 1 values; the last is not used."""
+        self.shift = shift
+
+
+cdef class DenseRows(Rows):
+    """A float32 or float64 array of any strides, or chosen rows and columns of it, in place."""
+
+    cdef object owner
+    cdef const char *data
+    cdef Py_ssize_t row_step
+    cdef const Py_ssize_t *chosen_rows
+    cdef layout_t layout
+
+    def __init__(self, X, const Py_ssize_t[::1] rows, const Py_ssize_t[::1] columns):
+        cdef const double[:, :] doubles
+        cdef const float[:, :] singles
+        self.owner = X, rows, columns
+        self.layout.single = X.itemsize == 4
+        if self.layout.single:
+            singles = X
+            self.data = <const char *>&singles[0, 0]
+        else:
+            doubles = X
+            self.data = <const char *>&doubles[0, 0]
+        self.n, self.p = X.shape
+        self.row_step, self.layout.step = X.strides
+        if rows is not None:
+            self.n = rows.shape[0]
+            self.chosen_rows = &rows[0] if self.n else NULL
+        if columns is not None:
+            self.p = columns.shape[0]
+            self.layout.columns = <const ptrdiff_t *>&columns[0] if self.p else NULL
+        self.ld = padded(self.p + 2)
+
+    cdef inline const char *address(self, Py_ssize_t row) noexcept nogil:
+        row = min(row, self.n - 1)
+        return self.data + self.row_step * (self.chosen_rows[row] if self.chosen_rows else row)
+
+    cdef void pack(self, const Py_ssize_t *rows, Py_ssize_t m, const double *shift,
+                   double *panel, Py_ssize_t ld) noexcept nogil:
+        cdef const char *addresses[MAX_PANEL + LOOKAHEAD]
+        cdef Py_ssize_t i
+        for i in range(m):
+            addresses[i] = self.address(rows[i])
+        for i in range(LOOKAHEAD):
+            addresses[m + i] = self.address(rows[m - 1] + 1 + i)
+        simd.pack(addresses, m, self.p, self.layout, shift, panel, ld)
+
+    cdef void load(self, Py_ssize_t start, Py_ssize_t m, double *panel) noexcept nogil:
+        cdef const char *addresses[MAX_PANEL + LOOKAHEAD]
+        cdef Py_ssize_t i
+        for i in range(m + LOOKAHEAD):
+            addresses[i] = self.address(start + i)
+        simd.pack(addresses, m, self.p, self.layout, &self.shift[0], panel, self.ld)
+        for i in range(m):
+            panel[i * self.ld + self.p] = 1
+
+    cdef void multiply(self, Py_ssize_t start, Py_ssize_t m, const double *panel,
+                       const double *vector, double *out) noexcept nogil:
+        simd.multiply(panel, m, self.ld, vector, out)
+
+    cdef void accumulate(self, Py_ssize_t start, Py_ssize_t m, const double *panel,
+                         const double *factors, double *out) noexcept nogil:
+        simd.accumulate(panel, m, self.ld, factors, out)
+
+    cdef void square(self, Py_ssize_t start, Py_ssize_t m, double *panel,
+                     double *copy) noexcept nogil:
+        cdef Py_ssize_t j
+        for j in range(m * self.ld):
+            copy[j] = panel[j] * panel[j]
+
+    cdef int add_gram(self, const Py_ssize_t *rows, Py_ssize_t m, const double *y,
+                      const double *weights, double *panel, double *out) except -1 nogil:
+        cdef double roots[MAX_PANEL]
+        cdef Py_ssize_t i, p = self.p, ld = self.ld
+        cdef double sign = -1 if weights and weights[0] < 0 else 1
+        self.pack(rows, m, &self.shift[0], panel, ld)
+        for i in range(m):
+            panel[i * ld + p] = 1
+            panel[i * ld + p + 1] = y[i]
+        if weights:
+            for i in range(m):
+                roots[i] = sqrt(fabs(weights[i]))
+            simd.scale(panel, m, ld, roots)
+        if ld <= TILE_WIDTH and sign > 0:
+            simd.cross(panel, ld, p + 2, panel, ld, m, out, ld, 1)
+        else:
+            blas.add_gram(sign, panel, m, p + 2, ld, out, ld)
+        return 0
+
+    def correlate(self, const double[:, ::1] vectors, Py_ssize_t start, Py_ssize_t stop,
+                  Py_ssize_t first, Py_ssize_t last):
+        """vectors[start:stop].T @ (X - shift)[start:stop, first:last]. Their count is 1 or 4k."""
+        cdef Py_ssize_t i, m, row, width, column = first, k = vectors.shape[1]
+        cdef const char *addresses[CHUNK_ROWS + LOOKAHEAD]
+        cdef layout_t layout = self.layout
+        result = np.zeros((k, padded(last - first)))
+        cdef double[:, ::1] out = result
+        cdef double[::1] buffer = np.zeros(CHUNK_ROWS * COLUMN_CHUNK + 8)
+        cdef double *panel = aligned(buffer)
+        with nogil:
+            while column < last:
+                width = min(COLUMN_CHUNK, last - column)
+                if layout.columns:
+                    layout.columns = self.layout.columns + column
+                row = start
+                while row < stop:
+                    m = min(CHUNK_ROWS, stop - row)
+                    for i in range(m + LOOKAHEAD):
+                        addresses[i] = self.address(row + i)
+                        if not layout.columns:
+                            addresses[i] += column * layout.step
+                    simd.pack(addresses, m, width, layout, &self.shift[column], panel,
+                              padded(width))
+                    if k == 1:
+                        simd.accumulate(panel, m, padded(width), &vectors[row, 0],
+                                        &out[0, column - first])
+                    else:
+                        simd.cross(&vectors[row, 0], k, k, panel, padded(width), m,
+                                   &out[0, column - first], out.shape[1], 0)
+                    row += m
+                column += width
+        return result[:, :last - first]
+
+
+cdef class SparseRows(Rows):
+    """Canonical CSR arrays. Only a column with every entry stored may have a shift."""
+
+    cdef const double[::1] data
+    cdef const int[::1] indices
+    cdef const Py_ssize_t[::1] indptr
+
+    def __init__(self, const double[::1] data, const int[::1] indices,
+                 const Py_ssize_t[::1] indptr, Py_ssize_t p):
+        self.data, self.indices, self.indptr = data, indices, indptr
+        self.n, self.p, self.ld = indptr.shape[0] - 1, p, padded(p + 2)
+
+    cdef inline double entry(self, Py_ssize_t k, bint squared) noexcept nogil:
+        cdef double x = self.data[k] - self.shift[self.indices[k]]
+        return x * x if squared else x
+
+    cdef void pack(self, const Py_ssize_t *rows, Py_ssize_t m, const double *shift,
+                   double *panel, Py_ssize_t ld) noexcept nogil:
+        cdef Py_ssize_t i, k
+        for i in range(m):
+            memset(panel + i * ld, 0, self.p * sizeof(double))
+            for k in range(self.indptr[rows[i]], self.indptr[rows[i] + 1]):
+                panel[i * ld + self.indices[k]] = self.data[k] - shift[self.indices[k]]
+
+    # The rows stay where they are: the panel only records whether they are to be read squared.
+    cdef void load(self, Py_ssize_t start, Py_ssize_t m, double *panel) noexcept nogil:
+        panel[0] = 0
+
+    cdef void square(self, Py_ssize_t start, Py_ssize_t m, double *panel,
+                     double *copy) noexcept nogil:
+        copy[0] = 1
+
+    cdef void multiply(self, Py_ssize_t start, Py_ssize_t m, const double *panel,
+                       const double *vector, double *out) noexcept nogil:
+        cdef Py_ssize_t i, k
+        cdef double total
+        cdef bint squared = panel[0] != 0
+        for i in range(m):
+            total = vector[self.p]
+            for k in range(self.indptr[start + i], self.indptr[start + i + 1]):
+                total += self.entry(k, squared) * vector[self.indices[k]]
+            out[i] = total
+
+    cdef void accumulate(self, Py_ssize_t start, Py_ssize_t m, const double *panel,
+                         const double *factors, double *out) noexcept nogil:
+        cdef Py_ssize_t i, k
+        cdef double total = 0
+        cdef bint squared = panel[0] != 0
+        for i in range(m):
+            total += factors[i]
+            for k in range(self.indptr[start + i], self.indptr[start + i + 1]):
+                out[self.indices[k]] += self.entry(k, squared) * factors[i]
+        out[self.p] += total
+
+    cdef int add_gram(self, const Py_ssize_t *rows, Py_ssize_t m, const double *y,
+                      const double *weights, double *panel, double *out) except -1 nogil:
+        cdef Py_ssize_t i, k, other, stop, p = self.p, ld = self.ld
+        cdef double weight, x, count = 0, total = 0, squares = 0
+        cdef double *line
+        for i in range(m):
+            weight = weights[i] if weights else 1
+            stop = self.indptr[rows[i] + 1]
+            for k in range(self.indptr[rows[i]], stop):
+                x = weight * self.entry(k, False)
+                line = out + self.indices[k] * ld
+                for other in range(k, stop):
+                    line[self.indices[other]] += x * self.entry(other, False)
+                line[p] += x
+                line[p + 1] += x * y[i]
+            count += weight
+            total += weight * y[i]
+            squares += weight * y[i] * y[i]
+        out[p * ld + p] += count
+        out[p * ld + p + 1] += total
+        out[(p + 1) * ld + p + 1] += squares
+        return 0
+
+    def correlate(self, const double[:, ::1] vectors, Py_ssize_t start, Py_ssize_t stop,
+                  Py_ssize_t first, Py_ssize_t last):
+        """vectors[start:stop].T @ (X - shift)[start:stop, first:last]"""
+        cdef Py_ssize_t i, j, k, column, count = vectors.shape[1]
+        cdef double x
+        result = np.zeros((last - first, count))
+        cdef double[:, ::1] out = result
+        with nogil:
+            for i in range(start, stop):
+                for k in range(self.indptr[i], self.indptr[i + 1]):
+                    column = self.indices[k]
+                    if first <= column < last:
+                        x = self.entry(k, False)
+                        for j in range(count):
+                            out[column - first, j] += x * vectors[i, j]
+        return result.T

@@ -1,0 +1,39 @@
+cdef extern from "simd.h" nogil:
+    enum:
+        LOOKAHEAD
+
+    ctypedef struct loss_t:
+        int family
+        double a, b, c, d
+
+    ctypedef struct layout_t:
+        ptrdiff_t step
+        const ptrdiff_t *columns
+        int single
+
+    ctypedef struct simd_t:
+        const char *name
+        void pack(const char **, ptrdiff_t, ptrdiff_t, layout_t, const double *, double *,
+                  ptrdiff_t) noexcept nogil
+        void scale(double *, ptrdiff_t, ptrdiff_t, const double *) noexcept nogil
+        void multiply(const double *, ptrdiff_t, ptrdiff_t, const double *, double *) noexcept nogil
+        void accumulate(const double *, ptrdiff_t, ptrdiff_t, const double *, double *) noexcept nogil
+        void cross(const double *, ptrdiff_t, ptrdiff_t, const double *, ptrdiff_t, ptrdiff_t,
+                   double *, ptrdiff_t, int) noexcept nogil
+        double compensated(const double *, ptrdiff_t, const double *, const double *, double,
+                           double *, double *) noexcept nogil
+        void loss(loss_t, const double *, ptrdiff_t, double *, double *, double *) noexcept nogil
+        double dot(const double *, const double *, ptrdiff_t) noexcept nogil
+        void axpy(double, const double *, double *, ptrdiff_t) noexcept nogil
+
+    const simd_t *simd_select()
+
+
+cdef inline Py_ssize_t padded(Py_ssize_t width) noexcept nogil:
+    return (width + 7) // 8 * 8
+
+
+cdef inline loss_t as_loss(code):
+    cdef loss_t loss
+    loss.family, loss.a, loss.b, loss.c, loss.d = code
+    return loss

@@ -1,0 +1,239 @@
+/* The loops of simd.h, written once over a vector type whose width the compiler's flags fix. */
+#include <math.h>
+
+#include "losses.h"
+#include "simd.h"
+
+#if defined(__AVX512F__)
+#include <immintrin.h>
+#define LEVEL "avx512"
+#define LANES 8
+#define TILE_VECTORS 4
+#define FMA _mm512_fmadd_pd
+#elif defined(__AVX2__)
+#include <immintrin.h>
+#define LEVEL "avx2"
+#define LANES 4
+#define TILE_VECTORS 3
+#define FMA _mm256_fmadd_pd
+#else
+#define LEVEL "baseline"
+#define LANES 2
+#define TILE_VECTORS 2
+#define FMA(a, b, c) ((a) * (b) + (c))
+#endif
+
+#define TILE_ROWS 4
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 8")
+#define AT(pointer) (*(vec *)(pointer))
+
+typedef double vec __attribute__((vector_size(8 * LANES), aligned(8), may_alias));
+typedef float vec32 __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+
+INLINE vec splat(double x) { return x - (vec){0}; }
+
+INLINE double total(vec v) {
+#if LANES == 8
+    return _mm512_reduce_add_pd(v);
+#elif LANES == 4
+    return (v[0] + v[2]) + (v[1] + v[3]);
+#else
+    return v[0] + v[1];
+#endif
+}
+
+INLINE double entry(const char *address, int single) {
+    return single ? *(const float *)address : *(const double *)address;
+}
+
+INLINE void pack_contiguous(const char **rows, ptrdiff_t m, ptrdiff_t p, int single,
+                            const double *shift, double *panel, ptrdiff_t ld) {
+    const ptrdiff_t size = single ? 4 : 8;
+    for (ptrdiff_t i = 0; i < m; i++, panel += ld) {
+        const char *row = rows[i], *later = rows[i + (p > 256 ? 1 : LOOKAHEAD)];
+        for (ptrdiff_t next = 0; next < p; next += LANES) {
+            ptrdiff_t j = next > p - LANES ? p - LANES : next; /* the last vector overlaps */
+            __builtin_prefetch(later + size * next);
+            vec x = single ? __builtin_convertvector(*(const vec32 *)(row + 4 * j), vec)
+                           : AT(row + 8 * j);
+            AT(panel + j) = x - AT(shift + j);
+        }
+    }
+}
+
+INLINE void pack_scattered(const char **rows, ptrdiff_t m, ptrdiff_t p, layout_t layout,
+                           int single, const double *shift, double *panel, ptrdiff_t ld) {
+    /* Eight columns at a time fill a cache line of the panel, and keep few streams open in X. */
+    for (ptrdiff_t first = 0; first < p; first += 8) {
+        ptrdiff_t offsets[8], count = p - first < 8 ? p - first : 8;
+        for (ptrdiff_t j = 0; j < count; j++)
+            offsets[j] = layout.step * (layout.columns ? layout.columns[first + j] : first + j);
+        for (ptrdiff_t i = 0; i < m; i++) {
+            double *out = panel + i * ld + first;
+            if (i % 8 < count) __builtin_prefetch(rows[i] + offsets[i % 8] + 512);
+            if (count == 8) {
+                UNROLL for (int j = 0; j < 8; j++)
+                    out[j] = entry(rows[i] + offsets[j], single) - shift[first + j];
+            } else {
+                for (int j = 0; j < count; j++)
+                    out[j] = entry(rows[i] + offsets[j], single) - shift[first + j];
+            }
+        }
+    }
+}
+
+static void pack(const char **rows, ptrdiff_t m, ptrdiff_t p, layout_t layout,
+                 const double *shift, double *panel, ptrdiff_t ld) {
+    int contiguous = !layout.columns && p >= LANES && layout.step == (layout.single ? 4 : 8);
+    if (contiguous && layout.single) pack_contiguous(rows, m, p, 1, shift, panel, ld);
+    else if (contiguous) pack_contiguous(rows, m, p, 0, shift, panel, ld);
+    else if (layout.single) pack_scattered(rows, m, p, layout, 1, shift, panel, ld);
+    else pack_scattered(rows, m, p, layout, 0, shift, panel, ld);
+}
+
+static void scale(double *panel, ptrdiff_t m, ptrdiff_t ld, const double *factors) {
+    for (ptrdiff_t i = 0; i < m; i++)
+        for (ptrdiff_t j = 0; j < ld; j += LANES) AT(panel + i * ld + j) *= factors[i];
+}
+
+static double dot(const double *x, const double *y, ptrdiff_t m) {
+    vec sums[4] = {0};
+    ptrdiff_t j = 0;
+    for (; j + 4 * LANES <= m; j += 4 * LANES) {
+        UNROLL for (int k = 0; k < 4; k++)
+            sums[k] = FMA(AT(x + j + k * LANES), AT(y + j + k * LANES), sums[k]);
+    }
+    for (; j + LANES <= m; j += LANES) sums[0] = FMA(AT(x + j), AT(y + j), sums[0]);
+    double sum = total((sums[0] + sums[1]) + (sums[2] + sums[3]));
+    for (; j < m; j++) sum += x[j] * y[j];
+    return sum;
+}
+
+static void axpy(double factor, const double *x, double *y, ptrdiff_t m) {
+    ptrdiff_t j = 0;
+    for (; j + LANES <= m; j += LANES) AT(y + j) = FMA(splat(factor), AT(x + j), AT(y + j));
+    for (; j < m; j++) y[j] += factor * x[j];
+}
+
+INLINE void multiply_rows(int count, const double *panel, ptrdiff_t ld, const double *vector,
+                          double *out) {
+    vec sums[4] = {0};
+    for (ptrdiff_t j = 0; j < ld; j += LANES) {
+        UNROLL for (int i = 0; i < count; i++)
+            sums[i] = FMA(AT(panel + i * ld + j), AT(vector + j), sums[i]);
+    }
+    UNROLL for (int i = 0; i < count; i++) out[i] = total(sums[i]);
+}
+
+static void multiply(const double *panel, ptrdiff_t m, ptrdiff_t ld, const double *vector,
+                     double *out) {
+    ptrdiff_t i = 0;
+    for (; i + 4 <= m; i += 4) multiply_rows(4, panel + i * ld, ld, vector, out + i);
+    for (; i < m; i++) multiply_rows(1, panel + i * ld, ld, vector, out + i);
+}
+
+/* One register tile of left.T @ panel. It is summed apart from `out`, which keeps the rounding of
+ * a long sum small. */
+INLINE void tile(int height, int width, const double *left, ptrdiff_t left_ld,
+                 const double *panel, ptrdiff_t ld, ptrdiff_t m, double *out, ptrdiff_t out_ld) {
+    vec sums[TILE_ROWS][TILE_VECTORS] = {0};
+    for (ptrdiff_t i = 0; i < m; i++, left += left_ld, panel += ld) {
+        vec x[TILE_VECTORS];
+        UNROLL for (int b = 0; b < width; b++) x[b] = AT(panel + b * LANES);
+        UNROLL for (int a = 0; a < height; a++) {
+            vec factor = splat(left[a]);
+            UNROLL for (int b = 0; b < width; b++) sums[a][b] = FMA(factor, x[b], sums[a][b]);
+        }
+    }
+    UNROLL for (int a = 0; a < height; a++) {
+        UNROLL for (int b = 0; b < width; b++) AT(out + a * out_ld + b * LANES) += sums[a][b];
+    }
+}
+
+INLINE void tile_of_width(int height, ptrdiff_t width, const double *left, ptrdiff_t left_ld,
+                          const double *panel, ptrdiff_t ld, ptrdiff_t m, double *out,
+                          ptrdiff_t out_ld) {
+#define WIDTH(w) \
+    if (w <= TILE_VECTORS && width == w) tile(height, w, left, left_ld, panel, ld, m, out, out_ld);
+    WIDTH(1) WIDTH(2) WIDTH(3) WIDTH(4)
+}
+
+INLINE ptrdiff_t vectors_from(ptrdiff_t j, ptrdiff_t ld) {
+    return (ld - j) / LANES < TILE_VECTORS ? (ld - j) / LANES : TILE_VECTORS;
+}
+
+static void accumulate(const double *panel, ptrdiff_t m, ptrdiff_t ld, const double *factors,
+                       double *out) {
+    for (ptrdiff_t j = 0; j < ld; j += TILE_VECTORS * LANES)
+        tile_of_width(1, vectors_from(j, ld), factors, 1, panel + j, ld, m, out + j, 0);
+}
+
+static void cross(const double *left, ptrdiff_t left_ld, ptrdiff_t k, const double *panel,
+                  ptrdiff_t ld, ptrdiff_t m, double *out, ptrdiff_t out_ld, int upper) {
+    for (ptrdiff_t j = 0; j < ld; j += TILE_VECTORS * LANES) {
+        ptrdiff_t width = vectors_from(j, ld);
+        for (ptrdiff_t a = 0; a < k; a += TILE_ROWS) {
+            ptrdiff_t skip = upper && a > j ? (a - j) / LANES : 0, first = j + skip * LANES;
+            if (skip >= width) break;
+            tile_of_width(TILE_ROWS, width - skip, left + a, left_ld, panel + first, ld, m,
+                          out + a * out_ld + first, out_ld);
+        }
+    }
+}
+
+/* The rounding errors of sum = a + b (Knuth) and of product = a * b. */
+#define SUM_ERROR(a, b, sum) (((a) - ((sum) - ((sum) - (a)))) + ((b) - ((sum) - (a))))
+
+INLINE vec product_error(vec a, vec b, vec product) {
+#if LANES == 2
+    return (vec){fma(a[0], b[0], -product[0]), fma(a[1], b[1], -product[1])};
+#else
+    return FMA(a, b, -product);
+#endif
+}
+
+/* (high, low) += (row - shift) * (factor + factor_low) */
+INLINE void add_exactly(vec row, vec shift, vec factor, vec factor_low, vec *high, vec *low) {
+    vec x = row - shift, x_low = SUM_ERROR(row, -shift, x);
+    vec product = x * factor, sum = *high + product;
+    *low += SUM_ERROR(*high, product, sum) + product_error(x, factor, product) +
+            (x_low * factor + x * factor_low);
+    *high = sum;
+}
+
+static double compensated(const double *row, ptrdiff_t ld, const double *shift,
+                          const double *vector, double weight, double *high, double *low) {
+    vec lanes = {0}, lanes_low = {0};
+    for (ptrdiff_t j = 0; j < ld; j += LANES)
+        add_exactly(AT(row + j), AT(shift + j), AT(vector + j), (vec){0}, &lanes, &lanes_low);
+    double rough = lanes[0], error = total(lanes_low);
+    UNROLL for (int k = 1; k < LANES; k++) {
+        double sum = rough + lanes[k];
+        error += SUM_ERROR(rough, lanes[k], sum);
+        rough = sum;
+    }
+    double residual = rough + error, factor = weight * residual;
+    double factor_low = fma(weight, residual, -factor) + weight * SUM_ERROR(rough, error, residual);
+    for (ptrdiff_t j = 0; j < ld; j += LANES)
+        add_exactly(AT(row + j), AT(shift + j), splat(factor), splat(factor_low),
+                    (vec *)(high + j), (vec *)(low + j));
+    return residual;
+}
+
+static void loss_loop(loss_t loss, const double *restrict residual, ptrdiff_t m,
+                      double *restrict value, double *restrict derivative,
+                      double *restrict curvature) {
+#define LOOP(number, definition)                           \
+    if (loss.family == number)                             \
+        for (ptrdiff_t i = 0; i < m; i++) {                \
+            point_t point = definition(loss, residual[i]); \
+            value[i] = point.value;                        \
+            derivative[i] = point.derivative;              \
+            curvature[i] = point.curvature;                \
+        }
+    FAMILIES(LOOP)
+}
+
+const simd_t TABLE = {LEVEL, pack,        scale,     multiply, accumulate,
+                      cross, compensated, loss_loop, dot,      axpy};

@@ -1,0 +1,50 @@
+/* The innermost loops. loops.c is compiled once for each vector level; simd_select picks one.
+ *
+ * A panel is a row-major buffer whose row length `ld` is a multiple of 8, padded with zeros. */
+#ifndef FASTREG_SIMD_H
+#define FASTREG_SIMD_H
+#include <stddef.h>
+
+/* Rows are prefetched this far ahead, so lists of row addresses are this much longer. */
+#define LOOKAHEAD 8
+
+typedef struct {
+    int family;
+    double a, b, c, d; /* their meaning is in losses.h */
+} loss_t;
+
+/* Where a row's entries lie: `step` bytes apart, or at `step * columns[j]`. */
+typedef struct {
+    ptrdiff_t step;
+    const ptrdiff_t *columns;
+    int single; /* float32 */
+} layout_t;
+
+typedef struct {
+    const char *name;
+    /* panel[i, :p] = rows[i] - shift */
+    void (*pack)(const char **rows, ptrdiff_t m, ptrdiff_t p, layout_t layout,
+                 const double *shift, double *panel, ptrdiff_t ld);
+    /* panel[i, :] *= factors[i] */
+    void (*scale)(double *panel, ptrdiff_t m, ptrdiff_t ld, const double *factors);
+    /* out = panel @ vector */
+    void (*multiply)(const double *panel, ptrdiff_t m, ptrdiff_t ld, const double *vector,
+                     double *out);
+    /* out += factors @ panel */
+    void (*accumulate)(const double *panel, ptrdiff_t m, ptrdiff_t ld, const double *factors,
+                       double *out);
+    /* out[:k, :ld] += left[:, :k].T @ panel, k rounded up to 4; if `upper`, one triangle will do */
+    void (*cross)(const double *left, ptrdiff_t left_ld, ptrdiff_t k, const double *panel,
+                  ptrdiff_t ld, ptrdiff_t m, double *out, ptrdiff_t out_ld, int upper);
+    /* In double-double: residual = (row - shift) @ vector; (high, low) += weight * residual *
+     * (row - shift). Returns the residual. */
+    double (*compensated)(const double *row, ptrdiff_t ld, const double *shift,
+                          const double *vector, double weight, double *high, double *low);
+    void (*loss)(loss_t loss, const double *residual, ptrdiff_t m, double *value,
+                 double *derivative, double *curvature);
+    double (*dot)(const double *x, const double *y, ptrdiff_t m);
+    void (*axpy)(double factor, const double *x, double *y, ptrdiff_t m);
+} simd_t;
+
+const simd_t *simd_select(void);
+#endif

@@ -1,0 +1,197 @@
+"""From public arguments to a solver's problem, and from its fits to public results."""
+
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from ._design import Design
+from ._design.validation import as_floats, check_count, check_flag, check_number, per_column
+from ._kernels import Array, Index
+from ._kernels.shapes import HINGE, SQUARED
+from ._results import Certificate, Path, Solution
+from ._solvers.problem import Fit, Problem, ScaleRule, Terms
+from ._solvers.scale import MedianScale
+from ._solvers.table import wants_gram
+from .losses import Loss
+from .penalties import Penalty, Quadratic, _Elastic
+
+TOL, MAX_ITER = 1e-9, 1000
+
+
+@dataclass
+class Model:
+    """Everything that defines a fit but the data and alpha, checked."""
+
+    loss: Loss
+    penalty: Penalty | None = None
+    standardize: bool = False
+    bounds: Any = None
+    scale: Any = None
+    tol: float = TOL
+    max_iter: int = MAX_ITER
+    positive: bool = False
+    rule: ScaleRule | None = field(default=None, init=False)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.loss, Loss):
+            raise TypeError(
+                f"loss must be one of fastreg.losses, such as Huber(); got {self.loss!r}"
+            )
+        if not isinstance(self.penalty, Penalty | None):
+            raise TypeError(
+                f"penalty must be None or one of fastreg.penalties, such as L1(); got {self.penalty!r}"
+            )
+        check_flag(self.standardize, "standardize")
+        check_flag(self.positive, "positive")
+        self.tol = check_number(self.tol, "tol")
+        self.max_iter = check_count(self.max_iter, "max_iter")
+        self.shape = self.loss._shape()
+        if isinstance(self.scale, str):
+            if self.scale != "mad":
+                raise ValueError(f"scale must be None, 'mad' or a number; got {self.scale!r}")
+            if self.shape.family == HINGE and self.shape.has_threshold:
+                raise ValueError(
+                    f"scale='mad' is not supported with {self.loss!r}: give epsilon in y's units"
+                )
+            self.rule = MedianScale() if self.shape.has_threshold else None
+        elif self.scale is not None:
+            self.scale = check_number(self.scale, "scale", ends="()")
+            self.shape = self.shape.scaled(self.scale)
+
+    def problem(self, design: Design, alpha: float = 0.0, terms: Terms | None = None) -> Problem:
+        terms = terms or self.terms(design)
+        return Problem(design, self.shape, terms, alpha, self.tol, self.max_iter, self.rule)
+
+    def raw_terms(self, p: int) -> Terms:
+        """The penalty before any standardising, which needs no pass over X."""
+        matrix, center = None, None
+        l1 = l2 = np.zeros(p)
+        if isinstance(self.penalty, _Elastic):
+            l1, l2 = self.penalty._parts(p)
+        elif isinstance(self.penalty, Quadratic):
+            center, matrix = self.penalty._center(p), self.penalty.matrix
+        return Terms(l1, l2, *self._bounds(p), matrix, center)
+
+    def terms(self, design: Design) -> Terms:
+        terms = self.raw_terms(design.p)
+        if self.standardize and self.penalty is not None:
+            if self.shape == SQUARED and wants_gram(self.problem(design, terms=terms), 1):
+                _ = design.gram  # in the same pass as the variances
+            unit = design.standard_deviations()
+            terms.l1, terms.l2 = terms.l1 * unit, terms.l2 * unit**2
+            if terms.matrix is not None and terms.center is not None:
+                terms.matrix = terms.matrix * unit * unit[:, None]
+                terms.center = terms.center / unit
+        return terms
+
+    def _bounds(self, p: int) -> tuple[Array, Array]:
+        if self.bounds is None:
+            upper = np.full(p, np.inf)
+            return np.zeros(p) if self.positive else -upper, upper
+        if not isinstance(self.bounds, Sequence | np.ndarray) or len(self.bounds) != 2:
+            raise ValueError(f"bounds must be a pair (lower, upper); got {self.bounds!r}")
+        lower, upper = (
+            per_column(default if end is None else end, f"bounds[{side}]", p)
+            for side, (end, default) in enumerate(zip(self.bounds, (-np.inf, np.inf), strict=True))
+        )
+        lower = np.maximum(lower, 0) if self.positive else lower
+        empty = (lower > upper) | (lower == np.inf) | (upper == -np.inf)
+        if empty.any():
+            j = int(empty.argmax())
+            raise ValueError(
+                f"bounds leave no value for column {j}: lower is {lower[j]:g}, upper {upper[j]:g}"
+            )
+        return lower, upper
+
+    def solution(self, design: Design, fit: Fit, alpha: float) -> Solution:
+        coef, scale, objective = fit.theta[:-1].copy(), fit.scale, fit.objective
+        if self.scale == "mad" and self.rule is None:
+            scale = MedianScale()(design.residuals(fit.theta), design.weights, 0.0)
+        elif self.scale is not None and self.rule is None:
+            scale = self.scale
+        elif scale == 0:  # the solver's objective is that of the limiting loss
+            zeros, terms = np.zeros(design.p), self.terms(design)
+            origin = zeros if terms.center is None else terms.center
+            objective = alpha * terms.change(origin, coef)
+        return Solution(coef, fit.intercept(design), scale, objective, fit.certificate)
+
+    def path(self, design: Design, alphas: Array, fits: Iterable[Fit]) -> "PathBuilder":
+        builder = PathBuilder(alphas, design.p)
+        for alpha, fit in zip(alphas.tolist(), fits, strict=True):
+            builder.add(self.solution(design, fit, alpha))
+        return builder
+
+
+class PathBuilder:
+    """Keeps sparse coefficients packed, so that the result need not coexist with the work."""
+
+    def __init__(self, alphas: Array, p: int) -> None:
+        self.alphas, self.p = alphas, p
+        self.solutions: list[Solution] = []
+        self.supports: list[Index | slice] = []
+
+    def add(self, solution: Solution) -> None:
+        support: Index | slice = slice(None)
+        if self.p > 1000 and 4 * len(nonzero := np.flatnonzero(solution.coef != 0)) < self.p:
+            support, solution = nonzero, replace(solution, coef=solution.coef[nonzero])
+        self.solutions.append(solution)
+        self.supports.append(support)
+
+    def build(self) -> Path:
+        coefs = np.zeros((len(self.alphas), self.p))
+        for row, support, solution in zip(coefs, self.supports, self.solutions, strict=True):
+            row[support] = solution.coef
+        numbers = np.array([(s.intercept, s.scale, s.objective) for s in self.solutions]).T.copy()
+        certificates = tuple(solution.certificate for solution in self.solutions)
+        return Path(self.alphas, coefs, numbers[0], numbers[1], numbers[2], certificates)
+
+
+def check_alphas(alphas: Any) -> int | Array:
+    """A count, or values, which come back descending."""
+    if isinstance(alphas, Integral):
+        return check_count(alphas, "alphas")
+    values = np.atleast_1d(as_floats(alphas, "alphas"))
+    if values.ndim != 1 or not len(values) or not (np.isfinite(values) & (values >= 0)).all():
+        raise ValueError(
+            f"alphas must be a count, or a 1-D array of finite numbers, 0 or more; got {alphas!r}"
+        )
+    return -np.sort(-values)
+
+
+def worst(certificates: Sequence[Certificate]) -> Certificate:
+    """One certificate that is true of them all."""
+    if len(certificates) == 1:
+        return certificates[0]
+    gaps = [certificate.gap for certificate in certificates if certificate.gap is not None]
+    return replace(
+        max(certificates, key=lambda c: (not c.converged, c.optimality)),
+        optimality=max(certificate.optimality for certificate in certificates),
+        gap=max(gaps) if len(gaps) == len(certificates) else None,
+        n_iter=max(certificate.n_iter for certificate in certificates),
+    )
+
+
+def warn_unless_converged(
+    certificates: Sequence[Certificate], tol: float, stacklevel: int = 3
+) -> None:
+    failed = [certificate for certificate in certificates if not certificate.converged]
+    if failed:
+        reached = worst(failed)
+        which = (
+            "The fit has"
+            if len(certificates) == 1
+            else f"{len(failed)} of {len(certificates)} fits have"
+        )
+        gap = "" if reached.gap is None else f" and gap {reached.gap:.1e}"
+        warnings.warn(
+            f"{which} not converged: optimality {reached.optimality:.1e}{gap} against tol "
+            f"{tol:.1e}, after {reached.n_iter} iterations of {reached.method}. Raise max_iter if "
+            "that was the limit; otherwise columns may be too collinear for so weak a penalty.",
+            ConvergenceWarning,
+            stacklevel=stacklevel,
+        )

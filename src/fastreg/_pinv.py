@@ -1,0 +1,38 @@
+"""The pseudo-inverse, from the factorisation that least squares uses."""
+
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+
+from ._design import build_design
+from ._design.validation import as_matrix
+from ._kernels import Array, linalg
+from ._kernels.threads import own_threads
+from ._solvers.column_space import column_space
+
+
+def pinv(X: Any) -> Array:
+    """The Moore–Penrose pseudo-inverse of X, of shape (p, n).
+
+    `pinv(X) @ y` is the fit of `LinearRegression(fit_intercept=False)`. The rank is decided as it
+    is there, against each column's own rounding, so a column in small units is not lost.
+
+    Examples
+    --------
+    >>> import fastreg as fr
+    >>> fr.pinv([[1.0, 1.0], [1.0, 1.0]])
+    array([[0.25, 0.25],
+           [0.25, 0.25]])
+    """
+    design = build_design(X, np.zeros(as_matrix(X).shape[0]), None, False)
+    design.require_room(design.p, design.n)
+    with own_threads(design.storage.entries):
+        space = column_space(design)
+        if not space.rank:
+            return np.zeros((design.p, design.n))
+        basis = space.basis()
+        scores = np.vstack(list(design.tiles(lambda _, tile: tile @ basis)))
+    # The scores are orthonormal but for the factor's rounding, which a second QR removes.
+    left, triangle = scipy.linalg.qr(scores, mode="economic", check_finite=False)
+    return space.shortest(basis @ linalg.invert_upper(triangle)) @ left.T

@@ -1,0 +1,106 @@
+"""What fits return. These classes pickle under their public names, as `fastreg.Solution`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ._design.build import predict
+from ._kernels import Array
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """The computed evidence that a fit is the optimum.
+
+    Attributes
+    ----------
+    optimality : float
+        The largest violation of the optimality conditions, on a scale that units do not affect.
+    gap : float or None
+        A bound on how far the objective is above its minimum, relative to the objective (or to
+        1e-6 of the intercept-only objective, if that is larger). None where no dual point is
+        known, as for a loss that is not convex.
+    converged : bool
+        Whether both are within `tol`, or at the rounding floor of the data.
+    rank, condition : int, float or None
+        Of the centred, scaled X, where the solver knows them. The condition is that of the
+        independent columns.
+    method : str
+        The algorithm that ran.
+    n_iter : int
+        Its outer iterations.
+    """
+
+    __module__ = "fastreg"
+
+    optimality: float
+    gap: float | None
+    converged: bool
+    rank: int | None
+    condition: float | None
+    method: str
+    n_iter: int
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """One fit.
+
+    Attributes
+    ----------
+    coef : ndarray of shape (p,)
+    intercept : float
+    scale : float
+        The unit of the loss's thresholds: as given or estimated, and otherwise 1.
+    objective : float
+        The weighted mean loss plus alpha times the penalty.
+    certificate : Certificate
+    """
+
+    __module__ = "fastreg"
+
+    coef: Array
+    intercept: float
+    scale: float
+    objective: float
+    certificate: Certificate
+
+    def predict(self, X: Any) -> Array:
+        """The prediction for each row of X."""
+        return predict(X, self.coef, self.intercept)
+
+
+@dataclass(frozen=True, eq=False)
+class Path:
+    """Fits over a descending grid of k alphas. `path[i]` is the i-th as a `Solution`.
+
+    Attributes
+    ----------
+    alphas, intercepts, scales, objectives : ndarray of shape (k,)
+    coefs : ndarray of shape (k, p)
+    certificates : tuple of Certificate
+    """
+
+    __module__ = "fastreg"
+
+    alphas: Array
+    coefs: Array
+    intercepts: Array
+    scales: Array
+    objectives: Array
+    certificates: tuple[Certificate, ...]
+
+    def __len__(self) -> int:
+        return len(self.alphas)
+
+    def __getitem__(self, index: int) -> Solution:
+        return Solution(
+            self.coefs[index].copy(),
+            float(self.intercepts[index]),
+            float(self.scales[index]),
+            float(self.objectives[index]),
+            self.certificates[index],
+        )
+
+    def predict(self, X: Any) -> Array:
+        """Predictions of shape (n, k): a column for each alpha."""
+        return predict(X, self.coefs, self.intercepts)

@@ -1,0 +1,1 @@
+"""Choosing alpha from held-out rows."""

@@ -1,0 +1,42 @@
+"""A held-out score for each of the descending alphas, and the choice that it leads to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from .._kernels import Array, Index
+
+RULES = ("min", "1se")
+
+
+@dataclass
+class Curve:
+    mean: Array
+    """Lower is better."""
+    stderr: Array
+
+    @classmethod
+    def over(cls, folds: Sequence[Array | None]) -> Self:
+        scores = np.array([fold for fold in folds if fold is not None])
+        if len(scores) < 2:
+            return cls(scores[0], np.full(scores.shape[1], np.nan))
+        return cls(scores.mean(axis=0), scores.std(axis=0, ddof=1) / np.sqrt(len(scores)))
+
+    def choose(self, rule: str, order: Index | None = None) -> int:
+        """The best alpha, or the largest within a standard error of it. `order` breaks ties."""
+        if np.isnan(self.mean).all():
+            raise ValueError("scoring gave NaN for every alpha: are cv's test sets too small?")
+        order = np.arange(len(self.mean)) if order is None else order
+        best = int(order[np.nanargmin(self.mean[order])])
+        if rule == "min":
+            return best
+        if np.isnan(self.stderr[best]):
+            raise ValueError("rule='1se' needs a standard error, which takes two or more splits")
+        return int(np.argmax(self.mean <= self.mean[best] + self.stderr[best]))
+
+
+def as_columns(folds: Sequence[Array | None], length: int) -> Array:
+    """A column for each fold; NaN where it held out nothing."""
+    return np.column_stack([np.full(length, np.nan) if fold is None else fold for fold in folds])

@@ -1,0 +1,124 @@
+"""Training and test designs for each split.
+
+Where the test sets do not overlap and the fits need only moments, one pass finds the moments of
+each test set. A training set's are then the merge of those that it is made of.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .._design import Design
+from .._design.build import Data
+from .._design.moments import Moments, merge
+from .._kernels import Index
+from .._kernels.threads import in_order
+
+_Result = TypeVar("_Result")
+
+# Below these sizes a fold's time is spent in Python, and threads would only queue for it.
+_THREADED_ENTRIES, _THREADED_GRAM_COLUMNS = 200_000, 400
+
+
+@dataclass
+class Fold:
+    train: Design
+    test: Design
+    train_rows: Index
+    test_rows: Index
+    """Both count among the rows of positive weight."""
+
+
+class Folds:
+    def __init__(self, data: Data, splits: Iterable[Any], from_moments: bool) -> None:
+        """With `from_moments`, `data.design` gains its Gram matrix from the same pass."""
+        self.data = data
+        self.splits = [self._checked(number, *split) for number, split in enumerate(splits)]
+        if not any(len(test) for _, test in self.splits):
+            raise ValueError("cv holds out no row of positive weight: there is nothing to score")
+        self._parts: list[Design | None] = []
+        if from_moments and len(self.splits) * data.design.p <= data.design.n:
+            self._share_moments()
+
+    def __len__(self) -> int:
+        return len(self.splits)
+
+    def _checked(self, number: int, train: Any, test: Any) -> tuple[Index, Index]:
+        train, test = (self._rows(number, rows) for rows in (train, test))
+        if not len(train):
+            raise ValueError(f"cv's split {number} has no training row of positive weight")
+        return train, test
+
+    def _rows(self, number: int, given: Any) -> Index:
+        rows, n, kept = np.asarray(given), len(self.data.y), self.data.kept
+        if rows.dtype == bool and rows.shape == (n,):
+            rows = np.flatnonzero(rows)
+        if rows.size and (
+            rows.ndim != 1 or rows.dtype.kind not in "iu" or rows.min() < 0 or rows.max() >= n
+        ):
+            raise ValueError(f"cv's split {number} must hold row numbers from 0 to {n - 1}")
+        rows = rows.astype(np.intp, copy=False)
+        if kept is None:
+            return rows
+        place = np.full(n, -1)
+        place[kept] = np.arange(len(kept))
+        found: Index = place[rows]
+        return found[found >= 0]
+
+    def _share_moments(self) -> None:
+        design, count = self.data.design, len(self.splits)
+        self._part_of = np.full(design.n, count)
+        for number, (_, test) in enumerate(self.splits):
+            self._part_of[test] = number
+        groups = [*(test for _, test in self.splits), np.flatnonzero(self._part_of == count)]
+        if sum(map(len, groups)) != design.n:
+            return
+
+        def measured(rows: Index) -> Design | None:
+            if not len(rows):
+                return None
+            part = design.take(rows)
+            _ = part.gram
+            return part
+
+        try:
+            self._parts = list((in_order if count > 3 else map)(measured, groups))
+        except ValueError:
+            design.check_finite()  # which names the row as the user numbers it
+            raise
+        self.data.design = design.with_moments(merge([p.moments for p in self._parts if p]))
+
+    def _merged(self, train: Index) -> Moments | None:
+        """The moments of these rows, if they are whole parts."""
+        if not self._parts or not (train[1:] > train[:-1]).all():
+            return None
+        counts = np.bincount(self._part_of[train], minlength=len(self._parts))
+        used = [part for part, count in zip(self._parts, counts, strict=True) if part and count]
+        if sum(part.n for part in used) != len(train):
+            return None
+        return merge([part.moments for part in used])
+
+    def _fold(self, number: int) -> Fold:
+        design, (train, test) = self.data.design, self.splits[number]
+        held_out = (self._parts and self._parts[number]) or design.take(test)
+        return Fold(design.take(train, self._merged(train)), held_out, train, test)
+
+    def run(
+        self, task: Callable[[Fold], _Result], beside: Callable[[], None]
+    ) -> Sequence[_Result | None]:
+        """The task's result on each fold, or None where no row is held out. `beside` runs too."""
+
+        def job(number: int) -> _Result | None:
+            if number < 0:
+                beside()
+            elif len(self.splits[number][1]):
+                return task(self._fold(number))
+            return None
+
+        design = self.data.design
+        threaded = design.storage.entries >= _THREADED_ENTRIES
+        if self._parts:
+            threaded = design.p >= _THREADED_GRAM_COLUMNS
+        return list((in_order if threaded else map)(job, range(-1, len(self))))[1:]

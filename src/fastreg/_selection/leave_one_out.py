@@ -1,0 +1,197 @@
+"""Exact leave-one-out residuals of ridge fits, without refitting.
+
+Leaving a row out divides its residual by 1 − leverage. In the coordinates of spectrum.py both are
+one matrix product for all alphas. The few rows for which that would lose digits are refitted.
+Alphas here are on Ridge's scale, on which a fit without a row keeps the same alpha.
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from .._design import Design
+from .._design.build import Data
+from .._kernels import EPS, Array, Index, Mask
+from .._kernels.threads import in_order
+from .._model import Model
+from .._solvers.column_space import column_space
+from .._solvers.newton import is_huge
+from .._solvers.problem import Fit, Terms
+from .._solvers.spectrum import ColumnSpectrum, RowSpectrum, spectrum
+from .._solvers.table import fit_path
+from .held_out import Monitor
+
+# Residuals of shape (targets, rows, alphas), and which rows they are wrong for.
+_Piece = tuple[slice, Array, Mask]
+
+# Closer than this to a leverage of 1, the division would cost more than four digits.
+_LEAST_ROOM = 1e-4
+# A row that changes a column's variance by more than this share would iterate slowly.
+_MOST_CHANGE = 0.25
+# More multiply-adds than this in refits would take many minutes; a fit has some overhead too.
+_MOST_WORK, _FIT_OVERHEAD = 5e12, 1e7
+
+
+class LeaveOneOut:
+    def __init__(
+        self, data: Data, model: Model, terms: Terms, alphas: Array, monitor: Monitor
+    ) -> None:
+        self.data, self.design, self.model, self.terms = data, data.design, model, terms
+        self.alphas, self.monitor = alphas, monitor
+        design = self.design
+        if design.n < 2:
+            raise ValueError("leave-one-out needs 2 or more rows, but X has 1 sample")
+        if is_huge(design):
+            side = min(design.n, design.p)
+            design.require_room(4 * side, side, "pass cv=5 or another number of folds")
+        self.refits_all = terms.bounded or (model.standardize and design.n <= design.p + 1)
+        if self.refits_all:
+            self._require_time(design.n)
+
+    def _require_time(self, refits: int) -> None:
+        n, p, k = self.design.n, self.design.p, len(self.alphas)
+        if refits * (n * p * (min(n, p) + k) + k * _FIT_OVERHEAD) > _MOST_WORK:
+            raise ValueError(
+                f"leave-one-out would take {refits:,} refits of X ({n:,} × {p:,}), since bounds, "
+                "or standardize where single rows sway a column's variance, allow no shortcut: "
+                "pass cv=5 or another number of folds"
+            )
+
+    def residuals(self, targets: list[Design]) -> Iterator[tuple[Index, Array]]:
+        """Rows, and their residuals of shape (targets, rows, alphas). Each row comes once."""
+        everything = np.arange(self.design.n)
+        doubtful = [everything] if self.refits_all else []
+        for place, residuals, wrong in () if self.refits_all else self._pieces(targets):
+            rows = everything[place]
+            if wrong.any():
+                doubtful.append(rows[wrong])
+                rows, residuals = rows[~wrong], residuals[:, ~wrong]
+            yield rows, residuals
+        if doubtful:
+            rows = np.concatenate(doubtful)
+            if self.model.standardize:
+                self._require_time(len(rows))
+            yield rows, np.stack(list(in_order(self._refit, rows.tolist())), axis=1)
+
+    def _pieces(self, targets: list[Design]) -> Iterator[_Piece]:
+        alphas = self.alphas / self.design.mass
+        if self.model.standardize:
+            return _restandardized(targets, self.terms, alphas)
+        axes = spectrum(self.design, self.terms, float(alphas.min()))
+        if isinstance(axes, RowSpectrum):
+            return iter([_wide(targets, axes, alphas)])
+        assert isinstance(axes, ColumnSpectrum)
+        return _tall(targets, axes, alphas)
+
+    def _refit(self, row: int) -> Array:
+        others, left_out = np.delete(np.arange(self.design.n), row), np.array([row])
+        train = self.design.take(others)
+        terms, residuals = self.model.terms(train), []
+        tests = self.data.designs(self.design.take(left_out), left_out)
+        for design, test in zip(self.data.designs(train, others), tests, strict=True):
+            fits: list[Fit] = list(
+                fit_path(self.model.problem(design, 0.0, terms), self.alphas / design.mass)
+            )
+            self.monitor.certificates.extend(fit.certificate for fit in fits)
+            thetas = test.rebase(np.array([fit.theta for fit in fits]), design)
+            residuals.append(test.residuals(thetas)[:, 0])
+        return np.array(residuals)
+
+
+def _centred_response(design: Design) -> Array:
+    return (design.y - design.y_shift) - design.margins.y_mean
+
+
+def _tall(targets: list[Design], axes: ColumnSpectrum, alphas: Array) -> Iterator[_Piece]:
+    design = targets[0]
+    shares, responses = design.root_shares() ** 2, [_centred_response(t) for t in targets]
+    inverse = 1 / (axes.strength[:, None] + axes.stiffness[:, None] * alphas)
+    coordinates = [axes.projections(target)[:, None] * inverse for target in targets]
+
+    def piece(place: slice, tile: Array) -> _Piece:
+        scores = tile @ axes.directions
+        residuals = np.empty((len(targets), len(tile), len(alphas)))
+        for out, y, fit in zip(residuals, responses, coordinates, strict=True):
+            np.subtract(y[place, None], np.matmul(scores, fit, out=out), out=out)
+        room = np.square(scores, out=scores) @ inverse
+        room *= -shares[place, None]
+        room += 1 - design.fit_intercept * shares[place, None]
+        wrong = room[:, -1] < _LEAST_ROOM
+        room[wrong] = 1
+        residuals /= room
+        return place, residuals, wrong
+
+    return design.tiles(piece)
+
+
+def _wide(targets: list[Design], axes: RowSpectrum, alphas: Array) -> _Piece:
+    """Residual and 1 − leverage are both sums of what is not fitted, so nothing cancels."""
+    left = np.hstack([axes.left[:, axes.stiffness > 0], axes.null_left])
+    strength = np.append(axes.strength[axes.stiffness > 0], np.zeros(axes.null_left.shape[1]))
+    unfitted = alphas / (strength[:, None] + alphas)
+    wrong = (left**2).sum(axis=1) < _LEAST_ROOM**2
+    room = left**2 @ unfitted * axes.side.roots[:, None]
+    room[wrong] = 1
+    residuals = [left @ ((axes.response(t) @ left)[:, None] * unfitted) / room for t in targets]
+    return slice(None), np.array(residuals), wrong
+
+
+def _restandardized(targets: list[Design], terms: Terms, alphas: Array) -> Iterator[_Piece]:
+    """Without a row, each variance, and so each penalty weight, changes by a small share δ.
+
+    With H the penalised Gram matrix, P the penalty's diagonal and c the row's effective share, the
+    coefficients move by the d that solves (H − c·xxᵀ) d = −c·r·x − P·δ·(coef + d). Iterating on the
+    right-hand side contracts by the largest |δ|.
+    """
+    design = targets[0]
+    shares, responses = design.root_shares() ** 2, [_centred_response(t) for t in targets]
+    centred = design.with_intercept()
+    offset = design.storage.shift + design.margins.mean
+    offset = (offset - centred.storage.shift) - centred.margins.mean
+    varies, variance = centred.spread > 0, design.standard_deviations() ** 2
+    solvers: list[tuple[Array, Array, Array]] = []
+    design.require_room(len(alphas) * design.p, design.p, "pass cv=5, or fewer alphas")
+    for alpha in alphas.tolist():
+        whitener = column_space(design, terms, alpha).whitener()
+        coefs = np.array([target.margins.cross for target in targets]) @ whitener @ whitener.T
+        solvers.append((whitener @ whitener.T, coefs, alpha * terms.l2))
+
+    def piece(place: slice, tile: Array) -> _Piece:
+        share = shares[place, None]
+        rest = np.maximum(1 - share, EPS)
+        change = varies * share / rest * (1 - (tile + offset) ** 2 / variance / rest)
+        wrong = np.abs(change).max(axis=1) > _MOST_CHANGE
+        change[wrong] = 0
+        rest = rest if design.fit_intercept else np.ones_like(rest)
+        residuals = np.empty((len(targets), len(tile), len(alphas)))
+        for k, (inverse, coefs, penalty) in enumerate(solvers):
+            pulled = tile @ inverse
+            room = rest - share * (pulled * tile).sum(axis=1, keepdims=True)
+            wrong |= room[:, 0] < _LEAST_ROOM
+            gain = np.divide(share, room, out=np.zeros_like(room), where=~wrong[:, None])
+            solve = _without_row(inverse, pulled, gain)
+            for out, y, coef in zip(residuals, responses, coefs, strict=True):
+                residual = y[place, None] - tile @ coef[:, None]
+                move = _fixed_point(
+                    solve, -gain * residual * pulled, penalty * change, coef, variance
+                )
+                out[:, k] = (residual[:, 0] - (tile * move).sum(axis=1)) / rest[:, 0]
+        return place, residuals, wrong
+
+    return design.tiles(piece)
+
+
+def _without_row(inverse: Array, pulled: Array, gain: Array) -> Callable[[Array], Array]:
+    """For each row its own (H − c·xxᵀ)⁻¹, by the Sherman–Morrison formula."""
+    return lambda force: force @ inverse + gain * (pulled * force).sum(1, keepdims=True) * pulled
+
+
+def _fixed_point(
+    solve: Callable[[Array], Array], first: Array, extra: Array, coef: Array, variance: Array
+) -> Array:
+    move, step, size = first.copy(), coef + first, float(coef**2 @ variance)
+    while (step := -solve(extra * step)).any():
+        move += step
+        if not (step**2 @ variance).max() > (1e3 * EPS) ** 2 * size:
+            break
+    return move

@@ -1,0 +1,89 @@
+"""Cross-validate the paths of one or more models on the same folds."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .._design import Design
+from .._design.build import Data
+from .._fitting import alpha_grid
+from .._kernels import Array
+from .._kernels.shapes import SQUARED
+from .._model import Model, PathBuilder
+from .._solvers.table import fit_path, wants_gram
+from .curve import Curve, as_columns
+from .folds import Fold, Folds
+from .held_out import Monitor, carried_over, common_shape, mean_losses
+
+
+@dataclass
+class Candidate:
+    """A model, its grid, and what each fold says of it."""
+
+    model: Model
+    alphas: Array
+    full: PathBuilder = field(init=False)
+    """The path on all rows."""
+    losses: list[Array | None] = field(init=False)
+    errors: list[Array | None] = field(init=False)
+    """Mean squared errors."""
+
+    def curve(self, of_errors: bool) -> Curve:
+        return Curve.over(self.errors if of_errors else self.losses)
+
+    def table(self, of_errors: bool) -> Array:
+        return as_columns(self.errors if of_errors else self.losses, len(self.alphas))
+
+
+def cross_validate(
+    data: Data,
+    splits: list[Any],
+    models: list[Model],
+    alphas: int | Array,
+    ratio: float,
+    verbose: Any,
+) -> tuple[list[Candidate], Monitor]:
+    count = alphas if isinstance(alphas, int) else len(alphas)
+    probe = models[0].problem(data.design, terms=models[0].raw_terms(data.design.p))
+    folds = Folds(data, splits, probe.shape == SQUARED and wants_gram(probe, count * len(splits)))
+    design = data.design
+    candidates = [Candidate(m, alpha_grid(m.problem(design), alphas, ratio)) for m in models]
+    monitor = Monitor((len(folds) + 1) * len(models) * count, verbose)
+
+    def on_all_rows() -> None:
+        for one in candidates:
+            fits = monitor.watch(fit_path(one.model.problem(design), one.alphas))
+            one.full = one.model.path(design, one.alphas, fits)
+
+    def on_fold(fold: Fold) -> list[Any]:
+        results: list[Any] = []
+        for one in candidates:
+            fits = monitor.watch(fit_path(one.model.problem(fold.train), one.alphas))
+            batches = carried_over(fits, fold.train, fold.test)
+            if one.model.rule is None:
+                results.append(mean_losses(one.model.shape, fold.test, batches))
+            else:  # scoring must wait for a scale that all folds share
+                results.append((fold.test, list(batches)))
+        return results
+
+    with monitor.bar:
+        by_fold = folds.run(on_fold, on_all_rows)
+    for number, one in enumerate(candidates):
+        results = [fold and fold[number] for fold in by_fold]
+        if one.model.rule is not None:
+            results = _scored_at_common_scale(one.model, results)
+        one.losses = [result[0] if result else None for result in results]
+        one.errors = [result[1] if result else None for result in results]
+    return candidates, monitor
+
+
+def _scored_at_common_scale(
+    model: Model, folds: list[tuple[Design, list[Array]] | None]
+) -> list[Any]:
+    shape = common_shape(model, filter(None, folds))
+    return [fold and mean_losses(shape, *fold) for fold in folds]
+
+
+def best_of(candidates: list[Candidate], of_errors: bool) -> Candidate:
+    return min(candidates, key=lambda one: float(np.min(one.curve(of_errors).mean)))

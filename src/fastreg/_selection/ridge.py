@@ -1,0 +1,121 @@
+"""Score a ridge path for one or many targets, as scikit-learn's `RidgeCV` does.
+
+Alphas are on Ridge's scale: each fit divides them by the total weight of its own rows.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._design import Design
+from .._design.build import Data
+from .._kernels import Array, Index
+from .._model import Model
+from .._results import Path
+from .._solvers.problem import Fit, Terms
+from .._solvers.table import fit_path, wants_gram
+from .curve import Curve
+from .folds import Fold, Folds
+from .held_out import Monitor, carried_over, squared_errors
+from .leave_one_out import LeaveOneOut
+
+# From coefficients (targets, p), intercepts (targets,), alpha and held-out rows, to a score.
+Scorer = Callable[[Array, Array, float, Index], float]
+
+
+class RidgeSearch:
+    def __init__(self, data: Data, model: Model, alphas: Array, monitor: Monitor) -> None:
+        self.data, self.model, self.alphas, self.monitor = data, model, alphas, monitor
+        self.paths: list[Path] = []
+        """One for each target, on all rows, once a search has run."""
+
+    def _fits(self, design: Design, terms: Terms) -> Iterator[Fit]:
+        problem = self.model.problem(design, 0.0, terms)
+        return self.monitor.watch(fit_path(problem, self.alphas / design.mass))
+
+    def _on_all_rows(self, terms: Terms) -> list[Design]:
+        targets = []
+        for design in self.data.designs():
+            path = self.model.path(design, self.alphas / design.mass, self._fits(design, terms))
+            self.paths.append(replace(path.build(), alphas=self.alphas.copy()))
+            targets.append(design)
+        return targets
+
+    def _wants_gram(self) -> bool:
+        design = self.data.design
+        probe = self.model.problem(design, terms=self.model.raw_terms(design.p))
+        return wants_gram(probe, len(self.alphas))
+
+    def left_out_residuals(self) -> Iterator[tuple[Index, Array]]:
+        """Rows of positive weight, and their residuals of shape (targets, rows, alphas)."""
+        design = self.data.design
+        terms = self.model.terms(design)
+        method = LeaveOneOut(self.data, self.model, terms, self.alphas, self.monitor)
+        return method.residuals(self._on_all_rows(terms))
+
+    def over_folds(self, splits: list[Any], scorer: Scorer | None) -> Curve:
+        """The negative of the score, which by default is R² averaged over the targets."""
+        folds = Folds(self.data, splits, self._wants_gram())
+
+        def on_all_rows() -> None:
+            self._on_all_rows(self.model.terms(self.data.design))
+
+        def on_fold(fold: Fold) -> Array:
+            terms = self.model.terms(fold.train)
+            trains = self.data.designs(fold.train, fold.train_rows)
+            if scorer is not None:
+                return -self._scores(scorer, trains, terms, fold.test_rows)
+            tests = self.data.designs(fold.test, fold.test_rows)
+            scores = [
+                _r_squared(test, carried_over(self._fits(train, terms), train, test))
+                for train, test in zip(trains, tests, strict=True)
+            ]
+            mean: Array = -np.mean(scores, axis=0)
+            return mean
+
+        return Curve.over(folds.run(on_fold, on_all_rows))
+
+    def _scores(self, scorer: Scorer, trains: Iterator[Design], terms: Terms, rows: Index) -> Array:
+        paths = [self.model.path(d, self.alphas, self._fits(d, terms)).build() for d in trains]
+        coefs = np.stack([path.coefs for path in paths], axis=1)
+        intercepts = np.stack([path.intercepts for path in paths], axis=1)
+        rows = rows if self.data.kept is None else self.data.kept[rows]
+        fits = zip(coefs, intercepts, self.alphas.tolist(), strict=True)
+        return np.array([scorer(*fit, rows) for fit in fits])
+
+
+def _r_squared(test: Design, batches: Iterator[Array]) -> Array:
+    if test.n < 2:
+        raise ValueError(
+            "cv holds out a single row, on which R² is not defined: use cv=None for leave-one-out, "
+            "or scoring='neg_mean_squared_error'"
+        )
+    errors, shifted = squared_errors(test, batches), test.y - test.y[0]
+    variance = test.average((shifted - test.average(shifted)) ** 2)
+    scores: Array = 1 - errors / variance if variance else (errors == 0).astype(np.float64)
+    return scores
+
+
+class SquaredErrorSums:
+    """Adds up leave-one-out squared errors, for each target and for their mean (the last row)."""
+
+    def __init__(self, design: Design, targets: int, count: int) -> None:
+        self.design, self.shares = design, design.root_shares() ** 2
+        self.sums = np.zeros((3, targets + 1, count))
+
+    def add(self, rows: Index, residuals: Array) -> None:
+        shares, errors = self.shares[rows], np.square(residuals)
+        parts = [errors] if len(errors) == 1 else [errors, errors.mean(axis=0, keepdims=True)]
+        for place, part in zip((slice(None, -1), slice(-1, None)), parts, strict=False):
+            self.sums[0, place] += shares @ part
+            self.sums[1, place] += shares**2 @ part
+            self.sums[2, place] += shares**2 @ np.square(part, out=None if len(parts) > 1 else part)
+
+    def curves(self, per_target: bool) -> list[Curve]:
+        means, linear, squares = self.sums
+        scatter = squares - 2 * means * linear + means**2 * (self.shares @ self.shares)
+        stderr = np.sqrt(np.maximum(scatter, 0) * self.design.n / (self.design.n - 1))
+        curves = list(map(Curve, means, stderr))
+        return curves[:-1] if per_target or len(curves) == 2 else curves[-1:]

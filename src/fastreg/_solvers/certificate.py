@@ -1,0 +1,271 @@
+"""Turn evidence into a certificate.
+
+Optimality is the largest violation of the first-order conditions, in units of the column's spread
+times the size of the duals. The gap comes from a feasible dual point: project the duals off the
+intercept and the unpenalised columns, then shrink them until the conjugates of the loss and the
+penalty are finite. Only the norm of the projection is needed, as Cauchy-Schwarz bounds its effect
+on everything else, so a certificate normally costs no pass over X.
+"""
+
+import math
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from .._design import Design, Sweep
+from .._kernels import EPS, TINY, Array, Index, pointwise
+from .._kernels.optimality import Separable
+from .._kernels.shapes import HINGE, QUADRATIC, SQUARED, Shape
+from .._results import Certificate
+from .column_space import ColumnSpace, column_space
+from .problem import Evidence, Fit, Point, Problem
+
+# Rounding in a residual, as a share of the terms that cancel in it.
+ROUNDING = 32 * EPS
+# An objective below this share of the intercept-only one counts as zero.
+_NEGLIGIBLE = 1e-6
+# A loss from moments below this share of its terms is recomputed from residuals.
+_CANCELLED = 1e-6
+# Projecting off more columns than this would cost more than the fit.
+_MOST_PROJECTED = 4000
+
+
+def sweep_evidence(design: Design, sweep: Sweep) -> Evidence:
+    level_pull = float(sweep.pull[-1]) if design.fit_intercept else 0.0
+    return Evidence(sweep.loss, design.centred(sweep.pull), level_pull, sweep.dual_size)
+
+
+def squared_evidence(design: Design, thetas: Array, from_rows: bool = False) -> list[Evidence]:
+    """For the squared loss at a batch of thetas: from the moments, unless they would cancel."""
+    if from_rows or not design.has_gram:
+        return residual_evidence(design, design.residuals(thetas))
+    moments, coefs = design.margins, thetas[:, :-1]
+    pulls = moments.cross - coefs @ design.gram
+    offsets = moments.y_mean - thetas[:, -1] - coefs @ moments.mean
+    squares = moments.y_variance - (coefs * (moments.cross + pulls)).sum(axis=1) + offsets**2
+    terms = moments.y_variance + (np.abs(coefs) @ design.spread) ** 2
+    return [
+        Evidence(square / 2, pull, offset, math.sqrt(square))
+        if square >= _CANCELLED * size
+        else sweep_evidence(design, design.sweep(SQUARED, theta))
+        for theta, pull, offset, square, size in zip(
+            thetas, pulls, offsets.tolist(), squares.tolist(), terms.tolist(), strict=True
+        )
+    ]
+
+
+def residual_evidence(design: Design, residuals: Array) -> list[Evidence]:
+    squares = design.average(residuals**2).tolist()
+    return [
+        sweep_evidence(design, Sweep(square / 2, pull, math.sqrt(square)))
+        for square, pull in zip(squares, design.correlate(residuals), strict=True)
+    ]
+
+
+def dual_reference(design: Design, shape: Shape, dual_size: float) -> float:
+    """The size of the duals, floored where a perfect fit leaves them none."""
+    usual = shape.cap
+    if shape.family != HINGE:
+        usual = min(usual, math.sqrt(design.margins.y_variance))
+    return max(dual_size, math.sqrt(_NEGLIGIBLE) * usual, TINY)
+
+
+def first_order(
+    problem: Problem, theta: Array, evidence: Evidence
+) -> tuple[float, float, Array, float, float]:
+    """Optimality, its rounding floor, each violation, the penalty, and the size of the fit."""
+    design, terms, coef, pull = problem.design, problem.terms, theta[:-1], evidence.pull
+    penalty = penalty_size = 0.0
+    if terms.matrix is not None and terms.center is not None:
+        gradient = problem.alpha * terms.quadratic_gradient(coef)
+        pull, penalty = pull - gradient, max(float(gradient @ (coef - terms.center)) / 2, 0)
+        cancelling = problem.alpha * np.abs(terms.matrix) @ (np.abs(coef) + np.abs(terms.center))
+        penalty_size = (cancelling / np.where(design.spread > 0, design.spread, np.inf)).max()
+    violations, worst, separable, size = problem.separable.violations(problem.alpha, coef, pull)
+    size += abs(theta[-1])
+    reference = dual_reference(design, problem.shape, evidence.dual_size)
+    cancelling_size = penalty_size + (0 if problem.shape.family == HINGE else size)
+    floor = ROUNDING * (1 + cancelling_size / reference)
+    optimality = max(worst, abs(evidence.level_pull)) / reference
+    return optimality, floor, violations, penalty + separable, size
+
+
+def certify(problem: Problem, point: Point, space: ColumnSpace | None = None) -> Fit:
+    """`space`, if given, is that of the whole design with the quadratic terms stacked under it."""
+    if point.shape is not problem.shape or point.alpha != problem.alpha:
+        problem = problem.at(point.alpha, point.shape)
+    evidence = point.evidence
+    optimality, floor, violations, penalty, size = first_order(problem, point.theta, evidence)
+    objective, gap = evidence.loss + penalty, None
+    converged = optimality <= max(problem.tol, floor) and point.scale_error <= problem.tol
+    if problem.shape.convex:
+        unit = max(objective, _NEGLIGIBLE * _null_objective(problem, objective), TINY)
+        dual_size = (
+            problem.shape.b - problem.shape.a
+            if problem.shape.family == HINGE
+            else (evidence.dual_size + ROUNDING * size)
+        )
+        allowed = max(problem.tol, floor, ROUNDING * size * dual_size / unit)
+        bound = _Gap(problem, point, violations, allowed * unit).least(space)
+        if bound is not None:
+            gap = max(min(bound, objective), 0.0) / unit
+            converged = converged and gap <= allowed
+    known = space if space is not None and not (problem.terms.curved and problem.alpha) else None
+    certificate = Certificate(
+        float(max(optimality, point.scale_error)),
+        gap,
+        bool(converged),
+        known and known.rank,
+        known and known.condition,
+        point.method,
+        point.n_iter,
+    )
+    return Fit(point.theta, objective, certificate, point.scale, residuals=point.residuals)
+
+
+def absolute_gap(design: Design, objective: float, certificate: Certificate) -> float:
+    """The gap in the objective's units; NaN if there is none."""
+    if certificate.gap is None:
+        return math.nan
+    return certificate.gap * max(objective, _NEGLIGIBLE * design.margins.y_variance / 2)
+
+
+def _null_objective(problem: Problem, objective: float) -> float:
+    """The intercept-only objective; or zero, where a bound shows that it cannot matter."""
+    design, shape = problem.design, problem.shape
+    variance = design.margins.y_variance
+    if shape == SQUARED:
+        return variance / 2
+    steepest = max(-shape.a, shape.a, shape.b)
+    most = steepest * (math.sqrt(variance) if shape.family == HINGE else variance / 2)
+    if objective >= _NEGLIGIBLE * most:
+        return 0.0
+    y, ones = design.y - design.y_shift, np.ones(design.n)
+
+    def mean_loss(level: float) -> float:
+        return pointwise.along(shape, y, ones, level, design.weights)[0] / design.total
+
+    if not design.fit_intercept:
+        return mean_loss(0.0)
+    if objective >= _NEGLIGIBLE * mean_loss(0.0):
+        return 0.0
+    ends = y.min(), y.max()
+    best = minimize_scalar(mean_loss, bounds=ends, options={"xatol": 1e-6 * math.sqrt(variance)})
+    return min(float(best.fun), mean_loss(0.0))
+
+
+class _Gap:
+    """Bounds on the objective's distance from its minimum, cheapest first."""
+
+    def __init__(self, problem: Problem, point: Point, violations: Array, goal: float) -> None:
+        self.problem, self.violations, self.goal = problem, violations, goal
+        self.theta, self.evidence = point.theta, point.evidence
+
+    def least(self, space: ColumnSpace | None) -> float | None:
+        problem = self.problem
+        design, terms, coef = problem.design, problem.terms, self.theta[:-1]
+        if space is not None:
+            return self._bound(np.arange(design.p), True, space)
+        columns = self._unpinned(terms.free_columns)
+        if min(len(columns), design.n) > _MOST_PROJECTED:
+            return None
+        gap = self._bound(columns, terms.matrix is not None)
+        # Where the penalty on a column is weak, shrinking costs much and projecting little.
+        if gap > self.goal and (terms.has_l1 or terms.has_l2):
+            columns = self._unpinned(np.flatnonzero((coef != 0) | (terms.l1 == 0)))
+            if len(columns) <= _MOST_PROJECTED:
+                gap = min(gap, self._bound(columns, True))
+        return gap
+
+    def _unpinned(self, columns: Index) -> Index:
+        """Those of the columns that are not clearly pressed against a bound."""
+        problem = self.problem
+        if not (problem.terms.bounded and len(columns)):
+            return columns
+        coef, terms = self.theta[:-1], problem.terms
+        pull = self.evidence.pull - problem.alpha * terms.quadratic_gradient(coef)
+        margin = (
+            1e-11
+            * problem.design.spread
+            * (self.evidence.dual_size + problem.design.size(self.theta))
+        )
+        pinned = ((coef <= terms.lower) & (pull < -margin)) | (
+            (coef >= terms.upper) & (pull > margin)
+        )
+        return columns[~pinned[columns]]
+
+    def _bound(self, columns: Index, stacked: bool, space: ColumnSpace | None = None) -> float:
+        """Project off `columns`. If `stacked`, quadratic terms count as further rows of X."""
+        problem, evidence, coef = self.problem, self.evidence, self.theta[:-1]
+        design, terms, alpha = problem.design, problem.terms, problem.alpha
+        pull, separable, root_size = evidence.pull, problem.separable, 0.0
+        stacked = stacked and terms.curved and alpha > 0
+        if stacked:
+            gradient = alpha * terms.quadratic_gradient(coef)
+            offset = coef if terms.center is None else coef - terms.center
+            pull, root_size = pull - gradient, math.sqrt(max(gradient @ offset, 0))
+            diagonal = terms.l2 if terms.matrix is None else terms.matrix.diagonal()
+            spread = np.sqrt(design.spread**2 + alpha * diagonal)
+            separable = Separable(terms.l1, 0 * terms.l2, terms.lower, terms.upper, spread)
+
+        doubt, settled, excess, part = abs(evidence.level_pull), None, pull[:0], design
+        if len(columns):
+            if space is None:
+                part, space = self._space(columns, stacked)
+            uncharged = terms.l1[columns] == 0
+            excess = np.where(uncharged, pull[columns], self.violations[columns])
+            whitened = space.whiten(excess)
+            doubt = math.sqrt(doubt * doubt + whitened @ whitened)
+            pull, settled = pull.copy(), np.zeros(design.p, dtype=bool)
+            pull[columns] -= excess
+            uncharged[space.independent] = True
+            settled[columns] = uncharged
+        if not (stacked or design.spread.all()):
+            pull = np.where(design.spread > 0, pull, 0.0)
+
+        def total(largest: float) -> float:
+            """`largest` bounds the projection's change to any one dual."""
+            cap = problem.shape.cap
+            limit = 1 / (1 + largest / cap)
+            shrink, gap = separable.dual_gap(alpha, coef, pull, doubt, settled, limit)
+            if stacked:
+                gap += ((1 - shrink) * root_size + doubt) ** 2 / 2
+            return gap + self._loss_gap(shrink, doubt, largest)
+
+        if problem.shape.cap == math.inf:
+            return total(0.0)
+        least_weight = 1.0 if design.weights is None else design.weights.min()
+        gap = total(doubt * math.sqrt(design.total / max(least_weight, TINY)))
+        if gap > self.goal / 10:
+            change = 0.0
+            if space is not None and len(columns):
+                change = np.abs(part.multiply(part.theta(space.solve(excess), 0.0))).max()
+            gap = total(change + abs(evidence.level_pull))
+        return gap
+
+    def _space(self, columns: Index, stacked: bool) -> tuple[Design, ColumnSpace]:
+        problem, key = self.problem, columns.tobytes()
+        if problem.memo.get("projected", (None,))[0] != key:
+            whole = len(columns) == problem.design.p
+            problem.memo["projected"] = key, problem if whole else problem.select(columns)
+        part = problem.memo["projected"][1]
+        terms = part.terms if stacked else None
+        return part.design, column_space(part.design, terms, problem.alpha, EPS)
+
+    def _loss_gap(self, shrink: float, doubt: float, largest: float) -> float:
+        """The mean Fenchel-Young gap of the loss at shrink * (duals - projection)."""
+        shape, evidence = self.problem.shape, self.evidence
+        if shape.cap == math.inf:
+            moved = (1 - shrink) * evidence.dual_size + shrink * doubt
+            return moved * moved / (2 * min(shape.a, shape.b))
+        # The gap is convex in the dual, and the new one is a mixture of the old one and of
+        # -projection * shrink / (1 - shrink), which lies within the caps.
+        if shape.family == QUADRATIC:
+            inner = min(shape.c, math.sqrt(2 * evidence.loss))
+            lost = max(1 - shrink, largest / (largest + shape.cap), TINY)
+            rest = (
+                doubt * inner + 2 * largest * evidence.loss / shape.c + doubt * doubt / (2 * lost)
+            )
+        else:
+            rest = 2 * doubt * shape.c + largest * evidence.loss / shape.cap
+        return evidence.slack + (1 - shrink) * evidence.loss + rest

@@ -1,0 +1,61 @@
+"""Default grids of alphas."""
+
+import numpy as np
+
+from .._kernels import TINY, Array
+from .._kernels.shapes import HINGE, SQUARED
+from .hinges import solve_hinges
+from .newton import is_huge
+from .problem import Problem, Terms
+from .smooth import solve_smooth
+from .spectrum import spectrum
+
+# The grid where nothing can enter the fit, as when y is constant.
+_NO_SIGNAL = 1e-15
+# A quadratic penalty's grid runs from nearly no fit to nearly no penalty.
+_ABOVE_STRONGEST, _BELOW_WEAKEST = 1e2, 1e-4
+
+
+def _null_fit(problem: Problem) -> tuple[Array, float]:
+    """With only the columns that L1 leaves free: the pull on all, and dual over residual."""
+    design, terms = problem.design, problem.terms
+    coef = terms.clip(np.zeros(design.p))
+    in_play = (terms.free & terms.has_l1) | (coef != 0)
+    if problem.shape == SQUARED and not in_play.any():
+        return design.margins.cross, 1.0
+    in_play[0] |= not in_play.any()
+    columns = np.flatnonzero(in_play)
+    movable, zeros = (terms.free & terms.has_l1)[columns], np.zeros(len(columns))
+    lower = np.where(movable, terms.lower[columns], coef[columns])
+    upper = np.where(movable, terms.upper[columns], coef[columns])
+    null = problem.with_(design.select(columns), Terms(zeros, zeros, lower, upper)).at(0.0)
+    point = (solve_hinges if problem.shape.family == HINGE else solve_smooth)(null, None)
+    assert point.duals is not None
+    duals = point.duals
+    if point.shape.family == HINGE != problem.shape.family:  # the scale was zero
+        duals = duals * 0
+    typical = design.average(np.abs(null.design.residuals(point.theta)))
+    ratio = design.average(np.abs(duals)) / max(typical, TINY)
+    return design.centred(design.correlate(duals)), float(ratio) or 1.0
+
+
+def default_alphas(problem: Problem, count: int, ratio: float = 1e-3) -> Array:
+    """With an L1 term, down by `ratio` from the least alpha that keeps its coefficients at zero."""
+    design, terms = problem.design, problem.terms
+    pull, curvature = _null_fit(problem)
+    if terms.has_l1:
+        reach = np.maximum(np.where(terms.upper > 0, pull, 0), np.where(terms.lower < 0, -pull, 0))
+        charged = (terms.l1 > 0) & (design.spread > 0)
+        top = float((reach[charged] / terms.l1[charged]).max(initial=0))
+        if problem.shape != SQUARED:
+            top *= 1 + 1e-7  # at the threshold itself a hinge's optimum is not unique
+        return np.geomspace(top, top * ratio, count) if top > 0 else np.full(count, _NO_SIGNAL)
+    if terms.matrix is not None and not is_huge(design):
+        axes = spectrum(design, terms, 0.0)
+        strengths = axes.strength[axes.stiffness > 0]
+    else:
+        strengths = design.spread[terms.l2 > 0] ** 2 / terms.l2[terms.l2 > 0]
+    strengths = curvature * strengths[strengths > 0]
+    if not len(strengths):
+        return np.full(count, _NO_SIGNAL)
+    return np.geomspace(_ABOVE_STRONGEST * strengths.sum(), _BELOW_WEAKEST * strengths.min(), count)

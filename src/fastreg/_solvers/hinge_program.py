@@ -1,0 +1,210 @@
+"""A small, dense sum of hinges plus a quadratic, solved exactly.
+
+An interior-point method (interior_point.pyx) runs until it shows which rows lie on their kinks.
+The equations of those rows then give the exact optimum, and the duals that prove it; if the proof
+fails, the method runs on. Where the optimum is not unique it can be moved to a vertex.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.linalg
+
+from .._kernels import EPS, TINY, Array, Index, Mask, linalg
+from .._kernels.interior_point import InteriorPoint
+from .._kernels.threads import check_cancelled
+
+_MOST_STEPS = 200
+# Rows are whitened, so this much of a row outside the span of the others is rounding.
+_DEPENDENT = 1e-9
+# Duals balance if what is left is below this share of their terms.
+_BALANCED = 1e-13
+# Rounding in a residual, as a share of its terms, after a solve for a vertex.
+KINK_ROUNDING = 256 * EPS
+
+
+@dataclass
+class HingeProgram:
+    """Minimise xᵀMx/2 − linear·x + Σ max(low·r, high·r), where r = y − rows @ x."""
+
+    rows: Array
+    y: Array
+    low: Array
+    high: Array
+    quadratic: Array
+    linear: Array
+    rounding: Array
+    """What each y may be off by."""
+
+
+@dataclass
+class Vertex:
+    x: Array
+    duals: Array
+    on_kink: Mask
+    imbalance: float
+    steps: int = 0
+
+
+def solve_program(program: HingeProgram, usual: Array, to_vertex: bool) -> Vertex:
+    """`usual` marks with ones the rows that set the scale; the others are exact penalties."""
+    width = program.high - program.low
+    rows, y = program.rows * width[:, None], program.y * width
+    ordinary = usual > 0
+    spread = _typical(np.abs(y[ordinary])) or _typical(np.abs(y)) or 1.0
+    whitener = _whitener(rows * np.where(ordinary, 1.0, usual)[:, None], program.quadratic * spread)
+    unit = HingeProgram(
+        rows @ whitener,
+        y,
+        program.low / width,
+        program.high / width,
+        whitener.T @ program.quadratic @ whitener,
+        program.linear @ whitener,
+        program.rounding * width,
+    )
+    method = InteriorPoint(unit.rows, y, unit.low, unit.quadratic, unit.linear, spread / 4)
+    finisher = _Finisher(unit, rows, program, whitener, to_vertex)
+    best, due, steps, stalls = None, spread * 1e-3 / len(y), 0, 0
+    while True:
+        check_cancelled()
+        steps += 1
+        stalls = stalls + 1 if method.iterate() < 1e-8 else 0
+        last = stalls > 2 or steps == _MOST_STEPS or method.mu < 1e-30 * spread
+        if method.mu <= due or last:
+            vertex = finisher.finish(*method.state(), method.mu, spread)
+            if best is None or vertex.imbalance < best.imbalance:
+                best = vertex
+            if best.imbalance <= _BALANCED or last:
+                break
+            due = method.mu / 10
+    best.x, best.steps = whitener @ best.x, steps
+    # Ends are copied, not recomputed, so that they compare equal.
+    inside = np.clip(best.duals * width, program.low, program.high)
+    best.duals = np.where(
+        best.duals >= unit.high, program.high, np.where(best.duals <= unit.low, program.low, inside)
+    )
+    return best
+
+
+def _typical(sizes: Array) -> float:
+    """A high quantile, which neither a few wild values nor many zeros disturb."""
+    sizes = sizes[sizes > 1e-9 * np.median(sizes)] if len(sizes) else sizes
+    return (
+        float(np.partition(sizes, len(sizes) * 2 // 3)[len(sizes) * 2 // 3]) if len(sizes) else 0.0
+    )
+
+
+def _whitener(rows: Array, quadratic: Array) -> Array:
+    """T such that the rows times T have about orthonormal columns."""
+    gram = rows.T @ rows + quadratic
+    scale = np.sqrt(gram.diagonal())
+    scale[scale == 0] = 1
+    factor = linalg.lifted_cholesky(gram / scale / scale[:, None] + 1e-13 * np.eye(len(gram)))
+    assert factor is not None
+    return linalg.invert_upper(factor) / scale[:, None]
+
+
+class _Finisher:
+    def __init__(
+        self,
+        unit: HingeProgram,
+        rows: Array,
+        original: HingeProgram,
+        whitener: Array,
+        to_vertex: bool,
+    ) -> None:
+        self.unit, self.rows, self.original, self.whitener = unit, rows, original, whitener
+        self.to_vertex, self.curved = to_vertex, bool(unit.quadratic.any())
+        self.lengths = np.maximum(np.sqrt(np.einsum("ij,ij->i", unit.rows, unit.rows)), TINY)
+        self.magnitudes = np.abs(rows)
+
+    def finish(self, x: Array, below: Array, above: Array, mu: float, spread: float) -> Vertex:
+        unit = self.unit
+        room = np.minimum(below, above)
+        residuals = unit.y - unit.rows @ x
+        # Of a row's residual and its dual's distance from an end, the one that is vanishing is the
+        # smaller, once the residual is measured against the row's own length.
+        usual = spread * self.lengths / np.median(self.lengths)
+        on_kink = (np.abs(residuals) < room * np.minimum(usual, spread)) & (mu < room * usual)
+        duals = np.where(on_kink, unit.low + below, np.where(residuals > 0, unit.high, unit.low))
+
+        kinks = np.flatnonzero(on_kink)
+        basic, span, triangle, null = self._basis(kinks)
+        x = self._project(x, basic, span, triangle)
+        if null.size and self.curved:
+            pull = np.where(on_kink, 0, duals) @ unit.rows + unit.linear - unit.quadratic @ x
+            values, vectors = np.linalg.eigh(null.T @ unit.quadratic @ null)
+            bent = values > 1e-14 * np.abs(unit.quadratic).max()
+            curved = null @ vectors[:, bent]
+            x, null = x + curved @ (pull @ curved / values[bent]), null @ vectors[:, ~bent]
+
+        if len(basic):
+            pull = duals @ unit.rows + unit.linear - unit.quadratic @ x
+            if len(basic) == len(kinks):
+                duals[basic] += linalg.solve_upper(triangle, pull @ span) / self.lengths[basic]
+            else:
+                scaled = (unit.rows[kinks] @ span).T * room[kinks]
+                change = scipy.linalg.lstsq(
+                    scaled, pull @ span, lapack_driver="gelsy", check_finite=False
+                )[0]
+                duals[kinks] += room[kinks] * change
+        vertex = self._judged(x, duals)
+        if vertex.imbalance <= _BALANCED and null.size and self.to_vertex:
+            moved = self._judged(self._slide(x, basic, null), duals)
+            vertex = moved if moved.imbalance <= _BALANCED else vertex
+        return vertex
+
+    def _basis(self, kinks: Index) -> tuple[Index, Array, Array, Array]:
+        """Independent rows among these, a QR of their transposes, and the directions they miss."""
+        order = len(self.whitener)
+        if not len(kinks):
+            return kinks, np.zeros((order, 0)), np.zeros((0, 0)), np.eye(order)
+        directions = self.unit.rows[kinks] / self.lengths[kinks, None]
+        basis, triangle, pivots = scipy.linalg.qr(directions.T, pivoting=True, check_finite=False)
+        rank = int(np.count_nonzero(np.abs(triangle.diagonal()) > _DEPENDENT))
+        return kinks[pivots[:rank]], basis[:, :rank], triangle[:rank, :rank], basis[:, rank:]
+
+    def _project(self, x: Array, basic: Index, span: Array, triangle: Array) -> Array:
+        """The nearest point with these rows on their kinks, refined against the unwhitened rows."""
+        for _ in range(2):
+            residuals = self.unit.y[basic] - self.rows[basic] @ (self.whitener @ x)
+            x = x + span @ linalg.solve_upper(triangle, residuals / self.lengths[basic], True)
+        return x
+
+    def _judged(self, x: Array, duals: Array) -> Vertex:
+        """Force the duals to be subgradients at x, and measure how far they are from balance."""
+        unit, original, point = self.unit, self.original, self.whitener @ x
+        residuals = unit.y - self.rows @ point
+        rounding = unit.rounding + KINK_ROUNDING * (
+            self.magnitudes @ np.abs(point) + self.lengths * math.sqrt(x @ x)
+        )
+        on_kink = np.abs(residuals) <= rounding
+        duals = np.where(
+            on_kink,
+            np.clip(duals, unit.low, unit.high),
+            np.where(residuals > 0, unit.high, unit.low),
+        )
+        pull = duals @ self.rows + original.linear - original.quadratic @ point
+        terms = (np.abs(duals) + 1e-3) @ self.magnitudes + np.abs(original.linear)
+        terms += np.abs(original.quadratic) @ np.abs(point)
+        return Vertex(x, duals, on_kink, float((np.abs(pull) / np.maximum(terms, TINY)).max()))
+
+    def _slide(self, x: Array, basic: Index, null: Array) -> Array:
+        """Cross the optimal face to a vertex, down a slope that does not depend on the rows."""
+        unit = self.unit
+        slope = (2 + np.tanh(linalg.generic_vector(len(x)))) @ self.whitener
+        while null.size:
+            direction = -null @ (slope @ null)
+            direction /= np.linalg.norm(direction) or 1
+            rates = unit.rows @ direction
+            moving = np.flatnonzero(np.abs(rates) > 1e3 * _DEPENDENT * self.lengths)
+            lengths = (unit.y[moving] - unit.rows[moving] @ x) / rates[moving]
+            if not (lengths >= 0).any():
+                break
+            first = int(np.argmin(np.where(lengths >= 0, lengths, np.inf)))
+            x, basic = x + lengths[first] * direction, np.append(basic, moving[first])
+            normal = unit.rows[moving[first]] @ null
+            normal[0] += math.copysign(float(np.linalg.norm(normal)), normal[0])
+            null = (null - np.outer(null @ normal, normal * (2 / (normal @ normal))))[:, 1:]
+        return self._project(x, *self._basis(basic)[:3])

@@ -1,0 +1,109 @@
+"""Squared loss with an L1 term or bounds, along a descending grid of alphas.
+
+On the Gram matrix, coordinate descent and an exact active-set finish solve each alpha from the one
+before (see active_set.pyx). Where that matrix is too dear, solve a batch of alphas on a working
+set of the columns nearest to entering, check all the others for the whole batch in one product
+with X, and go on from the first alpha that fails.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from .._kernels import Array, Index
+from .._kernels.active_set import ActiveSet
+from .._kernels.threads import check_cancelled
+from .certificate import certify, residual_evidence, squared_evidence
+from .large_support import descent_path
+from .problem import Fit, Point, Problem, Terms, embed
+from .working_set import choose_columns, outside_violations
+
+_BATCH = 12
+# A Gram matrix may always have this many columns, or else a few times the entries of its data.
+_GRAM_COLUMNS = 4000
+# One outer iteration is a round of the active-set method for every this many columns.
+_COLUMNS_PER_ROUND = 8
+
+
+def quadratic_path(
+    hessian: Array, linear: Array, terms: Terms, alphas: Array, start: Array, max_iter: int
+) -> Iterator[tuple[Array, int]]:
+    """Minimise βᵀHβ/2 − linear·β + alpha·terms: each minimiser, and its iterations."""
+    rounds, solver = 1 + len(linear) // _COLUMNS_PER_ROUND, None
+    for alpha in alphas.tolist():
+        if solver is None or terms.matrix is not None:
+            total, force = hessian, linear
+            if terms.matrix is not None:
+                total = terms.add_curvature(hessian, alpha)
+                force = linear + alpha * (terms.matrix @ terms.center)
+            solver = ActiveSet(total, force, terms.l1, terms.l2, terms.lower, terms.upper, start)
+        solver.begin(alpha)
+        while not solver.advance(min(max_iter * rounds, 1 << 60)):
+            check_cancelled()
+        start = solver.coef.copy()
+        yield start, max(-(-solver.rounds // rounds), 1)
+
+
+def _solve(problem: Problem, alphas: Array, start: Array) -> tuple[Array, list[int]]:
+    """Thetas and iteration counts, with every column of the problem in play."""
+    design = problem.design
+    if design.has_gram or design.p <= _GRAM_COLUMNS or design.p**2 <= 4 * design.storage.entries:
+        moments = design.moments
+        cross = np.where(design.spread > 0, moments.cross, 0.0)
+        path = quadratic_path(design.gram, cross, problem.terms, alphas, start, problem.max_iter)
+    else:
+        path = descent_path(problem, alphas, start)
+    coefs, counts = zip(*path, strict=True)
+    return design.theta(np.array(coefs)), list(counts)
+
+
+def gram_path(problem: Problem, alphas: Array, start: Array | None) -> Iterator[Fit]:
+    design = problem.design
+    coef = np.zeros(design.p) if start is None else start[:-1]
+    _ = design.gram
+    # Batches grow no larger than keeps a progress bar moving.
+    size = max(_BATCH, 20_000 // design.p)
+    for first in range(0, len(alphas), size):
+        batch = alphas[first : first + size]
+        thetas, counts = _solve(problem, batch, coef)
+        coef = thetas[-1, :-1]
+        evidence = squared_evidence(design, thetas)
+        for alpha, theta, facts, count in zip(
+            batch.tolist(), thetas, evidence, counts, strict=True
+        ):
+            yield certify(problem, Point(theta, facts, "active set", count, problem.shape, alpha))
+
+
+def working_set_path(problem: Problem, alphas: Array, start: Array | None) -> Iterator[Fit]:
+    design = problem.design
+    coef = problem.terms.clip(np.zeros(design.p) if start is None else start[:-1])
+    pull = design.margins.cross
+    if coef.any():
+        pull = squared_evidence(design, design.theta(coef)[None])[0].pull
+    alpha, done, rounds = float(alphas[0]), 0, 0
+    needed: Index = np.flatnonzero(coef)
+    columns: Index = needed
+    while done < len(alphas):
+        batch = alphas[done : done + _BATCH]
+        columns = choose_columns(problem.at(alpha), pull, needed)
+        part = problem.select(columns)
+        thetas, counts = _solve(part, batch, coef[columns])
+        evidence = residual_evidence(design, part.design.residuals(thetas))
+        rounds += 1
+
+        failed = False
+        for alpha, small, facts, count in zip(
+            batch.tolist(), thetas, evidence, counts, strict=True
+        ):
+            theta = embed(small, columns, design.p)
+            missing = outside_violations(problem.at(alpha), theta, facts, columns)
+            coef, pull = theta[:-1], facts.pull
+            needed = np.union1d(columns[small[:-1] != 0], missing)
+            if len(missing) and rounds < problem.max_iter:
+                failed = True
+                break
+            n_iter = max(rounds, count)
+            yield certify(problem, Point(theta, facts, "working set", n_iter, problem.shape, alpha))
+            done, rounds = done + 1, 1
+        if not failed:
+            rounds = 0

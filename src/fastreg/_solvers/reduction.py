@@ -1,0 +1,110 @@
+"""Give a solver for a general loss a problem that it can take: few columns, well conditioned.
+
+With an L1 term or bounds, that is a working set. Otherwise dependent columns are set aside, or, if
+X is wide or ill conditioned, it is replaced by orthogonal scores.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from .._kernels import TINY, Array
+from .certificate import ROUNDING, certify
+from .column_space import column_space
+from .iterative import shortest_theta
+from .newton import is_huge
+from .problem import Fit, Point, Problem, Terms, embed
+from .spectrum import spectrum
+from .working_set import on_working_set
+
+Solver = Callable[[Problem, Array | None], Point]
+Certified = Callable[[Problem, Array | None], Fit]
+
+# Past this condition, a Hessian of the columns themselves is too inexact for Newton's method.
+_CONDITION = 1e4
+# With no more columns than this, a working set saves nothing.
+_FEW_COLUMNS = 100
+
+
+def solve_reduced(problem: Problem, solver: Solver, start: Array | None) -> Fit:
+    design, terms = problem.design, problem.terms
+
+    def certified(problem: Problem, start: Array | None) -> Fit:
+        return certify(problem, solver(problem, start))
+
+    if terms.has_knots:
+        if design.p <= min(_FEW_COLUMNS, design.n) or terms.matrix is not None:
+            return certified(problem, start)
+        return certify(problem, on_working_set(problem, solver, start))
+    if is_huge(design):
+        fit = certified(problem, start)
+        if not terms.curved:
+            fit.theta = shortest_theta(design, fit.theta, problem.tol, 100 * problem.max_iter)
+        return fit
+    if not terms.curved:
+        return on_independent_columns(problem, certified, start)
+    if (
+        design.n > design.p
+        and column_space(design, terms, problem.alpha).condition < 100 * _CONDITION
+    ):
+        return certified(problem, start)
+    return _on_spectrum(problem, certified, start)
+
+
+def on_independent_columns(problem: Problem, solver: Certified, start: Array | None) -> Fit:
+    """For an unpenalised problem: the coefficients of least norm that give the fitted values."""
+    design = problem.design
+    space = column_space(design)
+    if space.rank == design.p and space.condition < _CONDITION:
+        fit = solver(problem, start)
+    else:
+        part = design.select(space.independent)
+        basis = None
+        if space.condition >= _CONDITION:
+            design.require_room(design.n, space.rank)
+            basis = space.whitener()
+            scores = np.vstack(list(design.tiles(lambda _, tile: tile @ basis)))
+            part = design.with_columns(scores)
+        elif not space.rank:
+            part = design.with_columns(np.zeros((design.n, 1)))
+            basis = np.zeros((design.p, 1))
+        fit = solver(problem.with_(part, Terms.ridge(np.zeros(part.p))), None)
+        if basis is None:
+            basic = embed(fit.theta, space.independent, design.p)
+            mean_fit = basic[-1] + design.margins.mean @ basic[:-1]
+            fit.theta = design.theta(space.shortest(basic[:-1]), mean_fit)
+        else:
+            fit.theta = design.theta(basis @ fit.theta[:-1], part.intercept(fit.theta))
+    fit.certificate = replace(fit.certificate, rank=space.rank, condition=space.condition)
+    return fit
+
+
+def _on_spectrum(problem: Problem, solver: Certified, start: Array | None) -> Fit:
+    design, terms = problem.design, problem.terms
+    if "scores" not in problem.memo:
+        axes = spectrum(design, terms, 0.0)
+        scores, origin = axes.scores()
+        stiffness = np.append(axes.stiffness, 1.0)  # a column of zeros keeps X from being empty
+        part = design.with_columns(np.column_stack([scores, np.zeros(design.n)]), origin)
+        problem.memo["scores"] = axes, part, Terms.ridge(stiffness), origin
+    axes, part, diagonal, origin = problem.memo["scores"]
+    if start is not None:
+        fitted = design.multiply(start) - origin
+        mean_fit = float(design.average(fitted)) * design.fit_intercept
+        coordinates = part.centred(part.correlate(fitted)) / np.append(axes.strength, 1.0)
+        start = part.theta_from(coordinates, mean_fit)
+    fit = solver(problem.with_(part, diagonal), start)
+    residuals = part.residuals(fit.theta)
+    coef = axes.coefs(fit.theta[None, :-2])[0]
+    fit.theta = design.theta(coef, part.intercept(fit.theta))
+
+    # The certificate is of the scores: it carries over only as far as the residuals do.
+    drift = np.abs(design.residuals(fit.theta) - residuals)
+    drift = np.maximum(drift - ROUNDING * (np.abs(residuals) + design.size(fit.theta)), 0)
+    error = float(design.average(drift) / max(design.size(fit.theta), TINY))
+    if error > problem.tol:
+        fit.certificate = replace(
+            fit.certificate, optimality=max(fit.certificate.optimality, error), converged=False
+        )
+    return fit

@@ -1,0 +1,66 @@
+"""Estimates of the residuals' scale. Integer weights act as repeated rows."""
+
+import math
+
+import numpy as np
+
+from .._kernels import Array, pointwise
+
+# The median of |r| for standard normal r.
+NORMAL_MAD = 0.6744897501960817
+
+
+def weighted_median(values: Array, weights: Array | None) -> float:
+    """Midway between the two middle values if the weight splits exactly. Reorders `values`."""
+    if weights is None:
+        middle = len(values) // 2
+        values.partition(middle)
+        lower = values[middle] if len(values) % 2 else values[:middle].max()
+        return float(lower + values[middle]) / 2
+    total = float(weights.sum())
+    wanted, tie, above = total / 2, 1e-12 * total, math.inf
+    while len(values) > 2048:
+        pivot = np.median(values[:: len(values) // 255])
+        low = values <= pivot
+        if low.all():
+            break
+        weight = float(weights @ low)
+        if weight >= wanted - tie:
+            above, chosen = min(above, values[~low].min()), np.flatnonzero(low)
+        else:
+            wanted, chosen = wanted - weight, np.flatnonzero(~low)
+        values, weights = values[chosen], weights[chosen]
+    order = np.argsort(values)
+    ranks = np.searchsorted(np.cumsum(weights[order]), [wanted - tie, wanted + tie])
+    return float(np.append(values[order], above)[ranks].mean())
+
+
+class MedianScale:
+    """The median absolute residual, scaled to be the standard deviation of Gaussian noise."""
+
+    def __init__(self, in_penalty: bool = False) -> None:
+        self.in_penalty = in_penalty
+
+    def __call__(self, residuals: Array, weights: Array | None, guess: float) -> float:
+        return weighted_median(np.abs(residuals), weights) / NORMAL_MAD
+
+
+class JointScale:
+    """The σ at which min(r², (δσ)²) averages σ²: it minimises σ/2 + mean Huber loss / σ."""
+
+    in_penalty = True
+
+    def __init__(self, delta: float) -> None:
+        self.delta = delta
+
+    def __call__(self, residuals: Array, weights: Array | None, guess: float) -> float:
+        # Newton's method in σ², on a concave function that is linear in pieces.
+        total = len(residuals) if weights is None else float(weights.sum())
+        scale = guess or math.inf
+        for _ in range(200):
+            squares, outside = pointwise.clipped_squares(residuals, weights, self.delta * scale)
+            room = total - self.delta**2 * outside
+            scale, previous = math.sqrt(squares / room) if room > 0 else math.inf, scale
+            if scale in (previous, 0):
+                break
+        return scale

@@ -1,0 +1,187 @@
+"""Coordinates in which both the Gram matrix and a quadratic penalty are diagonal.
+
+In them a ridge fit is projection / (strength + alpha * stiffness), for every alpha at once.
+Stiffness is 1, or 0 along what the penalty leaves free. An eigendecomposition finds them where the
+smallest alpha allows, and otherwise an SVD, which does not square the condition.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+
+import numpy as np
+import scipy.linalg
+
+from .._design import Design
+from .._kernels import EPS, Array, linalg
+from .certificate import certify, squared_evidence, sweep_evidence
+from .column_space import column_noise, column_space, reveal
+from .problem import Fit, Point, Problem, Terms
+from .wide import KERNEL_CONDITION, row_side
+
+# An eigendecomposition of this condition is good to about 1e-11.
+_EIGEN_CONDITION = 1e5
+_BATCH_ENTRIES = 1 << 20
+
+
+class Spectrum(ABC):
+    strength: Array
+    stiffness: Array
+    method: str
+    least_alpha: float
+
+    def shrunk(self, projections: Array, alphas: Array) -> Array:
+        """The coordinates of the fit at each alpha, as rows."""
+        return projections / (self.strength + alphas[:, None] * self.stiffness)
+
+    @abstractmethod
+    def projections(self, design: Design) -> Array:
+        """The mean of each score times the response."""
+
+    @abstractmethod
+    def coefs(self, coordinates: Array) -> Array:
+        """From rows of coordinates, rows of coefficients."""
+
+    @abstractmethod
+    def scores(self) -> tuple[Array, Array | float]:
+        """The centred X in these coordinates, and its fitted values at their origin."""
+
+
+def _eigen(matrix: Array, least_alpha: float, limit: float) -> tuple[Array, Array] | None:
+    values, vectors = scipy.linalg.eigh(matrix, driver="evd", check_finite=False)
+    if len(values) and values[-1] > limit * (max(values[0], 0) + least_alpha):
+        return None
+    return np.maximum(values, 0), vectors
+
+
+def _above_noise(values: Array, right: Array, noise: Array) -> Array:
+    """Singular values, with zero for those that the columns' noise accounts for."""
+    return np.where(values > np.sqrt(noise**2 @ right**2), values, 0.0)
+
+
+class ColumnSpectrum(Spectrum):
+    """Holds the directions in coefficient space."""
+
+    def __init__(self, design: Design, terms: Terms, least_alpha: float) -> None:
+        self.design, self.least_alpha, self.method = design, least_alpha, "eigen"
+        self.center = np.zeros(design.p) if terms.center is None else terms.center
+        if terms.matrix is None and terms.l2.all():
+            live = np.flatnonzero(np.diagonal(design.gram) * design.spread)
+            scale = terms.l2[live] ** -0.5
+            gram = design.gram[np.ix_(live, live)] * scale * scale[:, None]
+            if found := _eigen(gram, least_alpha, _EIGEN_CONDITION):
+                self.strength, self.stiffness = found[0], np.ones(len(live))
+                self.directions = np.zeros((design.p, len(live)))
+                self.directions[live] = found[1] * scale[:, None]
+                return
+        self._by_svd(terms)
+
+    def _by_svd(self, terms: Terms) -> None:
+        design, self.method = self.design, "svd"
+        factor, noise = column_space(design, epsilon=EPS).full_factor(), column_noise(design)
+        if terms.matrix is None:
+            identity = np.eye(design.p)
+            charged, free = (
+                identity[:, ~terms.free] / np.sqrt(terms.l2[~terms.free]),
+                identity[:, terms.free],
+            )
+        else:
+            _, charged, free = terms.axes
+        free = free @ reveal(factor @ free, noise @ np.abs(free)).whitener()
+        charged = charged - free @ ((factor @ free).T @ (factor @ charged))
+        _, values, right = linalg.graded_svd(factor @ charged, math.sqrt(self.least_alpha))
+        directions = charged @ right
+        kept = _above_noise(values, directions, noise) > 0
+        self.directions = np.hstack([free, directions[:, kept]])
+        self.strength = np.append(np.ones(free.shape[1]), values[kept] ** 2)
+        self.stiffness = np.append(np.zeros(free.shape[1]), np.ones(kept.sum()))
+
+    def projections(self, design: Design) -> Array:
+        pull = design.margins.cross
+        if self.center.any():
+            pull = pull - self.design.gram @ self.center
+        projections = pull @ self.directions
+        if self.method == "svd":
+            # Taken from Xᵀy they carry the squared condition; those of an exact residual do not.
+            coordinates = self.shrunk(projections, np.array([self.least_alpha]))
+            sweep = design.exact_sweep(design.theta(self.coefs(coordinates)[0]))
+            pull = sweep_evidence(design, sweep).pull
+            projections = self.strength * coordinates[0] + pull @ self.directions
+        return projections
+
+    def coefs(self, coordinates: Array) -> Array:
+        return self.center + coordinates @ self.directions.T
+
+    def scores(self) -> tuple[Array, Array | float]:
+        design = self.design
+        design.require_room(design.n, len(self.strength))
+        scores = np.vstack(list(design.tiles(lambda _, tile: tile @ self.directions)))
+        return scores, design.multiply(design.theta(self.center, 0.0))
+
+
+class RowSpectrum(Spectrum):
+    """Holds the directions in the space of rows, for wide X."""
+
+    def __init__(self, design: Design, terms: Terms, least_alpha: float) -> None:
+        self.design, self.least_alpha, self.method = design, least_alpha, "kernel eigen"
+        self.side = side = row_side(design, terms)
+        self.right: Array | None = None
+        dense_enough = design.has_room(4 * design.n, design.p)
+        found = _eigen(side.kernel, least_alpha, KERNEL_CONDITION if dense_enough else 1e300)
+        if found:
+            values, left = found
+            values[values <= 16 * EPS * math.sqrt(design.n) * values.max(initial=0)] = 0
+        else:
+            self.method = "svd"
+            rows = side.reduce(design.centred_rows() * side.scale)
+            left, values, right = linalg.graded_svd(rows, math.sqrt(least_alpha))
+            values = _above_noise(values, right, column_noise(design) * side.scale) ** 2
+            self.right = right[:, values > 0]
+        left, free = side.expand(left), side.free_scores.shape[1]
+        self.null_left = left[:, values == 0]
+        self.left = np.hstack([side.free_scores, left[:, values > 0]])
+        self.strength = np.append(np.ones(free), values[values > 0])
+        self.stiffness = np.append(np.zeros(free), np.ones(np.count_nonzero(values)))
+
+    def response(self, design: Design) -> Array:
+        return ((design.y - design.y_shift) - design.margins.y_mean) * self.side.roots
+
+    def projections(self, design: Design) -> Array:
+        return (self.response(design) @ self.left) * np.sqrt(self.strength)
+
+    def coefs(self, coordinates: Array) -> Array:
+        free = self.side.free_scores.shape[1]
+        charged = coordinates[:, free:]
+        if self.right is None:
+            duals = (charged / np.sqrt(self.strength[free:])) @ self.left[:, free:].T
+            coefs = self.side.from_duals(duals)
+        else:
+            coefs = (charged @ self.right.T) * self.side.scale
+        return self.side.with_free(coefs, coordinates[:, :free])
+
+    def scores(self) -> tuple[Array, Array | float]:
+        return self.left * np.sqrt(self.strength) / self.side.roots[:, None], 0.0
+
+
+def spectrum(design: Design, terms: Terms, least_alpha: float) -> Spectrum:
+    """Accurate for every alpha from `least_alpha` up."""
+    owner, known = design.factorisations.get("spectrum", (None, None))
+    if owner is not terms or (known.least_alpha > least_alpha):
+        wide = design.n <= design.p + design.fit_intercept and terms.matrix is None
+        known = (RowSpectrum if wide else ColumnSpectrum)(design, terms, least_alpha)
+        design.factorisations["spectrum"] = terms, known
+    result: Spectrum = known
+    return result
+
+
+def spectral_path(problem: Problem, alphas: Array) -> Iterator[Fit]:
+    design = problem.design
+    axes = spectrum(design, problem.terms, float(alphas.min()))
+    projections = axes.projections(design)
+    size = max(_BATCH_ENTRIES // design.p, 4)
+    for first in range(0, len(alphas), size):
+        batch = alphas[first : first + size]
+        thetas = design.theta(axes.coefs(axes.shrunk(projections, batch)))
+        evidence = squared_evidence(design, thetas)
+        for alpha, theta, facts in zip(batch.tolist(), thetas, evidence, strict=True):
+            yield certify(problem, Point(theta, facts, axes.method, 1, problem.shape, alpha))

@@ -1,0 +1,118 @@
+"""The one table from loss, penalty and shape of X to a solver."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from .._kernels import Array
+from .._kernels.shapes import HINGE, SQUARED, Shape
+from .hinges import solve_hinges
+from .iterative import iterative_least_squares
+from .lasso import gram_path, working_set_path
+from .least_squares import least_squares
+from .newton import is_huge
+from .problem import Fit, Problem
+from .reduction import solve_reduced
+from .smooth import solve_smooth
+from .spectrum import spectral_path
+from .wide import kernel_factor, wide_least_squares
+
+# Up to this many columns the whole Gram matrix is cheaper than the passes of a working set: for
+# one alpha, and for a path.
+_GRAM_COLUMNS, _PATH_GRAM_COLUMNS = 600, 3000
+# From this many alphas on, one decomposition is cheaper than a Cholesky factor for each.
+_SPECTRAL_ALPHAS = 4
+
+
+def wants_gram(problem: Problem, count: int) -> bool:
+    """Whether a squared-loss path of `count` alphas runs on the moments alone."""
+    design, terms = problem.design, problem.terms
+    if terms.matrix is not None or design.has_gram:
+        return True
+    if not terms.has_knots:
+        return design.n > design.p + 1 and not is_huge(design)
+    limit = _GRAM_COLUMNS if count == 1 and terms.has_l1 else _PATH_GRAM_COLUMNS
+    return design.p <= max(min(design.n, limit), 200)
+
+
+def fit_path(problem: Problem, alphas: Array, start: Array | None = None) -> Iterator[Fit]:
+    """A fit for each of the descending alphas."""
+    penalised = np.count_nonzero(alphas)
+    if penalised:
+        yield from _route(problem, alphas[:penalised], start)
+    if penalised < len(alphas):
+        if problem.terms.has_l1 or problem.terms.curved:
+            problem = problem.with_(problem.design, problem.terms.bounds_only())
+        yield from _route(problem, alphas[penalised:], start)
+
+
+def fit_one(problem: Problem, start: Array | None = None) -> Fit:
+    return next(fit_path(problem, np.array([problem.alpha]), start))
+
+
+def fit_quantiles(problem: Problem, shapes: list[Shape]) -> list[Fit]:
+    """A fit for each quantile loss: the most central first, then outwards, each from the last."""
+    order = sorted(range(len(shapes)), key=lambda k: shapes[k].b)
+    middle = min(range(len(order)), key=lambda place: abs(shapes[order[place]].b - 0.5))
+    fits: dict[int, Fit] = {}
+
+    def chain(numbers: list[int], start: Array | None) -> None:
+        for k in numbers:
+            fits[k] = fit_one(problem.at(problem.alpha, shapes[k]), start)
+            fits[k].residuals, start = None, fits[k].theta
+
+    chain(order[middle : middle + 1], None)
+    for side in (order[:middle][::-1], order[middle + 1 :]):
+        chain(side, fits[order[middle]].theta)
+    return [fits[k] for k in range(len(shapes))]
+
+
+def known_root(problem: Problem) -> Array | None:
+    """After an unpenalised fit: a matrix of independent rows with the singular values of X."""
+    design = problem.design
+    if (space := design.factorisations.get(design.storage.epsilon)) is not None:
+        root: Array = space.full_factor()
+        return root
+    found = kernel_factor(problem) if "rows" in design.factorisations else None
+    return found[0] if found else None
+
+
+def _route(problem: Problem, alphas: Array, start: Array | None) -> Iterator[Fit]:
+    design, terms = problem.design, problem.terms
+    if problem.shape != SQUARED:
+        solver = solve_hinges if problem.shape.family == HINGE else solve_smooth
+        return _each(lambda one, start: solve_reduced(one, solver, start), problem, alphas, start)
+    if terms.has_knots:
+        path = gram_path if wants_gram(problem, len(alphas)) else working_set_path
+        return path(problem, alphas, start)
+    if is_huge(design) and terms.matrix is None and "spectrum" not in design.factorisations:
+        return _each(iterative_least_squares, problem, alphas, start)
+    if terms.curved and len(alphas) >= _SPECTRAL_ALPHAS:
+        return spectral_path(problem, alphas)
+    return _each(_direct, problem, alphas, start)
+
+
+def _direct(problem: Problem, start: Array | None) -> Fit:
+    design, terms = problem.design, problem.terms
+    if design.n > design.p or terms.matrix is not None:
+        return least_squares(problem)
+    if found := kernel_factor(problem):
+        return wide_least_squares(problem, found[0])
+    if terms.curved:
+        return next(spectral_path(problem, np.array([problem.alpha])))
+    if design.has_room(8 * design.n, design.p) or design.storage.entries * 4 > design.n * design.p:
+        return least_squares(problem)
+    return iterative_least_squares(problem, start)
+
+
+def _each(
+    solver: Callable[[Problem, Array | None], Fit],
+    problem: Problem,
+    alphas: Array,
+    start: Array | None,
+) -> Iterator[Fit]:
+    for alpha in alphas.tolist():
+        fit = solver(problem.at(alpha), start)
+        # A redescending loss could carry a poor local minimum down the path.
+        start = fit.theta if problem.shape.convex else None
+        yield fit

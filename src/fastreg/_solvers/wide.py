@@ -1,0 +1,124 @@
+"""Least squares and ridge with no more rows than columns, on the n×n side.
+
+The intercept and any unpenalised columns are rotated out of the rows. On what remains the
+coefficients are Xᵀa, where (XXᵀ + alpha I) a = y.
+"""
+
+import math
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import scipy.linalg
+from scipy.linalg import lapack
+
+from .._design import Design
+from .._kernels import EPS, Array, linalg
+from .certificate import certify, residual_evidence
+from .column_space import column_noise, column_space
+from .problem import Fit, Point, Problem, Terms
+
+# Beyond this condition of XXᵀ + alpha I, forming Xᵀa cancels more than six digits.
+KERNEL_CONDITION = 1e6
+
+
+class RowSide:
+    """Rows are scaled by the roots of their weights, and columns by those of their penalties."""
+
+    def __init__(self, design: Design, l2: Array) -> None:
+        design.require_room(design.n, design.n)
+        self.design, self.roots, self.free = design, design.root_shares(), np.flatnonzero(l2 == 0)
+        self.scale = np.divide(design.spread > 0, np.sqrt(l2), out=np.zeros(design.p), where=l2 > 0)
+        self.free_directions, self.free_scores = np.zeros((0, 0)), np.zeros((design.n, 0))
+        if len(self.free):
+            part = design.select(self.free)
+            self.free_directions = column_space(part, epsilon=EPS).whitener()
+            self.free_scores = part.centred_rows() @ self.free_directions
+        fixed = np.column_stack([self.roots] * design.fit_intercept + [self.free_scores])
+        self.fixed = fixed.shape[1]
+        self._reflectors = scipy.linalg.qr(fixed, mode="raw")[0] if self.fixed else None
+
+    def _rotate(self, matrix: Array, transpose: str) -> Array:
+        if self._reflectors is None or not matrix.size:
+            return matrix
+        work = 64 * (matrix.shape[1] + 65)
+        rotated: Array = lapack.dormqr("L", transpose, *self._reflectors, matrix, work)[0]
+        return rotated
+
+    def reduce(self, columns: Array) -> Array:
+        """Coordinates in the space orthogonal to the intercept and the free columns."""
+        return self._rotate(columns, "T")[self.fixed :]
+
+    def expand(self, columns: Array) -> Array:
+        return self._rotate(np.vstack([np.zeros((self.fixed, columns.shape[1])), columns]), "N")
+
+    @cached_property
+    def kernel(self) -> Array:
+        products = self.design.storage.outer(self.scale)
+        products *= self.roots
+        products *= self.roots[:, None]
+        return self.reduce(self.reduce(products.T).T)
+
+    def from_duals(self, duals: Array) -> Array:
+        """The penalised coefficients for each row of expanded duals."""
+        coefs = self.design.centred(self.design.correlate(duals / self.roots))
+        coefs *= self.scale**2
+        return coefs
+
+    def with_free(self, coefs: Array, scores: Array) -> Array:
+        """Fill in the free coefficients, so that the fit has these scores on their columns."""
+        if len(self.free):
+            fitted = self.design.multiply(self.design.theta(coefs, 0.0)) * self.roots
+            coefs[:, self.free] = (scores - fitted @ self.free_scores) @ self.free_directions.T
+        return coefs
+
+
+def row_side(design: Design, terms: Terms | None) -> RowSide:
+    key = "rows", terms
+    if design.factorisations.get("rows", (None,))[0] != key:
+        l2 = np.ones(design.p) if terms is None else terms.l2
+        design.factorisations["rows"] = key, RowSide(design, l2), {}
+    side: RowSide = design.factorisations["rows"][1]
+    return side
+
+
+def kernel_factor(problem: Problem) -> tuple[Array, float] | None:
+    """The Cholesky factor of XXᵀ + alpha I and its condition, if it can be trusted."""
+    design, penalised = problem.design, problem.terms.has_l2
+    side = row_side(design, problem.terms if penalised else None)
+    known = design.factorisations["rows"][2]
+    if problem.alpha not in known:
+        known.clear()
+        known[problem.alpha] = None
+        factor = linalg.cholesky(side.kernel + problem.alpha * np.eye(len(side.kernel)))
+        if factor is not None and len(factor):
+            largest, smallest = linalg.extreme_singular_values(factor)
+            noise = 0 if penalised else column_noise(design, design.storage.epsilon).max()
+            if smallest > max(largest / math.sqrt(KERNEL_CONDITION), 4 * noise):
+                known[problem.alpha] = factor, largest / smallest
+    result: tuple[Array, float] | None = known[problem.alpha]
+    return result
+
+
+def wide_least_squares(problem: Problem, factor: Array) -> Fit:
+    """Solve with `kernel_factor`, and refine once."""
+    design, penalised = problem.design, problem.terms.has_l2
+    side = row_side(design, problem.terms if penalised else None)
+    residuals = (design.y - design.y_shift)[None] - design.margins.y_mean
+    free_scores = (residuals * side.roots) @ side.free_scores
+    coefs, duals = np.zeros((1, design.p)), np.zeros((len(factor), 1))
+    for _ in range(2):
+        unexplained = side.reduce((residuals * side.roots).T) - problem.alpha * duals
+        step = linalg.cholesky_solve(factor, unexplained)
+        duals += step
+        coefs[:, side.free] = 0
+        coefs = side.with_free(coefs + side.from_duals(side.expand(step).T), free_scores)
+        residuals = design.residuals(design.theta(coefs))
+    (evidence,) = residual_evidence(design, residuals)
+    point = Point(
+        design.theta(coefs[0]), evidence, "kernel cholesky", 2, problem.shape, problem.alpha
+    )
+    fit = certify(problem, point)
+    if not penalised:
+        fit.certificate = replace(fit.certificate, rank=len(factor))
+    return fit

@@ -1,0 +1,73 @@
+"""Solve on a few columns, check the others, and let the worst violators in."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .._kernels import Array, Index
+from .certificate import ROUNDING, dual_reference
+from .problem import Evidence, Point, Problem, embed
+
+# The working set is this multiple of the columns known to be needed, and this many more.
+_GROWTH, _SPARE = 1.6, 60
+
+
+def choose_columns(problem: Problem, pull: Array, needed: Index) -> Index:
+    """Those needed, the unpenalised ones, and as many again of those nearest to entering."""
+    terms, spread = problem.terms, problem.design.spread
+    score = np.abs(pull)
+    if terms.bounded:
+        score = np.maximum(
+            np.where(terms.upper > 0, pull, -np.inf), np.where(terms.lower < 0, -pull, -np.inf)
+        )
+    score -= problem.alpha * terms.l1
+    score = np.divide(score, spread, out=np.full(len(pull), -np.inf), where=spread > 0)
+    score[needed] = np.inf
+    size = min(int(_GROWTH * len(needed)) + _SPARE, len(pull))
+    return np.sort(np.argpartition(score, -size)[-size:])
+
+
+def outside_violations(problem: Problem, theta: Array, evidence: Evidence, columns: Index) -> Index:
+    """The worst of the other columns that ought to enter: at most as many as are in use."""
+    design = problem.design
+    violations, _, _, size = problem.separable.violations(problem.alpha, theta[:-1], evidence.pull)
+    violations[columns] = 0
+    found = np.flatnonzero(violations)
+    found = found[design.spread[found] > 0]
+    excess = np.abs(violations[found]) / design.spread[found]
+    reference = dual_reference(design, problem.shape, evidence.dual_size)
+    noise = ROUNDING * (reference + min(size, problem.shape.cap))
+    worst = np.argsort(-excess, kind="stable")[: max(np.count_nonzero(theta) // 2, _SPARE)]
+    return found[worst[excess[worst] > noise]]
+
+
+def on_working_set(
+    problem: Problem, solver: Callable[[Problem, Array | None], Point], start: Array | None
+) -> Point:
+    """For a solver that reports its duals."""
+    design, terms = problem.design, problem.terms
+    theta = np.zeros(design.p + 1) if start is None else start.copy()
+    theta[:-1] = terms.clip(theta[:-1])
+    in_use = theta[:-1] != 0
+    columns = np.flatnonzero(in_use if terms.bounded else in_use | terms.free)
+    columns = columns if len(columns) else np.zeros(1, dtype=np.intp)
+    n_iter, previous = 0, np.inf
+    for _ in range(problem.max_iter):
+        point = solver(problem.select(columns), np.append(theta[columns], theta[-1]))
+        assert point.duals is not None
+        theta = point.theta = embed(point.theta, columns, design.p)
+        point.evidence.pull = design.centred(design.correlate(point.duals))
+        n_iter = point.n_iter = max(n_iter, point.n_iter)
+        settled = problem.at(point.alpha, point.shape)
+        missing = outside_violations(settled, theta, point.evidence, columns)
+        if not len(missing):
+            break
+        # Columns are dropped only while that makes progress, which rules out a cycle.
+        objective = point.evidence.loss + point.alpha * terms.change(0 * theta[:-1], theta[:-1])
+        if objective < previous * (1 - 1e-4) and problem.rule is None:
+            columns = columns[theta[columns] != 0]
+            columns = choose_columns(settled, point.evidence.pull, np.union1d(columns, missing))
+        else:
+            columns = np.union1d(columns, missing)
+        previous = objective
+    return point

@@ -1,0 +1,140 @@
+"""Penalties on the coefficients. The intercept is never penalised.
+
+Each is immutable and compares by value, arrays included. Subclassing is not public API.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from ._design.validation import as_floats, check_count, check_number
+from ._kernels import Array
+from ._values import Value
+
+__all__ = ["L1", "L1L2", "L2", "Penalty", "Quadratic"]
+
+# Asymmetry or a negative eigenvalue beyond this share of the diagonal is not rounding.
+_ROUNDING = 1e-10
+
+
+class Penalty(Value):
+    """What every penalty has."""
+
+    def value(self, coef: Any) -> float:
+        """The penalty of a vector of coefficients."""
+        raise NotImplementedError
+
+
+class _Elastic(Penalty):
+    weights: Any
+
+    def _l1_share(self) -> float:
+        raise NotImplementedError
+
+    def __post_init__(self) -> None:
+        if self.weights is not None:
+            weights = as_floats(self.weights, "penalty weights")
+            if weights.ndim != 1 or not (np.isfinite(weights) & (weights >= 0)).all():
+                raise ValueError(
+                    "penalty weights must be a 1-D array of finite numbers, 0 or more; "
+                    f"got {self.weights!r}"
+                )
+            self._set("weights", weights)
+
+    def _parts(self, p: int) -> tuple[Array, Array]:
+        """The weights of |β| and of β²/2."""
+        weights = np.ones(p) if self.weights is None else self.weights
+        if len(weights) != p:
+            raise ValueError(f"there are {len(weights)} penalty weights, but X has {p} columns")
+        return self._l1_share() * weights, (1 - self._l1_share()) * weights
+
+    def value(self, coef: Any) -> float:
+        coef = as_floats(coef, "coef")
+        l1, l2 = self._parts(len(coef))
+        return float(l1 @ np.abs(coef) + l2 @ coef**2 / 2)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class L1(_Elastic):
+    """Σ vⱼ|βⱼ|, the lasso's. A weight vⱼ of 0 leaves that coefficient free."""
+
+    weights: Any = None
+
+    def _l1_share(self) -> float:
+        return 1.0
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class L2(_Elastic):
+    """Σ vⱼβⱼ²/2, the ridge's. A weight vⱼ of 0 leaves that coefficient free."""
+
+    weights: Any = None
+
+    def _l1_share(self) -> float:
+        return 0.0
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class L1L2(_Elastic):
+    """l1_ratio · L1 + (1 − l1_ratio) · L2, the elastic net's."""
+
+    l1_ratio: float = 0.5
+    weights: Any = None
+
+    def __post_init__(self) -> None:
+        self._set("l1_ratio", check_number(self.l1_ratio, "l1_ratio", 0, 1, "[]"))
+        super().__post_init__()
+
+    def _l1_share(self) -> float:
+        return self.l1_ratio
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Quadratic(Penalty):
+    """(β − center)ᵀ matrix (β − center) / 2: Tikhonov's, for a positive semi-definite matrix."""
+
+    matrix: Any
+    center: Any = None
+
+    def __post_init__(self) -> None:
+        given = self.matrix.toarray() if hasattr(self.matrix, "toarray") else self.matrix
+        matrix = as_floats(given, "matrix")
+        if matrix.ndim != 2 or len(matrix) != matrix.shape[1] or not matrix.size:
+            raise ValueError(f"matrix must be square; got shape {matrix.shape}")
+        if not np.isfinite(matrix).all():
+            raise ValueError("matrix has NaN or infinity")
+        scale = np.sqrt(np.abs(matrix.diagonal()))
+        scale[scale == 0] = scale.max() or 1
+        unit = matrix / scale / scale[:, None]
+        if np.abs(unit - unit.T).max() > _ROUNDING:
+            raise ValueError("matrix must be symmetric; for a penalty ‖Dβ‖², pass D.T @ D")
+        if np.linalg.eigvalsh(unit)[0] < -_ROUNDING * len(unit):
+            raise ValueError("matrix must be positive semi-definite; it has a negative eigenvalue")
+        self._set("matrix", (matrix + matrix.T) / 2)
+        if self.center is not None:
+            center = as_floats(self.center, "center")
+            if center.shape != (len(matrix),) or not np.isfinite(center).all():
+                raise ValueError(
+                    f"center must be {len(matrix)} finite numbers, one for each row of matrix; "
+                    f"got {self.center!r}"
+                )
+            self._set("center", center)
+
+    @classmethod
+    def differences(cls, p: int, order: int = 1) -> Self:
+        """Half the sum of squared differences of this order between p neighbouring coefficients."""
+        order = check_count(order, "order", 0)
+        operator = np.diff(np.eye(check_count(p, "p", order + 1)), order, axis=0)
+        return cls(operator.T @ operator)
+
+    def _center(self, p: int) -> Array:
+        if len(self.matrix) != p:
+            raise ValueError(
+                f"the penalty's matrix has order {len(self.matrix)}, but X has {p} columns"
+            )
+        return np.zeros(p) if self.center is None else np.array(self.center)
+
+    def value(self, coef: Any) -> float:
+        offset = as_floats(coef, "coef") - self._center(len(coef))
+        return float(offset @ self.matrix @ offset / 2)
