@@ -1,0 +1,138 @@
+"""Who races on each workload, and the process in which a peer runs."""
+
+import os
+import select
+import shutil
+import signal
+import subprocess
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+
+HERE = Path(__file__).parent
+
+
+class Unavailable(Exception):
+    """The peer is not installed, fails, or takes too long."""
+
+
+@dataclass(frozen=True)
+class Peer:
+    label: str
+    function: str
+    package: str
+    settings: tuple = (0,)
+    """Tolerances from loose to tight: the first that is accurate enough is timed."""
+    order: str = "F"
+    in_r: bool = False
+    same_objective: bool = True
+
+    def command(self, job, folder):
+        arguments = [self.function, self.package, job, str(folder)]
+        if self.in_r:
+            if not shutil.which("Rscript"):
+                raise Unavailable("R is not installed")
+            return ["Rscript", str(HERE / "peers.R"), *arguments]
+        python = os.environ.get("ADELIE_PYTHON") if self.package == "adelie" else None
+        return [python or sys.executable, str(HERE / "peers.py"), *arguments, self.order]
+
+
+def powers(loosest, tightest):
+    return tuple(10.0**-k for k in range(loosest, tightest + 1))
+
+
+EXACT = Peer("scikit-learn", "scikit_learn", "scikit-learn")
+SKLEARN = replace(EXACT, settings=powers(2, 10))
+INTELEX = Peer("scikit-learn-intelex", "intelex", "scikit-learn-intelex", order="C")
+CELER = Peer("celer", "celer", "celer", powers(2, 10))
+ADELIE = Peer("adelie", "adelie", "adelie", powers(6, 16))
+GLMNET = Peer("glmnet", "glmnet", "glmnet", powers(6, 16), in_r=True)
+RLM = Peer("R rlm", "rlm", "MASS", powers(2, 8), in_r=True)
+STATSMODELS = Peer("statsmodels", "statsmodels", "statsmodels", powers(2, 8))
+FN, PFN, PFNB = (
+    Peer(f"quantreg {name}", name, "quantreg", powers(1, 8), in_r=True)
+    for name in ("fn", "pfn", "pfnb")
+)
+CONQUER = Peer("conquer", "conquer", "conquer", powers(3, 4), in_r=True, same_objective=False)
+# It finds its scale in another way, so its optimum differs; it runs at its default tolerance.
+JOINT_HUBER = replace(EXACT, settings=(1e-5,), same_objective=False)
+LASSO = [SKLEARN, CELER, ADELIE, GLMNET]
+
+RACES = {
+    "ols-tall": ("ols", [EXACT, INTELEX]),
+    "ols-square": ("ols", [EXACT, INTELEX]),
+    "ols-tiny": ("ols", [EXACT]),
+    "ridge-loo": ("ridge-loo", [
+        replace(EXACT, settings=("auto",)),
+        replace(EXACT, label="scikit-learn svd", settings=("svd",)),
+    ]),
+    "ridge-loo-wide": ("ridge-loo", [replace(EXACT, settings=("auto",))]),
+    "ridge-kfold": ("ridge-kfold", [replace(EXACT, order="C")]),
+    "lasso-fit-tall": ("lasso", LASSO),
+    "lasso-fit-wide": ("lasso", LASSO),
+    "lasso-path-tall": ("lasso-path", [SKLEARN, ADELIE, GLMNET]),
+    "lasso-path-wide": ("lasso-path", LASSO),
+    "lasso-path-sparse": ("lasso-path", LASSO),
+    "lasso-cv-tall": ("lasso-cv", [SKLEARN]),
+    "lasso-cv-wide": ("lasso-cv", [SKLEARN, ADELIE, GLMNET]),
+    "huber": ("huber", [JOINT_HUBER, RLM]),
+    "huber-diamonds": ("huber", [JOINT_HUBER, RLM, STATSMODELS]),
+    "l1-tall": ("quantiles", [EXACT, CONQUER, PFN]),
+    "l1-square": ("quantiles", [EXACT, FN]),
+    "l1-diamonds": ("quantiles", [EXACT, PFN, FN, STATSMODELS]),
+    "quantiles-19": ("quantiles", [EXACT, PFNB, PFN]),
+    "epsilon": ("epsilon", [
+        replace(SKLEARN, settings=powers(0, 6), order="C"),
+        Peer("ReHLine", "rehline", "rehline", powers(0, 6), order="C"),
+    ]),
+    "minimax": ("minimax", [Peer("HiGHS", "highs", "scipy", ("highs",))]),
+}  # fmt: skip
+
+
+def write(job, folder):
+    X, stored = job.X, sparse.issparse(job.X)
+    if stored:
+        X = X.tocsc()
+        X.indices.astype(np.int32).tofile(folder / "rows.bin")
+        X.indptr.astype(np.int32).tofile(folder / "starts.bin")
+    (X.data if stored else np.ascontiguousarray(X.T)).tofile(folder / "X.bin")
+    np.array([*X.shape, stored], dtype=float).tofile(folder / "shape.bin")
+    job.y.tofile(folder / "y.bin")
+    job.alphas.tofile(folder / "alphas.bin")
+
+
+class Process:
+    """A peer with the data loaded. Its threads end with it, and a slow fit can be stopped."""
+
+    def __init__(self, peer, job, folder, limit):
+        self.folder, self.limit = folder, limit
+        self.log = folder / "peer.log"
+        with self.log.open("w") as log:
+            self.child = subprocess.Popen(
+                peer.command(job, folder), stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                stderr=log, text=True, bufsize=1, start_new_session=True,
+            )  # fmt: skip
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        os.killpg(self.child.pid, signal.SIGKILL)
+        self.child.wait()
+
+    def answer(self):
+        if not select.select([self.child.stdout], [], [], self.limit)[0]:
+            raise Unavailable(f"a fit took over {self.limit:g} s")
+        if not (line := self.child.stdout.readline()):
+            raise Unavailable(" ".join(self.log.read_text().splitlines()[-2:]))
+        return line.strip()
+
+    def run(self, setting):
+        print(setting, file=self.child.stdin)
+        return float(self.answer())
+
+    def result(self):
+        return np.fromfile(self.folder / "result.bin")

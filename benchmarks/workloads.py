@@ -1,0 +1,168 @@
+"""Each workload: its data, fastreg's call, and the measure of accuracy that peers must match.
+
+An objective takes a row for each alpha or quantile, the intercept and then the coefficients, or
+for a cross-validation its curve.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+from datasets import diamonds, gaussian, scattered
+from peers import FOLDS
+
+import fastreg as fr
+
+QUANTILES = np.linspace(0.05, 0.95, 19)
+
+
+@dataclass
+class Job:
+    X: Any
+    y: np.ndarray
+    alphas: np.ndarray
+    """Or quantiles."""
+
+
+@dataclass
+class Workload:
+    name: str
+    target: float
+    data: Callable[[], tuple]
+    fit: Callable[[Job], np.ndarray]
+    objective: Callable[[Job, np.ndarray], np.ndarray]
+    grid: Callable[[Any, np.ndarray], np.ndarray] = field(default=lambda X, y: np.array([0.5]))
+    accuracy: float = 1e-6
+    grams: float = 0
+    """The flops that the job needs, in Gram matrices of the shorter side."""
+
+    def job(self, **options):
+        X, y = self.data(**options)
+        return Job(X, y, self.grid(X, y))
+
+
+def estimator(make):
+    def fit(job):
+        model = make(job).fit(job.X, job.y)
+        return model.intercept_, model.coef_.reshape(-1, job.X.shape[1])
+
+    return fit
+
+
+def lasso_grid(ratio, count=100):
+    def grid(X, y):
+        top = np.abs((y - y.mean()) @ X).max() / len(y)
+        return np.geomspace(top * ratio, top, count)[::-1].copy()
+
+    return grid
+
+
+def ridge_grid(count):
+    return lambda X, y: np.geomspace(1e6, 1e-2, count)
+
+
+def residuals(job, fits):
+    return job.y[:, None] - fits[:, 0] - job.X @ fits[:, 1:].T
+
+
+def squared(job, fits):
+    return (residuals(job, fits) ** 2).mean(axis=0) / 2
+
+
+def lasso(job, fits):
+    return squared(job, fits) + job.alphas * np.abs(fits[:, 1:]).sum(axis=1)
+
+
+def curve(job, scores):
+    return scores
+
+
+def huber(job, fits):
+    """At the scale that fastreg finds, which makes the fits of all MAD-scaled peers comparable."""
+    threshold = 1.345 * mad_huber(job).fit(job.X, job.y).scale_
+    size = np.abs(residuals(job, fits))
+    return np.where(size < threshold, size**2 / 2, threshold * (size - threshold / 2)).mean(axis=0)
+
+
+def pinball(job, fits):
+    r = residuals(job, fits)
+    return np.maximum(job.alphas * r, (job.alphas - 1) * r).mean(axis=0)
+
+
+def tube(job, fits):
+    excess = np.maximum(np.abs(residuals(job, fits)) - 1, 0)
+    return excess.mean(axis=0) + (fits[:, 1:] ** 2).sum(axis=1) / (2 * len(job.y))
+
+
+def widest(job, fits):
+    return np.abs(residuals(job, fits)).max(axis=0)
+
+
+def mad_huber(job):
+    return fr.HuberRegressor(epsilon=1.345, scale="mad", alpha=0)
+
+
+def lasso_path(job):
+    path = fr.path(job.X, job.y, alphas=job.alphas)
+    return path.intercepts, path.coefs
+
+
+def lasso_cv(job):
+    return fr.LassoCV(alphas=job.alphas, cv=FOLDS).fit(job.X, job.y).cv_mean_
+
+
+def ridge_loo(job):
+    return np.atleast_1d(-fr.RidgeCV(job.alphas).fit(job.X, job.y).best_score_)
+
+
+def ridge_kfold(job):
+    return np.atleast_1d(1 - fr.RidgeCV(job.alphas, cv=FOLDS).fit(job.X, job.y).best_score_)
+
+
+ols = estimator(lambda job: fr.LinearRegression())
+one_lasso = estimator(lambda job: fr.Lasso(job.alphas[0]))
+lad = estimator(lambda job: fr.LADRegressor())
+tall = partial(gaussian, 100_000, 200)
+tall_lasso = partial(gaussian, 100_000, 200, 20)
+wide_lasso = partial(gaussian, 500, 20_000, 50)
+
+
+def heavy(n, p):
+    return partial(gaussian, n, p, noise="heavy")
+
+
+WORKLOADS = {
+    workload.name: workload
+    for workload in [
+        Workload("ols-tall", 2.5, partial(gaussian, 1_000_000, 50), ols, squared, grams=1),
+        Workload("ols-square", 1.7, partial(gaussian, 50_000, 1_000), ols, squared, grams=1),
+        Workload("ols-tiny", 6, partial(gaussian, 200, 10), ols, squared, grams=1),
+        Workload("ridge-loo", 35, tall, ridge_loo, curve, ridge_grid(100), 1e-3, 4),
+        Workload("ridge-loo-wide", 3, partial(gaussian, 1_000, 20_000, 50), ridge_loo, curve,
+                 ridge_grid(100), 1e-3, 1),
+        Workload("ridge-kfold", 200, tall, ridge_kfold, curve, ridge_grid(10), 1e-3, 1),
+        Workload("lasso-fit-tall", 2, tall_lasso, one_lasso, lasso, lasso_grid(1e-2, 1)),
+        Workload("lasso-fit-wide", 4, wide_lasso, one_lasso, lasso, lasso_grid(0.05, 1)),
+        Workload("lasso-path-tall", 3, tall_lasso, lasso_path, lasso, lasso_grid(1e-3), grams=1),
+        Workload("lasso-path-wide", 12, wide_lasso, lasso_path, lasso, lasso_grid(1e-2)),
+        Workload("lasso-path-sparse", 4, partial(scattered, 20_000, 50_000, 1e-3, 200), lasso_path,
+                 lasso, lasso_grid(0.05)),
+        Workload("lasso-cv-tall", 40, tall_lasso, lasso_cv, curve, lasso_grid(1e-3), 1e-3, 1),
+        Workload("lasso-cv-wide", 10, wide_lasso, lasso_cv, curve, lasso_grid(1e-2), 1e-3),
+        Workload("huber", 40, heavy(500_000, 50), estimator(mad_huber), huber, grams=1),
+        Workload("huber-diamonds", 20, diamonds, estimator(mad_huber), huber, grams=1),
+        Workload("l1-tall", 15, heavy(1_000_000, 20), lad, pinball),
+        Workload("l1-square", 6, heavy(10_000, 200), lad, pinball),
+        Workload("l1-diamonds", 6, diamonds, lad, pinball),
+        Workload("quantiles-19", 8, heavy(100_000, 20),
+                 estimator(lambda job: fr.QuantileRegressor(quantile=QUANTILES, alpha=0)),
+                 pinball, lambda X, y: QUANTILES),
+        Workload("epsilon", 50, heavy(100_000, 50),
+                 estimator(lambda job: fr.EpsilonInsensitiveRegressor(1.0, 1 / len(job.y))), tube,
+                 accuracy=2e-5),
+        Workload("minimax", 150, partial(gaussian, 100_000, 20, noise="uniform"),
+                 estimator(lambda job: fr.MinimaxRegressor()), widest),
+    ]
+}  # fmt: skip
