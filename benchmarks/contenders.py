@@ -83,7 +83,7 @@ RACES = {
     "l1-tall": ("quantiles", [EXACT, CONQUER, PFN]),
     "l1-square": ("quantiles", [EXACT, FN]),
     "l1-diamonds": ("quantiles", [EXACT, PFN, FN, STATSMODELS]),
-    "quantiles-19": ("quantiles", [EXACT, PFNB, PFN]),
+    "quantiles-19": ("quantiles", [EXACT, PFNB]),
     "epsilon": ("epsilon", [
         replace(SKLEARN, settings=powers(0, 6), order="C"),
         Peer("ReHLine", "rehline", "rehline", powers(0, 6), order="C"),

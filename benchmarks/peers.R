@@ -17,7 +17,6 @@ with_ones <- if (!shape[3]) cbind(1, X)
 
 # Each returns a column for each alpha or quantile, the intercept first; or a curve.
 peers <- list(
-  lm = function(tol) .lm.fit(with_ones, y)$coefficients,
   rlm = function(tol) rlm(with_ones, y, k = 1.345, acc = tol, maxit = 1000)$coefficients,
   conquer = function(tol) conquer(X, y, 0.5, tol = tol)$coeff,
   fn = function(tol) sapply(alphas, function(q) rq.fit.fnb(with_ones, y, q, eps = tol)$coefficients),

@@ -44,7 +44,8 @@ class Model:
             )
         if not isinstance(self.penalty, Penalty | None):
             raise TypeError(
-                f"penalty must be None or one of fastreg.penalties, such as L1(); got {self.penalty!r}"
+                "penalty must be None or one of fastreg.penalties, such as L1(); "
+                f"got {self.penalty!r}"
             )
         check_flag(self.standardize, "standardize")
         check_flag(self.positive, "positive")

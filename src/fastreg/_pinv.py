@@ -32,7 +32,8 @@ def pinv(X: Any) -> Array:
         if not space.rank:
             return np.zeros((design.p, design.n))
         basis = space.basis()
-        scores = np.vstack(list(design.tiles(lambda _, tile: tile @ basis)))
+        scores = design.scores(basis)
     # The scores are orthonormal but for the factor's rounding, which a second QR removes.
     left, triangle = scipy.linalg.qr(scores, mode="economic", check_finite=False)
-    return space.shortest(basis @ linalg.invert_upper(triangle)) @ left.T
+    inverse: Array = space.shortest(basis @ linalg.invert_upper(triangle)) @ left.T
+    return inverse

@@ -13,6 +13,7 @@ from functools import cached_property
 from typing import Any, Self, TypeVar
 
 import numpy as np
+import scipy.linalg
 
 from .._kernels import EPS, Array, Code, Index, passes
 from .._kernels.threads import in_order
@@ -134,7 +135,8 @@ class Design:
 
     def with_responses(self, responses: Array) -> list[Self]:
         """One design for each row of `responses`, sharing all work on X."""
-        known, siblings = self.margins, []
+        # A small fit keeps no moments, and the others should not each compute a Gram matrix.
+        known, siblings = self.margins if self.has_moments else self.moments, []
         centred = np.empty(responses.shape)
         moments = []
         for y, row in zip(responses, centred, strict=True):
@@ -152,6 +154,10 @@ class Design:
         return siblings
 
     # Moments
+
+    @property
+    def has_moments(self) -> bool:
+        return self._moments is not None
 
     @property
     def has_gram(self) -> bool:
@@ -337,7 +343,9 @@ class Design:
         parts = self._map(passes.triangle, (self.weights,), cost, self.p**3 // 4)
         triangle = next(parts)
         for part in parts:
-            triangle = np.linalg.qr(np.vstack([triangle, part]), mode="r")
+            triangle = scipy.linalg.qr(np.vstack([triangle, part]), mode="raw", check_finite=False)[
+                1
+            ]
         return triangle[int(self.fit_intercept) :, 1:] / math.sqrt(self.total)
 
     def rows(self, rows: Index) -> Array:
@@ -362,6 +370,13 @@ class Design:
             return function(slice(start, stop), tile)
 
         return in_order(run, range(0, self.n, height))
+
+    def scores(self, directions: Array) -> Array:
+        """The centred X times a matrix."""
+        self.require_room(self.n, directions.shape[1])
+        out = np.empty((self.n, directions.shape[1]))
+        list(self.tiles(lambda place, tile: np.matmul(tile, directions, out=out[place])))
+        return out
 
     def multiply(self, thetas: Array, squared: bool = False) -> Array:
         """[x - shift, 1] @ theta, for one theta or a batch; on request with entries squared."""

@@ -37,7 +37,7 @@ def _convert(values: Any, name: str, **options: Any) -> Any:
             else f"{name} is None: pass an array"
         )
     if np.ma.isMaskedArray(values):
-        values = values.astype(np.float64).filled(np.nan)
+        values = np.ma.filled(values.astype(np.float64), np.nan)
     try:
         return check_array(values, ensure_all_finite=False, input_name=name, **options)
     except (TypeError, ValueError) as error:
@@ -82,7 +82,7 @@ def as_vectors(values: Any, name: str, n: int) -> Array:
         and values.size
     ):
         values = _convert(values, name, dtype=np.float64, ensure_2d=False)
-    array = np.require(values, np.float64, "CA")
+    array = np.require(values, np.float64, ("C", "A"))
     if len(array) != n:
         raise ValueError(
             f"X and {name} have inconsistent numbers of samples: {n} rows and {len(array)}"

@@ -104,7 +104,7 @@ class LinearModel(RegressorMixin, BaseEstimator):
         return data
 
     def _adopt(self, X: Any, fitted: Fitted, tol: float) -> Self:
-        state = vars(self)
+        state = self.__dict__
         if type(X) is np.ndarray:  # validate_data would cost as much as a small fit
             state.pop("feature_names_in_", None)
             state["n_features_in_"] = X.shape[1]

@@ -56,6 +56,8 @@ class LinearRegression(LinearModel):
     __module__ = "fastreg"
     _many_targets = True
 
+    _singular: Any
+
     def __init__(
         self,
         *,
@@ -90,7 +92,8 @@ class LinearRegression(LinearModel):
         if getattr(self, "_singular", None) is None:
             raise AttributeError("singular_ needs a fit by a direct method, without bounds")
         self._singular = _singular_values(*self._singular)
-        return self._singular[0]
+        values: Array = self._singular[0]
+        return values
 
     def __getstate__(self) -> dict[str, Any]:
         state: dict[str, Any] = dict(super().__getstate__())

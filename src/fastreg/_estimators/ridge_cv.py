@@ -207,7 +207,7 @@ class RidgeCV(CrossValidated):
         def score(coefs: Array, intercepts: Array, alpha: float, rows: Index) -> float:
             ridge, held_out = Ridge(alpha), _safe_indexing(source, rows)
             validate_data(ridge, held_out, skip_check_array=True)
-            vars(ridge).update(_coefficients(data, coefs, intercepts))
+            ridge.__dict__.update(_coefficients(data, coefs, intercepts))
             return float(scorer(ridge, held_out, data.y[rows], **_weights(data, rows)))
 
         return score

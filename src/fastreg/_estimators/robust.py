@@ -172,7 +172,7 @@ class StudentTRegressor(LinearModel):
             return fit
 
         fit = on_independent_columns(model.problem(data.design), solver, None)
-        rows = row_diagnostics(data, fit, model.shape._replace(a=df).scaled(fit.scale))
+        rows = row_diagnostics(data, fit, StudentT(df or 0)._shape().scaled(fit.scale))
         return Fitted.of(data.design, fit, scale_=fit.scale, df_=df, **rows)
 
 

@@ -2,7 +2,7 @@
 # "lower" is our upper triangle.
 from libc.limits cimport INT_MAX
 from scipy.linalg.cython_blas cimport dsyrk
-from scipy.linalg.cython_lapack cimport dpotrf, dpotrs, dtpqrt
+from scipy.linalg.cython_lapack cimport dpotrf, dpotrs, dsyev, dtpqrt
 
 
 cdef inline int narrow(Py_ssize_t size) except -1 nogil:
@@ -34,6 +34,14 @@ cdef inline int cholesky_solve(double *upper, Py_ssize_t size, Py_ssize_t ld,
     cdef int n = narrow(size), lda = narrow(ld), one = 1, info = 0
     dpotrs("L", &n, &one, upper, &lda, vector, &n, &info)
     return 0
+
+
+cdef inline int eigenvalues(double *upper, Py_ssize_t size, double *values,
+                            double *work) except -1 nogil:
+    """Ascending; the matrix is destroyed. `work` holds 3 * size."""
+    cdef int n = narrow(size), room = narrow(3 * size), info = 0
+    dsyev("N", "L", &n, upper, &n, values, work, &room, &info)
+    return info
 
 
 cdef inline int absorb_rows(double *factor, Py_ssize_t width, double *rows, Py_ssize_t m,

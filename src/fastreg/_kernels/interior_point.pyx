@@ -155,7 +155,6 @@ cdef class InteriorPoint:
         return total / (2 * self.m)
 
     cdef void advance(self, double primal, double dual) noexcept nogil:
-        cdef Py_ssize_t i
         self.mu = self.complementarity(primal, dual)
         simd.axpy(dual, &self.d_dual[0], &self.below[0], self.m)
         simd.axpy(-dual, &self.d_dual[0], &self.above[0], self.m)

@@ -47,7 +47,7 @@ cdef class Rows:
 
     cdef int add_gram(self, const Py_ssize_t *rows, Py_ssize_t m, const double *y,
                       const double *weights, double *panel, double *out) except -1 nogil:
-        """Add the weighted Gram of [x - shift, 1, y] to out's upper triangle; weights of one sign."""
+        """Add the Gram of [x - shift, 1, y] to out's upper triangle. Weights share one sign."""
         return 0
 
     def dense(self, const Py_ssize_t[::1] rows):

@@ -17,7 +17,8 @@ cdef extern from "simd.h" nogil:
                   ptrdiff_t) noexcept nogil
         void scale(double *, ptrdiff_t, ptrdiff_t, const double *) noexcept nogil
         void multiply(const double *, ptrdiff_t, ptrdiff_t, const double *, double *) noexcept nogil
-        void accumulate(const double *, ptrdiff_t, ptrdiff_t, const double *, double *) noexcept nogil
+        void accumulate(const double *, ptrdiff_t, ptrdiff_t, const double *,
+                        double *) noexcept nogil
         void cross(const double *, ptrdiff_t, ptrdiff_t, const double *, ptrdiff_t, ptrdiff_t,
                    double *, ptrdiff_t, int) noexcept nogil
         double compensated(const double *, ptrdiff_t, const double *, const double *, double,

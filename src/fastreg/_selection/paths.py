@@ -70,7 +70,7 @@ def cross_validate(
     with monitor.bar:
         by_fold = folds.run(on_fold, on_all_rows)
     for number, one in enumerate(candidates):
-        results = [fold and fold[number] for fold in by_fold]
+        results: list[Any] = [fold and fold[number] for fold in by_fold]
         if one.model.rule is not None:
             results = _scored_at_common_scale(one.model, results)
         one.losses = [result[0] if result else None for result in results]

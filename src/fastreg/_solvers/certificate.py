@@ -23,7 +23,7 @@ from .problem import Evidence, Fit, Point, Problem
 # Rounding in a residual, as a share of the terms that cancel in it.
 ROUNDING = 32 * EPS
 # An objective below this share of the intercept-only one counts as zero.
-_NEGLIGIBLE = 1e-6
+NEGLIGIBLE = 1e-6
 # A loss from moments below this share of its terms is recomputed from residuals.
 _CANCELLED = 1e-6
 # Projecting off more columns than this would cost more than the fit.
@@ -67,7 +67,7 @@ def dual_reference(design: Design, shape: Shape, dual_size: float) -> float:
     usual = shape.cap
     if shape.family != HINGE:
         usual = min(usual, math.sqrt(design.margins.y_variance))
-    return max(dual_size, math.sqrt(_NEGLIGIBLE) * usual, TINY)
+    return max(dual_size, math.sqrt(NEGLIGIBLE) * usual, TINY)
 
 
 def first_order(
@@ -99,7 +99,7 @@ def certify(problem: Problem, point: Point, space: ColumnSpace | None = None) ->
     objective, gap = evidence.loss + penalty, None
     converged = optimality <= max(problem.tol, floor) and point.scale_error <= problem.tol
     if problem.shape.convex:
-        unit = max(objective, _NEGLIGIBLE * _null_objective(problem, objective), TINY)
+        unit = max(objective, NEGLIGIBLE * _null_objective(problem, objective), TINY)
         dual_size = (
             problem.shape.b - problem.shape.a
             if problem.shape.family == HINGE
@@ -115,8 +115,8 @@ def certify(problem: Problem, point: Point, space: ColumnSpace | None = None) ->
         float(max(optimality, point.scale_error)),
         gap,
         bool(converged),
-        known and known.rank,
-        known and known.condition,
+        known.rank if known else None,
+        known.condition if known else None,
         point.method,
         point.n_iter,
     )
@@ -127,7 +127,7 @@ def absolute_gap(design: Design, objective: float, certificate: Certificate) -> 
     """The gap in the objective's units; NaN if there is none."""
     if certificate.gap is None:
         return math.nan
-    return certificate.gap * max(objective, _NEGLIGIBLE * design.margins.y_variance / 2)
+    return certificate.gap * max(objective, NEGLIGIBLE * design.margins.y_variance / 2)
 
 
 def _null_objective(problem: Problem, objective: float) -> float:
@@ -138,7 +138,7 @@ def _null_objective(problem: Problem, objective: float) -> float:
         return variance / 2
     steepest = max(-shape.a, shape.a, shape.b)
     most = steepest * (math.sqrt(variance) if shape.family == HINGE else variance / 2)
-    if objective >= _NEGLIGIBLE * most:
+    if objective >= NEGLIGIBLE * most:
         return 0.0
     y, ones = design.y - design.y_shift, np.ones(design.n)
 
@@ -147,7 +147,7 @@ def _null_objective(problem: Problem, objective: float) -> float:
 
     if not design.fit_intercept:
         return mean_loss(0.0)
-    if objective >= _NEGLIGIBLE * mean_loss(0.0):
+    if objective >= NEGLIGIBLE * mean_loss(0.0):
         return 0.0
     ends = y.min(), y.max()
     best = minimize_scalar(mean_loss, bounds=ends, options={"xatol": 1e-6 * math.sqrt(variance)})
@@ -203,7 +203,7 @@ class _Gap:
         if stacked:
             gradient = alpha * terms.quadratic_gradient(coef)
             offset = coef if terms.center is None else coef - terms.center
-            pull, root_size = pull - gradient, math.sqrt(max(gradient @ offset, 0))
+            pull, root_size = pull - gradient, math.sqrt(max(float(gradient @ offset), 0))
             diagonal = terms.l2 if terms.matrix is None else terms.matrix.diagonal()
             spread = np.sqrt(design.spread**2 + alpha * diagonal)
             separable = Separable(terms.l1, 0 * terms.l2, terms.lower, terms.upper, spread)

@@ -106,7 +106,7 @@ def _smoothed_fit(
     while True:
         target = newton.direction()
         away = distances(target)
-        goal, inside = max(order_statistic(away, share), least), np.mean(away < width)
+        goal, inside = max(order_statistic(away, share), least), float(np.mean(away < width))
         # With many rows exactly on a kink, narrowing the band stops emptying it.
         widths.append((width, inside))
         tied = tied or any(

@@ -23,7 +23,7 @@ def conjugate_gradient(
     inverse = np.divide(1, diagonal, out=np.zeros(len(right)), where=diagonal > 0)
     solution, residual = np.zeros(len(right)), right.copy()
     direction = residual * inverse
-    size = residual @ direction
+    size = float(residual @ direction)
     goal = max(goal, EPS * size**0.5)
     for step in range(most):
         if size <= goal * goal:
@@ -35,7 +35,7 @@ def conjugate_gradient(
         solution += (size / bend) * direction
         residual -= (size / bend) * image
         scaled = residual * inverse
-        size, previous = residual @ scaled, size
+        size, previous = float(residual @ scaled), size
         direction = scaled + (size / previous) * direction
     return solution, most
 

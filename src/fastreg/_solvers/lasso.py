@@ -35,7 +35,7 @@ def quadratic_path(
             total, force = hessian, linear
             if terms.matrix is not None:
                 total = terms.add_curvature(hessian, alpha)
-                force = linear + alpha * (terms.matrix @ terms.center)
+                force = linear - alpha * terms.quadratic_gradient(np.zeros(len(linear)))
             solver = ActiveSet(total, force, terms.l1, terms.l2, terms.lower, terms.upper, start)
         solver.begin(alpha)
         while not solver.advance(min(max_iter * rounds, 1 << 60)):

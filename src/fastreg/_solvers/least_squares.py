@@ -15,7 +15,7 @@ from .column_space import ColumnSpace, column_space
 from .problem import Evidence, Fit, Point, Problem
 
 # Up to this many entries of X, refinement costs next to nothing.
-_ALWAYS_REFINE = 50_000
+ALWAYS_REFINE = 50_000
 # The normal equations alone are then good to about 1e-12.
 _WELL_CONDITIONED = 60.0
 _MOST_REFINEMENTS = 12
@@ -26,9 +26,9 @@ def least_squares(problem: Problem) -> Fit:
     space = column_space(design, terms, problem.alpha)
     pull = design.margins.cross
     if terms.matrix is not None:
-        pull = pull + problem.alpha * (terms.matrix @ terms.center)
+        pull = pull - problem.alpha * terms.quadratic_gradient(np.zeros(design.p))
     theta, correction, steps, method = design.theta(space.solve(pull)), None, 0, space.method
-    if design.storage.entries <= _ALWAYS_REFINE or space.condition > _WELL_CONDITIONED:
+    if design.storage.entries <= ALWAYS_REFINE or space.condition > _WELL_CONDITIONED:
         theta, correction, evidence, steps = _refine(problem, space, theta)
         method += "+refinement"
     else:
@@ -71,6 +71,6 @@ def _refine(
         return theta, correction, sweep_evidence(design, design.exact_sweep(theta)), steps
     # The last step is at the level of rounding, so the moments carry the evidence across it.
     change = design.gram @ step[:-1]
-    loss = evidence.loss - step[:-1] @ (evidence.pull - change / 2) - evidence.level_pull**2 / 2
-    loss = max(float(loss), 0.0)
+    gain = float(step[:-1] @ (evidence.pull - change / 2)) + evidence.level_pull**2 / 2
+    loss = max(evidence.loss - gain, 0.0)
     return theta, correction, Evidence(loss, evidence.pull - change, 0.0, np.sqrt(2 * loss)), steps

@@ -53,8 +53,8 @@ def solve_minimax(problem: Problem, start: Array | None) -> Fit:
     half_width, pull = float(np.abs(residuals).max()), duals @ rows
     whitened = space.whiten(design.centred(pull))
     imbalance = math.sqrt(whitened @ whitened + (pull[-1] * design.fit_intercept) ** 2)
-    bound = (duals @ residuals[kept] - imbalance * half_width) / (
-        max(np.abs(duals).sum(), TINY) + imbalance
+    bound = (float(duals @ residuals[kept]) - imbalance * half_width) / (
+        max(float(np.abs(duals).sum()), TINY) + imbalance
     )
     null = np.ptp(design.y) / 2 if design.fit_intercept else np.abs(design.y).max()
     unit = max(half_width, 1e-6 * null, TINY)

@@ -62,10 +62,8 @@ def on_independent_columns(problem: Problem, solver: Certified, start: Array | N
         part = design.select(space.independent)
         basis = None
         if space.condition >= _CONDITION:
-            design.require_room(design.n, space.rank)
             basis = space.whitener()
-            scores = np.vstack(list(design.tiles(lambda _, tile: tile @ basis)))
-            part = design.with_columns(scores)
+            part = design.with_columns(design.scores(basis))
         elif not space.rank:
             part = design.with_columns(np.zeros((design.n, 1)))
             basis = np.zeros((design.p, 1))

@@ -114,9 +114,7 @@ class ColumnSpectrum(Spectrum):
 
     def scores(self) -> tuple[Array, Array | float]:
         design = self.design
-        design.require_room(design.n, len(self.strength))
-        scores = np.vstack(list(design.tiles(lambda _, tile: tile @ self.directions)))
-        return scores, design.multiply(design.theta(self.center, 0.0))
+        return design.scores(self.directions), design.multiply(design.theta(self.center, 0.0))
 
 
 class RowSpectrum(Spectrum):
@@ -147,7 +145,8 @@ class RowSpectrum(Spectrum):
         return ((design.y - design.y_shift) - design.margins.y_mean) * self.side.roots
 
     def projections(self, design: Design) -> Array:
-        return (self.response(design) @ self.left) * np.sqrt(self.strength)
+        projections: Array = (self.response(design) @ self.left) * np.sqrt(self.strength)
+        return projections
 
     def coefs(self, coordinates: Array) -> Array:
         free = self.side.free_scores.shape[1]

@@ -13,6 +13,7 @@ from .least_squares import least_squares
 from .newton import is_huge
 from .problem import Fit, Problem
 from .reduction import solve_reduced
+from .small import small_least_squares
 from .smooth import solve_smooth
 from .spectrum import spectral_path
 from .wide import kernel_factor, wide_least_squares
@@ -47,6 +48,10 @@ def fit_path(problem: Problem, alphas: Array, start: Array | None = None) -> Ite
 
 
 def fit_one(problem: Problem, start: Array | None = None) -> Fit:
+    terms = problem.terms
+    plain = problem.shape == SQUARED and not (terms.has_knots or terms.curved)
+    if plain and not problem.design.has_moments and (fit := small_least_squares(problem)):
+        return fit
     return next(fit_path(problem, np.array([problem.alpha]), start))
 
 
@@ -70,8 +75,10 @@ def fit_quantiles(problem: Problem, shapes: list[Shape]) -> list[Fit]:
 def known_root(problem: Problem) -> Array | None:
     """After an unpenalised fit: a matrix of independent rows with the singular values of X."""
     design = problem.design
-    if (space := design.factorisations.get(design.storage.epsilon)) is not None:
-        root: Array = space.full_factor()
+    root: Array | None = design.factorisations.get("root")
+    if root is None and (space := design.factorisations.get(design.storage.epsilon)):
+        root = space.full_factor()
+    if root is not None:
         return root
     found = kernel_factor(problem) if "rows" in design.factorisations else None
     return found[0] if found else None

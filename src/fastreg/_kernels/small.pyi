@@ -1,0 +1,14 @@
+from . import Array
+from .rows import Rows
+
+MOST_COLUMNS: int
+
+def fit(
+    rows: Rows,
+    y: Array,
+    y_shift: float,
+    weights: Array | None,
+    total: float,
+    intercept: bool,
+    epsilon: float,
+) -> tuple[Array, Array, Array, float, float, float, float, float] | None: ...

@@ -1,0 +1,141 @@
+import mpmath
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from oracles import correct_digits, least_norm_fit, read_nist, regression, weights_for
+from scipy import optimize, sparse
+from sklearn import linear_model
+
+import fastreg as fr
+from fastreg.penalties import L2, Quadratic
+
+# What exact arithmetic on the float64 input reaches.
+NIST_LIMITS = {
+    "Norris": 14.1, "Pontius": 13.5, "NoInt1": 14.7, "NoInt2": 15, "Filip": 7.6, "Longley": 14.6,
+    "Wampler1": 15, "Wampler2": 13.2, "Wampler3": 15, "Wampler4": 15, "Wampler5": 15,
+}  # fmt: skip
+shapes = pytest.mark.parametrize("shape", [(80, 6), (12, 40), (9, 8), (8, 8), (3000, 30)], ids=str)
+intercepts = pytest.mark.parametrize("fit_intercept", [True, False])
+
+
+@pytest.mark.parametrize(("name", "limit"), NIST_LIMITS.items())
+def test_nist_is_within_a_digit_of_the_limit(shared, name, limit):
+    X, y, certified, _ = read_nist(shared, name)
+    model = fr.LinearRegression(fit_intercept=len(certified) > X.shape[1]).fit(X, y)
+    found = np.append(model.intercept_, model.coef_)[-len(certified) :]
+    assert correct_digits(found, certified) >= limit - 1
+
+
+def test_prostate_is_as_published(shared):
+    frame = pd.read_csv(shared / "prostate.csv")
+    train, y = frame.pop("train").isin([True, "T", "TRUE"]), frame.pop("lpsa")
+    X = (frame - frame.mean()) / frame.std()
+    model = fr.LinearRegression().fit(X[train], y[train])
+    published = [2.465, 0.680, 0.263, -0.141, 0.210, 0.305, -0.288, -0.021, 0.267]
+    assert_allclose([model.intercept_, *model.coef_], published, atol=5e-4)
+    assert np.mean((y[~train] - model.predict(X[~train])) ** 2) == pytest.approx(0.521, abs=5e-4)
+
+
+@pytest.mark.parametrize("condition", [1e2, 1e4, 1e6, 1e9, 1e11])
+def test_every_rung_of_the_ladder_matches_exact_arithmetic(condition):
+    rng = np.random.default_rng(0)
+    left, right = (np.linalg.qr(rng.standard_normal((n, 5)))[0] for n in (40, 5))
+    X = left * np.geomspace(1, 1 / condition, 5) @ right
+    y = X @ np.arange(1, 6) + 1e-3 * rng.standard_normal(40)
+    with mpmath.workdps(60):
+        exact = np.array(mpmath.qr_solve(mpmath.matrix(X), mpmath.matrix(y))[0], dtype=float)
+    model = fr.LinearRegression(fit_intercept=False).fit(X, y)
+    assert_allclose(model.coef_, exact, rtol=1e-13 * max(1, condition / 1e7))
+    assert model.rank_ == 5
+
+
+@shapes
+@intercepts
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("dependent", [False, True])
+def test_least_squares_is_the_pseudo_inverse(shape, fit_intercept, weighted, dependent):
+    X, y = regression(*shape)
+    if dependent:
+        X[:, -1], X[:, -2], X[-1] = X[:, 0] - 2 * X[:, 1], 0, X[0]
+        X[-1] = X[0]
+    w = weights_for(len(y)) if weighted else None
+    model = fr.LinearRegression(fit_intercept=fit_intercept).fit(X, y, w)
+    reference = linear_model.LinearRegression(fit_intercept=fit_intercept, tol=1e-12).fit(X, y, w)
+    coef, intercept = least_norm_fit(X, y, w, fit_intercept)
+    assert_allclose([*model.coef_, model.intercept_], [*coef, intercept], atol=1e-9)
+    assert model.rank_ == reference.rank_
+    assert_allclose(model.singular_, reference.singular_, rtol=1e-9, atol=1e-10)
+
+
+@shapes
+@pytest.mark.parametrize("rank", [None, 3, 0])
+def test_pinv_is_numpys(shape, rank):
+    X = regression(*shape)[0]
+    if rank is not None:
+        X = X[:, :rank] @ np.random.default_rng(0).standard_normal((rank, shape[1]))
+    assert_allclose(fr.pinv(X), np.linalg.pinv(X, rcond=1e-12), atol=1e-10)
+
+
+def test_pinv_keeps_a_column_in_tiny_units():
+    X, units = regression()[0], np.array([1e-20, 1, 1e20, 1, 1])
+    assert_allclose(fr.pinv(X * units) * units[:, None], np.linalg.pinv(X), atol=1e-13)
+
+
+def tikhonov(X, y, w, matrix, center, fit_intercept):
+    """Least squares on the rows with the penalty's root stacked under them."""
+    values, vectors = np.linalg.eigh(matrix)
+    root, scale = (vectors * np.sqrt(values.clip(0))).T, np.sqrt(w / w.sum())
+    mean, y_mean = (fit_intercept * np.average(a, axis=0, weights=w) for a in (X, y))
+    rows = np.vstack([(X - mean) * scale[:, None], root])
+    coef = np.linalg.lstsq(rows, np.append((y - y_mean) * scale, root @ center))[0]
+    return np.append(coef, y_mean - mean @ coef)
+
+
+@shapes
+@intercepts
+@pytest.mark.parametrize("kind", ["ridge", "some free", "differences"])
+def test_quadratic_fits_and_paths_solve_the_stacked_problem(shape, fit_intercept, kind):
+    (X, y), w, p = regression(*shape), weights_for(shape[0]), shape[1]
+    diagonal, center = np.ones(p), np.zeros(p)
+    if kind == "some free":
+        diagonal = np.append([0, 0], np.arange(1, p - 1))
+    penalty, matrix = L2(diagonal), np.diag(diagonal)
+    if kind == "differences":
+        matrix, center = Quadratic.differences(p, 2).matrix, np.sin(np.arange(p))
+        penalty = Quadratic(matrix, center)
+    options = {"penalty": penalty, "sample_weight": w, "fit_intercept": fit_intercept}
+    path = fr.path(X, y, alphas=[1e-6, 10, 1e-3, 1e3, 0.1], **options)
+    assert path.alphas.tolist() == [1e3, 10, 0.1, 1e-3, 1e-6]
+    for alpha, on_path in zip(path.alphas, path, strict=True):
+        expected = tikhonov(X, y, w, alpha * matrix, center, fit_intercept)
+        for fit in (on_path, fr.solve(X, y, alpha=alpha, **options)):
+            assert_allclose([*fit.coef, fit.intercept], expected, atol=1e-7)
+
+
+@shapes
+def test_ridge_is_scikit_learns_with_an_alpha_for_each_target(shape):
+    (X, y), w = regression(*shape), weights_for(shape[0])
+    Y, alphas = np.column_stack([y, y**2, np.ones(len(y))]), np.array([0.5, 20, 1])
+    model = fr.Ridge(alphas).fit(X, Y, w)
+    reference = linear_model.Ridge(alphas, solver="svd").fit(X, Y, w)
+    assert_allclose(model.coef_, reference.coef_, atol=1e-9)
+    assert_allclose(model.predict(X), reference.predict(X), atol=1e-9)
+
+
+def test_positive_least_squares_is_nnls():
+    X, y = regression(50, 12)
+    model = fr.LinearRegression(positive=True, fit_intercept=False).fit(X, y - 10)
+    assert_allclose(model.coef_, optimize.nnls(X, y - 10)[0], atol=1e-10)
+
+
+@pytest.mark.parametrize("alpha", [0.0, 0.5])
+def test_a_sparse_problem_too_large_for_a_square_matrix_is_solved_iteratively(alpha):
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((30_000, 6_000), density=1e-3, format="csr", rng=rng)
+    y = X @ rng.standard_normal(6_000) + rng.standard_normal(30_000)
+    model = fr.Ridge(alpha).fit(X, y)
+    residuals = y - model.predict(X)
+    assert model.certificate_.method == "conjugate gradient"
+    assert np.abs(residuals @ X - alpha * model.coef_).max() < 1e-8
+    assert abs(residuals.mean()) < 1e-12

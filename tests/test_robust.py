@@ -1,0 +1,152 @@
+"""Huber, Student's t and MM fits."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose, assert_array_equal
+from oracles import loss_value, regression, weights_for
+from scipy import optimize, stats
+from sklearn import linear_model
+
+import fastreg as fr
+from fastreg.losses import Huber
+
+
+def joint_objective(model, X, y, w):
+    sigma, z = model.scale_, (y - model.predict(X)) / model.scale_
+    losses = sigma + 2 * sigma * loss_value(Huber(model.epsilon), z)
+    return w @ losses + model.alpha * model.coef_ @ model.coef_
+
+
+@pytest.mark.parametrize("n", [80, 30_000])
+@pytest.mark.parametrize(("epsilon", "alpha", "fit_intercept"), [(1.35, 1e-4, True), (2, 9, False)])
+def test_joint_huber_reaches_scikit_learns_optimum(n, epsilon, alpha, fit_intercept):
+    (X, y), w = regression(n, df=2), weights_for(n)
+    options = {"epsilon": epsilon, "alpha": alpha, "fit_intercept": fit_intercept}
+    ours = fr.HuberRegressor(**options).fit(X, y, w)
+    theirs = linear_model.HuberRegressor(tol=1e-12, max_iter=10_000, **options).fit(X, y, w)
+    found, expected = (joint_objective(model, X, y, w) for model in (ours, theirs))
+    assert found <= expected * (1 + 1e-14)
+    assert found == pytest.approx(expected, rel=1e-9)
+
+    z = (y - ours.predict(X)) / ours.scale_
+    clipped = z.clip(-epsilon, epsilon)
+    assert np.abs(w * clipped @ X - alpha * ours.coef_).max() < 1e-9 * n
+    assert np.average(clipped**2, weights=w) == pytest.approx(1, abs=1e-9)
+    assert_array_equal(ours.outliers_, np.abs(z) > epsilon)
+    assert_allclose(ours.weights_, clipped / z)
+
+
+def test_a_fixed_scale_reproduces_the_joint_fit():
+    X, y = regression(df=2)
+    joint = fr.HuberRegressor(alpha=5).fit(X, y)
+    assert_allclose(fr.HuberRegressor(alpha=5, scale=joint.scale_).fit(X, y).coef_, joint.coef_)
+
+
+def test_stackloss_is_as_published():
+    data = sm.datasets.stackloss.load()
+    model = fr.HuberRegressor(epsilon=1.345, scale="mad", alpha=0).fit(data.exog, data.endog)
+    published = [-41.0265, 0.8294, 0.9261, -0.1278]
+    assert_allclose([model.intercept_, *model.coef_], published, atol=5e-5)
+
+
+@pytest.mark.parametrize("n", [51, 30_000])
+def test_mad_huber_is_statsmodels_rlm(n):
+    X, y = regression(n, df=2)
+    ours = fr.HuberRegressor(epsilon=1.345, scale="mad", alpha=0).fit(X, y)
+    theirs = sm.RLM(y, sm.add_constant(X)).fit(conv="coefs", tol=1e-13, maxiter=500)
+    assert_allclose([ours.intercept_, *ours.coef_], theirs.params, atol=1e-9)
+    assert ours.scale_ == pytest.approx(theirs.scale, rel=1e-8)
+    assert_allclose(ours.weights_, theirs.weights, atol=1e-7)
+
+
+@pytest.mark.parametrize("df", [None, 5.0])
+def test_student_t_maximises_scipys_likelihood(df):
+    (X, y), w = regression(300, 2, df=3), weights_for(300)
+
+    def cost(b):
+        return -w @ stats.t.logpdf(y - b[2] - X @ b[:2], df or np.exp(b[4]), 0, np.exp(b[3]))
+
+    best = optimize.minimize(cost, [1, 0, 2, 0, 1], jac="3-point", tol=1e-9)
+    model = fr.StudentTRegressor(df).fit(X, y, w)
+    found = np.array([*model.coef_, model.intercept_, np.log(model.scale_), np.log(model.df_)])
+    assert_allclose(found, [*best.x[:4], np.log(df) if df else best.x[4]], atol=1e-6)
+    assert cost(found) <= best.fun * (1 + 1e-13)
+
+
+def test_student_t_on_light_tails_is_least_squares():
+    X, y = regression(200, 2)
+    y = X[:, 0] + np.random.default_rng(0).uniform(-1, 1, 200)
+    model = fr.StudentTRegressor().fit(X, y)
+    assert model.df_ == 1e6
+    assert_allclose(model.coef_, linear_model.LinearRegression().fit(X, y).coef_, atol=1e-5)
+
+
+# From lmrob in robustbase 0.95, with refine.tol and rel.tol at 1e-12: intercept, coefficients, scale.
+LMROB = {
+    "hbk": (
+        "Y",
+        [-0.189432473, 0.0851950173, 0.04099175581, -0.05367321804, 0.7963592101],
+        range(10),
+    ),
+    "starsCYG": ("log.light", [-4.969387732, 2.253161292, 0.4714579032], [10, 19, 29, 33]),
+    "phones": ("calls", [-52.42350133, 1.100957095, 2.128943927], range(14, 21)),
+}
+
+
+@pytest.mark.parametrize("name", LMROB)
+def test_mm_agrees_with_lmrob_and_finds_the_known_outliers(shared, name):
+    response, expected, outliers = LMROB[name]
+    X = pd.read_csv(shared / f"{name}.csv")
+    y = X.pop(response)
+    model = fr.MMRegressor().fit(X, y)
+    assert_allclose([model.intercept_, *model.coef_, model.scale_], expected, rtol=1e-5)
+    assert np.flatnonzero(model.outliers_).tolist() == list(outliers)
+    assert_array_equal(model.weights_ == 0, model.outliers_)
+
+
+@pytest.mark.parametrize("n", [200, 20_000])
+def test_only_mm_survives_outliers_in_x(n):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((n, 3))
+    y = X.sum(axis=1) + 0.1 * rng.standard_normal(n)
+    X[: n * 3 // 10, 0] += 30
+    assert_allclose(fr.MMRegressor().fit(X, y).coef_, 1, atol=0.03)
+    for model in (fr.HuberRegressor(), fr.LADRegressor()):
+        assert model.fit(X, y).coef_[0] < 0.2
+
+
+@pytest.mark.parametrize(("n", "levels"), [(900, 200), (8_000, 40)])
+def test_mm_takes_many_rare_and_collinear_dummies(n, levels):
+    rng = np.random.default_rng(0)
+    level = np.append(np.arange(levels), rng.integers(levels // 4, levels, n - levels))
+    X = np.column_stack([rng.standard_normal(n), np.eye(levels)[level]])
+    y = 2 * X[:, 0] + rng.standard_normal(levels)[level] + 0.1 * rng.standard_normal(n)
+    y[-n // 20 :] += 50
+    model = fr.MMRegressor(n_subsamples=25).fit(X, y)
+    assert model.coef_[0] == pytest.approx(2, abs=0.02)
+    assert model.outliers_[-n // 20 :].mean() > 0.9
+    assert model.certificate_.rank == levels
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        fr.HuberRegressor(),
+        fr.StudentTRegressor(),
+        fr.MMRegressor(n_subsamples=30),
+        fr.LADRegressor(),
+        fr.EpsilonInsensitiveRegressor(),
+        fr.Regressor(Huber(), scale="mad"),
+        fr.RegressorCV(Huber(), alphas=4),
+    ],
+)
+def test_robust_fits_weigh_and_flag_every_row_even_one_of_weight_zero(model):
+    X, y = regression()
+    y[[3, 7]] += 100
+    model.fit(X, y, sample_weight=np.arange(60) != 7)
+    assert model.outliers_.shape == model.weights_.shape == (60,)
+    assert model.outliers_[[3, 7]].all()
+    assert model.outliers_.mean() < 0.5
+    assert model.weights_[[3, 7]].max() < 0.03 < 0.5 < np.median(model.weights_)

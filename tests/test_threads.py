@@ -1,0 +1,83 @@
+import multiprocessing
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import joblib
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from oracles import regression
+from threadpoolctl import threadpool_info
+
+import fastreg as fr
+from fastreg._design import Design
+
+X, Y = regression(30_000, 30, df=3)
+
+
+def coefficients(_=None):
+    return fr.HuberRegressor().fit(X, Y).coef_
+
+
+def limits():
+    return [library["num_threads"] for library in threadpool_info()]
+
+
+def test_eight_threads_get_the_serial_answer_and_leave_blas_as_it_was():
+    expected, before = coefficients(), limits()
+    with ThreadPoolExecutor(8) as pool:
+        assert_array_equal(list(pool.map(coefficients, range(16))), [expected] * 16)
+    assert limits() == before
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*multi-threaded.*:DeprecationWarning")
+def test_a_forked_child_fits_after_its_parent():
+    expected = coefficients()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert_array_equal(pool.apply_async(coefficients).get(60), expected)
+
+
+def test_joblib_workers_get_the_serial_answer():
+    jobs = (joblib.delayed(fr.HuberRegressor().fit)(X, Y) for _ in range(2))
+    assert_array_equal([model.coef_ for model in joblib.Parallel(2)(jobs)], [coefficients()] * 2)
+
+
+def test_an_interrupted_fit_leaves_the_next_one_working(monkeypatch):
+    expected, before = coefficients(), limits()
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Design, "sweep", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            fr.RegressorCV(fr.losses.Huber(), alphas=[1.0]).fit(X, Y)
+    assert limits() == before
+    assert_array_equal(coefficients(), expected)
+
+
+FITS = """
+import sys, numpy as np, fastreg as fr
+from fastreg._kernels.rows import vector_level
+rng = np.random.default_rng(0)
+X = rng.standard_normal((5000, 37)) + 1
+y = X[:, :9].sum(axis=1) + rng.standard_t(3, 5000)
+models = fr.LinearRegression(), fr.Lasso(0.1), fr.HuberRegressor(), fr.LADRegressor()
+data = (X, y), (X.astype("f", order="F"), y), (X[:300].T[:, ::-1], y[:37])
+np.save(sys.argv[1], np.concatenate([m.fit(*d).coef_ for m in models for d in data]))
+print(vector_level())
+"""
+
+
+def test_every_vector_level_gives_the_same_answers(tmp_path):
+    levels = set()
+    for level in ("baseline", "avx2", "avx512"):
+        command = [sys.executable, "-c", FITS, tmp_path / level]
+        environment = os.environ | {"FASTREG_VECTOR_LEVEL": level}
+        levels.add(subprocess.check_output(command, env=environment, text=True).strip())
+        found, expected = (np.load(tmp_path / f"{name}.npy") for name in (level, "baseline"))
+        assert_allclose(found, expected, atol=1e-10)
+    assert "baseline" in levels
