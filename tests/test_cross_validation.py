@@ -50,7 +50,8 @@ def assert_curve(model, scores):
     assert_allclose(model.cv_mean_, scores.mean(axis=1), rtol=1e-8)
     if scores.shape[1] > 1:
         assert_allclose(model.cv_stderr_, stats.sem(scores, axis=1), rtol=1e-7)
-    assert model.alpha_ == model.cv_alphas_[scores.mean(axis=1).argmin()]
+    chosen = scores[model.cv_alphas_ == model.alpha_].mean()
+    assert chosen == pytest.approx(scores.mean(axis=1).min(), rel=1e-12)
 
 
 @splitters

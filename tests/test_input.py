@@ -74,7 +74,8 @@ FRAME = pd.DataFrame(X, columns=["a", "age", "c", "d", "e"])
 BAD_DATA = {
     r"X has NaN in column 1 \(row 47\)": (spoiled(X, (47, 1), np.nan), Y, None),
     r"X has NaN in column 2 \(row 47\)": (spoiled(X, (47, 2), np.nan), Y, np.arange(60) != 3),
-    r"X has infinity in column 4 \(row 30\)": (sparse.csc_array(spoiled(X, (30, 4), np.inf)), Y, None),
+    r"X has infinity in column 4 \(row 30\)": (
+        sparse.csc_array(spoiled(X, (30, 4), np.inf)), Y, None),
     r"X has NaN in column 'age' \(row 17\)": (
         FRAME.assign(age=pd.array([pd.NA if k == 17 else k for k in range(60)])), Y, None),
     "X has text .* in column 'age'": (FRAME.assign(age="old"), Y, None),

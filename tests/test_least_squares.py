@@ -44,7 +44,7 @@ def test_every_rung_of_the_ladder_matches_exact_arithmetic(condition):
     X = left * np.geomspace(1, 1 / condition, 5) @ right
     y = X @ np.arange(1, 6) + 1e-3 * rng.standard_normal(40)
     with mpmath.workdps(60):
-        exact = np.array(mpmath.qr_solve(mpmath.matrix(X), mpmath.matrix(y))[0], dtype=float)
+        exact = np.array(mpmath.qr_solve(mpmath.matrix(X), mpmath.matrix(y))[0], float)[:, 0]
     model = fr.LinearRegression(fit_intercept=False).fit(X, y)
     assert_allclose(model.coef_, exact, rtol=1e-13 * max(1, condition / 1e7))
     assert model.rank_ == 5

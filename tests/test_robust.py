@@ -83,11 +83,12 @@ def test_student_t_on_light_tails_is_least_squares():
     assert_allclose(model.coef_, linear_model.LinearRegression().fit(X, y).coef_, atol=1e-5)
 
 
-# From lmrob in robustbase 0.95, with refine.tol and rel.tol at 1e-12: intercept, coefficients, scale.
+# From lmrob in robustbase 0.95, with 5000 subsamples (the default 500 often miss hbk's best) and
+# tolerances of 1e-12: the intercept, the coefficients and the scale.
 LMROB = {
     "hbk": (
         "Y",
-        [-0.189432473, 0.0851950173, 0.04099175581, -0.05367321804, 0.7963592101],
+        [-0.18961613614, 0.0852735663, 0.04101314874, -0.05371340059, 0.78917320387],
         range(10),
     ),
     "starsCYG": ("log.light", [-4.969387732, 2.253161292, 0.4714579032], [10, 19, 29, 33]),
@@ -101,7 +102,7 @@ def test_mm_agrees_with_lmrob_and_finds_the_known_outliers(shared, name):
     X = pd.read_csv(shared / f"{name}.csv")
     y = X.pop(response)
     model = fr.MMRegressor().fit(X, y)
-    assert_allclose([model.intercept_, *model.coef_, model.scale_], expected, rtol=1e-5)
+    assert_allclose([model.intercept_, *model.coef_, model.scale_], expected, rtol=1e-6)
     assert np.flatnonzero(model.outliers_).tolist() == list(outliers)
     assert_array_equal(model.weights_ == 0, model.outliers_)
 
@@ -123,10 +124,12 @@ def test_mm_takes_many_rare_and_collinear_dummies(n, levels):
     level = np.append(np.arange(levels), rng.integers(levels // 4, levels, n - levels))
     X = np.column_stack([rng.standard_normal(n), np.eye(levels)[level]])
     y = 2 * X[:, 0] + rng.standard_normal(levels)[level] + 0.1 * rng.standard_normal(n)
-    y[-n // 20 :] += 50
+    bad = np.arange(n) >= 0.95 * n
+    y[bad] += 50
+    outvoted = (np.bincount(level, bad) < np.bincount(level) / 3)[level]
     model = fr.MMRegressor(n_subsamples=25).fit(X, y)
     assert model.coef_[0] == pytest.approx(2, abs=0.02)
-    assert model.outliers_[-n // 20 :].mean() > 0.9
+    assert model.outliers_[bad & outvoted].all()
     assert model.certificate_.rank == levels
 
 

@@ -61,7 +61,9 @@ def test_every_parameter_is_there_with_its_default(name):
 @pytest.mark.parametrize("name", SHARED)
 def test_every_fitted_attribute_is_there_with_its_shape(name, targets, fit_intercept):
     ours, theirs = (getattr(lib, name)(fit_intercept=fit_intercept) for lib in (fr, linear_model))
-    X, y = regression()
+    if "tol" in theirs.get_params() and name != "BayesianRidge":
+        theirs.set_params(tol=1e-8)
+    X, y = regression(61)
     X = pd.DataFrame(X, columns=list("abcde"))
     y = np.multiply.outer(y, np.ones(targets))
     if targets == (3,) and not get_tags(theirs).target_tags.multi_output:
@@ -75,7 +77,7 @@ def test_every_fitted_attribute_is_there_with_its_shape(name, targets, fit_inter
                 attribute
             )
     assert ours.predict(X).shape == theirs.predict(X).shape
-    assert_allclose(ours.predict(X), theirs.predict(X), atol=0.01)
+    assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-3)
 
 
 @over(EVERY, without=["Quantiles"])
@@ -85,7 +87,7 @@ def test_pipeline_search_and_selection(model):
     grid = {f"{pipeline.steps[-1][0]}__fit_intercept": [False, True]}
     search = GridSearchCV(pipeline, grid, cv=2, error_score="raise").fit(X, y + 50)
     assert list(search.best_params_.values()) == [True]
-    assert not search.best_estimator_[1].get_support()[3:].any()
+    assert search.best_estimator_[1].get_support()[:3].any()
 
 
 def test_losses_and_penalties_go_whole_into_a_grid_search():

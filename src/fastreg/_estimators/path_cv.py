@@ -169,7 +169,7 @@ class LassoCV(_PathCV):
     >>> import fastreg as fr
     >>> from sklearn.datasets import load_diabetes
     >>> fr.LassoCV(rule="1se").fit(*load_diabetes(return_X_y=True)).coef_.nonzero()[0]
-    array([1, 2, 3, 6, 8])
+    array([1, 2, 3, 6, 8, 9])
     """
 
     __module__ = "fastreg"

@@ -185,7 +185,7 @@ class RidgeCV(CrossValidated):
         return curves, {"cv_results_": table[..., given_order].reshape(*data.y.shape, count)}
 
     def _scored_predictions(self, data: Data, predictions: Array, rows: Index) -> list[Curve]:
-        y, scorer = data.y.reshape(len(data.y), -1), check_scoring(_Predictions(), self.scoring)
+        y, scorer = data.y.reshape(len(data.y), -1), check_scoring(scoring=self.scoring)
         per_target = self.alpha_per_target or data.targets == 1
         curves = []
         for target in range(data.targets) if per_target else [slice(None)]:
@@ -201,7 +201,7 @@ class RidgeCV(CrossValidated):
     def _fold_scorer(self, data: Data, X: Any) -> Scorer | None:
         if self.scoring is None:
             return None
-        scorer = check_scoring(Ridge(), self.scoring)
+        scorer = check_scoring(scoring=self.scoring)
         source = X if data.design.names is not None else data.X
 
         def score(coefs: Array, intercepts: Array, alpha: float, rows: Index) -> float:

@@ -14,8 +14,9 @@ import numpy as np
 
 cdef const simd_t *simd = simd_select()
 
-# A column depends on the active ones if less than this share of its square is new.
-cdef double DEPENDENT = 1e-13
+# A column depends on the active ones if less than this share of its square is new. The share is
+# raised, up to the second figure, whenever a step shows that the factor was too ill conditioned.
+cdef double DEPENDENT = 1e-13, MOST_DEPENDENT = 1e-6
 # A pull counts as zero below this share of the terms that cancel in it.
 cdef double ROUNDING = 4e-16
 
@@ -30,11 +31,11 @@ cdef enum:
 cdef class ActiveSet:
     cdef const double[:, :] hessian
     cdef const double[::1] linear, l1, l2, lower, upper
-    cdef double[::1] b, pull, spread, low, high, step, cosines, sines
+    cdef double[::1] b, pull, spread, low, high, step, cosines, sines, safe
     cdef double[:, ::1] factor
     cdef Py_ssize_t[::1] active, position
     cdef Py_ssize_t p, size
-    cdef double alpha, noise, work
+    cdef double alpha, noise, work, dependent, ceiling
     cdef bint factored, curved, stationary
     cdef readonly object coef, gradient
     cdef readonly Py_ssize_t rounds
@@ -47,7 +48,8 @@ cdef class ActiveSet:
         self.b = self.coef = np.minimum(np.maximum(start, lower), upper)
         self.pull = self.gradient = np.empty(self.p)
         self.spread = np.sqrt(np.maximum(hessian.diagonal(), 0))
-        self.low, self.high, self.step, self.cosines, self.sines = np.empty((5, self.p))
+        self.low, self.high, self.step, self.cosines, self.sines, self.safe = np.empty((6, self.p))
+        self.dependent = DEPENDENT
         self.factor = np.empty((self.p, self.p))
         self.active, self.position = np.full((2, self.p), -1, dtype=np.intp)
         self.curved = l2.any()
@@ -58,6 +60,8 @@ cdef class ActiveSet:
         if self.curved and alpha != self.alpha:
             self.factored = False
         self.alpha, self.rounds, self.stationary = alpha, 0, False
+        self.ceiling = INFINITY
+        self.has_descended()
 
     def advance(self, Py_ssize_t max_rounds):
         """Work for a moment; return whether there is nothing more to do."""
@@ -69,6 +73,8 @@ cdef class ActiveSet:
                     self.stationary = self.newton_step()
                     if self.stationary:
                         self.refresh()
+                        if not self.has_descended() and not self.retreat():
+                            break
                     continue
                 crowd = self.count_violators()
                 if crowd == 0 and self.factored:
@@ -98,6 +104,31 @@ cdef class ActiveSet:
                 size += fabs(self.b[j]) * self.spread[j]
                 self.work += self.p
         self.noise = ROUNDING * size
+
+    cdef bint has_descended(self) noexcept nogil:
+        """Whether the objective is surely no higher than at the safe point; if so, move that."""
+        cdef Py_ssize_t j
+        cdef double b, objective = 0, terms = 0, size = self.noise / ROUNDING
+        for j in range(self.p):
+            b = self.b[j]
+            objective += self.alpha * (self.l1[j] * fabs(b) + 0.5 * self.l2[j] * b * b)
+            objective -= 0.5 * b * (self.linear[j] + self.pull[j])
+            terms += fabs(b * self.linear[j])
+        if not objective + ROUNDING * size * size <= self.ceiling + 1e-12 * terms:
+            return False
+        self.ceiling = objective + 1e-12 * (size * size + terms)
+        self.safe[:] = self.b
+        return True
+
+    cdef bint retreat(self) noexcept nogil:
+        """Go back to the safe point; return whether there is a stricter rank to try."""
+        self.b[:] = self.safe
+        self.refresh()
+        self.factored = False
+        if self.dependent >= MOST_DEPENDENT:
+            return False
+        self.dependent *= 100
+        return True
 
     cdef inline double violation(self, Py_ssize_t j) noexcept nogil:
         """The signed slope at which the objective falls as an inactive coefficient moves."""
@@ -187,7 +218,7 @@ cdef class ActiveSet:
                     break
                 self.size = k - 1
             for i in range(self.size):
-                if self.factor[i, i] ** 2 < DEPENDENT * self.diagonal(self.active[i]):
+                if self.factor[i, i] ** 2 < self.dependent * self.diagonal(self.active[i]):
                     self.size = i
                     break
                 self.position[self.active[i]] = i
@@ -245,7 +276,7 @@ cdef class ActiveSet:
             row[i] = self.hessian[j, self.active[i]]
         self.forward(row)
         cdef double new = self.diagonal(j) - simd.dot(row, row, self.size)
-        if not new > DEPENDENT * self.diagonal(j):
+        if not new > self.dependent * self.diagonal(j):
             return False
         row[self.size] = sqrt(new)
         self.active[self.size], self.position[j] = j, self.size
@@ -321,7 +352,8 @@ cdef class ActiveSet:
         """After `append` has failed: trade column j against the active ones that it depends on,
         downhill, as far as the first knot. Return whether there was one."""
         cdef Py_ssize_t i
-        cdef double length, direction, slope = self.net_pull(j), size = self.spread[j]
+        cdef double length, direction, farthest = INFINITY
+        cdef double slope = self.net_pull(j), size = self.spread[j]
         memcpy(&self.step[0], &self.factor[self.size, 0], self.size * sizeof(double))
         self.backward(&self.step[0])
         for i in range(self.size):
@@ -331,14 +363,18 @@ cdef class ActiveSet:
             size += fabs(self.step[i]) * self.spread[self.active[i]]
         if fabs(slope) > self.noise * size:
             direction = 1 if slope > 0 else -1
-        elif self.off_knots(j):
+            length = self.room(j, direction)
+            # What curvature there may be would turn so faint a slope uphill before this.
+            farthest = fabs(slope) / (1e-2 * DEPENDENT * self.diagonal(j))
+        elif self.off_knots(j):  # the way is level, and zero is as good a place to stop as any
             direction = -1 if self.b[j] > 0 else 1
+            length = min(self.room(j, direction), fabs(self.b[j]))
         else:
             return False
         for i in range(self.size):
             self.step[i] *= -direction
-        length = self.longest(self.room(j, direction))
-        if length == INFINITY:
+        length = self.longest(length)
+        if length >= farthest:
             return False
         self.move(j, direction, length)
         for i in range(self.size - 1, -1, -1):

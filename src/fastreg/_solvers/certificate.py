@@ -83,6 +83,12 @@ def first_order(
         penalty_size = (cancelling / np.where(design.spread > 0, design.spread, np.inf)).max()
     violations, worst, separable, size = problem.separable.violations(problem.alpha, coef, pull)
     size += abs(theta[-1])
+    if terms.matrix is not None and not design.spread.all():
+        # A constant column has no spread to measure in, but the penalty can still pull on it.
+        stiffness = np.sqrt(problem.alpha * terms.matrix.diagonal().clip(0))
+        felt = (design.spread == 0) & (stiffness > 0)
+        excess = np.abs(violations[felt]) - ROUNDING * cancelling[felt]
+        worst = max(worst, float((excess / stiffness[felt]).max(initial=0)))
     reference = dual_reference(design, problem.shape, evidence.dual_size)
     cancelling_size = penalty_size + (0 if problem.shape.family == HINGE else size)
     floor = ROUNDING * (1 + cancelling_size / reference)

@@ -7,6 +7,7 @@ from .._kernels.shapes import HINGE, SQUARED
 from .hinges import solve_hinges
 from .newton import is_huge
 from .problem import Problem, Terms
+from .reduction import level_alone
 from .smooth import solve_smooth
 from .spectrum import spectrum
 
@@ -23,6 +24,8 @@ def _null_fit(problem: Problem) -> tuple[Array, float]:
     in_play = (terms.free & terms.has_l1) | (coef != 0)
     if problem.shape == SQUARED and not in_play.any():
         return design.margins.cross, 1.0
+    if level_alone(problem):
+        return np.zeros(design.p), 1.0
     in_play[0] |= not in_play.any()
     columns = np.flatnonzero(in_play)
     movable, zeros = (terms.free & terms.has_l1)[columns], np.zeros(len(columns))

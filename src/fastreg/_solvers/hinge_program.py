@@ -19,7 +19,10 @@ _MOST_STEPS = 200
 # Rows are whitened, so this much of a row outside the span of the others is rounding.
 _DEPENDENT = 1e-9
 # Duals balance if what is left is below this share of their terms.
-_BALANCED = 1e-13
+_BALANCED, _FAILED, _NEARLY_BALANCED = 1e-13, 1e-7, 1e-4
+_DUAL_REFINEMENTS = 3
+# A Gram matrix resolves singular values down to the first; below the second they are rounding.
+_SQUARABLE, _NULL = 1e-5, 1e-13
 # Rounding in a residual, as a share of its terms, after a solve for a vertex.
 KINK_ROUNDING = 256 * EPS
 
@@ -48,20 +51,37 @@ class Vertex:
 
 
 def solve_program(program: HingeProgram, usual: Array, to_vertex: bool) -> Vertex:
-    """`usual` marks with ones the rows that set the scale; the others are exact penalties."""
+    """`usual` is 1 for ordinary rows. For an exact penalty, which is far steeper than it need be,
+    it is the factor that would make it ordinary."""
+    sizes = np.abs(program.y * (program.high - program.low))
+    spread = _typical(sizes[usual == 1]) or _typical(sizes) or 1.0
+    best = _solve(program, usual, to_vertex, spread)
+    # If x = 0 nearly fits the rows, their residuals say too little about the way ahead.
+    for factor in (1e4, 1e9):
+        if best.imbalance > _FAILED:
+            best = min(best, _solve(program, usual, to_vertex, factor * spread), key=_imbalance)
+    return best
+
+
+def _imbalance(vertex: Vertex) -> float:
+    return vertex.imbalance
+
+
+def _solve(program: HingeProgram, usual: Array, to_vertex: bool, spread: float) -> Vertex:
+    """`spread` is the size of the residuals that the method expects."""
     width = program.high - program.low
     rows, y = program.rows * width[:, None], program.y * width
-    ordinary = usual > 0
-    spread = _typical(np.abs(y[ordinary])) or _typical(np.abs(y)) or 1.0
-    whitener = _whitener(rows * np.where(ordinary, 1.0, usual)[:, None], program.quadratic * spread)
+    whitener = _whitener(rows * usual[:, None], program.quadratic * spread)
+    whitened = rows @ whitener
     unit = HingeProgram(
-        rows @ whitener,
+        whitened,
         y,
         program.low / width,
         program.high / width,
         whitener.T @ program.quadratic @ whitener,
         program.linear @ whitener,
-        program.rounding * width,
+        # Whatever the size of the answer, the steps to it were as large as the residuals.
+        program.rounding * width + KINK_ROUNDING * spread * _lengths(whitened),
     )
     method = InteriorPoint(unit.rows, y, unit.low, unit.quadratic, unit.linear, spread / 4)
     finisher = _Finisher(unit, rows, program, whitener, to_vertex)
@@ -87,6 +107,11 @@ def solve_program(program: HingeProgram, usual: Array, to_vertex: bool) -> Verte
     return best
 
 
+def _lengths(rows: Array) -> Array:
+    lengths: Array = np.maximum(np.sqrt(np.einsum("ij,ij->i", rows, rows)), TINY)
+    return lengths
+
+
 def _typical(sizes: Array) -> float:
     """A high quantile, which neither a few wild values nor many zeros disturb."""
     sizes = sizes[sizes > 1e-9 * np.median(sizes)] if len(sizes) else sizes
@@ -96,13 +121,21 @@ def _typical(sizes: Array) -> float:
 
 
 def _whitener(rows: Array, quadratic: Array) -> Array:
-    """T such that the rows times T have about orthonormal columns."""
+    """T such that the rows times T have about orthonormal columns, without null directions."""
     gram = rows.T @ rows + quadratic
     scale = np.sqrt(gram.diagonal())
     scale[scale == 0] = 1
-    factor = linalg.lifted_cholesky(gram / scale / scale[:, None] + 1e-13 * np.eye(len(gram)))
-    assert factor is not None
-    return linalg.invert_upper(factor) / scale[:, None]
+    factor = linalg.cholesky(gram / scale / scale[:, None])
+    if factor is not None and factor.diagonal().min() > _SQUARABLE:
+        return linalg.invert_upper(factor) / scale[:, None]
+    own = np.sqrt(np.where(quadratic.diagonal() > 0, quadratic.diagonal(), 1))
+    values, vectors = np.linalg.eigh(quadratic / own / own[:, None])
+    bent = values > 64 * EPS * len(values)
+    root = (vectors[:, bent] * np.sqrt(values[bent])).T * own
+    _, values, right = scipy.linalg.svd(np.vstack([rows, root]) / scale, full_matrices=False)
+    rank = max(np.count_nonzero(values > _NULL * values[0]), 1)
+    whitener: Array = right[:rank].T / (values[:rank] + (values[0] == 0)) / scale[:, None]
+    return whitener
 
 
 class _Finisher:
@@ -116,7 +149,7 @@ class _Finisher:
     ) -> None:
         self.unit, self.rows, self.original, self.whitener = unit, rows, original, whitener
         self.to_vertex, self.curved = to_vertex, bool(unit.quadratic.any())
-        self.lengths = np.maximum(np.sqrt(np.einsum("ij,ij->i", unit.rows, unit.rows)), TINY)
+        self.lengths = _lengths(unit.rows)
         self.magnitudes = np.abs(rows)
 
     def finish(self, x: Array, below: Array, above: Array, mu: float, spread: float) -> Vertex:
@@ -139,25 +172,30 @@ class _Finisher:
             curved = null @ vectors[:, bent]
             x, null = x + curved @ (pull @ curved / values[bent]), null @ vectors[:, ~bent]
 
-        if len(basic):
-            pull = duals @ unit.rows + unit.linear - unit.quadratic @ x
+        # The kinks' duals take up what is left of the pull. Slopes can differ by many orders of
+        # magnitude, so this is refined while that helps.
+        vertex = None
+        for _ in range(_DUAL_REFINEMENTS):
+            pull = (self._pull(x, duals) @ self.whitener) @ span
             if len(basic) == len(kinks):
-                duals[basic] += linalg.solve_upper(triangle, pull @ span) / self.lengths[basic]
-            else:
+                duals[basic] -= linalg.solve_upper(triangle, pull) / self.lengths[basic]
+            elif len(basic):
                 scaled = (unit.rows[kinks] @ span).T * room[kinks]
-                change = scipy.linalg.lstsq(
-                    scaled, pull @ span, lapack_driver="gelsy", check_finite=False
-                )[0]
-                duals[kinks] += room[kinks] * change
-        vertex = self._judged(x, duals)
+                change = scipy.linalg.lstsq(scaled, pull, lapack_driver="gelsy", check_finite=False)
+                duals[kinks] -= room[kinks] * change[0]
+            vertex = self._judged(x, duals, spread)
+            if not _BALANCED < vertex.imbalance < _NEARLY_BALANCED:
+                break
+            duals = vertex.duals.copy()
+        assert vertex is not None
         if vertex.imbalance <= _BALANCED and null.size and self.to_vertex:
-            moved = self._judged(self._slide(x, basic, null), duals)
+            moved = self._judged(self._slide(x, basic, null), duals, spread)
             vertex = moved if moved.imbalance <= _BALANCED else vertex
         return vertex
 
     def _basis(self, kinks: Index) -> tuple[Index, Array, Array, Array]:
         """Independent rows among these, a QR of their transposes, and the directions they miss."""
-        order = len(self.whitener)
+        order = self.whitener.shape[1]
         if not len(kinks):
             return kinks, np.zeros((order, 0)), np.zeros((0, 0)), np.eye(order)
         directions = self.unit.rows[kinks] / self.lengths[kinks, None]
@@ -172,7 +210,12 @@ class _Finisher:
             x = x + span @ linalg.solve_upper(triangle, residuals / self.lengths[basic], True)
         return x
 
-    def _judged(self, x: Array, duals: Array) -> Vertex:
+    def _pull(self, x: Array, duals: Array) -> Array:
+        """Minus the gradient, in the program's own coordinates."""
+        original = self.original
+        return duals @ self.rows + original.linear - original.quadratic @ (self.whitener @ x)
+
+    def _judged(self, x: Array, duals: Array, spread: float) -> Vertex:
         """Force the duals to be subgradients at x, and measure how far they are from balance."""
         unit, original, point = self.unit, self.original, self.whitener @ x
         residuals = unit.y - self.rows @ point
@@ -185,15 +228,16 @@ class _Finisher:
             np.clip(duals, unit.low, unit.high),
             np.where(residuals > 0, unit.high, unit.low),
         )
-        pull = duals @ self.rows + original.linear - original.quadratic @ point
+        pull = self._pull(x, duals)
+        reach = np.abs(self.whitener).max(axis=1) * (math.sqrt(x @ x) + spread)
         terms = (np.abs(duals) + 1e-3) @ self.magnitudes + np.abs(original.linear)
-        terms += np.abs(original.quadratic) @ np.abs(point)
+        terms += np.abs(original.quadratic) @ (np.abs(point) + 1e-2 * reach)
         return Vertex(x, duals, on_kink, float((np.abs(pull) / np.maximum(terms, TINY)).max()))
 
     def _slide(self, x: Array, basic: Index, null: Array) -> Array:
         """Cross the optimal face to a vertex, down a slope that does not depend on the rows."""
         unit = self.unit
-        slope = (2 + np.tanh(linalg.generic_vector(len(x)))) @ self.whitener
+        slope = (2 + np.tanh(linalg.generic_vector(len(self.whitener)))) @ self.whitener
         while null.size:
             direction = -null @ (slope @ null)
             direction /= np.linalg.norm(direction) or 1

@@ -186,7 +186,7 @@ def _solve_kept(problem: Problem, pilot: _Pilot, kept: Index) -> tuple[Point, In
         duals,
         design.weights,
         design.reach,
-        4 * KINK_ROUNDING * size,
+        4 * KINK_ROUNDING * (size + order_statistic(np.abs(pilot.residuals[kept]), 0.6)),
     )
     evidence = Evidence(
         loss / design.total,
@@ -247,6 +247,7 @@ def _add_knots(parts: _Hinges, problem: Problem, theta: Array) -> tuple[Index, A
         pressure = max(-shape.a, shape.b) * np.sqrt(moments.variance) + problem.alpha * curvature
         wall = _WALL * (l1 + design.total * np.where(pressure > 0, pressure, 1.0))
 
+    gentle = min(0.1 * math.sqrt(parts.count) / design.total, 0.5)
     columns, places, zeros = [], [], np.zeros(design.p)
     for chosen, place, low, high in (
         (l1 > 0, zeros, -l1, l1),
@@ -263,7 +264,7 @@ def _add_knots(parts: _Hinges, problem: Problem, theta: Array) -> tuple[Index, A
             low[which],
             high[which],
             rounding,
-            1.0 if place is zeros else 0.0,
+            1.0 if place is zeros else gentle,
         )
         columns.append(which)
         places.append(place[which])

@@ -16,6 +16,7 @@ from .certificate import ROUNDING
 from .column_space import column_space
 from .hinge_program import KINK_ROUNDING, HingeProgram, solve_program
 from .problem import Fit, Problem
+from .reduction import level_alone
 
 _PENALTY = 2.0
 _ROWS_PER_COLUMN = 12
@@ -24,6 +25,8 @@ _ROWS_PER_COLUMN = 12
 def solve_minimax(problem: Problem, start: Array | None) -> Fit:
     """For independent columns and equal weights."""
     design = problem.design
+    if (constant := level_alone(problem)) is not None:
+        return constant
     space, order = column_space(design), design.p + design.fit_intercept
     theta = design.theta(space.solve(design.margins.cross))
     residuals, count = design.residuals(theta), _ROWS_PER_COLUMN * order + 50

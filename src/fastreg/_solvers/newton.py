@@ -99,7 +99,7 @@ class Newton:
         noise = ROUNDING * (before.loss + before.dual_size * self.design.size(origin))
         lower = then is not None or rise <= noise
         gentle = end_slope <= _OVERSHOOT * abs(start_slope) or not problem.shape.convex
-        if (lower and gentle) or self.optimality <= self.floor:
+        if lower and (gentle or self.optimality <= self.floor):
             self.blend = self.blend / 16 if self.blend > 1e-4 else 0.0
             return
         length = self._line_minimum(origin, target) if problem.shape.convex else 0.0

@@ -10,11 +10,12 @@ from dataclasses import replace
 import numpy as np
 
 from .._kernels import TINY, Array
+from .._kernels.shapes import SQUARED
 from .certificate import ROUNDING, certify
 from .column_space import column_space
 from .iterative import shortest_theta
 from .newton import is_huge
-from .problem import Fit, Point, Problem, Terms, embed
+from .problem import Evidence, Fit, Point, Problem, Terms, embed
 from .spectrum import spectrum
 from .working_set import on_working_set
 
@@ -25,6 +26,22 @@ Certified = Callable[[Problem, Array | None], Fit]
 _CONDITION = 1e4
 # With no more columns than this, a working set saves nothing.
 _FEW_COLUMNS = 100
+
+
+def level_alone(problem: Problem) -> Fit | None:
+    """The fit of a constant y, unless the penalty or the bounds draw coefficients from zero.
+
+    The solvers measure everything against the residuals, and here there are none.
+    """
+    design, terms, zeros = problem.design, problem.terms, np.zeros(problem.design.p)
+    if design.y[0] != design.y_shift or np.ptp(design.y) or terms.clip(zeros).any():
+        return None
+    if terms.quadratic_gradient(zeros).any():
+        return None
+    evidence = Evidence(0.0, zeros, 0.0, 0.0)
+    point = Point(np.zeros(design.p + 1), evidence, "constant", 1, SQUARED, problem.alpha)
+    point.scale, point.residuals = float(problem.rule is None), np.zeros(design.n)
+    return certify(problem, point)
 
 
 def solve_reduced(problem: Problem, solver: Solver, start: Array | None) -> Fit:
@@ -44,11 +61,10 @@ def solve_reduced(problem: Problem, solver: Solver, start: Array | None) -> Fit:
         return fit
     if not terms.curved:
         return on_independent_columns(problem, certified, start)
-    if (
-        design.n > design.p
-        and column_space(design, terms, problem.alpha).condition < 100 * _CONDITION
-    ):
-        return certified(problem, start)
+    if design.n > design.p:
+        space = column_space(design, terms, problem.alpha)
+        if space.rank == design.p and space.condition < 100 * _CONDITION:
+            return certified(problem, start)
     return _on_spectrum(problem, certified, start)
 
 

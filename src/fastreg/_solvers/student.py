@@ -32,7 +32,7 @@ def _best_scale(design: Design, residuals: Array, df: float, scale: float, zero:
             return 0.0
         shape = Shape(STUDENT, df, scale)
         _, slope, bend = pointwise.along(shape, residuals, residuals, 0.0, design.weights)
-        mean, rate = -slope / design.total / scale**2, (bend + slope) / design.total / scale**2
+        mean, rate = -slope / design.total / scale**2, (slope - bend) / design.total / scale**2
         step = min(max((1 - mean) / min(rate, -TINY), -2.0), 1.0)
         scale *= math.exp(step)
         if abs(step) < 1e-8:

@@ -12,7 +12,7 @@ from .lasso import gram_path, working_set_path
 from .least_squares import least_squares
 from .newton import is_huge
 from .problem import Fit, Problem
-from .reduction import solve_reduced
+from .reduction import level_alone, solve_reduced
 from .small import small_least_squares
 from .smooth import solve_smooth
 from .spectrum import spectral_path
@@ -38,6 +38,8 @@ def wants_gram(problem: Problem, count: int) -> bool:
 
 def fit_path(problem: Problem, alphas: Array, start: Array | None = None) -> Iterator[Fit]:
     """A fit for each of the descending alphas."""
+    if not (problem.terms.has_l1 or problem.terms.curved):
+        alphas = np.zeros(len(alphas))
     penalised = np.count_nonzero(alphas)
     if penalised:
         yield from _route(problem, alphas[:penalised], start)
@@ -87,6 +89,8 @@ def known_root(problem: Problem) -> Array | None:
 def _route(problem: Problem, alphas: Array, start: Array | None) -> Iterator[Fit]:
     design, terms = problem.design, problem.terms
     if problem.shape != SQUARED:
+        if (fit := level_alone(problem)) is not None:
+            return (fit for _ in alphas)
         solver = solve_hinges if problem.shape.family == HINGE else solve_smooth
         return _each(lambda one, start: solve_reduced(one, solver, start), problem, alphas, start)
     if terms.has_knots:
