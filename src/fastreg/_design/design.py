@@ -32,6 +32,8 @@ _LEAST_VARIANCE, _MOST_VARIANCE = 1e-240, 1e240
 _ROOM = 1 << 28
 _TILE = 1 << 17
 _PILOT_RESPONSES = 63
+# From this many vectors on, a matrix product beats one dot product after another.
+_MATRIX_BATCH = 6
 
 
 @dataclass(slots=True)
@@ -382,7 +384,20 @@ class Design:
         """[x - shift, 1] @ theta, for one theta or a batch; on request with entries squared."""
         batch = np.ascontiguousarray(thetas).reshape(-1, self.p + 1)
         out = np.empty((len(batch), self.n))
-        list(self._map(passes.multiply, (batch, squared, out), len(batch), 0))
+        if (
+            len(batch) >= _MATRIX_BATCH
+            and not squared
+            and 8 * self.storage.entries > self.n * self.p
+        ):
+            height = min(max(_TILE // (self.p + 1), 64), 4096)
+
+            def run(start: int) -> None:
+                rows = np.arange(start, min(start + height, self.n))
+                out[:, start : start + height] = batch @ self.rows(rows).T
+
+            list(in_order(run, range(0, self.n, height)))
+        else:
+            list(self._map(passes.multiply, (batch, squared, out), len(batch), 0))
         return out[0] if thetas.ndim == 1 else out
 
     def residuals(self, thetas: Array) -> Array:

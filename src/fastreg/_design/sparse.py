@@ -7,27 +7,42 @@ import numpy as np
 from scipy import sparse
 
 from .._kernels import Array, Index, Mask
-from .._kernels.rows import SparseRows
+from .._kernels.rows import SparseRows, correlate_columns
 from .._kernels.threads import in_order
 from .storage import Storage, blocks
 
 
+def _arrays(X: Any) -> tuple[Any, Any, Any]:
+    return (
+        np.ascontiguousarray(X.data),
+        np.ascontiguousarray(X.indices, dtype=np.int32),
+        np.ascontiguousarray(X.indptr, dtype=np.intp),
+    )
+
+
 class SparseStorage(Storage):
     def __init__(self, X: Any, epsilon: float | None = None) -> None:
-        if X.shape[1] > np.iinfo(np.int32).max:
-            raise ValueError(f"X has {X.shape[1]:,} columns; a sparse X may have up to 2**31 - 1")
+        if max(X.shape) > np.iinfo(np.int32).max:
+            raise ValueError(f"X has shape {X.shape}; a sparse X may have sides up to 2**31 - 1")
         self.epsilon = epsilon or float(np.finfo(X.dtype).eps)
-        X = sparse.csr_array(X).astype(np.float64, copy=False)
+        given = X.astype(np.float64, copy=False)
+        X = sparse.csr_array(given)
         if not X.has_canonical_format:
             X = X.copy()
             X.sum_duplicates()
         self._X, self.entries = X, X.nnz
-        self.rows = SparseRows(
-            np.ascontiguousarray(X.data),
-            np.ascontiguousarray(X.indices, dtype=np.int32),
-            np.ascontiguousarray(X.indptr, dtype=np.intp),
-            X.shape[1],
-        )
+        self.rows = SparseRows(*_arrays(X), X.shape[1])
+        if given.format == "csc" and given.nnz == X.nnz:
+            self._columns = given
+
+    @cached_property
+    def _columns(self) -> Any:
+        """The same matrix as CSC, for work on many columns or on a few of them."""
+        return self._X.tocsc()
+
+    @cached_property
+    def _column_arrays(self) -> tuple[Any, Any, Any]:
+        return _arrays(self._columns)
 
     @cached_property
     def _full(self) -> Mask:
@@ -45,23 +60,20 @@ class SparseStorage(Storage):
         return type(self)(self._X[rows], self.epsilon)
 
     def select(self, columns: Index) -> Self:
-        return type(self)(self._X[:, columns], self.epsilon)
+        source = self.__dict__.get("_columns", self._X)
+        return type(self)(source[:, columns], self.epsilon)
 
     def correlate(self, vectors: Array) -> Array:
         (k, n), p = vectors.shape, self.rows.p
-        batch = np.ascontiguousarray(vectors.T)
         work = self.entries * (4 + k)
-        if k * p < self.entries / 8:
-            parts = in_order(lambda span: self.rows.correlate(batch, *span, 0, p), blocks(n, work))
+        if k * p < self.entries / 64:
+            batch = np.ascontiguousarray(vectors.T)
+            parts = in_order(lambda span: self.rows.correlate(batch, *span), blocks(n, work))
             return sum(parts, np.zeros((k, p)))
-        # Every block of columns scans all the indices, so there are few of them.
-        spans = [(0, p // 2), (p // 2, p)] if len(blocks(p, work)) > 1 else [(0, p)]
-        result = np.empty((k, p))
-
-        def fill(span: tuple[int, int]) -> None:
-            result[:, slice(*span)] = self.rows.correlate(batch, 0, n, *span)
-
-        list(in_order(fill, spans))
+        padded, result = np.zeros((n, 1 if k == 1 else -(-k // 8) * 8)), np.empty((k, p))
+        padded[:, :k] = vectors.T
+        arguments = *self._column_arrays, self.shift, padded, result
+        list(in_order(lambda span: correlate_columns(*arguments, *span), blocks(p, work)))
         return result
 
     def _shifted(self) -> Any:

@@ -22,4 +22,15 @@ class DenseRows(Rows):
 
 class SparseRows(Rows):
     def __init__(self, data: Array, indices: NDArray[np.int32], indptr: Index, p: int) -> None: ...
-    def correlate(self, vectors: Array, start: int, stop: int, first: int, last: int) -> Array: ...
+    def correlate(self, vectors: Array, start: int, stop: int) -> Array: ...
+
+def correlate_columns(
+    data: Array,
+    indices: NDArray[np.int32],
+    indptr: Index,
+    shift: Array,
+    vectors: Array,
+    out: Array,
+    first: int,
+    last: int,
+) -> None: ...

@@ -287,19 +287,40 @@ cdef class SparseRows(Rows):
         out[(p + 1) * ld + p + 1] += squares
         return 0
 
-    def correlate(self, const double[:, ::1] vectors, Py_ssize_t start, Py_ssize_t stop,
-                  Py_ssize_t first, Py_ssize_t last):
-        """vectors[start:stop].T @ (X - shift)[start:stop, first:last]"""
-        cdef Py_ssize_t i, j, k, column, count = vectors.shape[1]
+    def correlate(self, const double[:, ::1] vectors, Py_ssize_t start, Py_ssize_t stop):
+        """vectors[start:stop].T @ (X - shift)[start:stop]"""
+        cdef Py_ssize_t i, j, k, count = vectors.shape[1]
         cdef double x
-        result = np.zeros((last - first, count))
+        result = np.zeros((self.p, count))
         cdef double[:, ::1] out = result
         with nogil:
             for i in range(start, stop):
                 for k in range(self.indptr[i], self.indptr[i + 1]):
-                    column = self.indices[k]
-                    if first <= column < last:
-                        x = self.entry(k, False)
-                        for j in range(count):
-                            out[column - first, j] += x * vectors[i, j]
+                    x = self.entry(k, False)
+                    for j in range(count):
+                        out[self.indices[k], j] += x * vectors[i, j]
         return result.T
+
+
+def correlate_columns(const double[::1] data, const int[::1] indices,
+                      const Py_ssize_t[::1] indptr, const double[::1] shift,
+                      const double[:, ::1] vectors, double[:, ::1] out, Py_ssize_t first,
+                      Py_ssize_t last):
+    """out = vectors.T @ (X - shift) in some columns of CSC arrays. `vectors` is 1 or 8k wide."""
+    cdef Py_ssize_t j, k, start, ld = vectors.shape[1]
+    cdef double total
+    cdef double[::1] sums = np.empty(ld)
+    with nogil:
+        for j in range(first, last):
+            start = indptr[j]
+            total = 0
+            if ld == 1 or start == indptr[j + 1]:
+                for k in range(start, indptr[j + 1]):
+                    total += (data[k] - shift[j]) * vectors[indices[k], 0]
+                for k in range(out.shape[0]):
+                    out[k, j] = total
+            else:
+                simd.gather(&data[start], &indices[start], indptr[j + 1] - start, shift[j],
+                            &vectors[0, 0], ld, &sums[0])
+                for k in range(out.shape[0]):
+                    out[k, j] = sums[k]

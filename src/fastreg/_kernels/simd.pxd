@@ -21,6 +21,8 @@ cdef extern from "simd.h" nogil:
                         double *) noexcept nogil
         void cross(const double *, ptrdiff_t, ptrdiff_t, const double *, ptrdiff_t, ptrdiff_t,
                    double *, ptrdiff_t, int) noexcept nogil
+        void gather(const double *, const int *, ptrdiff_t, double, const double *, ptrdiff_t,
+                    double *) noexcept nogil
         double compensated(const double *, ptrdiff_t, const double *, const double *, double,
                            double *, double *) noexcept nogil
         void loss(loss_t, const double *, ptrdiff_t, double *, double *, double *) noexcept nogil

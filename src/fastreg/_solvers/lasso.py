@@ -18,7 +18,7 @@ from .large_support import descent_path
 from .problem import Fit, Point, Problem, Terms, embed
 from .working_set import choose_columns, outside_violations
 
-_BATCH = 12
+_BATCH = 16
 # A Gram matrix may always have this many columns, or else a few times the entries of its data.
 _GRAM_COLUMNS = 4000
 # One outer iteration is a round of the active-set method for every this many columns.

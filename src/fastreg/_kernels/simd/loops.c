@@ -182,6 +182,19 @@ static void cross(const double *left, ptrdiff_t left_ld, ptrdiff_t k, const doub
     }
 }
 
+static void gather(const double *data, const int *indices, ptrdiff_t m, double shift,
+                   const double *panel, ptrdiff_t ld, double *out) {
+    for (ptrdiff_t j = 0; j < ld; j += 8) {
+        vec sums[8 / LANES] = {0};
+        for (ptrdiff_t i = 0; i < m; i++) {
+            const double *row = panel + indices[i] * ld + j;
+            UNROLL for (int b = 0; b < 8 / LANES; b++)
+                sums[b] = FMA(splat(data[i] - shift), AT(row + b * LANES), sums[b]);
+        }
+        UNROLL for (int b = 0; b < 8 / LANES; b++) AT(out + j + b * LANES) = sums[b];
+    }
+}
+
 /* The rounding errors of sum = a + b (Knuth) and of product = a * b. */
 #define SUM_ERROR(a, b, sum) (((a) - ((sum) - ((sum) - (a)))) + ((b) - ((sum) - (a))))
 
@@ -235,5 +248,5 @@ static void loss_loop(loss_t loss, const double *restrict residual, ptrdiff_t m,
     FAMILIES(LOOP)
 }
 
-const simd_t TABLE = {LEVEL, pack,        scale,     multiply, accumulate,
-                      cross, compensated, loss_loop, dot,      axpy};
+const simd_t TABLE = {LEVEL,  pack,        scale,     multiply, accumulate, cross,
+                      gather, compensated, loss_loop, dot,      axpy};

@@ -36,6 +36,9 @@ typedef struct {
     /* out[:k, :ld] += left[:, :k].T @ panel, k rounded up to 4; if `upper`, one triangle will do */
     void (*cross)(const double *left, ptrdiff_t left_ld, ptrdiff_t k, const double *panel,
                   ptrdiff_t ld, ptrdiff_t m, double *out, ptrdiff_t out_ld, int upper);
+    /* out[:ld] = (data - shift) @ panel[indices] */
+    void (*gather)(const double *data, const int *indices, ptrdiff_t m, double shift,
+                   const double *panel, ptrdiff_t ld, double *out);
     /* In double-double: residual = (row - shift) @ vector; (high, low) += weight * residual *
      * (row - shift). Returns the residual. */
     double (*compensated)(const double *row, ptrdiff_t ld, const double *shift,
