@@ -50,13 +50,13 @@ def test_paths_on_real_data_are_certified(shared, name, standardize):
     stored = np.load(shared / f"{name}.npz")
     X = stored["X"].astype(float) if "X" in stored else sparse.load_npz(shared / f"{name}.npz")
     y = stored["y"].astype(float)
-    for penalty in (L1(), L2()):
-        path = fr.path(X, y, penalty=penalty, standardize=standardize, alphas=30)
+    # A whole ridge path of thousands of columns would take a decomposition of many seconds.
+    for penalty, alphas in ((L1(), 30), (L2(), [1e-2, 1e-5] if sparse.issparse(X) else 30)):
+        path = fr.path(X, y, penalty=penalty, standardize=standardize, alphas=alphas)
         assert all(c.converged and c.gap < 1e-9 for c in path.certificates)
-    if not standardize:
-        path = fr.path(X, y, alphas=30)
-        for alpha, fit in zip(path.alphas, path, strict=True):
-            assert lasso_violation(X, y, fit.coef, fit.intercept, alpha) < 1e-7
+        if penalty == L1() and not standardize:
+            for alpha, fit in zip(path.alphas, path, strict=True):
+                assert lasso_violation(X, y, fit.coef, fit.intercept, alpha) < 1e-7
 
 
 def test_a_support_too_large_for_a_gram_matrix_is_optimal():

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from oracles import correct_digits, least_norm_fit, read_nist, regression, weights_for
 from scipy import optimize, sparse
 from sklearn import linear_model
+from sklearn.base import clone
 
 import fastreg as fr
 from fastreg.penalties import L2, Quadratic
@@ -121,6 +122,36 @@ def test_ridge_is_scikit_learns_with_an_alpha_for_each_target(shape):
     reference = linear_model.Ridge(alphas, solver="svd").fit(X, Y, w)
     assert_allclose(model.coef_, reference.coef_, atol=1e-9)
     assert_allclose(model.predict(X), reference.predict(X), atol=1e-9)
+
+
+@shapes
+@intercepts
+@pytest.mark.parametrize("columns", ["plain", "dependent", "nearly dependent", "wild"])
+@pytest.mark.parametrize(
+    "model",
+    [
+        fr.LinearRegression(),
+        fr.Ridge(0.0),
+        fr.Ridge(0.01),
+        fr.Ridge(np.geomspace(1e-3, 10, 9), standardize=True),
+        fr.RidgeCV(alpha_per_target=True),
+    ],
+)
+def test_many_targets_equal_separate_fits(shape, fit_intercept, columns, model):
+    (X, y), w = regression(*shape), weights_for(shape[0])
+    if "dependent" in columns:
+        X[:, 0] = X[:, 1] + (columns != "dependent") * 1e-3 * X[:, 0]
+    X *= np.geomspace(1, 1e5 if columns == "wild" else 1, shape[1])
+    Y = np.column_stack([*(np.sin(k * y) + y for k in range(6)), X[:, 1], 0 * y + 3, y + 1e6])
+    model = clone(model).set_params(fit_intercept=fit_intercept)
+    together = clone(model).fit(X, Y, w)
+    for k, target in enumerate(Y.T):
+        if np.ndim(getattr(together, "alpha", 0)):
+            model.set_params(alpha=together.alpha[k])
+        model.fit(X, target, w)
+        size = np.abs(model.coef_) @ np.abs(X).max(axis=0) + 1e-6
+        assert_allclose(X * together.coef_[k], X * model.coef_, rtol=0, atol=1e-8 * size)
+        assert_allclose(together.predict(X)[:, k], model.predict(X), rtol=1e-13, atol=1e-9 * size)
 
 
 def test_positive_least_squares_is_nnls():

@@ -24,6 +24,8 @@ def _tiles(rows: Rows) -> Iterator[tuple[int, Array]]:
 
 
 class DenseStorage(Storage):
+    rows: DenseRows
+
     def __init__(
         self, X: NDArray[Any], rows: Index | None = None, columns: Index | None = None
     ) -> None:

@@ -47,6 +47,13 @@ class Sweep:
     """The root mean square of the loss's derivative."""
 
 
+def _pilot(responses: Array) -> Any:
+    """The median of a few values along the last axis: one that occurs, so a constant cancels."""
+    sample = responses[..., :: responses.shape[-1] // _PILOT_RESPONSES + 1].copy()
+    sample.sort()
+    return sample[..., sample.shape[-1] // 2]
+
+
 class Design:
     """X, one response, and positive weights."""
 
@@ -73,7 +80,7 @@ class Design:
                 self.total = float(self.weights.sum())
         self.factorisations: dict[Any, Any] = {}
         """What solvers keep that does not depend on y; shared between targets."""
-        self._set_response(y)
+        self.y, self.y_shift = y, float(_pilot(y)) if fit_intercept else 0.0
         self._moments = moments
         if moments is not None:
             storage.set_shift(moments.shift)
@@ -82,13 +89,6 @@ class Design:
             self._moments = replace(moments, shift=storage.shift, mean=mean)
         else:
             storage.set_shift(storage.rows.pilot()[:-1] if fit_intercept else np.zeros(self.p))
-
-    def _set_response(self, y: Array) -> None:
-        self.y, self.y_shift = y, 0.0
-        if self.fit_intercept:
-            sample = y[:: self.n // _PILOT_RESPONSES + 1].copy()
-            sample.sort()
-            self.y_shift = float(sample[len(sample) // 2])
 
     # Other designs on the same data
 
@@ -138,21 +138,26 @@ class Design:
     def with_responses(self, responses: Array) -> list[Self]:
         """One design for each row of `responses`, sharing all work on X."""
         # A small fit keeps no moments, and the others should not each compute a Gram matrix.
-        known, siblings = self.margins if self.has_moments else self.moments, []
-        centred = np.empty(responses.shape)
-        moments = []
-        for y, row in zip(responses, centred, strict=True):
-            siblings.append(copy.copy(self))
-            siblings[-1]._set_response(np.ascontiguousarray(y))
-            y_mean, y_variance = siblings[-1]._response_moments()
-            row[:] = (y - siblings[-1].y_shift) - y_mean
-            moments.append(
-                replace(known, y_shift=siblings[-1].y_shift, y_mean=y_mean, y_variance=y_variance)
-            )
-        for sibling, own, pull in zip(siblings, moments, self.correlate(centred), strict=True):
-            own.cross = self.centred(pull)
-            sibling._moments = own
-            sibling._check_response(own.y_variance)
+        known = self.margins if self.has_moments else self.moments
+        responses, siblings = np.ascontiguousarray(responses), []
+        shifts = means = np.zeros(len(responses))
+        with np.errstate(over="ignore", invalid="ignore"):
+            if self.fit_intercept:
+                shifts = _pilot(responses)
+                means = self.average(responses - shifts[:, None])
+            centred = responses - shifts[:, None]
+            centred -= means[:, None]
+            variances = self.average(centred**2)
+            crosses = self.centred(self.correlate(centred))
+        numbers = np.array([shifts, means, variances]).T.tolist()
+        for y, (shift, mean, variance), cross in zip(responses, numbers, crosses, strict=True):
+            siblings.append(sibling := copy.copy(self))
+            sibling.y, sibling.y_shift = y, shift
+            sibling._moments = Moments(
+                known.mass, known.shift, shift, known.mean, mean, known.variance, variance, cross,
+                known.gram,
+            )  # fmt: skip
+            sibling._check_response(variance)
         return siblings
 
     # Moments
@@ -360,10 +365,16 @@ class Design:
         mean = self.margins.mean
         return (self.rows(np.arange(self.n))[:, :-1] - mean) * self.root_shares()[:, None]
 
-    def tiles(self, function: Callable[[slice, Array], _Result]) -> Iterator[_Result]:
-        """Apply a function to each tile of centred rows, and its place, on threads."""
+    def tiles(
+        self, function: Callable[[slice, Array], _Result], width: int = 0
+    ) -> Iterator[_Result]:
+        """Apply a function to each tile of centred rows, and its place, on threads.
+
+        `width` is how many numbers it makes of each row, if that is many.
+        """
         mean = self.margins.mean
         height = max(min(_TILE // (self.p + 1), 4096), 256)
+        height = min(height, max(8 * _TILE // (width + 1), 16))
 
         def run(start: int) -> _Result:
             stop = min(start + height, self.n)
@@ -445,6 +456,10 @@ class Design:
         return (
             vectors.sum(axis=-1) if self.weights is None else vectors @ self.weights
         ) / self.total
+
+    def centred_response(self) -> Array:
+        y_mean = self.margins.y_mean  # first, as the first pass may move the shift
+        return (self.y - self.y_shift) - y_mean
 
     def root_shares(self) -> Array:
         return np.sqrt(self.weighted(np.ones(self.n)) / self.total)

@@ -21,6 +21,8 @@ def _arrays(X: Any) -> tuple[Any, Any, Any]:
 
 
 class SparseStorage(Storage):
+    rows: SparseRows
+
     def __init__(self, X: Any, epsilon: float | None = None) -> None:
         if max(X.shape) > np.iinfo(np.int32).max:
             raise ValueError(f"X has shape {X.shape}; a sparse X may have sides up to 2**31 - 1")

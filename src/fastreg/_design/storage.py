@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._kernels import Array, Index
-from .._kernels.rows import DenseRows, SparseRows
+from .._kernels.rows import Rows
 
 # A block of fewer multiply-adds does not repay handing it to a thread.
 _LEAST_WORK = 400_000
@@ -30,7 +30,7 @@ def blocks(length: int, work: float, output: int = 0) -> Sequence[tuple[int, int
 class Storage(ABC):
     """X minus a shift near its column means, which keeps large offsets out of every sum."""
 
-    rows: DenseRows | SparseRows
+    rows: Rows
     shift: Array
     entries: int
     """How many numbers a pass reads."""

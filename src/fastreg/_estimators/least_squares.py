@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from .._design import Design
 from .._design.build import Data
 from .._design.validation import as_floats, check_number
 from .._kernels import Array
 from .._model import MAX_ITER, TOL, Model
 from .._solvers.problem import Problem
-from .._solvers.table import fit_one, known_root
+from .._solvers.table import fit_each_target, known_root
 from ..losses import Squared
 from ..penalties import L2
 from .base import Fitted, LinearModel
@@ -79,11 +78,11 @@ class LinearRegression(LinearModel):
         return Model(_SQUARED, bounds=self.bounds, tol=self.tol, positive=self.positive)
 
     def _fit(self, model: Model, data: Data) -> Fitted:
-        terms = model.terms(data.design)
-        fits = [(design, fit_one(model.problem(design, 0.0, terms))) for design in data.designs()]
+        problem = model.problem(data.design)
+        fits = fit_each_target(problem, data.designs(), [0.0] * data.targets)
         fitted = Fitted.of_targets(data, fits, squeeze=False)
         del fitted.attributes["n_iter_"]
-        fitted.attributes |= _rank_facts(model.problem(data.design, 0.0, terms), len(data.y))
+        fitted.attributes |= _rank_facts(problem, len(data.y))
         return fitted
 
     @property
@@ -211,11 +210,8 @@ class Ridge(LinearModel):
         return alphas * (targets // len(alphas))
 
     def _fit(self, model: Model, data: Data) -> Fitted:
-        alphas, terms = self._alphas(data.targets), model.terms(data.design)
-        fits: list[tuple[Design, Any]] = [
-            (design, fit_one(model.problem(design, alpha / design.mass, terms)))
-            for design, alpha in zip(data.designs(), alphas, strict=True)
-        ]
+        alphas = [alpha / data.design.mass for alpha in self._alphas(data.targets)]
+        fits = fit_each_target(model.problem(data.design), data.designs(), alphas)
         fitted = Fitted.of_targets(data, fits, squeeze=True)
         fitted.attributes["n_iter_"] = np.array([c.n_iter for c in fitted.certificates])
         fitted.attributes["solver_"] = fitted.attributes["certificate_"].method

@@ -30,6 +30,7 @@ _LEAST_ROOM = 1e-4
 _MOST_CHANGE = 0.25
 # More multiply-adds than this in refits would take many minutes; a fit has some overhead too.
 _MOST_WORK, _FIT_OVERHEAD = 5e12, 1e7
+_MANY_TARGETS, _PIECE_ENTRIES = 8, 1 << 20
 
 
 class LeaveOneOut:
@@ -47,6 +48,8 @@ class LeaveOneOut:
         self.refits_all = terms.bounded or (model.standardize and design.n <= design.p + 1)
         if self.refits_all:
             self._require_time(design.n)
+        elif not model.standardize:  # now, so that the fits on all rows can use it too
+            spectrum(design, terms, float(alphas.min()) / design.mass)
 
     def _require_time(self, refits: int) -> None:
         n, p, k = self.design.n, self.design.p, len(self.alphas)
@@ -79,7 +82,7 @@ class LeaveOneOut:
             return _restandardized(targets, self.terms, alphas)
         axes = spectrum(self.design, self.terms, float(alphas.min()))
         if isinstance(axes, RowSpectrum):
-            return iter([_wide(targets, axes, alphas)])
+            return _wide(targets, axes, alphas)
         assert isinstance(axes, ColumnSpectrum)
         return _tall(targets, axes, alphas)
 
@@ -98,21 +101,33 @@ class LeaveOneOut:
         return np.array(residuals)
 
 
-def _centred_response(design: Design) -> Array:
-    return (design.y - design.y_shift) - design.margins.y_mean
+def _responses(targets: list[Design]) -> Array:
+    return np.array([target.centred_response() for target in targets])
+
+
+def _mix(scores: Array, factors: Array, projections: Array) -> Array:
+    """Σⱼ projections[t, j] · scores[i, j] · factors[j, k], of shape (t, i, k)."""
+    if len(projections) < _MANY_TARGETS:
+        return scores @ (projections[:, :, None] * factors)
+    shrunk = (scores[:, None, :] * factors.T).reshape(len(scores) * factors.shape[1], -1)
+    return (projections @ shrunk.T).reshape(len(projections), len(scores), -1)
+
+
+def _width(targets: int, directions: int, alphas: int) -> int:
+    """How many numbers `_mix` makes of a row."""
+    return alphas * (targets + directions * (targets >= _MANY_TARGETS))
 
 
 def _tall(targets: list[Design], axes: ColumnSpectrum, alphas: Array) -> Iterator[_Piece]:
     design = targets[0]
-    shares, responses = design.root_shares() ** 2, [_centred_response(t) for t in targets]
+    shares, responses = design.root_shares() ** 2, _responses(targets)
     inverse = 1 / (axes.strength[:, None] + axes.stiffness[:, None] * alphas)
-    coordinates = [axes.projections(target)[:, None] * inverse for target in targets]
+    projections = np.array([axes.projections(target) for target in targets])
 
     def piece(place: slice, tile: Array) -> _Piece:
         scores = tile @ axes.directions
-        residuals = np.empty((len(targets), len(tile), len(alphas)))
-        for out, y, fit in zip(residuals, responses, coordinates, strict=True):
-            np.subtract(y[place, None], np.matmul(scores, fit, out=out), out=out)
+        residuals = _mix(scores, inverse, projections)
+        np.subtract(responses[:, place, None], residuals, out=residuals)
         room = np.square(scores, out=scores) @ inverse
         room *= -shares[place, None]
         room += 1 - design.fit_intercept * shares[place, None]
@@ -121,19 +136,25 @@ def _tall(targets: list[Design], axes: ColumnSpectrum, alphas: Array) -> Iterato
         residuals /= room
         return place, residuals, wrong
 
-    return design.tiles(piece)
+    return design.tiles(piece, _width(len(targets), *inverse.shape))
 
 
-def _wide(targets: list[Design], axes: RowSpectrum, alphas: Array) -> _Piece:
+def _wide(targets: list[Design], axes: RowSpectrum, alphas: Array) -> Iterator[_Piece]:
     """Residual and 1 − leverage are both sums of what is not fitted, so nothing cancels."""
     left = np.hstack([axes.left[:, axes.stiffness > 0], axes.null_left])
     strength = np.append(axes.strength[axes.stiffness > 0], np.zeros(axes.null_left.shape[1]))
-    unfitted = alphas / (strength[:, None] + alphas)
-    wrong = (left**2).sum(axis=1) < _LEAST_ROOM**2
-    room = left**2 @ unfitted * axes.side.roots[:, None]
-    room[wrong] = 1
-    residuals = [left @ ((axes.response(t) @ left)[:, None] * unfitted) / room for t in targets]
-    return slice(None), np.array(residuals), wrong
+    unfitted, roots = alphas / (strength[:, None] + alphas), axes.side.roots
+    projections = (_responses(targets) * roots) @ left
+    height = max(_PIECE_ENTRIES // _width(len(targets), *unfitted.shape), 16)
+
+    def piece(start: int) -> _Piece:
+        place = slice(start, start + height)
+        squares = left[place] ** 2
+        wrong, room = squares.sum(axis=1) < _LEAST_ROOM**2, squares @ unfitted * roots[place, None]
+        room[wrong] = 1
+        return place, _mix(left[place], unfitted, projections) / room, wrong
+
+    return in_order(piece, range(0, len(left), height))
 
 
 def _restandardized(targets: list[Design], terms: Terms, alphas: Array) -> Iterator[_Piece]:
@@ -144,7 +165,7 @@ def _restandardized(targets: list[Design], terms: Terms, alphas: Array) -> Itera
     right-hand side contracts by the largest |δ|.
     """
     design = targets[0]
-    shares, responses = design.root_shares() ** 2, [_centred_response(t) for t in targets]
+    shares, responses = design.root_shares() ** 2, _responses(targets)
     centred = design.with_intercept()
     offset = design.storage.shift + design.margins.mean
     offset = (offset - centred.storage.shift) - centred.margins.mean

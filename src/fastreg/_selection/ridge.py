@@ -4,7 +4,6 @@ Alphas are on Ridge's scale: each fit divides them by the total weight of its ow
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from .._kernels import Array, Index
 from .._model import Model
 from .._results import Path
 from .._solvers.problem import Fit, Terms
-from .._solvers.table import fit_path, wants_gram
+from .._solvers.table import fit_targets, wants_gram
 from .curve import Curve
 from .folds import Fold, Folds
 from .held_out import Monitor, carried_over, squared_errors
@@ -31,17 +30,17 @@ class RidgeSearch:
         self.paths: list[Path] = []
         """One for each target, on all rows, once a search has run."""
 
-    def _fits(self, design: Design, terms: Terms) -> Iterator[Fit]:
-        problem = self.model.problem(design, 0.0, terms)
-        return self.monitor.watch(fit_path(problem, self.alphas / design.mass))
+    def _fits(
+        self, designs: Iterator[Design], first: Design, terms: Terms
+    ) -> list[tuple[Design, Iterator[Fit]]]:
+        alphas = np.outer(self.alphas / first.mass, np.ones(self.data.targets))
+        targets, paths = fit_targets(self.model.problem(first, 0.0, terms), designs, alphas)
+        return list(zip(targets, map(self.monitor.watch, paths), strict=True))
 
     def _on_all_rows(self, terms: Terms) -> list[Design]:
-        targets = []
-        for design in self.data.designs():
-            path = self.model.path(design, self.alphas / design.mass, self._fits(design, terms))
-            self.paths.append(replace(path.build(), alphas=self.alphas.copy()))
-            targets.append(design)
-        return targets
+        found = self._fits(self.data.designs(), self.data.design, terms)
+        self.paths = [self.model.path(d, self.alphas.copy(), fits).build() for d, fits in found]
+        return [design for design, _ in found]
 
     def _wants_gram(self) -> bool:
         design = self.data.design
@@ -63,22 +62,24 @@ class RidgeSearch:
             self._on_all_rows(self.model.terms(self.data.design))
 
         def on_fold(fold: Fold) -> Array:
-            terms = self.model.terms(fold.train)
-            trains = self.data.designs(fold.train, fold.train_rows)
+            designs = self.data.designs(fold.train, fold.train_rows)
+            found = self._fits(designs, fold.train, self.model.terms(fold.train))
             if scorer is not None:
-                return -self._scores(scorer, trains, terms, fold.test_rows)
+                return -self._scores(scorer, found, fold.test_rows)
             tests = self.data.designs(fold.test, fold.test_rows)
             scores = [
-                _r_squared(test, carried_over(self._fits(train, terms), train, test))
-                for train, test in zip(trains, tests, strict=True)
+                _r_squared(test, carried_over(fits, train, test))
+                for (train, fits), test in zip(found, tests, strict=True)
             ]
             mean: Array = -np.mean(scores, axis=0)
             return mean
 
         return Curve.over(folds.run(on_fold, on_all_rows))
 
-    def _scores(self, scorer: Scorer, trains: Iterator[Design], terms: Terms, rows: Index) -> Array:
-        paths = [self.model.path(d, self.alphas, self._fits(d, terms)).build() for d in trains]
+    def _scores(
+        self, scorer: Scorer, found: list[tuple[Design, Iterator[Fit]]], rows: Index
+    ) -> Array:
+        paths = [self.model.path(design, self.alphas, fits).build() for design, fits in found]
         coefs = np.stack([path.coefs for path in paths], axis=1)
         intercepts = np.stack([path.intercepts for path in paths], axis=1)
         rows = rows if self.data.kept is None else self.data.kept[rows]

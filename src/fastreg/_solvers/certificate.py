@@ -25,7 +25,7 @@ ROUNDING = 32 * EPS
 # An objective below this share of the intercept-only one counts as zero.
 NEGLIGIBLE = 1e-6
 # A loss from moments below this share of its terms is recomputed from residuals.
-_CANCELLED = 1e-6
+CANCELLED = 1e-6
 # Projecting off more columns than this would cost more than the fit.
 _MOST_PROJECTED = 4000
 
@@ -46,7 +46,7 @@ def squared_evidence(design: Design, thetas: Array, from_rows: bool = False) -> 
     terms = moments.y_variance + (np.abs(coefs) @ design.spread) ** 2
     return [
         Evidence(square / 2, pull, offset, math.sqrt(square))
-        if square >= _CANCELLED * size
+        if square >= CANCELLED * size
         else sweep_evidence(design, design.sweep(SQUARED, theta))
         for theta, pull, offset, square, size in zip(
             thetas, pulls, offsets.tolist(), squares.tolist(), terms.tolist(), strict=True
@@ -112,21 +112,23 @@ def certify(problem: Problem, point: Point, space: ColumnSpace | None = None) ->
             else (evidence.dual_size + ROUNDING * size)
         )
         allowed = max(problem.tol, floor, ROUNDING * size * dual_size / unit)
-        bound = _Gap(problem, point, violations, allowed * unit).least(space)
+        bound: float | None = objective  # no objective is below zero
+        if objective > EPS * unit:
+            bound = _Gap(problem, point, violations, allowed * unit).least(space)
         if bound is not None:
             gap = max(min(bound, objective), 0.0) / unit
             converged = converged and gap <= allowed
     known = space if space is not None and not (problem.terms.curved and problem.alpha) else None
     certificate = Certificate(
         float(max(optimality, point.scale_error)),
-        gap,
+        gap and float(gap),
         bool(converged),
         known.rank if known else None,
         known.condition if known else None,
         point.method,
         point.n_iter,
     )
-    return Fit(point.theta, objective, certificate, point.scale, residuals=point.residuals)
+    return Fit(point.theta, float(objective), certificate, point.scale, residuals=point.residuals)
 
 
 def absolute_gap(design: Design, objective: float, certificate: Certificate) -> float:

@@ -50,10 +50,10 @@ class ColumnSpace:
         return linalg.solve_upper(self.factor, pull[self.independent] / self.scale, True)
 
     def solve(self, pull: Array) -> Array:
-        """The coefficients, zero on dependent columns, that the Gram matrix maps to `pull`."""
-        scaled = linalg.cholesky_solve(self.factor, pull[self.independent] / self.scale)
-        coef = np.zeros(len(pull))
-        coef[self.independent] = scaled / self.scale
+        """The coefficients, zero on dependent columns, that the Gram matrix maps to each pull."""
+        scaled = linalg.cholesky_solve(self.factor, (pull[..., self.independent] / self.scale).T)
+        coef = np.zeros(pull.shape)
+        coef[..., self.independent] = scaled.T / self.scale
         return coef
 
     def basis(self) -> Array:

@@ -27,7 +27,7 @@ def descent_path(problem: Problem, alphas: Array, start: Array) -> Iterator[tupl
         arrays = matrix.ravel(order="F"), None, np.arange(design.p + 1) * design.n
     else:
         arrays = matrix.data, matrix.indices.astype(np.intp), matrix.indptr.astype(np.intp)
-    response = roots * ((design.y - design.y_shift) - moments.y_mean)
+    response = roots * design.centred_response()
     coef = terms.clip(start)
 
     def residual_of(coef: Array) -> Array:

@@ -17,7 +17,7 @@ from .problem import Evidence, Fit, Point, Problem
 # Up to this many entries of X, refinement costs next to nothing.
 ALWAYS_REFINE = 50_000
 # The normal equations alone are then good to about 1e-12.
-_WELL_CONDITIONED = 60.0
+WELL_CONDITIONED = 60.0
 _MOST_REFINEMENTS = 12
 
 
@@ -28,7 +28,7 @@ def least_squares(problem: Problem) -> Fit:
     if terms.matrix is not None:
         pull = pull - problem.alpha * terms.quadratic_gradient(np.zeros(design.p))
     theta, correction, steps, method = design.theta(space.solve(pull)), None, 0, space.method
-    if design.storage.entries <= ALWAYS_REFINE or space.condition > _WELL_CONDITIONED:
+    if design.storage.entries <= ALWAYS_REFINE or space.condition > WELL_CONDITIONED:
         theta, correction, evidence, steps = _refine(problem, space, theta)
         method += "+refinement"
     else:

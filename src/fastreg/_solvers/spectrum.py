@@ -35,8 +35,11 @@ class Spectrum(ABC):
         return projections / (self.strength + alphas[:, None] * self.stiffness)
 
     @abstractmethod
+    def projections_of(self, responses: Array, cross: Array) -> Array:
+        """The mean of each score times centred responses, whose products with X are `cross`."""
+
     def projections(self, design: Design) -> Array:
-        """The mean of each score times the response."""
+        return self.projections_of(design.centred_response(), design.margins.cross)
 
     @abstractmethod
     def coefs(self, coordinates: Array) -> Array:
@@ -62,10 +65,10 @@ def _above_noise(values: Array, right: Array, noise: Array) -> Array:
 class ColumnSpectrum(Spectrum):
     """Holds the directions in coefficient space."""
 
-    def __init__(self, design: Design, terms: Terms, least_alpha: float) -> None:
+    def __init__(self, design: Design, terms: Terms, least_alpha: float, by_svd: bool) -> None:
         self.design, self.least_alpha, self.method = design, least_alpha, "eigen"
         self.center = np.zeros(design.p) if terms.center is None else terms.center
-        if terms.matrix is None and terms.l2.all():
+        if terms.matrix is None and terms.l2.all() and not by_svd:
             live = np.flatnonzero(np.diagonal(design.gram) * design.spread)
             scale = terms.l2[live] ** -0.5
             gram = design.gram[np.ix_(live, live)] * scale * scale[:, None]
@@ -96,6 +99,9 @@ class ColumnSpectrum(Spectrum):
         self.strength = np.append(np.ones(free.shape[1]), values[kept] ** 2)
         self.stiffness = np.append(np.zeros(free.shape[1]), np.ones(kept.sum()))
 
+    def projections_of(self, responses: Array, cross: Array) -> Array:
+        return cross @ self.directions
+
     def projections(self, design: Design) -> Array:
         pull = design.margins.cross
         if self.center.any():
@@ -120,12 +126,13 @@ class ColumnSpectrum(Spectrum):
 class RowSpectrum(Spectrum):
     """Holds the directions in the space of rows, for wide X."""
 
-    def __init__(self, design: Design, terms: Terms, least_alpha: float) -> None:
+    def __init__(self, design: Design, terms: Terms, least_alpha: float, by_svd: bool) -> None:
         self.design, self.least_alpha, self.method = design, least_alpha, "kernel eigen"
         self.side = side = row_side(design, terms)
         self.right: Array | None = None
         dense_enough = design.has_room(4 * design.n, design.p)
-        found = _eigen(side.kernel, least_alpha, KERNEL_CONDITION if dense_enough else 1e300)
+        limit = KERNEL_CONDITION if dense_enough else 1e300
+        found = None if by_svd and dense_enough else _eigen(side.kernel, least_alpha, limit)
         if found:
             values, left = found
             values[values <= 16 * EPS * math.sqrt(design.n) * values.max(initial=0)] = 0
@@ -141,11 +148,8 @@ class RowSpectrum(Spectrum):
         self.strength = np.append(np.ones(free), values[values > 0])
         self.stiffness = np.append(np.zeros(free), np.ones(np.count_nonzero(values)))
 
-    def response(self, design: Design) -> Array:
-        return ((design.y - design.y_shift) - design.margins.y_mean) * self.side.roots
-
-    def projections(self, design: Design) -> Array:
-        projections: Array = (self.response(design) @ self.left) * np.sqrt(self.strength)
+    def projections_of(self, responses: Array, cross: Array) -> Array:
+        projections: Array = (responses * self.side.roots) @ self.left * np.sqrt(self.strength)
         return projections
 
     def coefs(self, coordinates: Array) -> Array:
@@ -162,25 +166,29 @@ class RowSpectrum(Spectrum):
         return self.left * np.sqrt(self.strength) / self.side.roots[:, None], 0.0
 
 
-def spectrum(design: Design, terms: Terms, least_alpha: float) -> Spectrum:
+def spectrum(design: Design, terms: Terms, least_alpha: float, by_svd: bool = False) -> Spectrum:
     """Accurate for every alpha from `least_alpha` up."""
     owner, known = design.factorisations.get("spectrum", (None, None))
-    if owner is not terms or (known.least_alpha > least_alpha):
+    if owner is not terms or known.least_alpha > least_alpha or (by_svd and known.method != "svd"):
         wide = design.n <= design.p + design.fit_intercept and terms.matrix is None
-        known = (RowSpectrum if wide else ColumnSpectrum)(design, terms, least_alpha)
+        known = (RowSpectrum if wide else ColumnSpectrum)(design, terms, least_alpha, by_svd)
         design.factorisations["spectrum"] = terms, known
     result: Spectrum = known
     return result
 
 
-def spectral_path(problem: Problem, alphas: Array) -> Iterator[Fit]:
+def spectral_path(problem: Problem, alphas: Array, by_svd: bool = False) -> Iterator[Fit]:
     design = problem.design
-    axes = spectrum(design, problem.terms, float(alphas.min()))
+    axes = spectrum(design, problem.terms, float(alphas.min()), by_svd)
     projections = axes.projections(design)
     size = max(_BATCH_ENTRIES // design.p, 4)
     for first in range(0, len(alphas), size):
         batch = alphas[first : first + size]
         thetas = design.theta(axes.coefs(axes.shrunk(projections, batch)))
         evidence = squared_evidence(design, thetas)
-        for alpha, theta, facts in zip(batch.tolist(), thetas, evidence, strict=True):
-            yield certify(problem, Point(theta, facts, axes.method, 1, problem.shape, alpha))
+        for k, (theta, facts) in enumerate(zip(thetas, evidence, strict=True), first):
+            fit = certify(problem, Point(theta, facts, axes.method, 1, problem.shape, alphas[k]))
+            if not (fit.certificate.converged or by_svd or axes.method == "svd"):
+                yield from spectral_path(problem, alphas[k:], by_svd=True)
+                return
+            yield fit

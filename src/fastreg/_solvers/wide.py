@@ -100,20 +100,25 @@ def kernel_factor(problem: Problem) -> tuple[Array, float] | None:
     return result
 
 
-def wide_least_squares(problem: Problem, factor: Array) -> Fit:
-    """Solve with `kernel_factor`, and refine once."""
-    design, penalised = problem.design, problem.terms.has_l2
-    side = row_side(design, problem.terms if penalised else None)
-    residuals = (design.y - design.y_shift)[None] - design.margins.y_mean
-    free_scores = (residuals * side.roots) @ side.free_scores
-    coefs, duals = np.zeros((1, design.p)), np.zeros((len(factor), 1))
+def kernel_solve(problem: Problem, factor: Array, responses: Array) -> tuple[Array, Array]:
+    """Coefficients and residuals for rows of centred responses, refined once."""
+    design = problem.design
+    side = row_side(design, problem.terms if problem.terms.has_l2 else None)
+    residuals, free_scores = responses, (responses * side.roots) @ side.free_scores
+    coefs, duals = np.zeros((len(responses), design.p)), np.zeros((len(factor), len(responses)))
     for _ in range(2):
         unexplained = side.reduce((residuals * side.roots).T) - problem.alpha * duals
         step = linalg.cholesky_solve(factor, unexplained)
         duals += step
         coefs[:, side.free] = 0
         coefs = side.with_free(coefs + side.from_duals(side.expand(step).T), free_scores)
-        residuals = design.residuals(design.theta(coefs))
+        residuals = responses - design.multiply(design.theta(coefs, 0.0))
+    return coefs, residuals
+
+
+def wide_least_squares(problem: Problem, factor: Array) -> Fit:
+    design, penalised = problem.design, problem.terms.has_l2
+    coefs, residuals = kernel_solve(problem, factor, design.centred_response()[None])
     (evidence,) = residual_evidence(design, residuals)
     point = Point(
         design.theta(coefs[0]), evidence, "kernel cholesky", 2, problem.shape, problem.alpha
