@@ -23,7 +23,7 @@ def _scratch_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "agg")
 
 
-@pytest.mark.parametrize("page", filter(blocks, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
 def test_the_code_on_a_page_runs_in_order(page):
     exec(compile("\n".join(blocks(page)), page, "exec"), {"__name__": "page"})
 
