@@ -38,6 +38,25 @@ def test_joint_huber_reaches_scikit_learns_optimum(n, epsilon, alpha, fit_interc
     assert_allclose(ours.weights_, clipped / z)
 
 
+@pytest.mark.parametrize("epsilon", [0.3, 1.345, 4])
+@pytest.mark.parametrize("noise", ["skewed", "tied", "leveraged"])
+def test_mad_huber_on_many_rows_is_a_fixed_point(epsilon, noise):
+    rng = np.random.default_rng(0)
+    X, w = regression(40_000)[0], rng.integers(1, 4, 40_000)
+    errors = rng.exponential(size=40_000) ** 2
+    if noise == "tied":
+        X, errors = X.round(), errors.round()
+    if noise == "leveraged":
+        X[:, 0] = rng.standard_cauchy(40_000)
+    y = X.sum(axis=1) + errors
+    model = fr.HuberRegressor(epsilon=epsilon, scale="mad", alpha=0).fit(X, y, w)
+    r = y - model.predict(X)
+    assert model.scale_ == pytest.approx(np.median(np.abs(r).repeat(w)) / 0.6744897501960817)
+    if model.scale_:
+        pull = w * r.clip(-epsilon * model.scale_, epsilon * model.scale_)
+        assert np.abs(pull @ X / (np.abs(pull) @ np.abs(X))).max() < 1e-9
+
+
 def test_a_fixed_scale_reproduces_the_joint_fit():
     X, y = regression(df=2)
     joint = fr.HuberRegressor(alpha=5).fit(X, y)

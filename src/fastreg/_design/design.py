@@ -98,6 +98,12 @@ class Design:
             self.storage.take(rows), self.y[rows], weights, self.fit_intercept, self.names, moments
         )
 
+    def fork(self) -> Self:
+        """For another thread: it knows what this one knows, and keeps what it learns to itself."""
+        twin = copy.copy(self)
+        twin.factorisations = dict(self.factorisations)
+        return twin
+
     def with_moments(self, moments: Moments) -> "Design":
         """The same rows, their moments known from elsewhere. It takes over the storage."""
         return Design(
@@ -212,7 +218,7 @@ class Design:
 
     def _all_moments(self) -> Moments:
         p = self.p
-        sums = self._upper_gram(self.weights)
+        sums = self._upper_gram(self.weights, self.y, self.y_shift)
         mean, y_mean = np.zeros(p), 0.0
         if self.fit_intercept:
             mean, y_mean = sums[:p, p] / self.total, float(sums[p, p + 1]) / self.total
@@ -330,16 +336,21 @@ class Design:
             total += part
         return total
 
-    def _upper_gram(self, weights: Array | None) -> Array:
+    def _upper_gram(self, weights: Array | None, y: Array, y_shift: float) -> Array:
         self.require_room(self.p, self.p)
         cost = 1 + self.storage.entries / self.n / 8
-        return self._add(passes.gram, (self.y, self.y_shift, weights), cost, self.p**2 // 8)
+        return self._add(passes.gram, (y, y_shift, weights), cost, self.p**2 // 3)
 
     def hessian(self, curvature: Array) -> Array:
         """The weighted mean of curvature * [x - shift, 1] ⊗ [x - shift, 1]. Zeros cost little."""
-        sums = self._upper_gram(self.weighted(curvature))[:-1, :-1]
+        return self.hessian_and_pull(curvature, self.y)[0]
+
+    def hessian_and_pull(self, curvature: Array, vector: Array) -> tuple[Array, Array]:
+        """The same, and the weighted mean of curvature * vector * [x - shift, 1]."""
+        weights = self.weighted(curvature).astype(np.float64, copy=False)
+        sums = self._upper_gram(weights, vector.astype(np.float64, copy=False), 0.0)
         passes.symmetrise(sums, 1 / self.total, -1)
-        return sums
+        return sums[:-1, :-1], sums[-1, :-1]
 
     def factor(self) -> Array:
         """F with FᵀF the Gram matrix, without squaring: R of a QR, or the rows if they are few."""

@@ -126,7 +126,9 @@ def _smoothed_fit(
     residuals = newton.residuals
     pull = design.sweep(final, target, residuals).pull
     distance = pointwise.kink_distance(residuals, design.reach, shape.c, final.d or least)
-    duals = np.clip(pointwise.evaluate(final, residuals, 1), shape.a, shape.b)
+    duals = pointwise.evaluate(final, residuals, 1)
+    if tied:
+        duals.clip(shape.a, shape.b, out=duals)
     return _Pilot(target, residuals, duals, pull, distance, newton.steps)
 
 

@@ -86,6 +86,9 @@ def working_set_path(problem: Problem, alphas: Array, start: Array | None) -> It
     while done < len(alphas):
         batch = alphas[done : done + _BATCH]
         columns = choose_columns(problem.at(alpha), pull, needed)
+        if 2 * len(columns) > design.p and design.p <= _GRAM_COLUMNS:
+            yield from gram_path(problem, alphas[done:], np.append(coef, 0.0))
+            return
         part = problem.select(columns)
         thetas, counts = _solve(part, batch, coef[columns])
         evidence = residual_evidence(design, part.design.residuals(thetas))

@@ -35,7 +35,8 @@ class ManyTargets:
 
     def _residuals(self, coefs: Array, rows: slice | Mask = slice(None)) -> Array:
         fitted = self.design.multiply(self.design.theta(coefs[rows], 0.0))
-        return np.subtract(self.responses[rows], fitted, out=fitted)
+        np.subtract(self.responses[rows], fitted, out=fitted)
+        return fitted
 
     def _pulls(self, residuals: Array) -> Array:
         return self.design.centred(self.design.correlate(residuals))

@@ -16,7 +16,8 @@ from .certificate import ROUNDING
 from .hinges import solve_hinges
 from .newton import Newton, is_huge
 from .problem import Point, Problem
-from .start import cold_start
+from .sides import head_start
+from .start import cold_start, sample_rows
 
 # The gap is linear in what is left of the gradient, and one more Newton step is exact.
 _MARGIN = 1e-4
@@ -85,19 +86,30 @@ class _ScaleSearch:
         alpha = self.problem.alpha * (scale if self.rule.in_penalty else 1)
         return self.problem.at(alpha, self.problem.shape.scaled(scale))
 
-    def run(self) -> Point:
+    def begin(self) -> tuple[Newton | None, float]:
+        """A first scale; on many rows, one near the answer, with the fit that goes with it."""
         problem, design, theta = self.problem, self.design, self.start
+        least = _ZERO_SCALE * design.size(theta)
+        many = design.storage.entries >= _SMALL and design.n > 20 * design.p and design.has_gram
+        if many and problem.shape.convex and not problem.terms.has_knots:
+            rows, y = sample_rows(design)
+            if (scale := self.rule(y - rows @ theta, None, 0.0)) > 1e3 * least:
+                newton = Newton(self.at(scale), theta)
+                return newton, head_start(newton, self.rule, scale, self.at, _MARGIN * problem.tol)
         residuals = design.residuals(theta)
         scale = self.rule(residuals, design.weights, 0.0)
-        if scale <= _ZERO_SCALE * design.size(theta):
-            scale = float(design.average(np.abs(residuals)))
-        del residuals
+        return None, scale if scale > least else float(design.average(np.abs(residuals)))
+
+    def run(self) -> Point:
+        problem, design, theta = self.problem, self.design, self.start
+        newton, scale = self.begin()
+        theta = theta if newton is None else newton.theta
         zero = _ZERO_SCALE * max(min(scale, design.size(theta) or scale), TINY**0.5)
-        newton, previous, rounds = None, None, 0
+        previous, rounds = None, 0
         while scale > max(zero, _ZERO_SCALE * design.size(theta)):
             if newton is None:
                 newton = Newton(self.at(scale), theta)
-            else:
+            elif rounds:
                 newton.restart(self.at(scale), theta)
             rounds += 1
             error, exact = self.settle(newton, scale, rounds)

@@ -7,6 +7,7 @@ import numpy as np
 from .._design import Design
 from .._kernels import Array
 from .._kernels.shapes import HINGE, SQUARED, Shape
+from .._kernels.threads import in_order
 from .hinges import solve_hinges
 from .iterative import iterative_least_squares
 from .lasso import gram_path, working_set_path
@@ -27,6 +28,8 @@ _GRAM_COLUMNS, _PATH_GRAM_COLUMNS = 600, 3000
 _SPECTRAL_ALPHAS = 4
 # From this many targets on, they are fitted as one matrix.
 _MANY_TARGETS = 4
+# Fits of fewer rows spend their time in Python, and threads would only queue for it.
+_THREADED_ROWS = 10_000
 
 
 def wants_gram(problem: Problem, count: int) -> bool:
@@ -104,14 +107,20 @@ def fit_quantiles(problem: Problem, shapes: list[Shape]) -> list[Fit]:
     middle = min(range(len(order)), key=lambda place: abs(shapes[order[place]].b - 0.5))
     fits: dict[int, Fit] = {}
 
-    def chain(numbers: list[int], start: Array | None) -> None:
+    def chain(own: Problem, numbers: list[int], start: Array | None) -> None:
         for k in numbers:
-            fits[k] = fit_one(problem.at(problem.alpha, shapes[k]), start)
+            fits[k] = fit_one(own.at(own.alpha, shapes[k]), start)
             fits[k].residuals, start = None, fits[k].theta
 
-    chain(order[middle : middle + 1], None)
-    for side in (order[:middle][::-1], order[middle + 1 :]):
-        chain(side, fits[order[middle]].theta)
+    def side(numbers: list[int]) -> None:
+        own = problem.with_(problem.design.fork(), problem.terms)
+        chain(own, numbers, fits[order[middle]].theta)
+
+    chain(problem, order[middle : middle + 1], None)
+    sides = [order[:middle][::-1], order[middle + 1 :]]
+    # A thread for each side also shares out the work between the passes.
+    balanced = 2 * min(map(len, sides)) > max(map(len, sides))
+    list((in_order if balanced and problem.design.n >= _THREADED_ROWS else map)(side, sides))
     return [fits[k] for k in range(len(shapes))]
 
 
