@@ -10,7 +10,7 @@ LAYERS = [
     {"__init__"},
     {"_estimators"},
     {"_selection"},
-    {"_pinv", "_risk", "_fitting", "_model"},
+    {"_config", "_pinv", "_risk", "_fitting", "_model"},
     {"_solvers"},
     {"losses", "penalties", "_results", "_values"},
     {"_design"},

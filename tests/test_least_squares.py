@@ -170,3 +170,13 @@ def test_a_sparse_problem_too_large_for_a_square_matrix_is_solved_iteratively(al
     assert model.certificate_.method == "conjugate gradient"
     assert np.abs(residuals @ X - alpha * model.coef_).max() < 1e-8
     assert abs(residuals.mean()) < 1e-12
+
+
+@pytest.mark.parametrize(("alpha", "method"), [(1, "conjugate gradient"), (1e-4, "cholesky")])
+def test_sparse_ridge_iterates_only_where_that_reaches_rounding_quickly(alpha, method):
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((2_600, 2_500), density=2e-3, format="csr", rng=rng)
+    y = rng.standard_normal(2_600)
+    model = fr.Ridge(alpha).fit(X, y)
+    assert model.solver_.startswith(method)
+    assert np.abs((y - model.predict(X)) @ X - alpha * model.coef_).max() < 1e-11

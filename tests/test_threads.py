@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import regression
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import fastreg as fr
 from fastreg._design import Design
@@ -81,3 +81,11 @@ def test_every_vector_level_gives_the_same_answers(tmp_path):
         found, expected = (np.load(tmp_path / f"{name}.npy") for name in (level, "baseline"))
         assert_allclose(found, expected, atol=1e-10)
     assert "baseline" in levels
+
+
+def test_show_config_reports_the_limit_in_force(capsys):
+    with threadpool_limits(1):
+        fr.show_config()
+    printed = capsys.readouterr().out
+    assert "threads: 1\n" in printed
+    assert f"numpy: {np.__version__}\n" in printed

@@ -3,6 +3,7 @@
 from importlib.metadata import version as _version
 
 from . import losses, penalties
+from ._config import show_config
 from ._estimators.corridor import EpsilonInsensitiveRegressor, MinimaxRegressor
 from ._estimators.general import Regressor
 from ._estimators.lasso import ElasticNet, Lasso
@@ -44,5 +45,6 @@ __all__ = [
     "penalties",
     "pinv",
     "risk",
+    "show_config",
     "solve",
 ]

@@ -15,7 +15,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 import scipy.linalg
 
-from .._kernels import EPS, Array, Code, Index, passes
+from .._kernels import EPS, Array, Code, Index, Mask, passes
 from .._kernels.threads import in_order
 from .dense import DenseStorage
 from .moments import Moments
@@ -463,7 +463,7 @@ class Design:
     def weighted(self, vectors: Array) -> Array:
         return vectors if self.weights is None else vectors * self.weights
 
-    def average(self, vectors: Array) -> Any:
+    def average(self, vectors: Array | Mask) -> Any:
         return (
             vectors.sum(axis=-1) if self.weights is None else vectors @ self.weights
         ) / self.total

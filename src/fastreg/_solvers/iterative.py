@@ -4,6 +4,7 @@ The preconditioner is the diagonal. It changes which solution an unpenalised fit
 columns reaches, so a second solve, on the rows' side, finds the one of least norm.
 """
 
+import copy
 from collections.abc import Callable
 
 import numpy as np
@@ -14,6 +15,10 @@ from .certificate import certify, dual_reference, squared_evidence
 from .problem import Fit, Point, Problem, Terms
 
 _STEPS_PER_ITERATION = 100
+# A factorisation does this many flops in the time that a step spends on one stored entry.
+_FLOPS_PER_ENTRY = 120
+# Conjugate gradients seldom reach rounding in fewer steps than these.
+_FEWEST_STEPS, _ROUNDING_TOL = 50, 1e-12
 
 
 def conjugate_gradient(
@@ -63,10 +68,25 @@ def newton_system(
     return design.theta(step[:-1], step[-1]), steps
 
 
-def iterative_least_squares(problem: Problem, start: Array | None) -> Fit:
+def quick_ridge(problem: Problem, start: Array | None) -> Fit | None:
+    """Ridge on a sparse X, to rounding, if that takes half the time of a factorisation or less."""
+    design = problem.design
+    if not problem.terms.l2.all() or design.has_gram or "rows" in design.factorisations:
+        return None
+    step_flops = _FLOPS_PER_ENTRY * (design.storage.entries + 4 * (design.n + design.p) + 20_000)
+    steps = int(min(design.n, design.p) ** 3 / 6 / step_flops)
+    if steps < _FEWEST_STEPS:
+        return None
+    exact = copy.copy(problem)
+    exact.tol = min(problem.tol, _ROUNDING_TOL)
+    fit = iterative_least_squares(exact, start, steps)
+    return fit if fit.certificate.converged else None
+
+
+def iterative_least_squares(problem: Problem, start: Array | None, most: int = 0) -> Fit:
     design, terms = problem.design, problem.terms
     theta = design.theta(np.zeros(design.p) if start is None else start[:-1])
-    left = most = _STEPS_PER_ITERATION * problem.max_iter
+    left = most = most or _STEPS_PER_ITERATION * problem.max_iter
     for _ in range(3):
         (evidence,) = squared_evidence(design, theta[None])
         pull = np.append(evidence.pull - problem.alpha * terms.l2 * theta[:-1], 0.0)
@@ -76,7 +96,7 @@ def iterative_least_squares(problem: Problem, start: Array | None) -> Fit:
     if not terms.has_l2:
         theta = shortest_theta(design, theta, problem.tol, most)
     (evidence,) = squared_evidence(design, theta[None])
-    n_iter = -((left - most) // _STEPS_PER_ITERATION)
+    n_iter = max(-((left - most) // _STEPS_PER_ITERATION), 1)
     point = Point(theta, evidence, "conjugate gradient", n_iter, problem.shape, problem.alpha)
     return certify(problem, point)
 

@@ -8,10 +8,11 @@ is checked by a sweep; the search of smooth.py has the last word.
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from .._kernels import Array, linalg
+from .._kernels import Array, Index, linalg
 from .newton import Newton
 from .problem import Problem, ScaleRule
 from .scale import NORMAL_MAD, MedianScale
@@ -57,12 +58,11 @@ class _Sides:
         self.hessian = np.outer(mean, mean) - outside
         self.hessian[:-1, :-1] += design.gram
 
-    def _sides(self) -> Array:
+    def _sides(self) -> Any:
         residuals, threshold = self.newton.residuals, self.newton.problem.shape.c
-        side: Array = (residuals > threshold).view(np.int8) - (residuals < -threshold).view(np.int8)
-        return side
+        return (residuals > threshold).view(np.int8) - (residuals < -threshold).view(np.int8)
 
-    def _shares(self, rows: Array) -> Array:
+    def _shares(self, rows: Index) -> Array:
         weights = self.design.weights
         return (np.ones(len(rows)) if weights is None else weights[rows]) / self.design.total
 

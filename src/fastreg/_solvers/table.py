@@ -9,7 +9,7 @@ from .._kernels import Array
 from .._kernels.shapes import HINGE, SQUARED, Shape
 from .._kernels.threads import in_order
 from .hinges import solve_hinges
-from .iterative import iterative_least_squares
+from .iterative import iterative_least_squares, quick_ridge
 from .lasso import gram_path, working_set_path
 from .least_squares import least_squares
 from .many import ManyTargets
@@ -155,6 +155,8 @@ def _route(problem: Problem, alphas: Array, start: Array | None) -> Iterator[Fit
 
 def _direct(problem: Problem, start: Array | None) -> Fit:
     design, terms = problem.design, problem.terms
+    if quick := quick_ridge(problem, start):
+        return quick
     if design.n > design.p or terms.matrix is not None:
         return least_squares(problem)
     found = kernel_factor(problem)
