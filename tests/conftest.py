@@ -1,8 +1,15 @@
 from pathlib import Path
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+settings.register_profile(
+    "quick", max_examples=300, derandomize=True, deadline=None, suppress_health_check=HealthCheck
+)
+settings.register_profile("long", settings.get_profile("quick"), max_examples=200_000)
+settings.load_profile("quick")
 
 
 @pytest.fixture(scope="session")
