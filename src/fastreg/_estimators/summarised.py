@@ -1,0 +1,116 @@
+"""The `summary` method of the linear estimators."""
+
+from typing import Any
+
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .._design.build import Data
+from .._design.validation import check_count, check_flag, column_names
+from .._inference.labels import Labels, make_labels
+from .._inference.report import Options
+from .._inference.summaries import Summaries
+from .._inference.summarise import number_groups, summarise
+from .._inference.summary import Summary
+from .._kernels.threads import own_threads
+
+
+class Summarised:
+    def summary(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        cov: str | None = None,
+        groups: Any = None,
+        lags: int | None = None,
+        block: int | None = None,
+        n_resamples: int = 500,
+        random_state: Any = 0,
+        verbose: bool = False,
+        influence: bool = False,
+        names: Any = None,
+        terms: Any = None,
+    ) -> Any:
+        """The table of coefficients, with standard errors, intervals and tests.
+
+        A fit with a penalty or bounds gets its coefficients and statistics, without p-values.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            What `fit` was given; other data is refused. Here weights are precisions, not counts,
+            and rows of weight 0 do not count.
+        cov : str, optional
+            How to estimate the covariance. The first for each loss is its default.
+
+            - Least squares: "classical", "HC0" to "HC3", "cluster", "HAC".
+            - Huber: "H1", "sandwich". Student's t: "information", "sandwich". With unequal
+              weights, and for MM and other smooth losses, only "sandwich".
+            - L1 and quantile: "nid", "kernel".
+            - Any loss: "bootstrap".
+        groups : array of shape (n,), optional
+            Labels of rows that may depend on each other, for "cluster" or "bootstrap".
+        lags : int, optional
+            For "HAC": how many rows apart noise may still be correlated.
+        block : int, optional
+            For "bootstrap" on rows in order of time: resample runs of this many.
+        n_resamples, random_state, verbose
+            For "bootstrap": how many refits, their seed, and whether to show a progress bar.
+        influence : bool
+            For least squares: also find leverages, studentised residuals and Cook's distances.
+        names : list of str, optional
+            For the columns. By default a frame's, or x0, x1, ...
+        terms : mapping, optional
+            From a term's name to the names of its columns, so that `test` can take it whole.
+
+        Returns
+        -------
+        Summary, or Summaries for a list of quantiles or a 2-D y
+        """
+        # The estimators inherit this method, so their modules are not ready when this one loads.
+        from .robust import generator
+        from .subjects import refitter, subjects_of
+
+        data = read_again(self, X, y, sample_weight)
+        labels = labels_of(self, X, names, terms)
+        options = Options(
+            cov,
+            None if groups is None else number_groups(groups, data),
+            None if lags is None else check_count(lags, "lags", 0),
+            None if block is None else check_count(block, "block"),
+            check_count(n_resamples, "n_resamples", 2),
+            generator(random_state),
+            check_flag(verbose, "verbose"),
+            check_flag(influence, "influence"),
+            data.kept,
+            len(data.y),
+        )
+        with own_threads(data.design.storage.entries):
+            subjects = subjects_of(self, data)
+            reports, correlation = summarise(subjects, options, refitter(self, data))
+
+        title, quantiles = type(self).__name__, getattr(self, "quantile_", None)
+        if data.y.ndim == 1 and not hasattr(quantiles, "__len__"):
+            title += "" if quantiles is None else f", quantile {quantiles:g}"
+            return Summary(title, reports[0], labels)
+        kind, keys = "target", list(column_names(y) or range(data.targets))
+        if quantiles is not None:
+            kind, keys = "quantile", quantiles.tolist()
+        parts = [
+            Summary(f"{title}, {kind} {key if kind == 'target' else f'{key:g}'}", report, labels)
+            for key, report in zip(keys, reports, strict=True)
+        ]
+        return Summaries(parts, keys, kind, correlation)
+
+
+def read_again(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Data:
+    check_is_fitted(estimator)
+    data: Data = estimator._read(X, y, sample_weight)
+    validate_data(estimator, X, reset=False, skip_check_array=True)
+    return data
+
+
+def labels_of(estimator: Any, X: Any, names: Any, terms: Any) -> Labels:
+    columns = getattr(estimator, "feature_names_in_", column_names(X))
+    return make_labels(estimator.n_features_in_, columns, names, terms)

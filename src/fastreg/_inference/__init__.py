@@ -1,0 +1,1 @@
+"""How sure a fit is: covariances, posteriors, intervals and their tables."""

@@ -1,0 +1,114 @@
+"""What a method of inference is asked about, and what it finds."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._design import Design
+from .._kernels import EPS, Array, Index
+from .._results import Certificate
+from .._solvers.problem import Problem
+from .uncertainty import Uncertainty
+
+
+@dataclass
+class Subject:
+    """One fitted vector of coefficients, and the problem that it is said to solve."""
+
+    problem: Problem
+    """With the loss's thresholds in y's units, and alpha as it stood once the scale had settled."""
+    family: str
+    """A key of summarise.METHODS."""
+    coef: Array
+    intercept: float
+    certificate: Certificate
+    scale: float = math.nan
+    """The noise's scale where the fit has one; for minimax, the half-width."""
+    estimated_df: bool = False
+
+    @property
+    def design(self) -> Design:
+        return self.problem.design
+
+    @cached_property
+    def theta(self) -> Array:
+        if self.family == "squared":  # the means give the level without the intercept's rounding
+            return self.design.theta(self.coef)
+        return self.design.theta_from(self.coef, self.intercept)
+
+    @cached_property
+    def residuals(self) -> Array:
+        return self.design.residuals(self.theta)
+
+    @cached_property
+    def rounding(self) -> float:
+        """How far a residual may be from its true value."""
+        offset = np.abs(self.coef) @ np.abs(self.design.storage.shift) + abs(self.intercept)
+        return float(1e-11 * self.design.size(self.theta) + 4 * EPS * offset)
+
+
+@dataclass
+class Options:
+    """The arguments of `summary`, checked."""
+
+    cov: str | None
+    groups: Index | None
+    """Numbered from 0, for the rows of positive weight."""
+    lags: int | None
+    block: int | None
+    n_resamples: int
+    rng: np.random.Generator
+    verbose: bool
+    influence: bool
+    kept: Index | None
+    """The user's numbers of the rows of positive weight, unless that is all."""
+    rows: int
+    """How many rows the user gave."""
+
+
+@dataclass
+class Report:
+    coef: Array
+    intercept: float | None
+    uncertainty: Uncertainty | None = None
+    df: float = math.nan
+    """Of the t distribution that intervals and tests use."""
+    method: str | None = None
+    statistics: dict[str, float] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    noise: tuple[float, float] | None = None
+    """The scale of a new observation of weight 1, and the degrees of freedom of its t."""
+    influence: dict[str, Array] | None = None
+    refusal: str = ""
+    """Why there is no uncertainty."""
+
+    @classmethod
+    def of(cls, subject: Subject, **more: Any) -> "Report":
+        design = subject.design
+        report = cls(subject.coef, subject.intercept if design.fit_intercept else None, **more)
+        report.statistics["n_rows"] = design.n
+        return report
+
+    def add_likelihood(self, log_likelihood: float, parameters: float) -> None:
+        """As in statsmodels, the noise's scale is not counted among the parameters."""
+        self.statistics |= {
+            "log_likelihood": log_likelihood,
+            "aic": 2 * parameters - 2 * log_likelihood,
+            "bic": math.log(self.statistics["n_rows"]) * parameters - 2 * log_likelihood,
+        }
+
+
+def reweighted(design: Design, factors: Array) -> tuple[Design, Index]:
+    """The design with its weights times `factors`, and the rows that are left in it."""
+    rows = np.flatnonzero(factors > 0)
+    weights = factors if design.user_weights is None else factors * design.user_weights
+    storage = design.storage.take(rows)
+    return Design(storage, design.y[rows], weights[rows], design.fit_intercept, design.names), rows
+
+
+def listed(items: list[Any], most: int = 12) -> str:
+    shown = ", ".join(map(str, items[:most]))
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"

@@ -1,0 +1,223 @@
+"""From fitted coefficients and their data to reports. One table gives each loss its covariances."""
+
+import math
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._design.build import Data
+from .._design.validation import check_choice
+from .._kernels import Array, Index, pointwise
+from .._solvers.table import wants_gram
+from . import bootstrap, least_squares, quantile, robust
+from .penalised import effective_df
+from .report import Options, Report, Subject
+from .same_data import require_same_data
+from .whitened import Whitened
+
+# For each family the default comes first. Every family also has the bootstrap.
+METHODS: dict[str, tuple[str, ...]] = {
+    "squared": ("classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"),
+    "huber": ("H1", "sandwich"),
+    "student": ("information", "sandwich"),
+    "smooth": ("sandwich",),
+    "quantile": ("nid", "kernel"),
+    "tube": (),
+    "minimax": (),
+}
+# They take every row's noise to be alike, which unequal precisions deny.
+_UNWEIGHTED = ("H1", "information")
+# With fewer groups, clustered intervals are known to be too narrow (Cameron and Miller, 2015).
+_FEW_GROUPS = 30
+# A penalty is negligible if it shrinks no direction by more than the first share, and moves the
+# fit by less than the second, in standard errors.
+_SLIGHT_SHRINKAGE, _SLIGHT_MOVE = 1e-3, 1e-2
+
+_PENALISED = (
+    "No standard errors or p-values: a penalty biases the coefficients on purpose, so intervals "
+    "around them would miss the truth. Refit without it (alpha=0) for those, or use Conformal for "
+    "intervals on predictions."
+)
+_BOUNDED = (
+    "No standard errors or p-values: a coefficient that a bound can hold is not normally "
+    "distributed. Refit without bounds for those, or use Conformal for intervals on predictions."
+)
+
+
+def summarise(
+    subjects: list[Subject], options: Options, refit: bootstrap.Refit | None
+) -> tuple[list[Report], Array | None]:
+    """A report for each subject, and how their roots are correlated where that is known.
+
+    `refit` is None if alpha was chosen from the data, which counts as a penalty whatever it is.
+    """
+    first = subjects[0]
+    notes = [_restriction(subject, chosen=refit is None) for subject in subjects]
+    restriction = next((note for note in notes if note in (_PENALISED, _BOUNDED)), "")
+    method = _method(first, options, restriction)
+    for subject in subjects:
+        require_same_data(subject)
+    if restriction:
+        return [_without_errors(s, effective_df(s), restriction) for s in subjects], None
+    exact = (
+        "No standard errors: there are as many parameters as rows, so nothing is left to "
+        "measure the noise."
+    )
+    n = first.design.n
+    if (first.certificate.rank or 0) + first.design.fit_intercept >= n and not options.influence:
+        return [_without_errors(subject, n, exact) for subject in subjects], None
+
+    whitened = Whitened(first.design)
+    reports = [_without_errors(s, whitened.size, "") for s in subjects]
+    for report, subject, note in zip(reports, subjects, notes, strict=True):
+        report.statistics["condition"] = whitened.condition
+        report.notes += [note] if note else []
+        if options.influence:
+            report.influence = least_squares.influence(subject, whitened, options)
+        if n <= whitened.size:
+            report.refusal = exact
+        elif method is None:
+            report.refusal = "This loss has no formula for standard errors: pass cov='bootstrap'."
+        elif subject.scale == 0 and method != "bootstrap":
+            report.refusal = "No standard errors: most rows lie on the fit, so its scale is 0."
+    if reports[0].refusal:
+        return reports, None
+    options = replace(options, cov=method)
+    return reports, _add_covariances(reports, subjects, whitened, options, refit)
+
+
+def _add_covariances(
+    reports: list[Report],
+    subjects: list[Subject],
+    whitened: Whitened,
+    options: Options,
+    refit: bootstrap.Refit | None,
+) -> Array | None:
+    family, correlation = subjects[0].family, None
+    for report in reports:
+        report.method, report.df = options.cov, whitened.design.n - whitened.size
+    if options.groups is not None and (count := options.groups.max() + 1) < _FEW_GROUPS:
+        note = f"With only {count} groups, the standard errors are noisy and tend to be too small."
+        warnings.warn(note, stacklevel=4)
+        for report in reports:
+            report.notes.append(note)
+    if options.cov == "bootstrap":
+        assert refit is not None
+        bootstrap.add_covariances(reports, subjects[0], whitened, options, refit)
+        correlation = np.ones((len(reports),) * 2)
+    elif family == "quantile":
+        correlation = quantile.add_covariances(reports, subjects, whitened)
+    for report, subject in zip(reports, subjects, strict=True):
+        if family == "squared":
+            if options.cov != "bootstrap":
+                least_squares.add_covariance(report, subject, whitened, options)
+            least_squares.add_overall_test(report, subject, whitened)
+            report.noise = report.statistics["residual_stderr"], report.df
+        elif family == "minimax":
+            report.notes.append(
+                "A minimax fit rests on extremes, so its bootstrap is only a guide."
+            )
+        elif options.cov != "bootstrap" and family != "quantile":
+            robust.add_covariance(report, subject, whitened)
+    return correlation
+
+
+def _without_errors(subject: Subject, parameters: float, refusal: str) -> Report:
+    report = Report.of(subject, refusal=refusal)
+    report.statistics["effective_df"] = parameters
+    if subject.family == "squared":
+        least_squares.add_statistics(report, subject, parameters)
+    elif subject.family == "quantile":
+        quantile.add_statistics(report, subject, parameters)
+    else:
+        report.statistics["scale"] = subject.scale
+        if subject.family == "student" and subject.scale:
+            robust.add_student_statistics(report, subject, parameters)
+    if not subject.certificate.converged:
+        report.notes.append("The fit has not converged, so these figures are approximate.")
+    return report
+
+
+def _restriction(subject: Subject, chosen: bool) -> str:
+    """Why the fit can have no standard errors, or a note on why it can, or nothing."""
+    problem, design, terms = subject.problem, subject.design, subject.problem.terms
+    if subject.family == "squared" and wants_gram(problem, 1):
+        _ = design.gram  # in the same pass as the means
+    if chosen or (problem.alpha and (terms.has_l1 or terms.curved)):
+        if not chosen and _is_slight(subject):
+            return "The penalty is too slight to matter, and the standard errors ignore it."
+        return _PENALISED
+    return _BOUNDED if terms.bounded else ""
+
+
+def _is_slight(subject: Subject) -> bool:
+    """For the ridge that `HuberRegressor` has by default, only to keep its solver well posed."""
+    problem, design, terms = subject.problem, subject.design, subject.problem.terms
+    plain_ridge = terms.has_l2 and not terms.has_knots
+    if subject.family != "huber" or not plain_ridge or design.n <= design.p + 1:
+        return False
+    if not subject.scale > 0:
+        return False
+    directions = Whitened(design).space.whitener()
+    slopes, bends = (pointwise.evaluate(problem.shape, subject.residuals, k) for k in (1, 2))
+    shrinkage = problem.alpha * float(terms.l2 @ (directions**2).sum(axis=1))
+    pull = problem.alpha * np.linalg.norm((terms.l2 * subject.coef) @ directions)
+    return bool(
+        shrinkage <= _SLIGHT_SHRINKAGE * design.average(bends)
+        and pull <= _SLIGHT_MOVE * math.sqrt(design.average(slopes**2) / design.n)
+    )
+
+
+def _method(subject: Subject, options: Options, restriction: str) -> str | None:
+    """The covariance to use, once the options are seen to agree with it."""
+    cov, formulas = options.cov, METHODS[subject.family]
+    if restriction and (cov is not None or options.influence):
+        asked = "influence=True" if cov is None else f"cov={cov!r}"
+        raise ValueError(f"{asked} needs a fit without a penalty or bounds. {restriction}")
+    if subject.design.weights is not None:
+        if cov in _UNWEIGHTED and cov in formulas:
+            raise ValueError(f"cov={cov!r} needs equal weights: pass cov='sandwich'")
+        formulas = tuple(name for name in formulas if name not in _UNWEIGHTED)
+    if cov is not None:
+        check_choice(cov, "cov, for this loss,", (*formulas, "bootstrap"))
+    if options.influence and subject.family != "squared":
+        raise ValueError("influence=True is for least squares; a robust fit has weights_ instead")
+    for name, value, users in (
+        ("groups", options.groups, ("cluster", "bootstrap")),
+        ("lags", options.lags, ("HAC",)),
+        ("block", options.block, ("bootstrap",)),
+    ):
+        if value is not None and cov not in users:
+            choices = " or ".join(f"cov={user!r}" for user in users)
+            raise ValueError(f"{name} would be ignored with cov={cov!r}: it is for {choices}")
+        if value is None and cov == users[0] != "bootstrap":
+            raise ValueError(f"cov={cov!r} needs {name}=")
+        if isinstance(value, int) and value >= subject.design.n:
+            raise ValueError(f"{name} is {value}, but must be below the {subject.design.n} rows")
+    if options.groups is not None and options.block is not None:
+        raise ValueError("groups and block are two ways to resample: pass one of them")
+    return cov or next(iter(formulas), None)
+
+
+def number_groups(groups: Any, data: Data) -> Index:
+    """From labels of any kind to numbers from 0, for the rows of positive weight."""
+    labels = np.asarray(groups)
+    if labels.shape != (len(data.y),):
+        raise ValueError(
+            f"groups must have one label for each of the {len(data.y)} rows; "
+            f"got shape {labels.shape}"
+        )
+    labels = labels if data.kept is None else labels[data.kept]
+    try:
+        distinct, numbers = np.unique(labels, return_inverse=True)
+        missing = any(label is None or label != label for label in distinct[[0, -1]])
+        missing = missing or (labels.dtype == object and bool((distinct != distinct).any()))
+    except TypeError:
+        missing = True
+    if missing:
+        raise ValueError("groups has missing labels, or labels of mixed types: give each row one")
+    if len(distinct) < 2:
+        raise ValueError("groups has only one group, whose variance cannot be estimated")
+    return numbers.astype(np.intp, copy=False)

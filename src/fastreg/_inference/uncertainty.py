@@ -1,0 +1,121 @@
+"""The covariance of a fit, and the combinations of its parameters that the data leave open.
+
+Parameters are the fitted value at `centre`, then the coefficients. The covariance is kept as a
+root, so that a variance is a sum of squares and nothing cancels, whatever the offsets and units.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Self, TypeVar
+
+import numpy as np
+import scipy.linalg
+
+from .._design import Design
+from .._kernels import EPS, Array, Index, Mask
+from .._kernels.threads import in_order
+
+_Result = TypeVar("_Result")
+
+_TILE = 1 << 16
+# Hypotheses whose unit loadings have a singular value below this repeat one another.
+_REPEATED = 1e-13
+# An entry of a null vector is good to about this.
+_NULL_ROUNDING = 1e-7
+
+
+@dataclass
+class Uncertainty:
+    centre: Array
+    root: Array
+    """The covariance is root @ root.T."""
+    blind: Array
+    """Columns along which the parameters could move without the data, or the method, noticing."""
+    slack: Array
+    """The rounding of each entry of `blind`."""
+    nullity: int = 0
+    """So many of the first blind directions come from collinear columns."""
+
+    @classmethod
+    def full(cls, centre: Array, root: Array) -> Self:
+        nothing = np.zeros((len(root), 0))
+        return cls(centre, root, nothing, nothing)
+
+    def blinded(self, blind: Array, slack: Array) -> Self:
+        return replace(
+            self, blind=np.hstack([self.blind, blind]), slack=np.hstack([self.slack, slack])
+        )
+
+    def centred(self, combinations: Array) -> Array:
+        """From rows of weights on the intercept and the coefficients, those on our parameters."""
+        return combinations - combinations[:, :1] * np.append(0.0, self.centre)
+
+    def undetermined(self, centred: Array, first: int = 0) -> Mask:
+        seen = np.abs(centred @ self.blind[:, first:]) > np.abs(centred) @ self.slack[:, first:]
+        return np.asarray(seen.any(axis=1))
+
+    def deviations(self, centred: Array) -> Array:
+        """The standard deviation of each combination; NaN where there is none."""
+        loadings = centred @ self.root
+        deviations: Array = np.sqrt(np.einsum("ij,ij->i", loadings, loadings))
+        deviations[self.undetermined(centred)] = np.nan
+        return deviations
+
+    def at_rows(self, rows: Design) -> Array:
+        """The standard deviation of the fitted value at each of some new rows."""
+
+        def deviations(_: Index | slice, tile: Array) -> Array:
+            return self.deviations(np.column_stack([np.ones(len(tile)), tile]))
+
+        return np.concatenate(list(tiles_about(rows, self.centre, deviations)))
+
+    def estimable_part(self, centred: Array) -> Array:
+        """Mixtures of these combinations, as rows, that span all that collinearity spares."""
+        null, slack = self.blind[:, : self.nullity], self.slack[:, : self.nullity]
+        moves = centred @ null
+        moves[np.abs(moves) <= np.abs(centred) @ slack] = 0
+        moves = moves[:, moves.any(axis=0)]
+        if not moves.size:
+            return np.eye(len(centred))
+        moves /= np.abs(moves).max(axis=0)
+        size = np.abs(moves).max(axis=1)
+        size[size == 0] = 1
+        mixtures: Array = scipy.linalg.null_space(moves.T / size, _NULL_ROUNDING).T / size
+        return mixtures
+
+
+def tiles_about(
+    design: Design,
+    centre: Array,
+    function: Callable[[Index | slice, Array], _Result],
+    order: Index | None = None,
+) -> Iterator[_Result]:
+    """Like `Design.tiles`, about any centre (measured from the shift) and in any order of rows."""
+    height = max(_TILE // (design.p + 1), 64)
+
+    def run(start: int) -> _Result:
+        stop = min(start + height, design.n)
+        rows = np.arange(start, stop) if order is None else order[start:stop]
+        tile = design.rows(rows)[:, :-1] - centre
+        return function(slice(start, stop) if order is None else rows, tile)
+
+    return in_order(run, range(0, design.n, height))
+
+
+def matrix_root(matrix: Array) -> Array:
+    """Of a semi-definite matrix in balanced coordinates. What is only rounding becomes zero."""
+    values, vectors = scipy.linalg.eigh(matrix, driver="evd", check_finite=False)
+    values[values <= 8 * EPS * len(values) ** 0.5 * values.max(initial=0)] = 0
+    root: Array = vectors * np.sqrt(values)
+    return root
+
+
+def wald(differences: Array, loadings: Array) -> float:
+    """dᵀ(LLᵀ)⁻¹d over the length of d: an F statistic. NaN if LLᵀ is singular."""
+    size = np.linalg.norm(loadings, axis=1)
+    if not len(size) or not size.all() or len(size) > loadings.shape[1]:
+        return np.nan
+    left, values, _ = scipy.linalg.svd(loadings / size[:, None], full_matrices=False)
+    if values[-1] < _REPEATED:
+        return np.nan
+    return float(np.mean(((differences / size) @ left / values) ** 2))
