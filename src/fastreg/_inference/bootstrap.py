@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.linalg
 from tqdm.auto import tqdm
 
 from .._design import Design
@@ -80,7 +81,7 @@ def add_covariances(
 
     draws = np.array([one.parameters for one in replicates])
     roots = (draws - draws.mean(axis=0)).reshape(len(draws), -1) / np.sqrt(len(draws) - 1)
-    roots = np.linalg.qr(roots, mode="r").T.reshape(len(reports), design.p + 1, -1)
+    roots = scipy.linalg.qr(roots, mode="raw")[1].T.reshape(len(reports), design.p + 1, -1)
     for report, root in zip(reports, roots, strict=True):
         report.uncertainty = whitened.about(root)
         if lost:

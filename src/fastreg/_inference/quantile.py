@@ -34,7 +34,7 @@ def bandwidth(q: float, n: int) -> float:
     """Hall and Sheather's (1988) for 95% intervals, halved until q ± h are quantiles."""
     z = float(ndtri(q))
     density = math.exp(-z * z / 2) / _ROOT_2PI
-    h = float(1.5 * (ndtri(0.975) * density) ** 2 / (2 * z * z + 1) / n) ** (1 / 3)
+    h = math.cbrt(1.5 * (ndtri(0.975) * density) ** 2 / (2 * z * z + 1) / n)
     while h >= min(q, 1 - q):
         h /= 2
     return h

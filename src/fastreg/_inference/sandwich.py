@@ -60,4 +60,5 @@ def serial(whitened: Whitened, derivatives: Array, lags: int) -> Array:
         windows, recent = totals[width:] - totals[:-width], totals[-width:]
         meat += windows.T @ windows
     overhanging = recent[-1] - recent
-    return (meat + overhanging.T @ overhanging) / width
+    meat += overhanging.T @ overhanging
+    return meat / width

@@ -48,7 +48,8 @@ class Uncertainty:
 
     def centred(self, combinations: Array) -> Array:
         """From rows of weights on the intercept and the coefficients, those on our parameters."""
-        return combinations - combinations[:, :1] * np.append(0.0, self.centre)
+        centred: Array = combinations - combinations[:, :1] * np.append(0.0, self.centre)
+        return centred
 
     def undetermined(self, centred: Array, first: int = 0) -> Mask:
         seen = np.abs(centred @ self.blind[:, first:]) > np.abs(centred) @ self.slack[:, first:]

@@ -1,0 +1,206 @@
+"""`Conformal`: prediction intervals for any regressor."""
+
+import math
+import warnings
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn import get_config
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, RegressorMixin, clone
+from sklearn.model_selection import KFold, check_cv, cross_validate
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing, get_tags, indexable
+from sklearn.utils.validation import check_is_fitted, column_or_1d
+
+from .._design.validation import as_vectors, as_weights, check_count, check_number
+from .._inference.conformal import kth_largest, rank_from_the_top
+from .._kernels import Array, Index
+from .least_squares import LinearRegression
+from .robust import generator
+
+
+class Conformal(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
+    """Prediction intervals for any regressor or pipeline, from its held-out residuals (CV+).
+
+    They assume no model of the noise, only that new rows are drawn as the old ones were. Coverage
+    is then near `level` on average over rows, though not for each kind of row.
+
+    Parameters
+    ----------
+    estimator : regressor or pipeline, optional
+        It is cloned, and fitted once for each fold and once on all rows. None is
+        `LinearRegression()`.
+    cv : int, splitter or list of (train, test)
+        A number of shuffled folds, or splits that hold out no row twice.
+    random_state : int, Generator, RandomState or None
+        For the shuffle.
+    n_jobs : int, optional
+        How many folds joblib fits at once.
+
+    Attributes
+    ----------
+    estimator_ : regressor
+        Fitted on all rows; `predict` uses it.
+    estimators_ : list
+        Fitted on each fold's training rows.
+    residuals_ : ndarray of shape (n,)
+        Each row's residual when it was held out; NaN if it never was, or has weight 0.
+
+    Examples
+    --------
+    >>> import fastreg as fr
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> model = fr.Conformal(fr.Lasso(0.1)).fit(X[:400], y[:400])
+    >>> model.predict_interval(X[400:], level=0.9).shape
+    (42, 2)
+    """
+
+    __module__ = "fastreg"
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        cv: Any = 10,
+        *,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.estimator = estimator
+        self.cv = cv
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _template(self) -> Any:
+        return LinearRegression() if self.estimator is None else self.estimator
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **params: Any
+    ) -> Self:
+        """Fit the estimator on every fold and on all rows.
+
+        Parameters
+        ----------
+        X : whatever the estimator takes
+        y : array of shape (n,)
+        sample_weight : array of shape (n,), optional
+            For the estimator, or a pipeline's last step. Held-out rows count equally, but for
+            those of weight 0, which are dropped.
+        groups : array of shape (n,), optional
+            For a splitter such as `GroupKFold`.
+        **params
+            For the estimator's `fit`.
+        """
+        template = self._template()
+        if not (hasattr(template, "fit") and hasattr(template, "predict")):
+            raise TypeError(f"estimator must have fit and predict; got {template!r}")
+        (X,) = indexable(X)
+        y = as_vectors(y, "y", X.shape[0] if hasattr(X, "shape") else len(X))
+        if y.ndim == 2 and y.shape[1] > 1:
+            raise ValueError(f"y has shape {y.shape}, but Conformal takes one target")
+        y = column_or_1d(y, warn=True)
+        weights = as_weights(sample_weight, len(y))
+        if weights is not None:
+            params[_weight_parameter(template)] = weights
+        # First, so that an error about the data numbers the rows as the user does.
+        full = clone(template).fit(X, y, **params)
+        splits = self._splits(X, y, groups, weights)
+        models = cross_validate(
+            template, X, y, cv=splits, params=params, n_jobs=self.n_jobs, return_estimator=True,
+            scoring=_no_score, error_score="raise",
+        )["estimator"]  # fmt: skip
+        residuals, folds = np.full(len(y), np.nan), np.full(len(y), -1)
+        for number, (model, (_, test)) in enumerate(zip(models, splits, strict=True)):
+            residuals[test] = y[test] - _predictions(model, _safe_indexing(X, test))
+            folds[test] = number
+        self.estimator_, self.estimators_ = full, list(models)
+        self.residuals_, self._folds = residuals, folds
+        return self
+
+    def _splits(
+        self, X: Any, y: Array, groups: Any, weights: Array | None
+    ) -> list[tuple[Index, Index]]:
+        if groups is not None and not hasattr(self.cv, "split"):
+            raise ValueError(
+                "groups would be ignored, as cv is not a splitter: pass one such as cv=GroupKFold()"
+            )
+        counted = np.full(len(y), True) if weights is None else weights > 0
+        try:
+            if isinstance(self.cv, Integral):
+                rows = np.flatnonzero(counted)
+                count = min(check_count(self.cv, "cv", 2), max(len(rows), 2))
+                seed = int(generator(self.random_state).integers(2**31))
+                splitter = KFold(count, shuffle=True, random_state=seed)
+                splits = splitter.split(rows)
+            else:
+                rows, splits = np.arange(len(y)), check_cv(self.cv).split(X, y, groups)
+            pairs = [(rows[train], rows[test]) for train, test in splits]
+        except (ValueError, IndexError) as error:
+            raise ValueError(f"cv is not usable: {error}") from error
+        pairs = [(train, test[counted[test]]) for train, test in pairs if counted[test].any()]
+        if not pairs:
+            raise ValueError("cv holds out no row of positive weight: there are no residuals")
+        if np.bincount(np.concatenate([test for _, test in pairs])).max() > 1:
+            raise ValueError("cv holds out a row more than once: use folds, or a single split")
+        return pairs
+
+    def predict(self, X: Any) -> Any:
+        """The prediction of the estimator that was fitted on all rows."""
+        check_is_fitted(self)
+        return self.estimator_.predict(X)
+
+    def predict_interval(self, X: Any, level: float = 0.95) -> Array:
+        """The lower and upper end for a new response at each row of X, of shape (n, 2)."""
+        check_is_fitted(self)
+        level = check_number(level, "level", 0, 1, "()")
+        predictions = np.column_stack([_predictions(model, X) for model in self.estimators_])
+        sizes = [np.abs(self.residuals_[self._folds == k]) for k in range(len(self.estimators_))]
+        count = sum(map(len, sizes))
+        if (rank := rank_from_the_top(level, count)) < 1:
+            warnings.warn(
+                f"level={level:g} needs {math.ceil(level / (1 - level) - 1e-9):,} held-out rows, "
+                f"but there are {count:,}, so the intervals are infinite",
+                stacklevel=2,
+            )
+            return np.tile([-np.inf, np.inf], (len(predictions), 1))
+        ends = [side * kth_largest(side * predictions, sizes, rank) for side in (-1, 1)]
+        return np.sort(np.column_stack(ends), axis=1)  # below a level of one half they can cross
+
+    @property
+    def n_features_in_(self) -> int:
+        count: int = self.estimator_.n_features_in_
+        return count
+
+    @property
+    def feature_names_in_(self) -> Any:
+        return self.estimator_.feature_names_in_
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if hasattr(self._template(), "__sklearn_tags__"):
+            tags.input_tags = get_tags(self._template()).input_tags
+        return tags
+
+
+def _no_score(*_: Any) -> float:
+    return 0.0
+
+
+def _weight_parameter(estimator: Any) -> str:
+    if isinstance(estimator, Pipeline) and not get_config()["enable_metadata_routing"]:
+        name, last = estimator.steps[-1]
+        return f"{name}__{_weight_parameter(last)}"
+    return "sample_weight"
+
+
+def _predictions(model: Any, X: Any) -> Array:
+    predictions = np.asarray(model.predict(X), dtype=np.float64)
+    if predictions.size != len(predictions):
+        raise ValueError(
+            f"estimator predicts an array of shape {predictions.shape}, but Conformal needs one "
+            "number for each row"
+        )
+    if not np.isfinite(predictions).all():
+        raise ValueError("estimator predicts NaN or infinity, so there is no interval")
+    return predictions.ravel()

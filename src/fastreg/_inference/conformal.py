@@ -1,0 +1,46 @@
+"""The ends of CV+ intervals (Barber, Candès, Ramdas and Tibshirani, 2021).
+
+Each held-out row offers, for a new row, its own fold's prediction plus or minus its own absolute
+residual. An end is an order statistic of those n offers. They form one sorted list for each fold,
+so it is found without forming them.
+"""
+
+import math
+
+import numpy as np
+
+from .._kernels import Array
+
+_BATCH_ENTRIES = 1 << 15
+
+
+def rank_from_the_top(level: float, n: int) -> int:
+    """⌊(1 − level)(n + 1)⌋, forgiving the rounding of a level such as 0.9."""
+    return min(math.floor((1 - level) * (n + 1) * (1 + 1e-12)), n)
+
+
+def kth_largest(predictions: Array, residuals: list[Array], k: int) -> Array:
+    """For each row of (m, folds) predictions, among prediction[fold] + residuals[fold][i]."""
+    folds = len(residuals)
+    width = min(k, max(map(len, residuals))) + max(k // folds, 1)
+    table = np.full((folds, width), -np.inf)
+    for row, values in zip(table, residuals, strict=True):
+        row[: min(k, len(values))] = np.sort(values)[::-1][:k]
+    height = max(_BATCH_ENTRIES // folds, 1)
+    batches = np.split(predictions, range(height, len(predictions), height))
+    return np.concatenate([_select(batch, table, k) for batch in batches])
+
+
+def _select(predictions: Array, table: Array, k: int) -> Array:
+    """The list whose next k // folds offers end highest has them all among the top k: drop them."""
+    (count, folds), flat = predictions.shape, table.ravel()
+    rows, heads = np.arange(count), np.tile(np.arange(folds) * table.shape[1], (count, 1))
+    while True:
+        step = max(k // folds, 1) if folds > 1 else k
+        offers = predictions + flat[step - 1 :][heads]
+        best = offers.argmax(axis=1)
+        if k == step:
+            found: Array = offers[rows, best]
+            return found
+        heads[rows, best] += step
+        k -= step
