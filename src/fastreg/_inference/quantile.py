@@ -67,7 +67,7 @@ def _from_neighbours(report: Report, subject: Subject, q: float, h: float) -> Ar
     )
     warn_unless_converged([low.certificate, high.certificate], problem.tol, stacklevel=7)
     gaps = design.multiply(high.theta - low.theta)
-    apart = gaps > 1e-11 * design.size(high.theta) + 1e-9 * float(np.abs(gaps).mean())
+    apart = gaps > subject.rounding + 1e-9 * float(np.abs(gaps).mean())
     if crossed := design.n - np.count_nonzero(apart):
         report.notes.append(
             f"The fits at quantiles {q - h:.3g} and {q + h:.3g} meet or cross at {crossed:,} of "

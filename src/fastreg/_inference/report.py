@@ -9,6 +9,7 @@ import numpy as np
 
 from .._design import Design
 from .._kernels import EPS, Array, Index
+from .._kernels.shapes import SQUARED
 from .._results import Certificate
 from .._solvers.problem import Problem
 from .uncertainty import Uncertainty
@@ -47,6 +48,9 @@ class Subject:
     def rounding(self) -> float:
         """How far a residual may be from its true value."""
         offset = np.abs(self.coef) @ np.abs(self.design.storage.shift) + abs(self.intercept)
+        if self.problem.shape != SQUARED:  # a fit through tied zeros has no size of its own
+            steps = np.abs(self.design.y - self.design.y_shift)
+            offset += steps.min(where=steps > 0, initial=steps.max())
         return float(1e-11 * self.design.size(self.theta) + 4 * EPS * offset)
 
 

@@ -204,6 +204,8 @@ def _method(subject: Subject, options: Options, restriction: str) -> str | None:
 def number_groups(groups: Any, data: Data) -> Index:
     """From labels of any kind to numbers from 0, for the rows of positive weight."""
     labels = np.asarray(groups)
+    if isinstance(groups, list | tuple) and labels.dtype.kind == "U":
+        labels = np.array(groups, dtype=object)  # or a NaN among text would become text
     if labels.shape != (len(data.y),):
         raise ValueError(
             f"groups must have one label for each of the {len(data.y)} rows; "
