@@ -129,7 +129,7 @@ def as_matrix(precision, p):
 @pytest.mark.parametrize("shape", [(60, 5), (8, 20)], ids=["tall", "wide"])
 @pytest.mark.parametrize("kind", priors(2))
 def test_the_map_estimate_is_the_quadratic_fit(kind, shape, fit_intercept):
-    (X, y), w, (n, p) = regression(*shape), weights_for(shape[0]), shape
+    (X, y), w, p = regression(*shape), weights_for(shape[0]), shape[1]
     mean, precision = np.linspace(-1, 1, p), priors(p)[kind]
     model = fr.BayesianLinearRegression(mean, precision, None, (2, 3), fit_intercept=fit_intercept)
     model.fit(X, y, w)
@@ -158,6 +158,20 @@ def test_flat_priors_give_the_classical_intervals_in_any_units():
     assert np.isnan(summary.pvalues).all()
     with pytest.raises(ValueError, match="no p-values"):
         summary.test("x0")
+
+
+@pytest.mark.parametrize("model", [fr.BayesianRidge(), fr.BayesianLinearRegression()])
+def test_a_column_that_the_prior_all_but_cancels_keeps_its_digits(model):
+    X, y = regression()
+    X = X * [2.0**40, 2.0**-40, 1, 1, 1]
+    model.fit(X, y).summary(X, y)
+    alpha = model.lambda_ / model.alpha_ if hasattr(model, "alpha_") else 1.0
+    assert_allclose(alpha * model.coef_[1], X[:, 1] @ (y - model.predict(X)), rtol=1e-8)
+
+
+def test_a_summary_too_large_for_memory_is_refused():
+    with pytest.raises(MemoryError, match="20,000 × 20,000"):
+        fr.BayesianRidge().fit(*regression(4, 20_000)).summary()
 
 
 def test_a_noise_prior_that_outweighs_the_data_is_pointed_out():

@@ -105,6 +105,16 @@ def test_sums_carry_across_tiles(options):
     assert_allclose(summary_of(X, y, **options).stderr, reference(X, y, **options).bse, rtol=1e-8)
 
 
+@pytest.mark.parametrize("cov", COVS)
+def test_a_mostly_empty_sparse_x_has_the_same_table(cov):
+    rng, options = np.random.default_rng(0), options_for(cov, 1500)
+    X = rng.normal(3, 1, (1500, 60)) * (rng.random((1500, 60)) < 0.01)
+    X[:, 0] = rng.normal(100, 1, 1500)
+    y, w = rng.normal(size=1500), weights_for(1500)
+    ours = summary_of(sparse.csr_array(X), y, w, **options)
+    assert_allclose(ours.stderr, reference(X, y, w, **options).bse, rtol=1e-8)
+
+
 def test_the_condition_is_that_of_the_standardised_columns():
     X, y = regression(200, 40)
     assert_allclose(summary_of(X, y).condition, np.linalg.cond((X - X.mean(0)) / X.std(0)))
@@ -251,6 +261,12 @@ def test_each_target_has_its_own_table():
     assert_allclose(ours.stderr, [reference(X, Y[name], cov="HC1").bse for name in Y])
     assert ours.to_frame().loc[("cost", "x1"), "stderr"] == ours[1].stderr[2]
     assert ours.predict_interval(X).shape == (60, 2, 2)
+    both, gap = (
+        summary_of(X, target, cov="bootstrap", n_resamples=30) for target in (Y, Y.cost - y)
+    )
+    assert_allclose(both.test_equal("x1").pvalue, gap.pvalues[2])
+    with pytest.raises(ValueError, match="needs cov='bootstrap'"):
+        ours.test_equal("x1")
     with pytest.raises(ValueError, match="fitted to 2 target"):
         fr.LinearRegression().fit(X, Y).summary(X, y)
 

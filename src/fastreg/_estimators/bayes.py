@@ -23,6 +23,7 @@ from .._kernels.threads import own_threads
 from .._model import Model
 from .._solvers.problem import Problem
 from .._solvers.spectrum import spectral_path
+from .._solvers.table import fit_one
 from ..losses import Squared
 from ..penalties import L2
 from .base import Fitted, LinearModel
@@ -31,6 +32,8 @@ from .summarised import labels_of, read_again
 
 # A noise prior that supplies more of the variance than this is worth a word.
 _NOTABLE_SHARE = 0.1
+# Four square arrays of this order take 2 GiB, the most that a work array may elsewhere.
+_MOST_SUMMARISED = 8192
 
 
 class _Bayesian(LinearModel):
@@ -192,9 +195,11 @@ class BayesianRidge(_Bayesian):
         noise, coef = best.noise_precision, best.coef_precision
         variances = 1 / (coef + noise * evidence.strength)
         used = design.fit_intercept + noise * float(evidence.strength @ variances)
+        alpha = coef / noise / design.mass
+        fit = next(spectral_path(problem, np.array([alpha])))
         return Fitted.of(
             design,
-            next(spectral_path(problem, np.array([coef / noise / design.mass]))),
+            fit if fit.certificate.converged else fit_one(problem.at(alpha)),
             alpha_=noise,
             lambda_=coef,
             scores_=np.array(best.scores),
@@ -243,6 +248,11 @@ class BayesianRidge(_Bayesian):
         return self._model().problem(data.design, self.lambda_ / self.alpha_ / data.design.mass)
 
     def _report(self) -> Report:
+        if (p := len(self.coef_)) > _MOST_SUMMARISED:
+            raise MemoryError(
+                f"a summary of {p:,} columns needs several {p:,} × {p:,} arrays "
+                f"({p * p / 2**27:,.1f} GiB each): use predict(X, return_std=True)"
+            )
         root = np.pad(self._root(), ((1, 0), (1, 0)))
         root[0, 0] = math.sqrt(self._level_variance)
         return Report(

@@ -175,6 +175,9 @@ def posterior(data: Statistics, prior: Prior) -> Posterior:
     triangle[: len(found)] = found
     factor, squares = np.asfortranarray(triangle[:p, :p]), float(triangle[p, p] ** 2)
     coef = linalg.solve_upper(factor, triangle[:p, p])
+    # One refinement gives a coefficient that the prior all but cancels its own relative accuracy.
+    pull = (stacked[:, p] - stacked[:, :p] @ coef) @ stacked[:, :p]
+    coef = coef + linalg.cholesky_solve(factor, pull)
 
     root = np.zeros((p + 1, p + level))
     root[1:, :p] = linalg.invert_upper(factor)

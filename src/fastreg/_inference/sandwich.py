@@ -24,9 +24,9 @@ def clustered(whitened: Whitened, derivatives: Array, groups: Index) -> Array:
     def sums(rows: Index | slice, tile: Array) -> tuple[Index, Array]:
         labels = groups[rows]
         starts = np.flatnonzero(np.diff(labels, prepend=-1))
-        scores = whitened.scores(tile)
-        scores *= forces[rows, None]
-        return labels[starts], np.add.reduceat(scores, starts)
+        tile *= forces[rows, None]
+        totals = np.add.reduceat(tile, starts), np.add.reduceat(forces[rows], starts)
+        return labels[starts], whitened.scores(*totals)
 
     meat, open_label, open_sum = np.zeros((whitened.size,) * 2), 0, np.zeros(whitened.size)
     order = np.argsort(groups, kind="stable")
@@ -35,7 +35,8 @@ def clustered(whitened: Whitened, derivatives: Array, groups: Index) -> Array:
             part[0] += open_sum
         else:
             meat += np.outer(open_sum, open_sum)
-        meat += part[:-1].T @ part[:-1]
+        if len(part) > 1:
+            meat += part[:-1].T @ part[:-1]
         open_label, open_sum = labels[-1], part[-1]
     return meat + np.outer(open_sum, open_sum)
 

@@ -61,7 +61,8 @@ class Summary:
     """A fit's table of coefficients, from an estimator's `summary`. Print it to read it.
 
     Arrays have the intercept first, if there is one. Whatever the data or the method cannot give
-    is NaN, and `notes` says why. A summary keeps no reference to the data.
+    is NaN, and `notes` says why. A summary keeps no reference to the data. Its constructor
+    is not public API.
 
     Attributes
     ----------

@@ -85,6 +85,10 @@ class Uncertainty:
         return mixtures
 
 
+def tile_height(design: Design) -> int:
+    return max(_TILE // (design.p + 1), 128)
+
+
 def tiles_about(
     design: Design,
     centre: Array,
@@ -92,7 +96,7 @@ def tiles_about(
     order: Index | None = None,
 ) -> Iterator[_Result]:
     """Like `Design.tiles`, about any centre (measured from the shift) and in any order of rows."""
-    height = max(_TILE // (design.p + 1), 64)
+    height = tile_height(design)
 
     def run(start: int) -> _Result:
         stop = min(start + height, design.n)

@@ -5,16 +5,20 @@ Every covariance is worked out there, where neither units nor collinearity cost 
 
 import numpy as np
 import scipy.linalg
+from scipy import sparse
 
 from .._design import Design
 from .._kernels import Array, linalg
+from .._kernels.threads import in_order
 from .._solvers.column_space import ColumnSpace, column_space
-from .uncertainty import Uncertainty
+from .uncertainty import Uncertainty, tile_height
 
 # Up to this condition, products of the columns themselves are good to about 1e-11.
 _PLAIN_CONDITION = 300.0
 # Up to this rank the exact condition costs little beside the rest of a summary.
 _EXACT_CONDITION = 500
+# With fewer than one entry in this many, skipping the zeros of a tile beats a matrix product.
+_SPARSE = 32
 
 
 class Whitened:
@@ -42,11 +46,11 @@ class Whitened:
         values = scipy.linalg.svdvals(self.space.factor)
         return float(values[0] / values[-1])
 
-    def scores(self, tile: Array) -> Array:
-        """z for a tile of centred rows."""
+    def scores(self, tile: Array, ones: Array | float = 1.0) -> Array:
+        """z for a tile of centred rows; or for sums of them, given the sums of their 1s."""
         scores = np.empty((len(tile), self.size))
         np.matmul(tile, self.directions, out=scores[:, : self.rank])
-        scores[:, self.rank :] = 1
+        scores[:, self.rank :] = np.reshape(ones, (-1, 1))
         return scores
 
     def _from_rows(self) -> Array:
@@ -74,15 +78,21 @@ class Whitened:
         return self.design.correlate(vectors) @ self._from_rows()
 
     def leverages(self) -> Array:
-        design = self.design
-        lengths = np.empty(design.n)
+        design, matrix = self.design, self._from_rows()
+        plain = self.space.condition <= _PLAIN_CONDITION
+        mostly_zero = plain and _SPARSE * design.storage.entries < design.n * design.p
+        inverse = matrix @ matrix.T if mostly_zero else None
+        lengths, height = np.empty(design.n), tile_height(design)
 
-        def fill(place: slice, tile: Array) -> None:
-            scores = tile @ self.directions
-            np.vecdot(scores, scores, out=lengths[place])
+        def fill(start: int) -> None:
+            rows = design.rows(np.arange(start, min(start + height, design.n)))
+            if inverse is None:
+                left = right = rows @ matrix
+            else:
+                left, right = sparse.csr_array(rows != 0).multiply(rows) @ inverse, rows
+            np.vecdot(left, right, out=lengths[start : start + height])
 
-        list(design.tiles(fill))
-        lengths += design.fit_intercept
+        list(in_order(fill, range(0, design.n, height)))
         lengths /= design.total
         return design.weighted(lengths)
 
