@@ -89,6 +89,8 @@ RACES = {
         Peer("ReHLine", "rehline", "rehline", powers(0, 6), order="C"),
     ]),
     "minimax": ("minimax", [Peer("HiGHS", "highs", "scipy", ("highs",))]),
+    "ols-summary": ("hc3", [replace(STATSMODELS, settings=("pinv",))]),
+    "bayes": ("bayes", [EXACT]),
 }  # fmt: skip
 
 

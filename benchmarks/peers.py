@@ -112,6 +112,8 @@ def adelie(job, X, y, alphas, tol):
 def statsmodels(job, X, y, alphas, tol):
     import statsmodels.api as sm
 
+    if job == "hc3":
+        return sm.OLS(y, sm.add_constant(X)).fit(tol, cov_type="HC3", use_t=True).bse
     if job == "huber":
         return sm.RLM(y, sm.add_constant(X)).fit(tol=tol, maxiter=1000).params
     return sm.QuantReg(y, sm.add_constant(X)).fit(0.5, p_tol=tol, max_iter=10_000).params

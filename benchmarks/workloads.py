@@ -1,7 +1,7 @@
 """Each workload: its data, fastreg's call, and the measure of accuracy that peers must match.
 
 An objective takes a row for each alpha or quantile, the intercept and then the coefficients, or
-for a cross-validation its curve.
+for a cross-validation its curve. Standard errors and posterior means are compared as curves are.
 """
 
 from collections.abc import Callable
@@ -121,6 +121,15 @@ def ridge_kfold(job):
     return np.atleast_1d(1 - fr.RidgeCV(job.alphas, cv=FOLDS).fit(job.X, job.y).best_score_)
 
 
+def hc3(job):
+    return fr.LinearRegression().fit(job.X, job.y).summary(job.X, job.y, cov="HC3").stderr
+
+
+def bayes(job):
+    model = fr.BayesianRidge().fit(job.X, job.y)
+    return np.append(model.intercept_, model.coef_)
+
+
 ols = estimator(lambda job: fr.LinearRegression())
 one_lasso = estimator(lambda job: fr.Lasso(job.alphas[0]))
 lad = estimator(lambda job: fr.LADRegressor())
@@ -164,5 +173,8 @@ WORKLOADS = {
                  accuracy=2e-5),
         Workload("minimax", 150, partial(gaussian, 100_000, 20, noise="uniform"),
                  estimator(lambda job: fr.MinimaxRegressor()), widest),
+        Workload("ols-summary", 15, partial(gaussian, 1_000_000, 50), hc3, curve, accuracy=1e-8,
+                 grams=3),
+        Workload("bayes", 18, tall, bayes, curve, grams=1),
     ]
 }  # fmt: skip
