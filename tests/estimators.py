@@ -33,6 +33,8 @@ PENALISED = {
     "Quantiles": fr.QuantileRegressor(quantile=[0.23, 0.51, 0.81], alpha=0.01),
     "Epsilon": fr.EpsilonInsensitiveRegressor(0.3, 0.05),
     "Huber-lasso": fr.Regressor(Huber(), L1(), 0.1, scale="mad"),
+    "BayesianRidge": fr.BayesianRidge(),
+    "Bayesian": fr.BayesianLinearRegression(prior_precision=3.0),
     "Quantile-ridge": fr.Regressor(Quantile(0.4), L2(), 0.1),
 }
 CROSS_VALIDATED = {

@@ -9,7 +9,7 @@ SOURCE = Path(__file__).parents[1] / "src" / "fastreg"
 LAYERS = [
     {"__init__"},
     {"_estimators"},
-    {"_selection"},
+    {"_inference", "_selection"},
     {"_config", "_pinv", "_risk", "_fitting", "_model"},
     {"_solvers"},
     {"losses", "penalties", "_results", "_values"},

@@ -4,6 +4,8 @@ from importlib.metadata import version as _version
 
 from . import losses, penalties
 from ._config import show_config
+from ._estimators.bayes import BayesianLinearRegression, BayesianRidge
+from ._estimators.conformal import Conformal
 from ._estimators.corridor import EpsilonInsensitiveRegressor, MinimaxRegressor
 from ._estimators.general import Regressor
 from ._estimators.lasso import ElasticNet, Lasso
@@ -13,6 +15,9 @@ from ._estimators.quantile import LADRegressor, QuantileRegressor
 from ._estimators.ridge_cv import RidgeCV
 from ._estimators.robust import HuberRegressor, MMRegressor, StudentTRegressor
 from ._fitting import path, solve
+from ._inference.posterior import PosteriorSample
+from ._inference.summaries import Summaries
+from ._inference.summary import Contrast, Summary, WaldTest
 from ._pinv import pinv
 from ._results import Certificate, Path, Solution
 from ._risk import Risk, risk
@@ -20,7 +25,11 @@ from ._risk import Risk, risk
 __version__ = _version("fastreg")
 
 __all__ = [
+    "BayesianLinearRegression",
+    "BayesianRidge",
     "Certificate",
+    "Conformal",
+    "Contrast",
     "ElasticNet",
     "ElasticNetCV",
     "EpsilonInsensitiveRegressor",
@@ -32,6 +41,7 @@ __all__ = [
     "MMRegressor",
     "MinimaxRegressor",
     "Path",
+    "PosteriorSample",
     "QuantileRegressor",
     "Regressor",
     "RegressorCV",
@@ -40,6 +50,9 @@ __all__ = [
     "Risk",
     "Solution",
     "StudentTRegressor",
+    "Summaries",
+    "Summary",
+    "WaldTest",
     "losses",
     "path",
     "penalties",

@@ -16,6 +16,7 @@ from .._kernels.threads import own_threads
 from .._model import Model, warn_unless_converged, worst
 from .._results import Certificate
 from .._solvers.problem import Fit
+from .summarised import Summarised
 
 
 @dataclass
@@ -61,7 +62,7 @@ class Fitted:
         return fitted
 
 
-class LinearModel(RegressorMixin, BaseEstimator):
+class LinearModel(Summarised, RegressorMixin, BaseEstimator):
     """A subclass gives its `_model`, and a `_fit` that returns the fitted attributes."""
 
     _many_targets: ClassVar[bool] = False
