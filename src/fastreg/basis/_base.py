@@ -1,0 +1,77 @@
+"""What the bases of numeric columns share."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .._design.build import new_rows
+from .._design.validation import as_matrix, per_column
+from .._kernels import Array
+
+
+class Basis(TransformerMixin, BaseEstimator):
+    """A subclass gives `_learn`, `_evaluate` and `_features`."""
+
+    n_features_in_: int
+
+    def _learn(self, X: Array) -> None:
+        raise NotImplementedError
+
+    def _evaluate(self, X: Array) -> Array:
+        raise NotImplementedError
+
+    def _features(self, names: Sequence[str]) -> list[tuple[str, str]]:
+        """For each output column, the name of its term and its own."""
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Check the parameters, and place the functions for X of shape (n, p)."""
+        self._learn(dense_columns(X))
+        validate_data(self, X, skip_check_array=True)
+        return self
+
+    def transform(self, X: Any) -> Array:
+        """A float64 column for each function."""
+        check_is_fitted(self)
+        columns = dense_columns(X)
+        validate_data(self, X, reset=False, skip_check_array=True)
+        return self._evaluate(columns)
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
+        """The names of the columns that `transform` returns."""
+        return np.array([name for _, name in self._named(input_features)], dtype=object)
+
+    def _terms(self, input_features: Any = None) -> dict[str, list[str]]:
+        terms: dict[str, list[str]] = {}
+        for term, name in self._named(input_features):
+            terms.setdefault(term, []).append(name)
+        return terms
+
+    def _named(self, input_features: Any) -> list[tuple[str, str]]:
+        names = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+        return self._features([str(name) for name in names])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def positive_per_column(values: Any, name: str, p: int) -> Array:
+    array = per_column(values, name, p)
+    if not (np.isfinite(array) & (array > 0)).all():
+        raise ValueError(f"{name} must be finite and above 0; got {values!r}")
+    return array
+
+
+def dense_columns(X: Any) -> Array:
+    matrix = as_matrix(X)
+    columns = np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix, dtype=np.float64)
+    if not np.isfinite(columns).all():
+        new_rows(X).check_finite()  # which names the column and the row
+    return columns

@@ -1,0 +1,98 @@
+"""`Formula`. What needs formulaic and pandas is in _materialize.py, which is imported on use."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from .._kernels import Array
+
+
+class Formula(TransformerMixin, BaseEstimator):
+    """From a data frame to a named design, by the right-hand side of a Wilkinson formula.
+
+    A text column becomes one indicator for each level but its reference. The syntax is
+    formulaic's, and needs the extra `formula`. A formula can run any Python code, so never take
+    one from a source that you do not trust.
+
+    Parameters
+    ----------
+    formula : str
+        Such as "education * ethnicity + region + log(age)". The response goes to `fit` as y, and
+        the intercept is the estimator's.
+    reference : dict, optional
+        From a column's name to the level that the others are compared with. By default that is
+        the first category of a categorical dtype, or else the first level in sorted order. A
+        numeric column named here is taken as categorical.
+
+    Attributes
+    ----------
+    terms_ : dict
+        From each term to the names of its columns.
+    levels_ : dict
+        From each categorical factor to its levels in training. In `transform`, another level gets
+        a warning and zero in all of the factor's columns, as the reference has.
+
+    Examples
+    --------
+    >>> import fastreg as fr, pandas as pd
+    >>> frame = pd.DataFrame({"area": [50, 70, 90], "town": ["Ayr", "Bath", "Cork"]})
+    >>> fr.basis.Formula("log(area) + town", reference={"town": "Cork"}).fit(frame).terms_
+    {'log(area)': ['log(area)'], 'town': ['town[T.Ayr]', 'town[T.Bath]']}
+    """
+
+    __module__ = "fastreg.basis"
+
+    def __init__(self, formula: str, *, reference: Mapping[str, Any] | None = None) -> None:
+        self.formula = formula
+        self.reference = reference
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the levels, and the state of functions such as `center`, from a data frame."""
+        self._learn(X)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Array:
+        """`fit` and `transform` in one evaluation."""
+        return self._learn(X)
+
+    def _learn(self, X: Any) -> Array:
+        from . import _materialize
+
+        if not isinstance(self.formula, str):
+            raise TypeError(f"formula must be a string, such as 'a + b'; got {self.formula!r}")
+        if not isinstance(self.reference, Mapping | None):
+            raise TypeError(
+                f"reference must be a dict from column to level; got {self.reference!r}"
+            )
+        frame = _materialize.as_frame(X)
+        values, self.terms_, self._state = _materialize.learn(
+            self.formula, frame, self.reference or {}
+        )
+        self.levels_ = self._state["levels"]
+        self.feature_names_in_ = np.array(frame.columns, dtype=object)
+        self.n_features_in_ = frame.shape[1]
+        return values
+
+    def transform(self, X: Any) -> Array:
+        """The float64 design. X needs the columns that the formula uses, in any order."""
+        from . import _materialize
+
+        check_is_fitted(self)
+        return _materialize.apply(self._state, _materialize.as_frame(X))
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
+        """The names of the columns that `transform` returns."""
+        check_is_fitted(self)
+        return np.array([name for names in self.terms_.values() for name in names], dtype=object)
+
+    def _terms(self, input_features: Any = None) -> dict[str, list[str]]:
+        return self.terms_
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.categorical = tags.input_tags.string = True
+        return tags

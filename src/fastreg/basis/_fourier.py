@@ -1,0 +1,66 @@
+"""`Fourier`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._design.validation import check_count
+from .._kernels import EPS, Array
+from ._base import Basis, positive_per_column
+
+
+class Fourier(Basis):
+    """sin(2πk·x / period) and cos(2πk·x / period) of each column, for k = 1 … n_terms.
+
+    Parameters
+    ----------
+    n_terms : int
+        The number of harmonics. Each makes two columns.
+    period : float or array of shape (p,)
+        In x's units.
+
+    Attributes
+    ----------
+    period_ : ndarray of shape (p,)
+    harmonics_ : int ndarray of shape (n_terms,)
+
+    Examples
+    --------
+    >>> import fastreg as fr
+    >>> fr.basis.Fourier(1, period=24).fit_transform([[0], [6], [36]])
+    array([[ 0.,  1.],
+           [ 1.,  0.],
+           [ 0., -1.]])
+    """
+
+    __module__ = "fastreg.basis"
+
+    def __init__(self, n_terms: int, period: Any) -> None:
+        self.n_terms = n_terms
+        self.period = period
+
+    def _learn(self, X: Array) -> None:
+        harmonics = np.arange(1, check_count(self.n_terms, "n_terms") + 1)
+        self.period_ = positive_per_column(self.period, "period", X.shape[1])
+        self.harmonics_ = harmonics
+
+    def _evaluate(self, X: Array) -> Array:
+        # Remainders are exact, so a timestamp keeps its phase and aliased harmonics stay equal.
+        period, within = self.period_, np.mod(X, self.period_)
+        rounding = 4 * np.pi * EPS * (np.abs(X) / period + 1)
+        values = np.empty((*X.shape, len(self.harmonics_), 2))
+        for place, k in enumerate(self.harmonics_):
+            angle = 2 * np.pi * (np.mod(k * within, period) / period)
+            for side, wave in enumerate((np.sin(angle), np.cos(angle))):
+                # The rank ignores units, so a wave sampled only at its zeros must be exactly zero.
+                values[..., place, side] = np.where(np.abs(wave) > k * rounding, wave, 0.0)
+        return values.reshape(len(X), -1)
+
+    def _features(self, names: Sequence[str]) -> list[tuple[str, str]]:
+        return [
+            (name, f"{wave}{k}({name})")
+            for name in names
+            for k in self.harmonics_
+            for wave in ("sin", "cos")
+        ]

@@ -1,0 +1,109 @@
+"""`Gaussian`."""
+
+import math
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
+
+from .._design.validation import as_floats, check_count
+from .._kernels import EPS, Array
+from ._base import Basis, positive_per_column
+
+
+class Gaussian(Basis):
+    """Bumps exp(−‖(x − center) / width‖² / 2), one for each centre, over all columns together.
+
+    Parameters
+    ----------
+    centers : int, or array of shape (k,) or (k, p)
+        The centres, or how many. A count spreads them evenly over the training range of one
+        column. With several columns it picks up to that many training rows, each the furthest
+        from those before it.
+    width : float or array of shape (p,), optional
+        In x's units. None is the mean distance from a centre to its nearest neighbour, with each
+        column measured against its training range.
+
+    Attributes
+    ----------
+    centers_ : ndarray of shape (k, p)
+    width_ : ndarray of shape (p,)
+
+    Examples
+    --------
+    >>> import fastreg as fr
+    >>> fr.basis.Gaussian(centers=[0, 2], width=1).fit_transform([[0], [1]]).round(3)
+    array([[1.   , 0.135],
+           [0.607, 0.607]])
+    """
+
+    __module__ = "fastreg.basis"
+
+    def __init__(self, centers: Any = 10, width: Any = None) -> None:
+        self.centers = centers
+        self.width = width
+
+    def _learn(self, X: Array) -> None:
+        low, high, p = X.min(axis=0), X.max(axis=0), X.shape[1]
+        span = np.where(high > low, high - low, 1.0)
+        if not isinstance(self.centers, Integral):
+            centers = self._given_centers(p)
+        elif p > 1:
+            centers = X[_far_apart((X - low) / span, check_count(self.centers, "centers"))]
+        elif (count := check_count(self.centers, "centers")) > 1:
+            centers = np.linspace(low, high, count)
+        else:
+            centers = (low + high)[None] / 2
+        if self.width is None:
+            width = span * _spacing((centers - low) / span)
+        else:
+            width = positive_per_column(self.width, "width", p)
+        self.centers_, self.width_ = centers, width
+
+    def _given_centers(self, p: int) -> Array:
+        centers = as_floats(self.centers, "centers")
+        if centers.ndim == 1 and p == 1:
+            centers = centers[:, None]
+        if centers.shape[1:] != (p,) or not len(centers):
+            raise ValueError(
+                f"centers must be a count, or a row of {p} for each centre, as X has {p} columns; "
+                f"got shape {centers.shape}"
+            )
+        if not np.isfinite(centers).all():
+            raise ValueError("centers has NaN or infinity")
+        return centers
+
+    def _evaluate(self, X: Array) -> Array:
+        origin = self.centers_[0]  # subtracted first, so that a large offset costs no digits
+        squares = cdist(
+            (X - origin) / self.width_, (self.centers_ - origin) / self.width_, "sqeuclidean"
+        )
+        # The rank ignores units, so a bump that reaches no row must be exactly zero.
+        squares[squares > -2 * math.log(EPS)] = np.inf
+        squares *= -0.5
+        values: Array = np.exp(squares, out=squares)
+        return values
+
+    def _features(self, names: Sequence[str]) -> list[tuple[str, str]]:
+        return [
+            (":".join(names), f"bump{k + 1}({', '.join(names)})") for k in range(len(self.centers_))
+        ]
+
+
+def _far_apart(points: Array, count: int) -> list[int]:
+    """The most central row, then each time the furthest from those chosen."""
+    chosen = [int(cdist(points.mean(axis=0)[None], points).argmin())]
+    distance = cdist(points[chosen], points)[0]
+    while len(chosen) < count and distance.any():
+        chosen.append(int(distance.argmax()))
+        distance = np.minimum(distance, cdist(points[chosen[-1:]], points)[0])
+    return chosen
+
+
+def _spacing(points: Array) -> float:
+    """The mean distance to the nearest other point; half the range if there is none."""
+    distinct = np.unique(points, axis=0)
+    return float(KDTree(distinct).query(distinct, [2])[0].mean()) if len(distinct) > 1 else 0.5
