@@ -1,0 +1,63 @@
+"""The function `summary`."""
+
+from copy import deepcopy
+from typing import Any
+
+from sklearn.feature_selection import SelectorMixin, VarianceThreshold
+
+from ._inference.summaries import Summaries
+from ._pipeline import Chain
+
+
+def summary(model: Any, X: Any, y: Any, sample_weight: Any = None, **options: Any) -> Any:
+    """The final estimator's `summary`, with the names and terms that a pipeline gives its columns.
+
+    The transformers count as fixed: errors, even by bootstrap, leave out what they learnt from the
+    data. The result's `predict_interval` takes rows as the pipeline does.
+
+    Parameters
+    ----------
+    model : a fitted fastreg estimator, a pipeline that ends in one, or a grid search
+    X, y, sample_weight
+        What `fit` was given.
+    **options
+        Those of the estimator's `summary`, such as `cov`.
+
+    Returns
+    -------
+    Summary, or Summaries for a list of quantiles or a 2-D y
+
+    Examples
+    --------
+    >>> import fastreg as fr, pandas as pd
+    >>> from sklearn.pipeline import make_pipeline
+    >>> frame, y = pd.DataFrame({"region": list("aabbcc")}), [1, 2, 4, 5, 8, 9]
+    >>> model = make_pipeline(fr.basis.Formula("region"), fr.LinearRegression()).fit(frame, y)
+    >>> table = fr.summary(model, frame, y)
+    >>> table.names, round(table.test("region").statistic, 2)
+    (['intercept', 'region[T.b]', 'region[T.c]'], 49.33)
+    """
+    chain = Chain.of(model, "model")
+    if not hasattr(chain.final, "summary"):
+        raise TypeError(
+            f"model must end in a linear estimator of fastreg; got {type(chain.final).__name__}"
+        )
+    if options.get("names") is None:
+        options["names"], terms = chain.names()
+        given = options.get("terms")
+        options["terms"] = terms | given if isinstance(given, dict) else given or terms
+    result = chain.final.summary(chain.transform(X), y, sample_weight, **options)
+
+    transformers = deepcopy(chain.transformers)  # the pipeline may be refitted later
+    selected = any(
+        isinstance(step, SelectorMixin) and not isinstance(step, VarianceThreshold)
+        for step in transformers
+    )
+    for part in result if isinstance(result, Summaries) else [result]:
+        part._transformers = transformers
+        if selected and part.method is not None:
+            part.notes.append(
+                "The pipeline selected these columns from the same data, so the errors and "
+                "p-values are too small."
+            )
+    return result

@@ -1,0 +1,117 @@
+"""Names and terms reach the summary through a pipeline."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose
+from sklearn import linear_model
+from sklearn.compose import ColumnTransformer
+from sklearn.exceptions import NotFittedError
+from sklearn.feature_selection import SelectKBest, f_regression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+
+import fastreg as fr
+from fastreg.basis import Formula, Fourier, Polynomial
+
+rng = np.random.default_rng(0)
+FRAME = pd.DataFrame(
+    {
+        "age": rng.uniform(20, 60, 90),
+        "hour": rng.uniform(0, 24, 90),
+        "region": rng.choice(list("abcd"), 90),
+    }
+)
+Y = 0.1 * FRAME.age + (FRAME.region == "c") + rng.normal(size=90)
+
+
+def reference(formula):
+    return smf.ols(f"y ~ {formula}", FRAME.assign(y=Y)).fit()
+
+
+def f_statistic(whole, without):
+    return reference(whole).compare_f_test(reference(without))[0]
+
+
+def summarised(*steps, X=FRAME, **options):
+    return fr.summary(make_pipeline(*steps, fr.LinearRegression()).fit(X, Y), X, Y, **options)
+
+
+@pytest.mark.parametrize("X", [FRAME, pl.from_pandas(FRAME)], ids=["pandas", "polars"])
+def test_a_formulas_table_is_statsmodels(X):
+    table = summarised(Formula("age * region"), X=X, cov="HC3").to_frame()
+    expected = reference("age * region").get_robustcov_results("HC3")
+    names = ["intercept", *expected.model.exog_names[1:]]
+    assert_allclose(table.coef[names], expected.params)
+    assert_allclose(table.stderr[names], expected.bse)
+
+
+@pytest.mark.parametrize("between", [[], [StandardScaler()], ["passthrough"]], ids=str)
+def test_a_term_is_tested_whole(between):
+    table = summarised(Formula("age + region"), *between)
+    assert table.test("region").statistic == pytest.approx(f_statistic("age + region", "age"))
+
+
+def test_terms_come_through_a_column_transformer():
+    features = ColumnTransformer(
+        [
+            ("curve", make_pipeline(StandardScaler(), Polynomial(2)), ["age"]),
+            ("daily", Fourier(1, 24), ["hour"]),
+            ("text", Formula("region"), ["region"]),
+        ]
+    )
+    parts = {
+        "age": "age + I(age**2)",
+        "daily": "np.sin(hour * np.pi / 12) + np.cos(hour * np.pi / 12)",
+        "region": "region",
+    }
+    table = summarised(features)
+    for term in parts:
+        rest = " + ".join(part for name, part in parts.items() if name != term)
+        expected = f_statistic(" + ".join(parts.values()), rest)
+        assert table.test(term).statistic == pytest.approx(expected)
+
+
+def test_intervals_take_raw_rows_even_after_a_refit_and_a_pickle():
+    X = FRAME[["age"]]
+    pipeline = make_pipeline(StandardScaler(), fr.LinearRegression()).fit(X, Y)
+    table = fr.summary(pipeline, X, Y)
+    pipeline.fit(X + 100, Y)
+    expected = reference("age").get_prediction(X[:5]).conf_int(obs=True)
+    assert_allclose(pickle.loads(pickle.dumps(table)).predict_interval(X[:5]), expected)
+
+
+def test_a_search_is_summarised_by_its_best_pipeline():
+    pipeline = make_pipeline(Formula("hour"), fr.LinearRegression())
+    search = GridSearchCV(pipeline, {"formula__formula": ["hour", "age"]}).fit(FRAME, Y)
+    assert fr.summary(search, FRAME, Y).names == ["intercept", "age"]
+
+
+def test_selected_columns_keep_their_names_and_get_a_caution():
+    table = summarised(Formula("age + hour + region"), SelectKBest(f_regression, k=2))
+    assert table.names == ["intercept", "age", "region[T.c]"]
+    assert table.test("region").df_num == 1
+    assert "selected these columns" in str(table)
+
+
+def test_a_step_without_names_leaves_numbers_unless_names_are_given():
+    steps = Formula("age + hour"), FunctionTransformer(np.sqrt)
+    assert summarised(*steps).names == ["intercept", "x0", "x1"]
+    parts = ColumnTransformer([("root", FunctionTransformer(np.sqrt), ["age"])])
+    assert summarised(parts).names == ["intercept", "x0"]
+    assert summarised(*steps, names=["a", "h"]).names == ["intercept", "a", "h"]
+
+
+def test_a_model_that_cannot_be_summarised_is_named():
+    X = FRAME[["age"]]
+    with pytest.raises(TypeError, match="model must end in a linear estimator"):
+        fr.summary(linear_model.Ridge().fit(X, Y), X, Y)
+    with pytest.raises(TypeError, match="model must be a fitted estimator"):
+        fr.summary(X, X, Y)
+    with pytest.raises(NotFittedError):
+        fr.summary(make_pipeline(Polynomial(), fr.Ridge()), X, Y)
