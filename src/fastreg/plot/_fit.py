@@ -1,0 +1,134 @@
+"""Data and fitted curves in one feature."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from .._design.validation import as_matrix, check_choice, check_number, column_names
+from .._estimators.corridor import EpsilonInsensitiveRegressor
+from .._estimators.least_squares import LinearRegression
+from .._kernels import Array
+from .._pipeline import Chain
+from .._pipeline_summary import summary
+from ..basis._base import dense_columns
+from ..losses import EpsilonInsensitive
+from . import _style
+
+# How far beyond the data a curve may take the axis, in ranges of y.
+_OVERSHOOT = 0.5
+
+
+def fit(
+    models: Any,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    *,
+    band: str | None = "observation",
+    level: float = 0.95,
+    span: tuple[float, float] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The data in one feature, and each model's curve with its band.
+
+    Several quantiles are drawn as a fan, and minimax and ε-insensitive fits with their corridors.
+    Least squares, Bayesian and conformal models are drawn with their intervals.
+
+    Parameters
+    ----------
+    models : a fitted model, a list of them, or a dict from label to model
+    X : array or data frame of shape (n, 1)
+    y, sample_weight : array of shape (n,)
+        Intervals need what `fit` was given. To show other rows, pass `band=None`.
+    band : "observation", "mean" or None
+        Whether an interval is for a new response, or for the curve itself. None draws curves only.
+    level : float
+    span : (low, high), optional
+        Where to draw the curves; by default over the data.
+    ax : Axes, optional
+
+    Examples
+    --------
+    >>> import fastreg as fr
+    >>> from fastreg import plot
+    >>> X, y = [[0], [1], [2], [3], [4]], [1, 2, 5, 8, 9]
+    >>> ax = plot.fit([fr.LinearRegression().fit(X, y), fr.MinimaxRegressor().fit(X, y)], X, y)
+    """
+    check_choice(band, "band", ("observation", "mean", None))
+    level, matrix, names = check_number(level, "level", 0, 1, "()"), as_matrix(X), column_names(X)
+    if matrix.shape[1] != 1:
+        raise ValueError(f"X has {matrix.shape[1]} columns, but this picture shows one feature")
+    x = dense_columns(X)[:, 0]
+    values = _style.response(y, len(x))
+    pad = (abs(x[0]) / 10 or 1.0) * (x.min() == x.max())
+    grid = _style.grid((x.min() - pad, x.max() + pad) if span is None else span)
+    # The same kind of frame, so that the models find the column's name.
+    frame = getattr(type(X), "from_pydict", type(X))
+    rows = grid[:, None] if names is None else frame({names[0]: grid})
+    items = _style.labelled(models, "models", lambda m: type(Chain.of(m, "models").final).__name__)
+
+    ax = _style.axes(ax)
+    _style.scatter(ax, x, values, zorder=1.5)
+    for number, (label, model) in enumerate(items):
+        chain, style, label = Chain.of(model, "models"), _style.line(number), _style.entry(label)
+        columns = chain.transform(rows)
+        curves = np.asarray(chain.final.predict(columns)).reshape(len(grid), -1)
+        if curves.shape[1] > 1:
+            _fan(ax, grid, curves, chain.final, label, style, band is not None)
+            continue
+        ends, meaning = None, f"{100 * level:g}% band" + " for the curve" * (band == "mean")
+        if band and (corridor := _half_width(chain.final)):
+            ends, meaning = curves + np.array([-corridor, corridor]), f"± {corridor:.3g}"
+        elif band == "observation" and hasattr(chain.final, "predict_interval"):
+            ends = chain.final.predict_interval(columns, level=level)
+        elif band and _has_interval(chain.final):
+            try:
+                table = summary(model, X, values, sample_weight)
+            except ValueError as error:
+                error.add_note("To draw the curve without its band, pass band=None.")
+                raise
+            ends = None if table.method is None else table.predict_interval(rows, level, band)
+        if ends is not None and np.isfinite(ends).any():
+            ax.fill_between(grid, *ends.T, color=style["color"], alpha=0.16, lw=0)
+            label += f", {meaning}"
+        ax.plot(grid, curves[:, 0], label=label, **style)
+
+    if (reach := _OVERSHOOT * np.ptp(values)) and span is None:
+        ax.set_ylim(*np.clip(ax.get_ylim(), values.min() - reach, values.max() + reach))
+    y_name = getattr(y, "name", None) or (column_names(y) or ["y"])[0]
+    ax.set(xlabel=_style.text("x" if names is None else names[0]), ylabel=_style.text(y_name))
+    _style.legend(ax)
+    return ax
+
+
+def _has_interval(model: Any) -> bool:
+    bayesian = hasattr(model, "summary") and type(model).__name__.startswith("Bayesian")
+    return bayesian or isinstance(model, LinearRegression)
+
+
+def _half_width(model: Any) -> float | None:
+    if isinstance(model, EpsilonInsensitiveRegressor):
+        return model.epsilon
+    if isinstance(getattr(model, "loss", None), EpsilonInsensitive):
+        return float(model.loss.epsilon * model.scale_)
+    return getattr(model, "half_width_", None)
+
+
+def _fan(
+    ax: Axes, x: Array, curves: Array, model: Any, label: str, style: dict[str, Any], filled: bool
+) -> None:
+    if not hasattr(model, "quantile_"):
+        raise ValueError(f"models has a fit of {curves.shape[1]} targets: fit one to draw it")
+    order = np.argsort(model.quantile_)
+    quantiles, curves = model.quantile_[order], curves.T[order]
+    pairs = len(order) // 2
+    for k in range(pairs * filled):
+        shade = 0.4 / (pairs + 1)
+        ax.fill_between(x, curves[k], curves[-1 - k], color=style["color"], alpha=shade, lw=0)
+    named = ", ".join(f"{q:g}" for q in quantiles)
+    if len(order) > 3:
+        named = f"{quantiles[0]:g} to {quantiles[-1]:g}"
+    for k, (q, curve) in enumerate(zip(quantiles, curves, strict=True)):
+        entry = f"{label}, quantiles {named}" if k == pairs else None
+        ax.plot(x, curve, label=entry, linewidth=1.8 if q == 0.5 else 0.7, **style)

@@ -1,0 +1,140 @@
+"""Diagnostic pictures of residuals."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from scipy.special import ndtri
+
+from .._design import build_design
+from .._design.validation import check_choice, check_count
+from .._kernels import Array, Index
+from .._kernels.threads import own_threads
+from .._pipeline import Chain
+from .._solvers.column_space import column_space
+from .._solvers.scale import MedianScale
+from . import _style
+
+_KINDS = {"fitted": "fitted value", "qq": "normal quantile", "leverage": "leverage"}
+_OUTLYING = 3
+# A residual below this share of the responses is rounding.
+_ROUNDING = 1e-13
+_DIRECTIONS_AT_ONCE = 16
+
+
+def residuals(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    kind: str | Sequence[str] = ("fitted", "qq", "leverage"),
+    labels: int = 3,
+    ax: Any = None,
+) -> Any:
+    """Residuals against fitted values, against normal quantiles, and against leverage.
+
+    Rows more than three robust standard deviations from the median residual are marked. Leverage
+    is that of unweighted least squares on the columns that the final estimator gets.
+
+    Parameters
+    ----------
+    model : a fitted model with one prediction a row
+    X, y : the rows to show
+    kind : "fitted", "qq" or "leverage", or a list of them
+    labels : int
+        How many outliers get their row's number, counted from 0: the furthest, or against
+        leverage the most influential.
+    ax : Axes, or one for each kind, optional
+
+    Returns
+    -------
+    Axes, or an array of them if `kind` is a list
+
+    Examples
+    --------
+    >>> import fastreg as fr
+    >>> from fastreg import plot
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> fitted, qq, leverage = plot.residuals(fr.HuberRegressor().fit(X, y), X, y)
+    """
+    kinds = [kind] if isinstance(kind, str) else list(kind)
+    for one in kinds or [""]:
+        check_choice(one, "kind", list(_KINDS))
+    labels, chain = check_count(labels, "labels", 0), Chain.of(model, "model")
+    columns = chain.transform(X)
+    fitted = np.asarray(chain.final.predict(columns))
+    if fitted.size != len(fitted):
+        raise ValueError(f"model makes {fitted.shape[1]} predictions a row: fit one to draw it")
+    fitted, y = fitted.ravel(), _style.response(y, len(fitted))
+
+    r = y - fitted
+    median = float(np.median(r))
+    distance, scale = np.abs(r - median), MedianScale()(r - median, None, 0.0)
+    outlying = distance > np.maximum(_OUTLYING * scale, _ROUNDING * np.abs(fitted).max())
+
+    across = {"fitted": fitted, "qq": ndtri((r.argsort().argsort() + 0.5) / len(r))}
+    if "leverage" in kinds:
+        across["leverage"] = _leverages(columns, y, getattr(chain.final, "fit_intercept", True))
+    panels = _panels(ax, len(kinds))
+    for one, panel in zip(kinds, panels, strict=True):
+        x = across[one]
+        _style.scatter(panel, x[~outlying], r[~outlying])
+        if outlying.any():
+            label = f"beyond {_OUTLYING} robust deviations: {outlying.sum():,}"
+            marks = {"color": _style.COLORS[1], "marker": "D", "label": label}
+            _style.scatter(panel, x[outlying], r[outlying], **marks)
+        worst = np.argsort(-distance * (np.sqrt(x) if one == "leverage" else 1))
+        _number_rows(panel, x, r, worst[outlying[worst]][:labels])
+        ends = np.array([x.min(), x.max()])
+        line = median + scale * ends if one == "qq" else 0 * ends
+        panel.plot(ends, line, color=_style.COLORS[0], linewidth=1)
+        panel.set(xlabel=_KINDS[one], ylabel="residual", xmargin=0.1)
+    if outlying.any():
+        for panel in panels:  # room for the legend, which must hide no outlier
+            low, high = panel.get_ylim()
+            panel.set_ylim(low, high + (high - low) / 7)
+        panels[0].legend(loc="upper right", fontsize="small")
+    return panels[0] if isinstance(kind, str) else np.array(panels)
+
+
+def _number_rows(ax: Axes, x: Array, r: Array, rows: Index) -> None:
+    """Each number goes on the side with more room, and under any close neighbour's."""
+    across, up = ((v[rows] - v.min()) / (np.ptp(v) or 1) for v in (x, r))
+    for k, row in enumerate(rows):
+        close = (np.abs(across[:k] - across[k]) < 0.15) & (np.abs(up[:k] - up[k]) < 0.05)
+        right = across[k] < 0.5
+        ax.annotate(
+            str(row),
+            (x[row], r[row]),
+            (5 if right else -5, -9 * int(close.sum())),
+            textcoords="offset points",
+            ha="left" if right else "right",
+            va="center",
+            fontsize="small",
+        )
+
+
+def _panels(ax: Any, count: int) -> list[Axes]:
+    if ax is None:
+        size = (3.7 * count, 3.6) if count > 1 else (6.4, 4.2)
+        ax = plt.subplots(1, count, figsize=size, layout="constrained")[1]
+    panels = [_style.axes(one) for one in np.ravel(ax)]
+    if len(panels) != count:
+        raise ValueError(f"ax has {len(panels)} axes, but kind names {count} pictures")
+    return panels
+
+
+def _leverages(X: Any, y: Array, fit_intercept: bool) -> Array:
+    design = build_design(X, y, None, fit_intercept)
+    total = np.full(design.n, float(fit_intercept))
+    with own_threads(design.storage.entries):
+        basis = column_space(design).basis().T
+        for start in range(0, len(basis), _DIRECTIONS_AT_ONCE):
+            thetas = design.theta(basis[start : start + _DIRECTIONS_AT_ONCE], 0.0)
+            total += (design.multiply(thetas) ** 2).sum(axis=0)
+    # Rounded, so that the equal leverages of a balanced or wide X are not spread over the axis.
+    total /= design.n
+    return total.round(10)

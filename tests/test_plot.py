@@ -1,0 +1,191 @@
+"""What is drawn is what was fitted, and users' words stay words."""
+
+import io
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+from oracles import regression
+from scipy import sparse, stats
+from sklearn import linear_model
+from sklearn.pipeline import make_pipeline
+
+import fastreg as fr
+from fastreg import plot
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+X, Y = regression()
+ONE = X[:, :1]
+NAMES = ["_hidden", r"$\bad{$", "cost in $ or US$", "d", "e"]
+OLS = sm.OLS(Y, sm.add_constant(X)).fit()
+
+
+@pytest.fixture(autouse=True)
+def _figures():
+    plt.switch_backend("agg")
+    yield
+    plt.close("all")
+
+
+def words(ax):
+    """The figure's text as it is rendered."""
+    with plt.rc_context({"svg.fonttype": "none"}):
+        ax.figure.savefig(out := io.StringIO(), format="svg")
+    return out.getvalue()
+
+
+def band_at(ax, x):
+    vertices = ax.collections[-1].get_paths()[0].vertices
+    heights = vertices[vertices[:, 0] == x, 1]
+    return heights.min(), heights.max()
+
+
+def test_the_path_labels_the_largest_features_at_their_lines():
+    model = fr.LassoCV(alphas=20).fit(pd.DataFrame(X, columns=list("abcde")), Y)
+    ax = plot.path(model, X, labels=3)
+    last = linear_model.Lasso(model.cv_alphas_[-1], tol=1e-12).fit(X, Y).coef_ * X.std(axis=0)
+    ends = {label.get_text(): label.xy[1] for label in ax.texts}
+    assert ends == pytest.approx(dict(zip("abc", last, strict=False)))
+    assert ax.lines[-1].get_xdata()[0] == model.alpha_
+
+
+def test_a_path_with_nothing_in_it_is_drawn():
+    assert not plot.path(fr.path(X, Y, alphas=[1e3, 1e2])).texts
+
+
+def test_cv_marks_the_choice_of_each_rule():
+    models = [fr.LassoCV(alphas=30, rule=rule).fit(X, Y) for rule in ("min", "1se")]
+    ax = plot.cv(models[0])
+    curve, *marks = ax.lines
+    mean, stderr = models[0].mse_path_.mean(axis=1), stats.sem(models[0].mse_path_, axis=1)
+    assert_allclose(curve.get_ydata(), mean)
+    assert_allclose(band_at(ax, models[0].alphas_[4]), mean[4] + stderr[4] * np.array([-1, 1]))
+    assert [mark.get_xdata()[0] for mark in marks] == [model.alpha_ for model in models]
+
+
+def test_cv_of_one_split_has_no_band_and_one_choice():
+    ax = plot.cv(fr.RidgeCV(cv=[(np.arange(40), np.arange(40, 60))]).fit(X, Y))
+    assert (len(ax.lines), len(ax.collections), ax.get_ylabel()) == (2, 0, "−(held-out R²)")
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array, pl.DataFrame])
+def test_residuals_are_drawn_against_fits_quantiles_and_leverages(container):
+    y, rows = Y + 30 * (np.arange(60) == 17), container(X * [1, 1e9, 1e-9, 1, 1])
+    model = fr.LADRegressor().fit(rows, y)
+    r = y - model.predict(rows)
+    across = (
+        y - r,
+        stats.norm.ppf((stats.rankdata(r, "ordinal") - 0.5) / 60),
+        OLS.get_influence().hat_matrix_diag,
+    )
+    for ax, x in zip(plot.residuals(model, rows, y, labels=1), across, strict=True):
+        points = np.vstack([marks.get_offsets() for marks in ax.collections])
+        assert_allclose(
+            np.sort(points, axis=0), np.sort(np.column_stack([x, r]), axis=0), atol=1e-9
+        )
+        assert_allclose(ax.texts[0].xy, (x[17], r[17]))
+        assert ax.texts[0].get_text() == "17"
+
+
+def test_rounding_in_an_exact_fit_is_not_an_outlier():
+    y = X @ np.arange(5)
+    assert not plot.residuals(fr.LADRegressor().fit(X, y), X, y, kind="qq").texts
+
+
+@pytest.mark.parametrize("band", ["observation", "mean"])
+@pytest.mark.parametrize("frame", [np.asarray, pd.DataFrame, pl.DataFrame])
+def test_a_least_squares_band_is_statsmodels(frame, band):
+    model = make_pipeline(fr.basis.Polynomial(2), fr.LinearRegression()).fit(frame(ONE), Y)
+    ax = plot.fit(model, frame(ONE), Y, band=band, level=0.8, span=(-1, 3))
+    expected = sm.OLS(Y, np.vander(ONE[:, 0], 3)).fit().get_prediction([9, 3, 1])
+    assert_allclose(band_at(ax, 3), expected.conf_int(band == "observation", alpha=0.2)[0])
+    assert_allclose(ax.lines[0].get_ydata()[-1], expected.predicted_mean[0])
+
+
+def test_corridors_fans_and_other_bands_have_their_widths():
+    x, y = [[0], [0], [0], [1], [1], [1]], [0, 1, 2, 0, 2, 4]
+    for model, ends in [
+        (fr.MinimaxRegressor(), (0, 4)),
+        (fr.QuantileRegressor(quantile=[0.9, 0.5, 0.1], alpha=0), (0, 4)),
+    ]:
+        assert_allclose(band_at(plot.fit(model.fit(x, y), x, y), 1), ends, atol=1e-9)
+    tube = plot.fit(fr.EpsilonInsensitiveRegressor(0.25).fit(x, y), x, y)
+    assert np.ptp(band_at(tube, 1)) == pytest.approx(0.5)
+    conformal = fr.Conformal(fr.Ridge()).fit(ONE, Y)
+    ax = plot.fit(conformal, ONE, Y, span=(0, 1))
+    assert_allclose(band_at(ax, 1), conformal.predict_interval([[1.0]])[0])
+    bayes = fr.BayesianLinearRegression(noise_variance=2.0).fit(ONE, Y)
+    width = np.ptp(band_at(plot.fit(bayes, ONE, Y, span=(0, 1)), 1))
+    assert width == pytest.approx(2 * 1.959964 * bayes.predict([[1.0]], return_std=True)[1][0])
+
+
+def test_coefficients_have_statsmodels_intervals():
+    ax = plot.coefficients(fr.LinearRegression().fit(X, Y).summary(X, Y), level=0.9)
+    assert_allclose(np.array(ax.collections[0].get_segments())[..., 0], OLS.conf_int(0.1)[1:])
+    assert_allclose(ax.lines[-1].get_xdata(), OLS.params[1:])
+
+
+def test_of_many_coefficients_those_that_are_not_zero_are_shown():
+    wide, y = regression(30, 200)
+    model = fr.Lasso(1.0).fit(wide, y)
+    ticks = plot.coefficients(model.summary(wide, y)).get_yticklabels()
+    assert {tick.get_text() for tick in ticks} == {f"x{j}" for j in model.coef_.nonzero()[0]}
+
+
+def test_each_coefficient_is_drawn_across_sorted_quantiles():
+    model = fr.QuantileRegressor(quantile=[0.75, 0.25, 0.5], alpha=0).fit(X, Y)
+    for j, ax in enumerate(plot.coefficients(model.summary(X, Y))):
+        assert_allclose(ax.lines[0].get_xydata().T, [[0.25, 0.5, 0.75], model.coef_[[1, 2, 0], j]])
+    assert j == 4
+
+
+def test_losses_are_drawn_on_the_given_axes():
+    ax = plt.subplots()[1]
+    assert plot.losses(fr.losses.Huber(2), kind="derivative", ax=ax) is ax
+    r, slope = ax.lines[0].get_data()
+    assert_allclose(slope, r.clip(-2, 2))
+
+
+def test_names_with_dollars_and_underscores_stay_text():
+    frame = pd.DataFrame(X, columns=NAMES)
+    table, one = fr.LinearRegression().fit(frame, Y).summary(frame, Y), frame[NAMES[1:2]]
+    line = fr.Ridge().fit(one, Y)
+    fan = fr.QuantileRegressor(quantile=[0.3, 0.7], alpha=0).fit(frame, Y)
+    for ax in (
+        plot.path(fr.path(frame, Y, alphas=5), frame),
+        plot.coefficients(table),
+        plot.coefficients(dict.fromkeys(NAMES, table), "d"),
+        plot.coefficients(fan.summary(frame, Y), NAMES[:3])[0],
+        plot.fit({NAMES[0]: line}, one, pd.Series(Y, name=NAMES[2])),
+        plot.losses(dict.fromkeys(NAMES, fr.losses.Huber())),
+    ):
+        drawn = words(ax)
+        assert [name for name in NAMES[:3] if f"{name}</text>" not in drawn] == []
+
+
+@pytest.mark.parametrize(
+    ("draw", "message"),
+    [
+        (lambda m: plot.cv(m), "model must have chosen alpha"),
+        (lambda m: plot.path(fr.path(X, Y, alphas=2), names=["a"]), "names has 1 entries"),
+        (lambda m: plot.path(fr.path(X, Y, alphas=2), ONE), "X has 1 columns"),
+        (lambda m: plot.fit(m, X, Y), "X has 5 columns"),
+        (lambda m: plot.fit([], ONE, Y), "models is empty"),
+        (lambda m: plot.fit(m, ONE, Y, span=(1, 0)), "span must be"),
+        (lambda m: plot.residuals(m, X, Y, kind="cook"), "kind must be one of"),
+        (lambda m: plot.residuals(m, X, Y[1:]), "inconsistent numbers"),
+        (lambda m: plot.residuals(m, X, Y, ax=plt.gca()), "ax has 1 axes"),
+        (lambda m: plot.residuals(fr.Ridge(), X, Y), "not fitted"),
+        (lambda m: plot.coefficients(m), "summary must come from"),
+        (lambda m: plot.coefficients(m.summary(X, Y), "z"), "'z' is not a column"),
+        (lambda m: plot.losses("huber"), "losses must be from"),
+    ],
+)
+def test_bad_input_is_named(draw, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        draw(fr.LinearRegression().fit(X, Y))
