@@ -8,6 +8,8 @@ import pytest
 SOURCE = Path(__file__).parents[1] / "src" / "fastreg"
 LAYERS = [
     {"__init__"},
+    {"plot"},
+    {"basis", "_pipeline", "_pipeline_summary"},
     {"_estimators"},
     {"_inference", "_selection"},
     {"_config", "_pinv", "_risk", "_fitting", "_model"},

@@ -2,7 +2,7 @@
 
 from importlib.metadata import version as _version
 
-from . import losses, penalties
+from . import basis, losses, penalties
 from ._config import show_config
 from ._estimators.bayes import BayesianLinearRegression, BayesianRidge
 from ._estimators.conformal import Conformal
@@ -19,6 +19,7 @@ from ._inference.posterior import PosteriorSample
 from ._inference.summaries import Summaries
 from ._inference.summary import Contrast, Summary, WaldTest
 from ._pinv import pinv
+from ._pipeline_summary import summary
 from ._results import Certificate, Path, Solution
 from ._risk import Risk, risk
 
@@ -53,6 +54,7 @@ __all__ = [
     "Summaries",
     "Summary",
     "WaldTest",
+    "basis",
     "losses",
     "path",
     "penalties",
@@ -60,4 +62,5 @@ __all__ = [
     "risk",
     "show_config",
     "solve",
+    "summary",
 ]

@@ -107,6 +107,8 @@ def path(
 ) -> Path:
     """Solve for many alphas, for little more than the price of one.
 
+    The parameters not listed here are those of `solve`.
+
     Parameters
     ----------
     alphas : int or array
@@ -115,8 +117,6 @@ def path(
         penalty it runs from almost no fit to almost no penalty.
     verbose : bool
         Show a progress bar.
-
-    The other parameters are those of `solve`.
 
     Returns
     -------

@@ -223,6 +223,8 @@ class LassoCV(_PathCV):
 class RegressorCV(_PathCV):
     """`Regressor` with alpha chosen by its own loss on held-out rows.
 
+    The attributes not listed here are those of `LassoCV`.
+
     Parameters
     ----------
     loss : a loss from `fastreg.losses`, or None for the squared loss
@@ -242,8 +244,6 @@ class RegressorCV(_PathCV):
         Each fold's held-out mean loss.
     scale_, objective_, weights_, outliers_
         As in `Regressor`.
-
-    The others are those of `LassoCV`.
 
     Examples
     --------

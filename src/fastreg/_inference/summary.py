@@ -1,6 +1,7 @@
 """`Summary`, and what its methods return."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -101,6 +102,8 @@ class Summary:
     """
 
     __module__ = "fastreg"
+
+    _transformers: Sequence[Any] = ()  # of a pipeline, which new rows pass through first
 
     def __init__(self, title: str, report: Report, labels: Labels) -> None:
         self._title, self._terms, self._fitted_names = title, labels.terms, labels.fitted_names
@@ -234,6 +237,8 @@ class Summary:
             The precisions of the new responses; 1 unless given.
         """
         check_choice(kind, "kind", ("observation", "mean"))
+        for step in self._transformers:
+            X = step.transform(X)
         uncertainty, columns = self._uncertainty, column_names(X)
         if kind == "observation" and self._noise is None:
             raise ValueError(
