@@ -17,7 +17,7 @@ from scipy import sparse
 
 import fastreg as fr
 from fastreg.losses import Bisquare, Huber, Quantile, StudentT
-from fastreg.penalties import L1
+from fastreg.penalties import L1, L2
 
 ROBUST = {
     name: model
@@ -222,3 +222,75 @@ def test_a_million_sparse_columns_are_solved_or_refused_with_the_size():
     for model in (fr.LADRegressor(), fr.MinimaxRegressor(), fr.RidgeCV()):
         with pytest.raises(MemoryError, match=r"50,000 × 1,000,000.*GiB"):
             model.fit(X, y)
+
+
+def test_mostly_zero_counts_get_a_useful_grid_with_a_mad_scale():
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(100, 8))
+    y = np.maximum(2 * X[:, 0] + rng.normal(size=100) - 1, 0).round()
+    for penalty in (L1(), L2()):
+        path = fr.path(X, y, loss=Huber(), penalty=penalty, scale="mad", alphas=8)
+        assert np.abs(path.coefs[0]).max() < 1e-9
+        assert_allclose(path.coefs[-1], fr.solve(X, y, loss=Huber(), scale="mad").coef, atol=0.01)
+
+
+def test_a_gross_outlier_does_not_move_a_robust_ridge_grid():
+    X, y = regression()
+    options = {"loss": Huber(), "penalty": L2(), "scale": "mad", "alphas": 3}
+    large, huge = (fr.path(X, np.append(y[:-1], value), **options) for value in (1e3, 1e9))
+    assert_allclose(huge.alphas, large.alphas, rtol=1e-6)
+
+
+@pytest.mark.parametrize("fill", [1e5, 999_999_999, 1e15, 1e37])
+def test_mm_survives_a_row_of_fill_values(fill):
+    X, y = regression(200, 3)
+    near, far = (fr.MMRegressor().fit(np.vstack([X[:-1], [[v] * 3]]), y) for v in (1e3, fill))
+    assert_allclose([*far.coef_, far.scale_], [*near.coef_, near.scale_], atol=1e-6)
+    assert far.outliers_[-1]
+
+
+def test_mm_lets_the_good_rows_of_a_rare_category_outvote_the_bad():
+    rng = np.random.default_rng(2)
+    level = np.append(np.repeat(np.arange(1, 21), 5), np.zeros(4900, int))
+    X, coef = np.column_stack([rng.normal(size=5000), np.eye(21)[level, 1:]]), np.arange(21.0)
+    y = X @ coef + rng.normal(size=5000)
+    y[:100:5] += 50
+    assert_allclose(fr.MMRegressor().fit(X, y).coef_, coef, atol=2)
+
+
+@pytest.mark.parametrize("unit", [1e-14, 1e-8, 1e9, 1e12, 1e16, 1e30])
+def test_a_huber_threshold_far_from_the_residuals_gives_the_limiting_fit(unit):
+    X, y = regression(200, 3, df=1)
+    limit = fr.LADRegressor() if unit > 1 else fr.LinearRegression()
+    assert_allclose(fr.solve(X, y * unit, loss=Huber()).coef / unit, limit.fit(X, y).coef_, 1e-6)
+
+
+@over({name: ROBUST[name] for name in ("Huber-joint", "Huber-mad", "StudentT", "MM")})
+def test_a_huge_slope_does_not_make_the_scale_zero(model):
+    X, y = regression(200, 3)
+    expected = fitted(model, X, y).scale_
+    assert fitted(model, X, y + 1e11 * X[:, 0]).scale_ == pytest.approx(expected, rel=0.01)
+
+
+@pytest.mark.parametrize("n", [200, 3000])
+@pytest.mark.parametrize("kind", ["log-normal", "forgetting"])
+def test_a_median_under_wildly_uneven_weights(n, kind):
+    X, y = regression(n, 10)
+    w = np.exp(4 * np.random.default_rng(5).normal(size=n))
+    w = w if kind == "log-normal" else 0.94 ** np.arange(n)
+    model = fr.LADRegressor().fit(X, y, w)
+    found = objective(X, y, model.coef_, model.intercept_, Quantile(0.5), weights=w)
+    assert found == pytest.approx(quantile_optimum(X, y, 0.5, w / w.max() * 1e6), rel=1e-9)
+
+
+def test_a_tube_that_holds_every_row_needs_no_slope():
+    X, y = regression()
+    model = fr.EpsilonInsensitiveRegressor(np.ptp(y) / 1.9, 0.01).fit(X, y)
+    assert not model.coef_.any()
+    assert model.certificate_.gap == 0
+    assert np.abs(y - model.intercept_).max() <= model.epsilon
+
+
+def test_student_t_says_when_there_are_too_few_rows_to_estimate_df():
+    with pytest.warns(UserWarning, match="too few rows .* to estimate df"):
+        assert fr.StudentTRegressor().fit(*regression(100, 40, df=2)).scale_ > 0

@@ -32,6 +32,7 @@ _LEAST_VARIANCE, _MOST_VARIANCE = 1e-240, 1e240
 _ROOM = 1 << 28
 _TILE = 1 << 17
 _PILOT_RESPONSES = 63
+_RESOLUTION, _USUAL_ROWS = 100 * EPS, 128
 # From this many vectors on, a matrix product beats one dot product after another.
 _MATRIX_BATCH = 6
 
@@ -52,6 +53,13 @@ def _pilot(responses: Array) -> Any:
     sample = responses[..., :: responses.shape[-1] // _PILOT_RESPONSES + 1].copy()
     sample.sort()
     return sample[..., sample.shape[-1] // 2]
+
+
+def _usual(sample: Array, spread: Array) -> Array:
+    """Each column's spread, but at most ten times the median size of its non-zero entries."""
+    sizes = np.sort(np.abs(sample), axis=0)
+    typical = sizes[len(sizes) - 1 - np.count_nonzero(sizes, axis=0) // 2, np.arange(len(spread))]
+    return np.where(typical > 0, np.minimum(spread, 10 * typical), spread)
 
 
 class Design:
@@ -132,7 +140,7 @@ class Design:
         part.storage.set_shift(moments.shift)
         part.names = None if self.names is None else [self.names[j] for j in columns]
         part._moments, part.factorisations = moments, {}
-        for name in ("spread", "reach"):
+        for name in ("spread", "usual_spread", "reach"):
             part.__dict__.pop(name, None)
         return part
 
@@ -159,6 +167,7 @@ class Design:
         for y, (shift, mean, variance), cross in zip(responses, numbers, crosses, strict=True):
             siblings.append(sibling := copy.copy(self))
             sibling.y, sibling.y_shift = y, shift
+            sibling.__dict__.pop("_usual_response", None)
             sibling._moments = Moments(
                 known.mass, known.shift, shift, known.mean, mean, known.variance, variance, cross,
                 known.gram,
@@ -503,6 +512,22 @@ class Design:
         _ = self.margins
         level = intercept - self.intercept(np.append(coef, 0.0)) if self.fit_intercept else 0.0
         return np.append(coef, level)
+
+    @cached_property
+    def usual_spread(self) -> Array:
+        """The spread, but not swayed by a few rows."""
+        count = min(max(_TILE // (self.p + 1), 8), _USUAL_ROWS)
+        return _usual(self.rows(np.arange(0, self.n, -(-self.n // count)))[:, :-1], self.spread)
+
+    @cached_property
+    def _usual_response(self) -> float:
+        spread = np.sqrt([self.margins.y_variance])
+        return float(_usual(self.y[:: -(-self.n // _USUAL_ROWS), None] - self.y_shift, spread)[0])
+
+    def resolution(self, theta: Array) -> float:
+        """The size below which a usual row's residual is rounding, and so a scale is zero."""
+        terms = float(np.abs(theta[:-1]) @ self.usual_spread + abs(theta[-1]))
+        return _RESOLUTION * max(terms, self._usual_response)
 
     def size(self, theta: Array) -> float:
         """The magnitude of the terms of a fitted value, which sets its rounding."""

@@ -12,8 +12,8 @@ from .._solvers.scale import MedianScale
 
 # Where the loss has no threshold of its own, an outlier is this many robust deviations out.
 _OUTLYING = 3.0
-# At a scale of zero, a residual below this share of the fit's terms is on the fit.
-_ON_THE_FIT = 1e-11
+# At a scale of zero, a residual within this many times the resolution is on the fit.
+_ON_THE_FIT = 500
 
 
 def is_robust(shape: Shape) -> bool:
@@ -25,7 +25,7 @@ def row_diagnostics(data: Data, fit: Fit, shape: Shape) -> dict[str, Any]:
     """`shape` is the loss as it was fitted, with its thresholds in y's units."""
     design = data.design
     own = design.residuals(fit.theta) if fit.residuals is None else fit.residuals
-    rounding = max(_ON_THE_FIT * design.size(fit.theta), 1e-120)
+    rounding = max(design.resolution(fit.theta) * (1 if fit.scale else _ON_THE_FIT), 1e-120)
     size = np.abs(data.every_row(own, fit.theta))
     weights: Array
     if shape.family == QUADRATIC:
@@ -36,6 +36,7 @@ def row_diagnostics(data: Data, fit: Fit, shape: Shape) -> dict[str, Any]:
         weights = pointwise.irls_weight(shape._replace(a=cutoff), size)
     else:
         spread = MedianScale()(own, design.weights, 0.0)
+        rounding *= _ON_THE_FIT if fit.scale and spread <= rounding else 1
         cutoff = max(_OUTLYING * spread, shape.c, rounding)
         if shape.family == HINGE:
             weights = _capped(max(spread, shape.c, rounding), size)

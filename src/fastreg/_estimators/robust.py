@@ -1,5 +1,6 @@
 """`HuberRegressor`, `StudentTRegressor` and `MMRegressor`: fits with a scale."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,11 @@ from .._design.build import Data
 from .._design.validation import check_choice, check_count, check_number
 from .._kernels import Array
 from .._model import MAX_ITER, TOL, Model
-from .._solvers.mm import EFFICIENT_C, fit_mm
+from .._solvers.mm import EFFICIENT_C, solve_mm
 from .._solvers.problem import Fit, Problem
 from .._solvers.reduction import on_independent_columns
 from .._solvers.scale import JointScale, MedianScale
-from .._solvers.student import fit_student
+from .._solvers.student import LEAST_DF, fit_student, least_df
 from .._solvers.table import fit_one
 from ..losses import Bisquare, Huber, StudentT
 from ..penalties import L2
@@ -114,7 +115,8 @@ class StudentTRegressor(LinearModel):
     Parameters
     ----------
     df : float, optional
-        The degrees of freedom. None estimates them, between 0.5 and 1e6.
+        The degrees of freedom. None estimates them, between 0.5 and 1e6; that takes several
+        times as many rows as columns.
     fit_intercept : bool
     tol : float
         What the certificate must reach.
@@ -169,6 +171,12 @@ class StudentTRegressor(LinearModel):
         def solver(problem: Problem, _: Array | None) -> Fit:
             nonlocal df
             fit, df = fit_student(problem, df)
+            if self.df is None and fit.scale and LEAST_DF < df <= least_df(problem.design):
+                warnings.warn(
+                    f"X has too few rows for its columns to estimate df. It stopped at {df:.3g}, "
+                    "the least that keeps the fit from chasing a few rows: pass df, such as 4",
+                    stacklevel=6,
+                )
             return fit
 
         fit = on_independent_columns(model.problem(data.design), solver, None)
@@ -181,6 +189,7 @@ class MMRegressor(LinearModel):
 
     An S-estimate with 50% breakdown, found from random subsets, fixes the scale; a bisquare fit
     with 95% efficiency starts from it. This is the estimate of robustbase's `lmrob`.
+    A row with an entry a million times its column's usual size starts out as an outlier.
 
     Parameters
     ----------
@@ -237,9 +246,7 @@ class MMRegressor(LinearModel):
 
     def _fit(self, model: Model, data: Data) -> Fitted:
         count, rng = check_count(self.n_subsamples, "n_subsamples"), generator(self.random_state)
-        fit = on_independent_columns(
-            model.problem(data.design), lambda problem, _: fit_mm(problem, count, rng), None
-        )
+        fit = solve_mm(model.problem(data.design), count, rng)
         rows = row_diagnostics(data, fit, model.shape.scaled(fit.scale))
         return Fitted.of(data.design, fit, scale_=fit.scale, **rows)
 

@@ -26,6 +26,8 @@ ROUNDING = 32 * EPS
 NEGLIGIBLE = 1e-6
 # A loss from moments below this share of its terms is recomputed from residuals.
 CANCELLED = 1e-6
+# A floor above this says that optimality is no guide, and must not excuse a gap too.
+_MOST_FLOOR = 1e-6
 # Projecting off more columns than this would cost more than the fit.
 _MOST_PROJECTED = 4000
 
@@ -111,7 +113,7 @@ def certify(problem: Problem, point: Point, space: ColumnSpace | None = None) ->
             if problem.shape.family == HINGE
             else (evidence.dual_size + ROUNDING * size)
         )
-        allowed = max(problem.tol, floor, ROUNDING * size * dual_size / unit)
+        allowed = max(problem.tol, min(floor, _MOST_FLOOR), ROUNDING * size * dual_size / unit)
         bound: float | None = objective  # no objective is below zero
         if objective > EPS * unit:
             bound = _Gap(problem, point, violations, allowed * unit).least(space)
@@ -166,6 +168,15 @@ class _Gap:
     """Bounds on the objective's distance from its minimum, cheapest first."""
 
     def __init__(self, problem: Problem, point: Point, violations: Array, goal: float) -> None:
+        design, shape = problem.design, problem.shape
+        least_weight = 1.0 if design.weights is None else float(design.weights.min())
+        self.peak = math.sqrt(design.total / max(least_weight, TINY))
+        """The most that one row's value can be, in root mean squares."""
+        if shape.family == QUADRATIC and shape.has_threshold:
+            # A lower threshold that no residual reaches leaves the loss here as it is, and raises
+            # it nowhere, so its bound holds too; and it is far tighter.
+            clear = max(2 * self.peak * point.evidence.dual_size / shape.a, TINY)
+            problem = problem.at(problem.alpha, shape._replace(c=min(shape.c, clear)))
         self.problem, self.violations, self.goal = problem, violations, goal
         self.theta, self.evidence = point.theta, point.evidence
 
@@ -242,8 +253,7 @@ class _Gap:
 
         if problem.shape.cap == math.inf:
             return total(0.0)
-        least_weight = 1.0 if design.weights is None else design.weights.min()
-        gap = total(doubt * math.sqrt(design.total / max(least_weight, TINY)))
+        gap = total(doubt * self.peak)
         if gap > self.goal / 10:
             change = 0.0
             if space is not None and len(columns):

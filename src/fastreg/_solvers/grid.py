@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from .._kernels import TINY, Array
+from .._kernels import Array
 from .._kernels.shapes import HINGE, SQUARED
 from .hinges import solve_hinges
 from .newton import is_huge
 from .problem import Problem, Terms
 from .reduction import level_alone
+from .scale import weighted_median
 from .smooth import solve_smooth
 from .spectrum import spectrum
 
@@ -33,13 +34,20 @@ def _null_fit(problem: Problem) -> tuple[Array, float]:
     upper = np.where(movable, terms.upper[columns], coef[columns])
     null = problem.with_(design.select(columns), Terms(zeros, zeros, lower, upper)).at(0.0)
     point = (solve_hinges if problem.shape.family == HINGE else solve_smooth)(null, None)
+    sizes = np.abs(null.design.residuals(point.theta))
+    typical = weighted_median(sizes.copy(), design.weights)
+    if typical <= null.design.resolution(point.theta):  # most rows lie on the null fit
+        away = sizes > null.design.resolution(point.theta)
+        weights = None if design.weights is None else design.weights[away]
+        typical = weighted_median(sizes[away], weights) if away.any() else 1.0
+    if problem.rule is not None and not point.scale:
+        # A loss of scale zero pulls on nothing. Fits that explain the other rows have a scale.
+        point = solve_smooth(null.at(0.0, problem.shape.scaled(typical)), None)
     assert point.duals is not None
-    duals = point.duals
-    if point.shape.family == HINGE != problem.shape.family:  # the scale was zero
-        duals = duals * 0
-    typical = design.average(np.abs(null.design.residuals(point.theta)))
-    ratio = design.average(np.abs(duals)) / max(typical, TINY)
-    return design.centred(design.correlate(duals)), float(ratio) or 1.0
+    ratio = weighted_median(np.abs(point.duals), design.weights) or design.average(
+        np.abs(point.duals)
+    )
+    return design.centred(design.correlate(point.duals)), float(ratio / typical) or 1.0
 
 
 def default_alphas(problem: Problem, count: int, ratio: float = 1e-3) -> Array:

@@ -39,6 +39,8 @@ class HingeProgram:
     linear: Array
     rounding: Array
     """What each y may be off by."""
+    observations: int | None = None
+    """How many rows, from the first, are those of the data."""
 
 
 @dataclass
@@ -53,8 +55,12 @@ class Vertex:
 def solve_program(program: HingeProgram, usual: Array, to_vertex: bool) -> Vertex:
     """`usual` is 1 for ordinary rows. For an exact penalty, which is far steeper than it need be,
     it is the factor that would make it ordinary."""
-    sizes = np.abs(program.y * (program.high - program.low))
-    spread = _typical(sizes[usual == 1]) or _typical(sizes) or 1.0
+    width, ordinary = program.high - program.low, usual == 1
+    sizes = np.abs(program.y * width)
+    spread = _typical(sizes[ordinary]) or _typical(sizes) or 1.0
+    # Where a few rows hold most of the weight, theirs are the residuals that matter.
+    rows = slice(program.observations)
+    spread = max(spread, _typical(np.abs(program.y[rows])) * float(width[rows].mean()))
     best = _solve(program, usual, to_vertex, spread)
     # If x = 0 nearly fits the rows, their residuals say too little about the way ahead.
     for factor in (1e4, 1e9):
@@ -158,7 +164,7 @@ class _Finisher:
         residuals = unit.y - unit.rows @ x
         # Of a row's residual and its dual's distance from an end, the one that is vanishing is the
         # smaller, once the residual is measured against the row's own length.
-        usual = spread * self.lengths / np.median(self.lengths)
+        usual = spread * self.lengths / self.lengths[: self.original.observations].mean()
         on_kink = (np.abs(residuals) < room * np.minimum(usual, spread)) & (mu < room * usual)
         duals = np.where(on_kink, unit.low + below, np.where(residuals > 0, unit.high, unit.low))
 

@@ -24,6 +24,8 @@ _FASTEST_SHRINK = 8.0
 _TRUST = 1e3
 # A bound is a hinge this much steeper than anything that can press on it.
 _WALL = 4.0
+# The program cannot resolve rows lighter than this share of the heaviest, nor can they matter.
+_LIGHTEST = 1e-19
 
 
 @dataclass
@@ -126,6 +128,8 @@ def _smoothed_fit(
     residuals = newton.residuals
     pull = design.sweep(final, target, residuals).pull
     distance = pointwise.kink_distance(residuals, design.reach, shape.c, final.d or least)
+    if design.weights is not None:  # a heavy row moves the fit further
+        distance /= np.maximum(design.weights * (design.n / design.total), 1)
     duals = pointwise.evaluate(final, residuals, 1)
     if tied:
         duals.clip(shape.a, shape.b, out=duals)
@@ -138,9 +142,10 @@ def _solve_kept(problem: Problem, pilot: _Pilot, kept: Index) -> tuple[Point, In
     everything = len(kept) == design.n
     rows = design.rows(kept)
     weights = np.ones(len(kept)) if design.weights is None else design.weights[kept]
+    true_weights, weights = weights, np.maximum(weights, _LIGHTEST)
     collapsed = 0 * pilot.pull
     if not everything:
-        collapsed = design.total * pilot.pull - (weights * pilot.duals[kept]) @ rows
+        collapsed = design.total * pilot.pull - (true_weights * pilot.duals[kept]) @ rows
     lengths = np.sqrt(1 + rows[:, :-1] ** 2 @ _inverse_variance(design.spread))
     rounding = KINK_ROUNDING * design.size(pilot.theta) * lengths / 2
 
@@ -164,6 +169,7 @@ def _solve_kept(problem: Problem, pilot: _Pilot, kept: Index) -> tuple[Point, In
     quadratic[:-1, :-1] = terms.add_curvature(quadratic[:-1, :-1], strength)
     linear[:-1] = -strength * terms.quadratic_gradient(pilot.theta[:-1])
     program, usual = parts.program(quadratic[:order, :order], linear[:order])
+    program.observations = len(kept)
     vertex = solve_program(program, usual, to_vertex=not shape.c)
 
     theta = pilot.theta.copy()
@@ -178,7 +184,7 @@ def _solve_kept(problem: Problem, pilot: _Pilot, kept: Index) -> tuple[Point, In
     own[weighted == shape.a * weights], own[weighted == shape.b * weights] = shape.a, shape.b
     duals = pilot.duals.copy()
     duals[kept] = own
-    pull = (collapsed + weighted @ rows) / design.total
+    pull = (collapsed + (weighted * (true_weights / weights)) @ rows) / design.total
 
     size = max(design.size(theta), design.size(pilot.theta))
     residuals = design.residuals(theta)

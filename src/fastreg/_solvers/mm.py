@@ -17,26 +17,32 @@ from .._kernels.shapes import ABSOLUTE, BISQUARE, Shape
 from .._kernels.threads import in_order
 from .certificate import ROUNDING, certify
 from .column_space import column_space
+from .far_rows import near_rows
 from .hinges import solve_hinges
 from .newton import Newton
-from .problem import Fit, Problem
+from .problem import Fit, Problem, embed
+from .reduction import on_independent_columns
 from .scale import MedianScale
+from .start import sample_rows
 
 # The tuning constants for 50% breakdown, and for 95% efficiency under Gaussian noise.
 BREAKDOWN_C, EFFICIENT_C = 1.54764, 4.685061
 _FINALISTS = 5
 _SEARCH_ROWS = 2000
 _BATCH = 25
-_ZERO_SCALE = 1e-12
+# A column that is zero in all but this share of the rows is one that a search sees too little of.
+_RARE = 0.05
 
 
 class _Scale:
     """The σ at which the bisquare loss of r/σ averages half its maximum, less the fit's share."""
 
-    def __init__(self, design: Design) -> None:
+    def __init__(self, design: Design, lost: float) -> None:
+        """`lost` is the share of the weight in rows that were set aside as outliers."""
         self.weights, self.total = design.weights, design.total
         parameters = design.p + design.fit_intercept
-        self.level = 0.5 * max(1 - parameters / max(design.mass, design.n), 0)
+        level = 0.5 * (1 - parameters * (1 - lost) / max(design.mass, design.n))
+        self.level = max(level - lost, 0) / (1 - lost)
 
     def excess(self, residuals: Array, scale: float) -> tuple[float, float]:
         """The mean loss, as a share of its maximum, above the level; and its slope in log σ."""
@@ -62,32 +68,68 @@ class _Scale:
         return 0.0
 
 
-def fit_mm(problem: Problem, subsamples: int, rng: np.random.Generator) -> Fit:
+def solve_mm(problem: Problem, subsamples: int, rng: np.random.Generator) -> Fit:
+    design = problem.design
+
+    def on(rows: Design, lost: float) -> Fit:
+        local = problem.with_(rows, problem.terms)
+        return on_independent_columns(local, lambda p, _: _fit(p, subsamples, rng, lost), None)
+
+    if (near := near_rows(design)) is not None:
+        part = design.take(near)
+        fit = on(part, 1 - part.mass / design.mass)
+        fit.theta, fit.residuals = design.rebase(fit.theta, part), None
+        far = np.abs(np.delete(design.residuals(fit.theta), near))
+        if fit.scale and (far > EFFICIENT_C * fit.scale).all():
+            return fit
+    return on(design, 0.0)
+
+
+def _fit(problem: Problem, subsamples: int, rng: np.random.Generator, lost: float) -> Fit:
     """The columns are independent."""
     design = problem.design
     # The L1 fit is a candidate too: with many columns, few subsets are free of outliers.
     absolute = solve_hinges(problem.at(0.0, ABSOLUTE), None).theta
-    zero = max(_ZERO_SCALE * design.size(absolute), 1e-120)
+    zero = max(design.resolution(absolute), 1e-120)
     sample = _search_rows(design, rng)
     part = design if len(sample) == design.n else design.take(sample)
     local = problem.with_(part, problem.terms)
-    starts = [*_search(part, subsamples, rng, zero), part.rebase(absolute, design)]
-    refined = [_refine(local, theta, zero, 1e-4) for theta in starts]
-    refined.sort(key=lambda result: result[0])
+    starts = [*_search(part, subsamples, rng, zero, lost), part.rebase(absolute, design)]
+    refined = sorted((_refine(local, theta, zero, 1e-4, lost) for theta in starts), key=_scale)
     if part is not design:
-        refined = [
-            _refine(problem, design.rebase(theta, part), zero, 1e-3) for _, theta, _ in refined[:2]
-        ]
-    best = min(refined, key=lambda result: result[0])[1]
-    scale, theta, error = _refine(problem, best, zero, problem.tol)
+        starts = [design.rebase(theta, part) for _, theta, _ in refined[:2]]
+        refined = [_refine(problem, theta, zero, 1e-3, lost) for theta in starts]
+    best = min(refined, key=_scale)
+    if best[0] and (mended := _mend_rare_columns(problem, best[1])) is not None:
+        finalists = best[1], mended
+        best = min((_refine(problem, theta, zero, 1e-7, lost) for theta in finalists), key=_scale)
+    scale, theta, error = _refine(problem, best[1], zero, problem.tol, lost)
 
-    threshold = EFFICIENT_C * (scale or max(zero, _ZERO_SCALE * design.size(theta)))
+    threshold = EFFICIENT_C * (scale or max(zero, design.resolution(theta)))
     newton = Newton(problem.at(0.0, Shape(BISQUARE, threshold)), theta)
     newton.blend = 1.0  # the first steps must not jump to another local minimum
     newton.minimise(problem.tol / 100, problem.max_iter)
     point = newton.point(with_duals=False)
     point.method, point.scale, point.scale_error = "fast-s+newton", scale, error
     return certify(problem, point)
+
+
+def _scale(result: tuple[float, Array, float]) -> float:
+    return result[0]
+
+
+def _mend_rare_columns(problem: Problem, theta: Array) -> Array | None:
+    """Refit rare columns by L1, in which a category's good rows outvote a bad one that a subset
+    happened to hold."""
+    design = problem.design
+    rows, _ = sample_rows(design)
+    seldom = np.count_nonzero(rows[:, :-1], axis=0) < _RARE * len(rows)
+    rare = np.flatnonzero(seldom & (design.storage.shift == 0))
+    if not len(rare):
+        return None
+    alone = Design(design.storage.select(rare), design.residuals(theta), design.user_weights, False)
+    part = problem.with_(alone, problem.terms.select(rare)).at(0.0, ABSOLUTE)
+    return theta + embed(solve_hinges(part, None).theta, rare, design.p)
 
 
 def _search_rows(design: Design, rng: np.random.Generator) -> Index:
@@ -111,9 +153,11 @@ def _search_rows(design: Design, rng: np.random.Generator) -> Index:
     return sample
 
 
-def _search(design: Design, subsamples: int, rng: np.random.Generator, zero: float) -> list[Array]:
+def _search(
+    design: Design, subsamples: int, rng: np.random.Generator, zero: float, lost: float
+) -> list[Array]:
     """The most promising of many exact fits, each improved by one reweighted step."""
-    order, scale_of = design.p + design.fit_intercept, _Scale(design)
+    order, scale_of = design.p + design.fit_intercept, _Scale(design, lost)
     rows = design.rows(np.arange(design.n))[:, :order]
     # A robust size, since an outlier's would make the rest of its column look like rounding.
     size = np.array([np.median(np.abs(c[c != 0])) if c.any() else 1.0 for c in rows.T])
@@ -144,10 +188,12 @@ def _search(design: Design, subsamples: int, rng: np.random.Generator, zero: flo
     return [np.append(x / size, [0.0] * (design.p + 1 - order)) for _, x in found[:_FINALISTS]]
 
 
-def _refine(problem: Problem, theta: Array, zero: float, tol: float) -> tuple[float, Array, float]:
+def _refine(
+    problem: Problem, theta: Array, zero: float, tol: float, lost: float
+) -> tuple[float, Array, float]:
     """Descend to a local minimum of the scale: that scale, its theta, and how far from settled."""
-    design, scale_of = problem.design, _Scale(problem.design)
-    scale = scale_of(design.residuals(theta), 0.0, max(zero, _ZERO_SCALE * design.size(theta)))
+    design, scale_of = problem.design, _Scale(problem.design, lost)
+    scale = scale_of(design.residuals(theta), 0.0, max(zero, design.resolution(theta)))
     if not scale:
         return 0.0, theta, 0.0
     newton = Newton(problem.at(0.0, Shape(BISQUARE, BREAKDOWN_C * scale)), theta)
@@ -155,7 +201,7 @@ def _refine(problem: Problem, theta: Array, zero: float, tol: float) -> tuple[fl
     for _ in range(problem.max_iter):
         newton.arrive(newton.direction())
         size, previous = design.size(newton.theta), scale
-        scale = scale_of(newton.residuals, scale, max(zero, _ZERO_SCALE * size))
+        scale = scale_of(newton.residuals, scale, max(zero, design.resolution(newton.theta)))
         if not scale:
             return 0.0, newton.theta, 0.0
         newton.restart(problem.at(0.0, Shape(BISQUARE, BREAKDOWN_C * scale)), newton.theta)

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._kernels import TINY, Array
-from .._kernels.shapes import SQUARED
+from .._kernels.shapes import HINGE, SQUARED
 from .certificate import ROUNDING, certify
 from .column_space import column_space
 from .iterative import shortest_theta
@@ -29,18 +29,19 @@ _FEW_COLUMNS = 100
 
 
 def level_alone(problem: Problem) -> Fit | None:
-    """The fit of a constant y, unless the penalty or the bounds draw coefficients from zero.
-
-    The solvers measure everything against the residuals, and here there are none.
-    """
+    """The fit of a y that is constant, or within the tolerance of a constant, unless the penalty or
+    the bounds draw coefficients from zero. The solvers measure against a loss, and here is none."""
     design, terms, zeros = problem.design, problem.terms, np.zeros(problem.design.p)
-    if design.y[0] != design.y_shift or np.ptp(design.y) or terms.clip(zeros).any():
+    tolerance = problem.shape.c if problem.shape.family == HINGE else 0.0
+    if np.ptp(design.y[:: design.n // 64 + 1]) > 2 * tolerance or terms.clip(zeros).any():
         return None
-    if terms.quadratic_gradient(zeros).any():
+    _ = design.margins  # the first pass may move the shifts
+    y = design.y - design.y_shift
+    theta = np.append(zeros, (y.min() + y.max()) / 2 * design.fit_intercept)
+    if np.abs(y - theta[-1]).max() > tolerance or terms.quadratic_gradient(zeros).any():
         return None
-    evidence = Evidence(0.0, zeros, 0.0, 0.0)
-    point = Point(np.zeros(design.p + 1), evidence, "constant", 1, SQUARED, problem.alpha)
-    point.scale, point.residuals = float(problem.rule is None), np.zeros(design.n)
+    point = Point(theta, Evidence(0.0, zeros, 0.0, 0.0), "constant", 1, SQUARED, problem.alpha)
+    point.scale, point.residuals = float(problem.rule is None), y - theta[-1]
     return certify(problem, point)
 
 

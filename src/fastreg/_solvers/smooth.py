@@ -10,21 +10,23 @@ import math
 
 import numpy as np
 
-from .._kernels import TINY, Array
-from .._kernels.shapes import ABSOLUTE, QUADRATIC, Shape
+from .._kernels import Array
+from .._kernels.shapes import ABSOLUTE, HINGE, QUADRATIC, Shape
 from .certificate import ROUNDING
 from .hinges import solve_hinges
 from .newton import Newton, is_huge
 from .problem import Point, Problem
 from .sides import head_start
-from .start import cold_start, sample_rows
+from .start import cold_start, order_statistic, sample_rows
 
 # The gap is linear in what is left of the gradient, and one more Newton step is exact.
 _MARGIN = 1e-4
 # Newton steps to try before turning to the L1 fit.
 _PATIENCE = 20
-# A scale below this share of the fitted values' terms is zero.
-_ZERO_SCALE = 1e-12
+# A scale that has shrunk to this share of the first one is zero. Squares of the least stay finite.
+_ZERO_SCALE, _LEAST_SCALE = 1e-12, 1e-120
+# With its threshold at this share of the residuals, Huber's loss is absolute to any tolerance.
+_ABSOLUTE = 1e-10
 _MOST_SHRINK = 100.0
 # Below this many entries of X, solving exactly at each scale costs little.
 _SMALL = 100_000
@@ -40,6 +42,14 @@ def solve_smooth(problem: Problem, start: Array | None) -> Point:
         start = _convex_start(problem)
     if problem.rule is not None:
         return _ScaleSearch(problem, start).run()
+    shape = problem.shape
+    if shape.family == QUADRATIC and shape.has_threshold:
+        rows, y = sample_rows(problem.design, 256)
+        if shape.c < _ABSOLUTE * order_statistic(np.abs(y - rows @ start), 0.5):
+            point = solve_hinges(problem.at(problem.alpha, Shape(HINGE, -shape.c, shape.c)), start)
+            if shape.c**2 < _ABSOLUTE * point.evidence.loss:
+                return point
+            start = point.theta
     newton = Newton(problem, start)
     _minimise(newton, _MARGIN * problem.tol)
     return newton.point()
@@ -89,7 +99,7 @@ class _ScaleSearch:
     def begin(self) -> tuple[Newton | None, float]:
         """A first scale; on many rows, one near the answer, with the fit that goes with it."""
         problem, design, theta = self.problem, self.design, self.start
-        least = _ZERO_SCALE * design.size(theta)
+        least = design.resolution(theta)
         many = design.storage.entries >= _SMALL and design.n > 20 * design.p and design.has_gram
         if many and problem.shape.convex and not problem.terms.has_knots:
             rows, y = sample_rows(design)
@@ -104,9 +114,9 @@ class _ScaleSearch:
         problem, design, theta = self.problem, self.design, self.start
         newton, scale = self.begin()
         theta = theta if newton is None else newton.theta
-        zero = _ZERO_SCALE * max(min(scale, design.size(theta) or scale), TINY**0.5)
+        zero = max(min(_ZERO_SCALE * scale, design.resolution(theta) or math.inf), _LEAST_SCALE)
         previous, rounds = None, 0
-        while scale > max(zero, _ZERO_SCALE * design.size(theta)):
+        while scale > max(zero, design.resolution(theta)):
             if newton is None:
                 newton = Newton(self.at(scale), theta)
             elif rounds:
@@ -174,7 +184,9 @@ class _ScaleSearch:
 
     def limit(self, theta: Array, scale: float, rounds: int) -> Point:
         """Most rows lie on the fit."""
-        vanishing = self.at(scale)
+        # Past this, a penalty that is fixed while the loss vanishes has long had its way.
+        spread = math.sqrt(self.design.margins.y_variance)
+        vanishing = self.at(max(scale, _ZERO_SCALE**2 * spread))
         if self.problem.shape.convex:
             point = _absolute_limit(vanishing, vanishing.shape.c, theta)
         else:

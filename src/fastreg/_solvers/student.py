@@ -22,7 +22,12 @@ from .smooth import solve_smooth
 
 # Below this the likelihood favours fits through a few rows; above, the noise is Gaussian.
 LEAST_DF, MOST_DF = 0.5, 1e6
-_ZERO_SCALE = 1e-12
+
+
+def least_df(design: Design) -> float:
+    """With df below k / (n − k), k parameters gain without bound by fitting k rows exactly."""
+    k, n = design.p + design.fit_intercept, max(design.mass, design.n)
+    return min(max(LEAST_DF, 2 * k / max(n - k, 1)), 30.0)
 
 
 def _best_scale(design: Design, residuals: Array, df: float, scale: float, zero: float) -> float:
@@ -68,7 +73,8 @@ def _best_noise(
             )
         return known[log_df]
 
-    low, high, near = math.log(LEAST_DF), math.log(MOST_DF), math.log(df)
+    least = least_df(design)
+    low, high, near = math.log(least), math.log(MOST_DF), math.log(df)
     direction = math.copysign(1, score(near))
     while True:
         far = min(max(near + direction * reach, low), high)
@@ -76,7 +82,7 @@ def _best_noise(
             df = math.exp(brentq(score, near, far, xtol=1e-12))
             break
         if far in (low, high):
-            df = LEAST_DF if far == low else MOST_DF
+            df = least if far == low else MOST_DF
             break
         near, reach = far, 4 * reach
     return df, _best_scale(design, residuals, df, scale, zero)
@@ -88,9 +94,9 @@ def fit_student(problem: Problem, given_df: float | None) -> tuple[Fit, float]:
     robust = problem.at(0.0, Shape(QUADRATIC, 1.0, 1.0, 1.345))
     robust.rule, robust.tol = MedianScale(), 1e-2
     start = solve_smooth(robust, None)
-    residuals, df = design.residuals(start.theta), given_df or 4.0
+    residuals, df = design.residuals(start.theta), given_df or max(4.0, least_df(design))
     scale = start.scale or float(design.average(np.abs(residuals)))
-    zero = max(_ZERO_SCALE * (design.size(start.theta) or scale), 1e-120)
+    zero = max(design.resolution(start.theta) or 1e-14 * scale, 1e-120)
     newton = Newton(problem.at(0.0, Shape(STUDENT, df, max(scale, zero))), start.theta)
     error, rounds = 0.25, 0
     while scale and rounds < problem.max_iter:

@@ -18,7 +18,8 @@ static inline double clip(double x, double low, double high) {
 /* Curvature a below zero and b above, until the residual's size reaches c; then linear. */
 static inline point_t quadratic(loss_t loss, double r) {
     double bend = r > 0 ? loss.b : loss.a, inner = clip(r, -loss.c, loss.c);
-    return (point_t){bend * inner * (r - 0.5 * inner), bend * inner, inner == r ? bend : 0.0};
+    double beyond = inner == r ? 0.0 : r - inner;
+    return (point_t){bend * inner * (0.5 * inner + beyond), bend * inner, inner == r ? bend : 0.0};
 }
 
 /* max(t, 0), averaged over t ± h. */
