@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import regression, weights_for
+from oracles import read_nist, regression, weights_for
 from scipy import sparse, stats
 from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
@@ -167,6 +167,10 @@ def test_a_column_that_the_prior_all_but_cancels_keeps_its_digits(model):
     model.fit(X, y).summary(X, y)
     alpha = model.lambda_ / model.alpha_ if hasattr(model, "alpha_") else 1.0
     assert_allclose(alpha * model.coef_[1], X[:, 1] @ (y - model.predict(X)), rtol=1e-8)
+
+
+def test_bayesian_ridge_is_certified_on_filips_powers(shared):
+    assert fr.BayesianRidge().fit(*read_nist(shared, "Filip")[:2]).certificate_.converged
 
 
 def test_a_summary_too_large_for_memory_is_refused():

@@ -45,6 +45,16 @@ def test_a_pipeline_takes_its_frame_and_its_weights():
     assert_array_equal(np.isnan(ours.residuals_), w == 0)
 
 
+def test_house_prices_are_covered_at_the_level_asked(shared):
+    frame = pd.read_csv(shared / "california_housing.csv.gz").dropna()
+    X = pd.get_dummies(frame).sample(frac=1, random_state=0)
+    y = X.pop("median_house_value").to_numpy()
+    model = fr.Conformal(fr.HuberRegressor()).fit(X[:10_000], y[:10_000])
+    lower, upper = model.predict_interval(X[10_000:], level=0.9).T
+    # Three standard errors, of ten thousand rows on each side.
+    assert_allclose(np.mean((lower <= y[10_000:]) & (y[10_000:] <= upper)), 0.9, atol=0.013)
+
+
 def test_groups_are_held_out_whole():
     groups = np.arange(60) // 6
     X, y = np.eye(10)[groups], 1.0 * groups

@@ -21,9 +21,9 @@ from .._inference.whitened import centre_of
 from .._kernels import Array
 from .._kernels.threads import own_threads
 from .._model import Model
+from .._solvers.least_squares import least_squares
 from .._solvers.problem import Problem
 from .._solvers.spectrum import spectral_path
-from .._solvers.table import fit_one
 from ..losses import Squared
 from ..penalties import L2
 from .base import Fitted, LinearModel
@@ -197,9 +197,11 @@ class BayesianRidge(_Bayesian):
         used = design.fit_intercept + noise * float(evidence.strength @ variances)
         alpha = coef / noise / design.mass
         fit = next(spectral_path(problem, np.array([alpha])))
+        if not fit.certificate.converged and design.n > design.p:  # it refines, at a pass a step
+            fit = least_squares(problem.at(alpha))
         return Fitted.of(
             design,
-            fit if fit.certificate.converged else fit_one(problem.at(alpha)),
+            fit,
             alpha_=noise,
             lambda_=coef,
             scores_=np.array(best.scores),
