@@ -97,7 +97,7 @@ class Model:
         if not isinstance(self.bounds, Sequence | np.ndarray) or len(self.bounds) != 2:
             raise ValueError(f"bounds must be a pair (lower, upper); got {self.bounds!r}")
         lower, upper = (
-            per_column(default if end is None else end, f"bounds[{side}]", p)
+            per_column(_with_default(end, default), f"bounds[{side}]", p)
             for side, (end, default) in enumerate(zip(self.bounds, (-np.inf, np.inf), strict=True))
         )
         lower = np.maximum(lower, 0) if self.positive else lower
@@ -119,13 +119,23 @@ class Model:
             zeros, terms = np.zeros(design.p), self.terms(design)
             origin = zeros if terms.center is None else terms.center
             objective = alpha * terms.change(origin, coef)
-        return Solution(coef, fit.intercept(design), scale, objective, fit.certificate)
+        return Solution(coef, fit.intercept(design), scale, objective, fit.certificate, _names(design))
 
     def path(self, design: Design, alphas: Array, fits: Iterable[Fit]) -> "PathBuilder":
         builder = PathBuilder(alphas, design.p)
         for alpha, fit in zip(alphas.tolist(), fits, strict=True):
             builder.add(self.solution(design, fit, alpha))
         return builder
+
+
+def _with_default(end: Any, default: float) -> Any:
+    if isinstance(end, list | tuple):
+        return [default if each is None else each for each in end]
+    return default if end is None else end
+
+
+def _names(design: Design) -> tuple[Any, ...] | None:
+    return None if design.names is None else tuple(design.names)
 
 
 class PathBuilder:
@@ -149,7 +159,7 @@ class PathBuilder:
             row[support] = solution.coef
         numbers = np.array([(s.intercept, s.scale, s.objective) for s in self.solutions]).T.copy()
         certificates = tuple(solution.certificate for solution in self.solutions)
-        return Path(self.alphas, coefs, numbers[0], numbers[1], numbers[2], certificates)
+        return Path(self.alphas, coefs, numbers[0], numbers[1], numbers[2], certificates, self.solutions[0].feature_names)
 
 
 def check_alphas(alphas: Any) -> int | Array:

@@ -1,10 +1,19 @@
 """What fits return. These classes pickle under their public names, as `fastreg.Solution`."""
 
 from dataclasses import dataclass
+from reprlib import repr as shorten
 from typing import Any
 
 from ._design.build import predict
+from ._design.validation import column_names
 from ._kernels import Array
+
+
+def _check_names(X: Any, fitted: tuple[Any, ...] | None) -> None:
+    if fitted is not None and (names := column_names(X)) is not None and tuple(names) != fitted:
+        raise ValueError(
+            f"X has columns {shorten(names)}, but the fit has {shorten(list(fitted))}, in that order"
+        )
 
 
 @dataclass(frozen=True)
@@ -54,6 +63,8 @@ class Solution:
     objective : float
         The weighted mean loss plus alpha times the penalty.
     certificate : Certificate
+    feature_names : tuple or None
+        The columns of X, if it was a frame. `predict` refuses a frame with others.
     """
 
     __module__ = "fastreg"
@@ -63,9 +74,11 @@ class Solution:
     scale: float
     objective: float
     certificate: Certificate
+    feature_names: tuple[Any, ...] | None = None
 
     def predict(self, X: Any) -> Array:
         """The prediction for each row of X."""
+        _check_names(X, self.feature_names)
         return predict(X, self.coef, self.intercept)
 
 
@@ -78,6 +91,7 @@ class Path:
     alphas, intercepts, scales, objectives : ndarray of shape (k,)
     coefs : ndarray of shape (k, p)
     certificates : tuple of Certificate
+    feature_names : tuple or None
     """
 
     __module__ = "fastreg"
@@ -88,6 +102,7 @@ class Path:
     scales: Array
     objectives: Array
     certificates: tuple[Certificate, ...]
+    feature_names: tuple[Any, ...] | None = None
 
     def __len__(self) -> int:
         return len(self.alphas)
@@ -99,8 +114,10 @@ class Path:
             float(self.scales[index]),
             float(self.objectives[index]),
             self.certificates[index],
+            self.feature_names,
         )
 
     def predict(self, X: Any) -> Array:
         """Predictions of shape (n, k): a column for each alpha."""
+        _check_names(X, self.feature_names)
         return predict(X, self.coefs, self.intercepts)

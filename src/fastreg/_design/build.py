@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels import Array, Index
+from .._kernels import SINGLE_EPS, Array, Index
 from .._kernels.threads import own_threads
 from .dense import DenseStorage
 from .design import Design
 from .sparse import SparseStorage
 from .storage import Storage
-from .validation import as_matrix, as_vectors, as_weights, check_flag, column_names
+from .validation import as_matrix, as_vectors, as_weights, check_flag, column_names, single_precision
 
 
 def _storage(X: Any) -> Storage:
@@ -58,11 +58,14 @@ class Data:
 def build_designs(X: Any, y: Any, sample_weight: Any, fit_intercept: Any) -> Data:
     """y may have a column for each of several targets."""
     fit_intercept = check_flag(fit_intercept, "fit_intercept")
-    names, X = column_names(X), as_matrix(X)
+    names, single, X = column_names(X), single_precision(X), as_matrix(X)
     y = as_vectors(y, "y", X.shape[0])
     weights = as_weights(sample_weight, X.shape[0])
     first = y if y.ndim == 1 else np.ascontiguousarray(y[:, 0])
-    design, kept = Design(_storage(X), first, weights, fit_intercept, names), None
+    storage = _storage(X)
+    if single is not None:
+        storage.epsilon, storage.single = SINGLE_EPS, single
+    design, kept = Design(storage, first, weights, fit_intercept, names), None
     if weights is not None and not weights.all():
         design.check_finite()
         kept = np.flatnonzero(weights)

@@ -6,12 +6,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .._kernels import EPS, Array, Index
+from .._kernels import EPS, SINGLE_EPS, Array, Index
 from .._kernels.rows import DenseRows, Rows
 from .._kernels.threads import in_order
 from .storage import Storage, blocks
 
-_SINGLE_EPS = float(np.finfo(np.float32).eps)
 # Chosen columns are copied together up to this many entries; scattered, they read slowly.
 _GATHER = 1 << 21
 _TILE = 1 << 19
@@ -32,24 +31,23 @@ class DenseStorage(Storage):
         self._X, self._chosen_rows, self._chosen_columns = X, rows, columns
         self.rows = DenseRows(X, rows, columns)
         self.entries = self.rows.n * self.rows.p
-        self.epsilon = EPS if X.itemsize == 8 else _SINGLE_EPS
+        self.epsilon = EPS if X.itemsize == 8 else SINGLE_EPS
 
     def take(self, rows: Index) -> Self:
         rows = rows if self._chosen_rows is None else self._chosen_rows[rows]
-        return type(self)(self._X, np.ascontiguousarray(rows), self._chosen_columns)
+        return type(self)(self._X, np.ascontiguousarray(rows), self._chosen_columns).with_precision_of(self)
 
     def _view(self, columns: Index) -> Self:
         columns = columns if self._chosen_columns is None else self._chosen_columns[columns]
         return type(self)(self._X, self._chosen_rows, np.ascontiguousarray(columns))
 
     def select(self, columns: Index) -> Self:
-        view = self._view(columns)
+        view = self._view(columns).with_precision_of(self, columns)
         if not 0 < view.entries <= _GATHER:
             return view
         view.set_shift(np.zeros(len(columns)))
         gathered = type(self)(view.rows.dense(np.arange(self.rows.n))[:, :-1])
-        gathered.epsilon = self.epsilon
-        return gathered
+        return gathered.with_precision_of(view)
 
     def correlate(self, vectors: Array) -> Array:
         (k, n), p = vectors.shape, self.rows.p

@@ -211,7 +211,8 @@ class Design:
         """How much of each column's spread may be the rounding of its entries."""
         moments = self.margins
         noise: Array = np.sqrt(moments.variance + (moments.shift + moments.mean) ** 2)
-        return 2 * epsilon * noise
+        single = self.storage.single
+        return 2 * noise * (epsilon if single is None else np.where(single, epsilon, EPS))
 
     @cached_property
     def spread(self) -> Array:
@@ -221,9 +222,9 @@ class Design:
         return spread
 
     def standard_deviations(self) -> Array:
-        """About the mean, even without an intercept; 1 for a constant column."""
+        """About the mean, even without an intercept. A constant column gets its size, or 1."""
         spread = self.with_intercept().spread
-        return np.where(spread > 0, spread, 1.0)
+        return np.where(spread > 0, spread, np.where(self.spread > 0, self.spread, 1.0))
 
     def _all_moments(self) -> Moments:
         p = self.p

@@ -23,10 +23,10 @@ def _arrays(X: Any) -> tuple[Any, Any, Any]:
 class SparseStorage(Storage):
     rows: SparseRows
 
-    def __init__(self, X: Any, epsilon: float | None = None) -> None:
+    def __init__(self, X: Any) -> None:
         if max(X.shape) > np.iinfo(np.int32).max:
             raise ValueError(f"X has shape {X.shape}; a sparse X may have sides up to 2**31 - 1")
-        self.epsilon = epsilon or float(np.finfo(X.dtype).eps)
+        self.epsilon = float(np.finfo(X.dtype).eps)
         given = X.astype(np.float64, copy=False)
         X = sparse.csr_array(given)
         if not X.has_canonical_format:
@@ -51,19 +51,22 @@ class SparseStorage(Storage):
         n, p = self._X.shape
         if np.diff(self._X.indptr).min(initial=p) == 0:
             return np.zeros(p, dtype=bool)
-        full: Mask = np.bincount(self._X.indices, minlength=p) == n
+        full: Mask = self.column_counts() == n
         return full
+
+    def column_counts(self) -> Index:
+        return np.bincount(self._X.indices, minlength=self.rows.p)
 
     def set_shift(self, shift: Array) -> None:
         # A column with a zero in it has no large offset, and a shift would fill it in.
         super().set_shift(np.where(self._full, shift, 0.0) if shift.any() else shift)
 
     def take(self, rows: Index) -> Self:
-        return type(self)(self._X[rows], self.epsilon)
+        return type(self)(self._X[rows]).with_precision_of(self)
 
     def select(self, columns: Index) -> Self:
         source = self.__dict__.get("_columns", self._X)
-        return type(self)(source[:, columns], self.epsilon)
+        return type(self)(source[:, columns]).with_precision_of(self, columns)
 
     def correlate(self, vectors: Array) -> Array:
         (k, n), p = vectors.shape, self.rows.p

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._kernels import Array, Index
+from .._kernels import Array, Index, Mask
 from .._kernels.rows import Rows
 
 # A block of fewer multiply-adds does not repay handing it to a thread.
@@ -36,6 +36,8 @@ class Storage(ABC):
     """How many numbers a pass reads."""
     epsilon: float
     """The rounding unit of the user's dtype."""
+    single: Mask | None = None
+    """The columns that `epsilon` applies to, if others had float64's precision."""
 
     def set_shift(self, shift: Array) -> None:
         """Adopt the p shifts, or those of them that this storage can apply."""
@@ -43,6 +45,15 @@ class Storage(ABC):
         padded[:-1] = shift
         self.rows.set_shift(padded)
         self.shift = padded[:-1]
+
+    def column_counts(self) -> Index:
+        """How many entries of each column are stored."""
+        return np.full(self.rows.p, self.rows.n)
+
+    def with_precision_of(self, source: "Storage", columns: Index | slice = slice(None)) -> Self:
+        self.epsilon = source.epsilon
+        self.single = None if source.single is None else source.single[columns]
+        return self
 
     @abstractmethod
     def take(self, rows: Index) -> Self:

@@ -9,8 +9,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from .._kernels import Array
+from .._kernels import Array, Mask
 
+_SINGLE_NAMES = ("float32", ">f4", "float", "float[pyarrow]")
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
 
@@ -18,7 +19,34 @@ def column_names(X: Any) -> Sequence[Any] | None:
     columns = getattr(
         X, "column_names" if hasattr(X, "schema") and hasattr(X, "num_rows") else "columns", None
     )
-    return None if columns is None else list(columns)
+    return None if columns is None else tuple(columns)
+
+
+def _dtype_names(values: Any) -> list[str]:
+    """Of a frame's columns, or one for a series or an array, as its own library spells them."""
+    if hasattr(values, "dtype"):
+        return [str(values.dtype).lower()]
+    dtypes = values.schema.types if hasattr(values, "num_rows") else getattr(values, "dtypes", ())
+    return [str(dtype).lower() for dtype in dtypes]
+
+
+def single_precision(X: Any) -> Mask | None:
+    """Which columns are float32, where conversion may lose that: the rank depends on it."""
+    if type(X) is np.ndarray and X.dtype.isnative:
+        return None
+    single = np.array([name in _SINGLE_NAMES for name in _dtype_names(X)], dtype=bool)
+    return np.broadcast_to(single, np.shape(X)[-1:]) if single.any() else None
+
+
+def _refuse_times(values: Any, name: str) -> None:
+    """They would be read in whatever unit they are stored in, and NaT as a huge number."""
+    for column, dtype in enumerate(_dtype_names(values)):
+        if dtype.startswith(("date", "time", "duration")):
+            names = column_names(values)
+            place = f" in {describe_column(names, column)}" if names else ""
+            raise ValueError(
+                f"{name} has dates or durations{place}: convert them to numbers, such as days"
+            )
 
 
 def describe_column(names: Sequence[Any] | None, column: int) -> str:
@@ -38,6 +66,7 @@ def _convert(values: Any, name: str, **options: Any) -> Any:
         )
     if np.ma.isMaskedArray(values):
         values = np.ma.filled(values.astype(np.float64), np.nan)
+    _refuse_times(values, name)
     try:
         return check_array(values, ensure_all_finite=False, input_name=name, **options)
     except (TypeError, ValueError) as error:
@@ -53,8 +82,6 @@ def _convert(values: Any, name: str, **options: Any) -> Any:
 
 def _is_numeric(column: Any) -> bool:
     try:
-        if np.asarray(column).dtype.kind in "mM":
-            return False
         check_array(
             column, dtype=np.float64, ensure_2d=False, ensure_all_finite=False, ensure_min_samples=0
         )

@@ -10,4 +10,5 @@ Mask = NDArray[np.bool_]
 Code = tuple[int, float, float, float, float]
 
 EPS = float(np.finfo(np.float64).eps)
+SINGLE_EPS = float(np.finfo(np.float32).eps)
 TINY = 1e-300

@@ -53,13 +53,14 @@ class Folds:
 
     def _rows(self, number: int, given: Any) -> Index:
         rows, n, kept = np.asarray(given), len(self.data.y), self.data.kept
-        if rows.dtype == bool and rows.shape == (n,):
-            rows = np.flatnonzero(rows)
+        if isinstance(given, slice) or (rows.dtype == bool and rows.shape == (n,)):
+            rows = np.arange(n)[given]
         if rows.size and (
-            rows.ndim != 1 or rows.dtype.kind not in "iu" or rows.min() < 0 or rows.max() >= n
+            rows.ndim != 1 or rows.dtype.kind not in "iu" or rows.min() < -n or rows.max() >= n
         ):
             raise ValueError(f"cv's split {number} must hold row numbers from 0 to {n - 1}")
         rows = rows.astype(np.intp, copy=False)
+        rows = rows % n if rows.min(initial=0) < 0 else rows
         if kept is None:
             return rows
         place = np.full(n, -1)

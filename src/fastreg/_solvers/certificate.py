@@ -13,7 +13,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from .._design import Design, Sweep
-from .._kernels import EPS, TINY, Array, Index, pointwise
+from .._kernels import EPS, TINY, Array, Index, Mask, pointwise
 from .._kernels.optimality import Separable
 from .._kernels.shapes import HINGE, QUADRATIC, SQUARED, Shape
 from .._results import Certificate
@@ -28,6 +28,8 @@ NEGLIGIBLE = 1e-6
 CANCELLED = 1e-6
 # A floor above this says that optimality is no guide, and must not excuse a gap too.
 _MOST_FLOOR = 1e-6
+# As a share of the duals' size.
+_TINY_CHANGE = 1e-7
 # Projecting off more columns than this would cost more than the fit.
 _MOST_PROJECTED = 4000
 
@@ -191,10 +193,16 @@ class _Gap:
         gap = self._bound(columns, terms.matrix is not None)
         # Where the penalty on a column is weak, shrinking costs much and projecting little.
         if gap > self.goal and (terms.has_l1 or terms.has_l2):
-            columns = self._unpinned(np.flatnonzero((coef != 0) | (terms.l1 == 0)))
+            columns = self._unpinned(np.flatnonzero((coef != 0) | (terms.l1 == 0) | self._doubtful()))
             if len(columns) <= _MOST_PROJECTED:
                 gap = min(gap, self._bound(columns, True))
         return gap
+
+    def _doubtful(self) -> Mask:
+        """The columns whose penalty a tiny change in the duals would overcome."""
+        problem, evidence = self.problem, self.evidence
+        margin = _TINY_CHANGE * evidence.dual_size * problem.design.spread
+        return np.abs(evidence.pull) + margin > problem.alpha * problem.terms.l1
 
     def _unpinned(self, columns: Index) -> Index:
         """Those of the columns that are not clearly pressed against a bound."""
@@ -236,9 +244,13 @@ class _Gap:
             whitened = space.whiten(excess)
             doubt = math.sqrt(doubt * doubt + whitened @ whitened)
             pull, settled = pull.copy(), np.zeros(design.p, dtype=bool)
+            # A dependent column's pull changes as those of the columns that it is made of do.
+            follows = excess[space.independent] @ space.dependence
+            excess[space.dependent] = np.where(
+                uncharged[space.dependent], excess[space.dependent], follows
+            )
             pull[columns] -= excess
-            uncharged[space.independent] = True
-            settled[columns] = uncharged
+            settled[columns] = True
         if not (stacked or design.spread.all()):
             pull = np.where(design.spread > 0, pull, 0.0)
 

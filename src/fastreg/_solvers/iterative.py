@@ -12,6 +12,7 @@ import numpy as np
 from .._design import Design
 from .._kernels import EPS, Array
 from .certificate import certify, dual_reference, squared_evidence
+from .column_space import column_space
 from .problem import Fit, Point, Problem, Terms
 
 _STEPS_PER_ITERATION = 100
@@ -19,6 +20,11 @@ _STEPS_PER_ITERATION = 100
 _FLOPS_PER_ENTRY = 120
 # Conjugate gradients seldom reach rounding in fewer steps than these.
 _FEWEST_STEPS, _ROUNDING_TOL = 50, 1e-12
+# A squared residual this many times the least so far is no longer the method's usual swing.
+_REBOUND = 1e6
+# The projection on the rows cannot be preconditioned, so columns whose entries are this many times
+# larger or smaller than most are rescaled for it, and it gets a fixed number of steps.
+_ODD_UNITS, _PROJECTION_STEPS, _MOST_ODD = 100.0, 5000, 1000
 
 
 def conjugate_gradient(
@@ -29,20 +35,24 @@ def conjugate_gradient(
     solution, residual = np.zeros(len(right)), right.copy()
     direction = residual * inverse
     size = float(residual @ direction)
-    goal = max(goal, EPS * size**0.5)
+    goal, first = max(goal, EPS * size**0.5), size
+    best, least = solution.copy(), size
     for step in range(most):
         if size <= goal * goal:
             return solution, step
+        if size < least / 4:
+            best, least = solution.copy(), size
         image = apply(direction)
         bend = direction @ image
-        if not bend > 0:
-            return solution, step
+        # On a singular system, what rounding leaves outside the range makes the steps blow up.
+        if not bend > 0 or (size > _REBOUND * least and least < first / _REBOUND**2):
+            return best, step
         solution += (size / bend) * direction
         residual -= (size / bend) * image
         scaled = residual * inverse
         size, previous = float(residual @ scaled), size
         direction = scaled + (size / previous) * direction
-    return solution, most
+    return solution if size < _REBOUND * least else best, most
 
 
 def newton_system(
@@ -102,19 +112,39 @@ def iterative_least_squares(problem: Problem, start: Array | None, most: int = 0
 
 
 def shortest_theta(design: Design, theta: Array, tol: float, most: int) -> Array:
-    """Project the coefficients onto the row space: Xᵀa, where XXᵀa are the fitted values."""
-    roots, mean = design.root_shares(), design.margins.mean
+    """Project the coefficients onto the row space: Xᵀa, where XXᵀa are the fitted values.
+
+    The fitted values come first: if the projection cannot keep them, theta is returned as it is.
+    """
+    roots, mean, live = design.root_shares(), design.margins.mean, design.spread > 0
+    sizes = design.spread * np.sqrt(design.n / np.maximum(design.storage.column_counts(), 1))
+    sizes = np.where(live, sizes / np.median(sizes[live] if live.any() else 1), 1.0)
+    odd = np.flatnonzero((sizes > _ODD_UNITS) | (sizes < 1 / _ODD_UNITS))
+    metric = np.ones(design.p)
+    metric[odd] = sizes[odd] ** -2
 
     def coef(duals: Array) -> Array:
-        return design.centred(design.correlate(duals / roots))
+        return metric * design.centred(design.correlate(duals / roots))
 
     def fitted(coef: Array) -> Array:
         return roots * design.multiply(design.theta(coef, 0.0))
 
-    lengths = roots**2 * design.multiply(np.append(np.ones(design.p), mean @ mean), squared=True)
+    lengths = roots**2 * design.multiply(np.append(metric, metric @ mean**2), squared=True)
     target = fitted(theta[:-1])
-    size = np.linalg.norm(target[lengths > 0] / np.sqrt(lengths[lengths > 0]))
+    size = float(np.linalg.norm(target[lengths > 0] / np.sqrt(lengths[lengths > 0])))
     duals, _ = conjugate_gradient(
-        lambda a: fitted(coef(a)), target, lengths, 1e-5 * tol * size, most
+        lambda a: fitted(coef(a)), target, lengths, 1e-3 * tol * size, min(most, _PROJECTION_STEPS)
     )
-    return design.theta(coef(duals), theta[-1] + mean @ theta[:-1])
+    short, size = coef(duals), float(np.linalg.norm(target))
+    pull = np.append(design.centred(design.correlate((target - fitted(short)) / roots)), 0.0)
+    plain = Terms.ridge(np.zeros(design.p))
+    short += newton_system(design, plain, 0.0, 1.0, pull, 1e-5 * tol * size, most)[0][:-1]
+    if 1 < len(odd) <= _MOST_ODD:  # among themselves, their own units can still decide
+        space = column_space(design.select(odd))
+        basic = np.zeros(len(odd))
+        basic[space.independent] = short[odd[space.independent]]
+        basic[space.independent] += space.dependence @ short[odd[space.dependent]]
+        short[odd] = space.shortest(basic)
+    if not np.linalg.norm(target - fitted(short)) <= tol * size:
+        return theta
+    return design.theta(short, theta[-1] + mean @ theta[:-1])

@@ -95,6 +95,7 @@ class ColumnSpectrum(Spectrum):
         _, values, right = linalg.graded_svd(factor @ charged, math.sqrt(self.least_alpha))
         directions = charged @ right
         kept = _above_noise(values, directions, noise) > 0
+        kept[len(factor) - free.shape[1] :] = False  # the free directions took part of the rank
         self.directions = np.hstack([free, directions[:, kept]])
         self.strength = np.append(np.ones(free.shape[1]), values[kept] ** 2)
         self.stiffness = np.append(np.zeros(free.shape[1]), np.ones(kept.sum()))

@@ -149,7 +149,10 @@ def _route(problem: Problem, alphas: Array, start: Array | None) -> Iterator[Fit
     if is_huge(design) and terms.matrix is None and "spectrum" not in design.factorisations:
         return _each(iterative_least_squares, problem, alphas, start)
     if terms.curved and (len(alphas) >= _SPECTRAL_ALPHAS or "spectrum" in design.factorisations):
-        return spectral_path(problem, alphas)
+        return (
+            fit if fit.certificate.converged or design.n <= design.p else least_squares(problem.at(a))
+            for a, fit in zip(alphas.tolist(), spectral_path(problem, alphas), strict=True)
+        )
     return _each(_direct, problem, alphas, start)
 
 
