@@ -65,7 +65,7 @@ def test_lasso_curve(name, p, standardize):
         model.cv_alphas_, X, y, w, splits, metrics.mean_squared_error,
     )  # fmt: skip
     assert_curve(model, errors)
-    assert_allclose(model.mse_path_, errors, rtol=1e-8)
+    assert_allclose(model.mse_path_, errors.squeeze(), rtol=1e-8)
     refit = fr.Lasso(model.alpha_, standardize=standardize).fit(X, y, w)
     assert_allclose(model.predict(X), refit.predict(X), atol=1e-9)
 
@@ -200,3 +200,13 @@ def test_a_callable_scorer_sees_the_frame_and_a_fitted_ridge():
     frame = pd.DataFrame(X, columns=list("abcde"))
     ours, theirs = (lib.RidgeCV(cv=3, scoring=scorer).fit(frame, y) for lib in (fr, linear_model))
     assert ours.best_score_ == pytest.approx(theirs.best_score_)
+
+
+@pytest.mark.filterwarnings("ignore:The scoring .* does not support sample_weight")
+def test_a_scorer_that_takes_no_weights_is_used_without_them():
+    (X, y), w, options = regression(N), weights_for(N), {"cv": 3, "scoring": "neg_max_error"}
+    with pytest.warns(UserWarning, match="scoring takes no sample_weight"):
+        ours = fr.RidgeCV(**options).fit(X, y, w)
+    assert ours.best_score_ == pytest.approx(
+        linear_model.RidgeCV(**options).fit(X, y, w).best_score_
+    )

@@ -80,7 +80,8 @@ BAD_DATA = {
         FRAME.assign(age=pd.array([pd.NA if k == 17 else k for k in range(60)])), Y, None),
     "X has text .* in column 'age'": (FRAME.assign(age="old"), Y, None),
     "X has text .* in column 'c'": (pl.from_pandas(FRAME.assign(c="old")), Y, None),
-    "X has text .* in column 'd'": (FRAME.assign(d=pd.Timestamp("2020-01-01")), Y, None),
+    "y has dates or durations": (X, pd.Series(pd.to_timedelta(Y, unit="s")), None),
+    "X has dates or durations in column 'd'": (FRAME.assign(d=pd.Timestamp("2020-01-01")), Y, None),
     "X has values too large to square in column 0": (spoiled(X, (3, 0), 1e200), Y, None),
     "X is not usable.*0 sample": (X[:0], Y[:0], None),
     "X is not usable.*2D": (X[:, 0], Y, None),
@@ -169,3 +170,28 @@ def test_a_bad_argument_is_named(call, message):
 def test_alpha_without_a_penalty_warns():
     with pytest.warns(UserWarning, match="alpha=1 has no effect"):
         fr.Regressor(alpha=1).fit(X, Y)
+
+
+@pytest.mark.parametrize(
+    "holder", [pd.DataFrame, pl.DataFrame, lambda columns: pd.DataFrame(columns).convert_dtypes()]
+)
+def test_each_column_of_a_frame_keeps_its_own_precision(holder):
+    a, b = X[:, :2].astype(np.float32).T
+    time = 1_700_000_000_000 + np.arange(60) * 100
+    model = fr.LinearRegression().fit(holder({"a": a, "b": b, "sum": a + b, "time": time}), Y)
+    clean = np.column_stack([a, b, a.astype(float) + b, time])
+    assert model.rank_ == 3
+    assert_allclose(model.coef_, fr.LinearRegression().fit(clean, Y).coef_, rtol=1e-4)
+
+
+def test_solutions_and_paths_refuse_reordered_columns():
+    for result in (fr.solve(FRAME, Y), fr.path(FRAME, Y, alphas=2), fr.path(FRAME, Y, alphas=2)[1]):
+        assert_allclose(result.predict(FRAME), result.predict(X))
+        with pytest.raises(ValueError, match=r"X has columns .* but the fit has .*'age'"):
+            result.predict(FRAME.iloc[:, ::-1])
+
+
+def test_none_among_bounds_is_no_bound():
+    bounded = fr.Ridge(bounds=([None, 3, None, None, None], None)).fit(X, Y - 9 * X[:, 0])
+    assert bounded.coef_[0] < 0
+    assert bounded.coef_[1] == 3

@@ -105,3 +105,11 @@ def test_verbose_shows_a_bar_over_alphas_and_folds(capsys):
     assert "15/15" in capsys.readouterr().err
     fr.path(X, y, alphas=9, verbose=True)
     assert "9/9" in capsys.readouterr().err
+
+
+def test_the_units_of_a_constant_column_do_not_matter_when_standardising():
+    X, y = regression()
+    model = fr.Lasso(0.1, standardize=True, fit_intercept=False)
+    ones, hundredths = (np.column_stack([X, np.full(60, unit)]) for unit in (1, 0.01))
+    expected = model.fit(ones, y + 50).predict(ones)
+    assert_allclose(model.fit(hundredths, y + 50).predict(hundredths), expected)

@@ -7,6 +7,7 @@ from oracles import correct_digits, least_norm_fit, read_nist, regression, weigh
 from scipy import optimize, sparse
 from sklearn import linear_model
 from sklearn.base import clone
+from sklearn.preprocessing import OneHotEncoder
 
 import fastreg as fr
 from fastreg.penalties import L2, Quadratic
@@ -180,3 +181,29 @@ def test_sparse_ridge_iterates_only_where_that_reaches_rounding_quickly(alpha, m
     model = fr.Ridge(alpha).fit(X, y)
     assert model.solver_.startswith(method)
     assert np.abs((y - model.predict(X)) @ X - alpha * model.coef_).max() < 1e-11
+
+
+@pytest.mark.parametrize("units", [[1], [1e7], [1e-6], [1, 12], [1, 1000]], ids=str)
+def test_many_dummies_beside_a_column_in_any_units_get_the_least_norm(units):
+    rng = np.random.default_rng(0)
+    dummies = OneHotEncoder().fit_transform(rng.integers(0, 3000, (15_000, 2)))
+    z = rng.normal(size=15_000)
+    y = dummies @ rng.normal(size=dummies.shape[1]) + z + rng.normal(size=15_000)
+    model = fr.LinearRegression().fit(sparse.hstack([dummies, np.outer(z, units)]), y)
+    reference = linear_model.LinearRegression(tol=1e-14).fit(
+        sparse.hstack([dummies, z[:, None]]), y
+    )
+    shared_slope = reference.coef_[-1] * np.array(units) / np.sum(np.square(units))
+    assert model.certificate_.method == "conjugate gradient"
+    assert_allclose(model.coef_[: -len(units)], reference.coef_[:-1], atol=1e-7)
+    assert_allclose(model.coef_[-len(units) :], shared_slope, rtol=1e-6)
+
+
+def test_a_singular_penalty_on_dependent_columns_in_raw_units_has_a_sound_path():
+    X, y = regression(300, 3)
+    X = np.column_stack([X * [1, 1e2, 1e4], np.eye(3)[np.arange(300) % 3]])
+    penalty = Quadratic.differences(6)
+    path = fr.path(X, y, penalty=penalty, alphas=5)
+    for alpha, fit in zip(path.alphas[1:], list(path)[1:], strict=True):
+        expected = tikhonov(X, y, np.ones(300), alpha * penalty.matrix, np.zeros(6), True)
+        assert_allclose(fit.predict(X), X @ expected[:-1] + expected[-1], atol=1e-5)

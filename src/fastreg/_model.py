@@ -119,7 +119,9 @@ class Model:
             zeros, terms = np.zeros(design.p), self.terms(design)
             origin = zeros if terms.center is None else terms.center
             objective = alpha * terms.change(origin, coef)
-        return Solution(coef, fit.intercept(design), scale, objective, fit.certificate, _names(design))
+        return Solution(
+            coef, fit.intercept(design), scale, objective, fit.certificate, design.names
+        )
 
     def path(self, design: Design, alphas: Array, fits: Iterable[Fit]) -> "PathBuilder":
         builder = PathBuilder(alphas, design.p)
@@ -132,10 +134,6 @@ def _with_default(end: Any, default: float) -> Any:
     if isinstance(end, list | tuple):
         return [default if each is None else each for each in end]
     return default if end is None else end
-
-
-def _names(design: Design) -> tuple[Any, ...] | None:
-    return None if design.names is None else tuple(design.names)
 
 
 class PathBuilder:
@@ -159,7 +157,15 @@ class PathBuilder:
             row[support] = solution.coef
         numbers = np.array([(s.intercept, s.scale, s.objective) for s in self.solutions]).T.copy()
         certificates = tuple(solution.certificate for solution in self.solutions)
-        return Path(self.alphas, coefs, numbers[0], numbers[1], numbers[2], certificates, self.solutions[0].feature_names)
+        return Path(
+            self.alphas,
+            coefs,
+            numbers[0],
+            numbers[1],
+            numbers[2],
+            certificates,
+            self.solutions[0].feature_names,
+        )
 
 
 def check_alphas(alphas: Any) -> int | Array:

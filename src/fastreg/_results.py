@@ -12,7 +12,7 @@ from ._kernels import Array
 def _check_names(X: Any, fitted: tuple[Any, ...] | None) -> None:
     if fitted is not None and (names := column_names(X)) is not None and tuple(names) != fitted:
         raise ValueError(
-            f"X has columns {shorten(names)}, but the fit has {shorten(list(fitted))}, in that order"
+            f"X has columns {shorten(names)}, but the fit has {shorten(fitted)}, in that order"
         )
 
 

@@ -12,7 +12,14 @@ from .dense import DenseStorage
 from .design import Design
 from .sparse import SparseStorage
 from .storage import Storage
-from .validation import as_matrix, as_vectors, as_weights, check_flag, column_names, single_precision
+from .validation import (
+    as_matrix,
+    as_vectors,
+    as_weights,
+    check_flag,
+    column_names,
+    single_precision,
+)
 
 
 def _storage(X: Any) -> Storage:

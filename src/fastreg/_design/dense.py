@@ -35,7 +35,9 @@ class DenseStorage(Storage):
 
     def take(self, rows: Index) -> Self:
         rows = rows if self._chosen_rows is None else self._chosen_rows[rows]
-        return type(self)(self._X, np.ascontiguousarray(rows), self._chosen_columns).with_precision_of(self)
+        return type(self)(
+            self._X, np.ascontiguousarray(rows), self._chosen_columns
+        ).with_precision_of(self)
 
     def _view(self, columns: Index) -> Self:
         columns = columns if self._chosen_columns is None else self._chosen_columns[columns]

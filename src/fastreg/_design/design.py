@@ -7,7 +7,7 @@ are zero.
 
 import copy
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self, TypeVar
@@ -71,7 +71,7 @@ class Design:
         y: Array,
         weights: Array | None,
         fit_intercept: bool,
-        names: Sequence[Any] | None = None,
+        names: tuple[Any, ...] | None = None,
         moments: Moments | None = None,
     ) -> None:
         self.storage, self.fit_intercept, self.names = storage, fit_intercept, names
@@ -138,7 +138,7 @@ class Design:
         part = copy.copy(self)
         part.storage, part.p = self.storage.select(columns), len(columns)
         part.storage.set_shift(moments.shift)
-        part.names = None if self.names is None else [self.names[j] for j in columns]
+        part.names = None if self.names is None else tuple(self.names[j] for j in columns)
         part._moments, part.factorisations = moments, {}
         for name in ("spread", "usual_spread", "reach"):
             part.__dict__.pop(name, None)

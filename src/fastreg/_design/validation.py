@@ -15,7 +15,7 @@ _SINGLE_NAMES = ("float32", ">f4", "float", "float[pyarrow]")
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
 
-def column_names(X: Any) -> Sequence[Any] | None:
+def column_names(X: Any) -> tuple[Any, ...] | None:
     columns = getattr(
         X, "column_names" if hasattr(X, "schema") and hasattr(X, "num_rows") else "columns", None
     )

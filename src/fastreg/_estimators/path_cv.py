@@ -47,7 +47,7 @@ class _PathCV(CrossValidated):
             "cv_alphas_": path.alphas.copy(),
             "cv_mean_": curve.mean,
             "cv_stderr_": curve.stderr,
-            "mse_path_": best.table(of_errors=True),
+            "mse_path_": best.table(of_errors=True).squeeze(),
         }
         return Fitted(attributes, monitor.certificates), candidates, best
 
@@ -85,6 +85,7 @@ class ElasticNetCV(_PathCV):
         The fits on all rows at those alphas.
     alphas_ : ndarray of shape (k,) or (l1_ratios, k)
     mse_path_ : ndarray of shape (k, folds) or (l1_ratios, k, folds)
+        As in scikit-learn, without any axis of length 1.
 
     Examples
     --------
@@ -153,7 +154,7 @@ class ElasticNetCV(_PathCV):
         chosen = next(k for k, one in enumerate(candidates) if one is best)
         fitted.attributes["l1_ratio_"] = ratios[chosen]
         if len(ratios) > 1:
-            fitted.attributes["mse_path_"] = np.array([one.table(True) for one in candidates])
+            fitted.attributes["mse_path_"] = np.squeeze([one.table(True) for one in candidates])
             if self.alphas is None or isinstance(check_alphas(self.alphas), int):
                 fitted.attributes["alphas_"] = np.array([one.alphas for one in candidates])
         return fitted

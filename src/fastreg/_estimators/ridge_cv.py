@@ -1,5 +1,6 @@
 """`RidgeCV`."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -190,9 +191,7 @@ class RidgeCV(CrossValidated):
         curves = []
         for target in range(data.targets) if per_target else [slice(None)]:
             scores = [
-                scorer(
-                    _Predictions(), column[rows, target], y[rows, target], **_weights(data, rows)
-                )
+                _score(scorer, _Predictions(), column[rows, target], y[rows, target], data, rows)
                 for column in np.moveaxis(predictions, 2, 0)
             ]
             curves.append(Curve(-np.array(scores), np.full(len(scores), np.nan)))
@@ -208,13 +207,22 @@ class RidgeCV(CrossValidated):
             ridge, held_out = Ridge(alpha), _safe_indexing(source, rows)
             validate_data(ridge, held_out, skip_check_array=True)
             ridge.__dict__.update(_coefficients(data, coefs, intercepts))
-            return float(scorer(ridge, held_out, data.y[rows], **_weights(data, rows)))
+            return _score(scorer, ridge, held_out, data.y[rows], data, rows)
 
         return score
 
 
-def _weights(data: Data, rows: Index) -> dict[str, Array]:
-    return {} if data.weights is None else {"sample_weight": data.weights[rows]}
+def _score(scorer: Any, estimator: Any, X: Any, y: Array, data: Data, rows: Index) -> float:
+    if data.weights is not None:
+        try:
+            return float(scorer(estimator, X, y, sample_weight=data.weights[rows]))
+        except TypeError as error:
+            if "sample_weight" not in str(error):
+                raise
+        warnings.warn(
+            "scoring takes no sample_weight, so held-out rows count equally", stacklevel=2
+        )
+    return float(scorer(estimator, X, y))
 
 
 def _coefficients(data: Data, coefs: Array, intercepts: Array) -> dict[str, Any]:

@@ -193,7 +193,9 @@ class _Gap:
         gap = self._bound(columns, terms.matrix is not None)
         # Where the penalty on a column is weak, shrinking costs much and projecting little.
         if gap > self.goal and (terms.has_l1 or terms.has_l2):
-            columns = self._unpinned(np.flatnonzero((coef != 0) | (terms.l1 == 0) | self._doubtful()))
+            columns = self._unpinned(
+                np.flatnonzero((coef != 0) | (terms.l1 == 0) | self._doubtful())
+            )
             if len(columns) <= _MOST_PROJECTED:
                 gap = min(gap, self._bound(columns, True))
         return gap

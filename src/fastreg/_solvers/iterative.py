@@ -117,7 +117,8 @@ def shortest_theta(design: Design, theta: Array, tol: float, most: int) -> Array
     The fitted values come first: if the projection cannot keep them, theta is returned as it is.
     """
     roots, mean, live = design.root_shares(), design.margins.mean, design.spread > 0
-    sizes = design.spread * np.sqrt(design.n / np.maximum(design.storage.column_counts(), 1))
+    counts = design.storage.column_counts()
+    sizes = design.spread * np.sqrt(design.n / np.maximum(counts, 1))
     sizes = np.where(live, sizes / np.median(sizes[live] if live.any() else 1), 1.0)
     odd = np.flatnonzero((sizes > _ODD_UNITS) | (sizes < 1 / _ODD_UNITS))
     metric = np.ones(design.p)
@@ -139,7 +140,9 @@ def shortest_theta(design: Design, theta: Array, tol: float, most: int) -> Array
     pull = np.append(design.centred(design.correlate((target - fitted(short)) / roots)), 0.0)
     plain = Terms.ridge(np.zeros(design.p))
     short += newton_system(design, plain, 0.0, 1.0, pull, 1e-5 * tol * size, most)[0][:-1]
-    if 1 < len(odd) <= _MOST_ODD:  # among themselves, their own units can still decide
+    # Among themselves and the full columns, their own units can still decide.
+    odd = np.union1d(odd, np.flatnonzero(2 * counts > design.n)) if len(odd) else odd
+    if 1 < len(odd) <= _MOST_ODD:
         space = column_space(design.select(odd))
         basic = np.zeros(len(odd))
         basic[space.independent] = short[odd[space.independent]]

@@ -150,7 +150,9 @@ def _route(problem: Problem, alphas: Array, start: Array | None) -> Iterator[Fit
         return _each(iterative_least_squares, problem, alphas, start)
     if terms.curved and (len(alphas) >= _SPECTRAL_ALPHAS or "spectrum" in design.factorisations):
         return (
-            fit if fit.certificate.converged or design.n <= design.p else least_squares(problem.at(a))
+            fit
+            if fit.certificate.converged or design.n <= design.p
+            else least_squares(problem.at(a))
             for a, fit in zip(alphas.tolist(), spectral_path(problem, alphas), strict=True)
         )
     return _each(_direct, problem, alphas, start)

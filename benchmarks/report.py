@@ -1,0 +1,88 @@
+"""From pytest-benchmark's JSON, the table and the chart of docs/benchmarks.md.
+
+python benchmarks/report.py results.json [more.json ...]; later files replace earlier rows.
+"""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+from matplotlib.figure import Figure
+from workloads import WORKLOADS
+
+DOCS = Path(__file__).resolve().parents[1] / "docs"
+
+
+def duration(seconds):
+    return f"{seconds:.3g} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
+
+
+def read(files):
+    """For each workload, each contender's facts."""
+    races = {name: {} for name in WORKLOADS}
+    for file in files:
+        report = json.loads(Path(file).read_text())
+        for run in report["benchmarks"]:
+            if run["group"] in races:
+                facts = run["extra_info"] | {"seconds": run["stats"]["median"]}
+                races[run["group"]][facts["label"]] = facts
+    return {name: race for name, race in races.items() if len(race) > 1}, report["machine_info"]
+
+
+def standings(race):
+    ours = race["fastreg"]
+    peers = sorted((f for f in race.values() if f is not ours), key=lambda f: f["seconds"])
+    return ours, peers, peers[0]["seconds"] / ours["seconds"]
+
+
+def table(races, machine):
+    lines = [
+        "| Workload | fastreg | Floor | Fastest peer | Its time | Its error | Ratio | Target | Others |",
+        "| --- " * 9 + "|",
+    ]
+    versions = {}
+    for name, race in races.items():
+        ours, peers, ratio = standings(race)
+        versions |= {facts["label"]: facts["version"] for facts in race.values()}
+        short = "" if ratio >= ours["target"] else " (missed)"
+        cells = [
+            name, duration(ours["seconds"]), duration(ours["floor"]), peers[0]["label"],
+            duration(peers[0]["seconds"]), f"{max(peers[0]['error'], 0):.0e}", f"**{ratio:.3g}×**",
+            f"{ours['target']:g}×{short}",
+            ", ".join(f"{peer['label']} {duration(peer['seconds'])}" for peer in peers[1:]),
+        ]  # fmt: skip
+        lines.append("| " + " | ".join(cells) + " |")
+    cpu = machine["cpu"]
+    return "\n".join([
+        *lines,
+        "",
+        f"Hardware: {cpu['count']} shared cores of an {cpu['brand_raw']}, with "
+        f"{ours['flops'] / 1e9:.0f} GFLOP/s from `dgemm` and {ours['bandwidth'] / 1e9:.0f} GB/s "
+        "from memory.",
+        "Versions: " + ", ".join(f"{k} {v}" for k, v in sorted(versions.items())) + ".",
+    ])  # fmt: skip
+
+
+def chart(races):
+    figure = Figure(figsize=(7, 0.28 * len(races) + 1), layout="constrained")
+    axes = figure.subplots()
+    ratios = [standings(race)[2] for race in races.values()]
+    targets = [race["fastreg"]["target"] for race in races.values()]
+    axes.barh(
+        list(races), [ratio - 1 for ratio in ratios], left=1, color="#0072b2", label="measured"
+    )
+    axes.scatter(targets, list(races), marker="|", s=160, color="#e69f00", label="target", zorder=3)
+    axes.set(xscale="log", xlabel="Times faster than the fastest peer", ylim=(len(races), -1))
+    axes.xaxis.set_major_formatter("{x:g}×")
+    axes.legend(loc="upper right")
+    figure.savefig(DOCS / "benchmarks.png", dpi=110)
+
+
+if __name__ == "__main__":
+    races, machine = read(sys.argv[1:])
+    page = DOCS / "benchmarks.md"
+    marked = f"<!-- table -->\n{table(races, machine)}\n<!-- end -->"
+    text = re.sub("<!-- table -->.*<!-- end -->", lambda _: marked, page.read_text(), flags=re.S)
+    page.write_text(text)
+    chart(races)

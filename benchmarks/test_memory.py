@@ -1,0 +1,61 @@
+"""Peak memory beyond the inputs, each fit in a fresh process. It reads Linux's /proc."""
+
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import sparse
+from workloads import WORKLOADS, Job
+
+
+def size(X):
+    return X.data.nbytes + X.indices.nbytes if sparse.issparse(X) else X.nbytes
+
+
+def path_limit(job):
+    return size(job.X) + 8 * len(job.alphas) * job.X.shape[1]
+
+
+LIMITS = {
+    "ols-tall": lambda job: size(job.X) / 10,
+    "ols-summary": lambda job: size(job.X) / 2,
+    "huber": lambda job: 10 * job.y.nbytes,
+    "l1-tall": lambda job: 10 * job.y.nbytes,
+    "lasso-path-wide": path_limit,
+    "lasso-path-sparse": path_limit,
+}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+@pytest.mark.parametrize("layout", ["C", "F", "float32"])
+@pytest.mark.parametrize("name", LIMITS)
+def test_memory(name, layout, tmp_path):
+    job = WORKLOADS[name].job()
+    if layout == "F":
+        job.X = job.X.tocsc() if sparse.issparse(job.X) else np.asfortranarray(job.X)
+    if layout == "float32":
+        job.X = job.X.astype(np.float32)
+    stored = tmp_path / "job.pickle"
+    with stored.open("wb") as file:
+        pickle.dump((job.X, job.y, job.alphas), file, protocol=5)
+    used = int(subprocess.check_output([sys.executable, __file__, name, stored]))
+    stored.unlink()
+    print(f"{name} {layout}: {used / 1e6:.1f} MB of {LIMITS[name](job) / 1e6:.1f}")
+    assert used < LIMITS[name](job)
+
+
+def status(field):
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return 1024 * next(int(line.split()[1]) for line in lines if line.startswith(field))
+
+
+if __name__ == "__main__":
+    with open(sys.argv[2], "rb") as file:
+        job = Job(*pickle.load(file))
+    Path("/proc/self/clear_refs").write_text("5")  # the peak starts again from here
+    before = status("VmRSS")
+    WORKLOADS[sys.argv[1]].fit(job)
+    print(status("VmHWM") - before)
