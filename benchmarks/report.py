@@ -38,7 +38,7 @@ def standings(race):
 
 def table(races, machine):
     lines = [
-        "| Workload | fastreg | Floor | Fastest peer | Its time | Its error | Ratio | Target | Others |",
+        "| Workload | fastreg | Floor | Fastest peer | Time | Error | Ratio | Target | Others |",
         "| --- " * 9 + "|",
     ]
     versions = {}

@@ -51,7 +51,7 @@ class DenseStorage(Storage):
         gathered = type(self)(view.rows.dense(np.arange(self.rows.n))[:, :-1])
         return gathered.with_precision_of(view)
 
-    def correlate(self, vectors: Array) -> Array:
+    def correlate(self, vectors: Array, out: Array) -> None:
         (k, n), p = vectors.shape, self.rows.p
         if k == 1:
             batch = np.ascontiguousarray(vectors).reshape(n, 1)
@@ -59,13 +59,17 @@ class DenseStorage(Storage):
             batch = np.zeros((n, -(-k // 4) * 4))
             batch[:, :k] = vectors.T
         work = self.entries * (1 + k / 4)
+
+        def fill(span: tuple[int, int]) -> None:
+            out[:, slice(*span)] = self.rows.correlate(batch, 0, n, *span)[:k]
+
+        def add(span: tuple[int, int]) -> Array:
+            return self.rows.correlate(batch, *span, 0, p)[:k]
+
         if p > n:
-            parts = in_order(lambda span: self.rows.correlate(batch, 0, n, *span), blocks(p, work))
-            return np.hstack([part[:k] for part in parts])
-        parts = in_order(
-            lambda span: self.rows.correlate(batch, *span, 0, p), blocks(n, work, k * p)
-        )
-        return sum(parts, np.zeros((batch.shape[1], p)))[:k]
+            list(in_order(fill, blocks(p, work)))
+        else:
+            out[:] = sum(in_order(add, blocks(n, work, k * p)))
 
     def outer(self, scale: Array) -> Array:
         n, p = self.rows.n, self.rows.p

@@ -440,8 +440,9 @@ class Design:
         """The weighted mean of vector * [x - shift, 1], for one vector or a batch."""
         batch = self.weighted(vectors).reshape(-1, self.n)
         out = np.empty((len(batch), self.p + 1))
-        np.divide(self.storage.correlate(batch), self.total, out=out[:, :-1])
-        out[:, -1] = batch.sum(axis=1) / self.total
+        self.storage.correlate(batch, out[:, :-1])
+        out[:, -1] = batch.sum(axis=1)
+        out /= self.total
         return out[0] if vectors.ndim == 1 else out
 
     def sweep(self, code: Code, theta: Array, residuals: Array | None = None) -> Sweep:

@@ -68,18 +68,18 @@ class SparseStorage(Storage):
         source = self.__dict__.get("_columns", self._X)
         return type(self)(source[:, columns]).with_precision_of(self, columns)
 
-    def correlate(self, vectors: Array) -> Array:
+    def correlate(self, vectors: Array, out: Array) -> None:
         (k, n), p = vectors.shape, self.rows.p
         work = self.entries * (4 + k)
         if k * p < self.entries / 64:
             batch = np.ascontiguousarray(vectors.T)
             parts = in_order(lambda span: self.rows.correlate(batch, *span), blocks(n, work))
-            return sum(parts, np.zeros((k, p)))
-        padded, result = np.zeros((n, 1 if k == 1 else -(-k // 8) * 8)), np.empty((k, p))
+            out[:] = sum(parts)
+            return
+        padded = np.zeros((n, 1 if k == 1 else -(-k // 8) * 8))
         padded[:, :k] = vectors.T
-        arguments = *self._column_arrays, self.shift, padded, result
+        arguments = *self._column_arrays, self.shift, padded, out
         list(in_order(lambda span: correlate_columns(*arguments, *span), blocks(p, work)))
-        return result
 
     def _shifted(self) -> Any:
         shifted = self._X.copy()

@@ -304,7 +304,7 @@ cdef class SparseRows(Rows):
 
 def correlate_columns(const double[::1] data, const int[::1] indices,
                       const Py_ssize_t[::1] indptr, const double[::1] shift,
-                      const double[:, ::1] vectors, double[:, ::1] out, Py_ssize_t first,
+                      const double[:, ::1] vectors, double[:, :] out, Py_ssize_t first,
                       Py_ssize_t last):
     """out = vectors.T @ (X - shift) in some columns of CSC arrays. `vectors` is 1 or 8k wide."""
     cdef Py_ssize_t j, k, start, ld = vectors.shape[1]

@@ -59,10 +59,12 @@ def squared_evidence(design: Design, thetas: Array, from_rows: bool = False) -> 
 
 
 def residual_evidence(design: Design, residuals: Array) -> list[Evidence]:
-    squares = design.average(residuals**2).tolist()
+    squares, pulls = design.average(residuals**2).tolist(), design.correlate(residuals)
+    for pull in pulls:  # centred in place, since a batch can be a fair share of X
+        pull[:-1] -= pull[-1] * design.margins.mean
     return [
-        sweep_evidence(design, Sweep(square / 2, pull, math.sqrt(square)))
-        for square, pull in zip(squares, design.correlate(residuals), strict=True)
+        Evidence(square / 2, pull[:-1], float(pull[-1]) * design.fit_intercept, math.sqrt(square))
+        for square, pull in zip(squares, pulls, strict=True)
     ]
 
 

@@ -110,3 +110,5 @@ def working_set_path(problem: Problem, alphas: Array, start: Array | None) -> It
             done, rounds = done + 1, 1
         if not failed:
             rounds = 0
+        pull = pull.copy()
+        del evidence, facts, part  # before the next batch takes as much again
