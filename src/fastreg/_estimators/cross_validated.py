@@ -1,9 +1,10 @@
 """What the estimators that choose alpha share: splits, and scikit-learn's metadata routing."""
 
+from numbers import Integral
 from typing import Any, Self
 
 from sklearn import get_config
-from sklearn.model_selection import check_cv
+from sklearn.model_selection import KFold, check_cv
 from sklearn.utils.metadata_routing import (
     UNUSED,
     MetadataRouter,
@@ -12,11 +13,16 @@ from sklearn.utils.metadata_routing import (
 )
 
 from .._design.build import Data
-from .._design.validation import check_choice
+from .._design.validation import check_choice, check_count, check_flag, is_dask
+from .._distributed.blocks import Blocks
+from .._distributed.summaries import summaries_of_folds
 from .._kernels.threads import own_threads
 from .._model import Model
 from .._selection.curve import RULES
+from .._streaming.condensed import Condensed, condense
 from .base import Fitted, LinearModel
+
+_FOLDS_ON_DASK = "its folds are consecutive rows, so pass a number of them, such as cv=5"
 
 
 class CrossValidated(LinearModel):
@@ -57,12 +63,31 @@ class CrossValidated(LinearModel):
             raise ValueError(
                 "groups would be ignored, as cv is not a splitter: pass one such as cv=GroupKFold()"
             )
+        if metadata and is_dask(X):
+            raise ValueError(f"{' and '.join(metadata)} cannot be used on Dask: {_FOLDS_ON_DASK}")
         model, data = self._model(), self._read(X, y, sample_weight)
         with own_threads(data.design.storage.entries):
             fitted = self._search(model, data, X, metadata)
         return self._adopt(X, fitted, model.tol)
 
+    def _read(self, X: Any, y: Any, sample_weight: Any) -> Data:
+        if not is_dask(X):
+            return super()._read(X, y, sample_weight)
+        count, fit_intercept = self._dask_folds(), check_flag(self.fit_intercept, "fit_intercept")
+        folds = summaries_of_folds(Blocks(X, y, sample_weight), count)
+        return self._with_targets_checked(condense(folds, fit_intercept))
+
+    def _dask_folds(self) -> int:
+        """How many; a subclass first refuses what summaries cannot answer."""
+        if isinstance(self.cv, Integral | None):
+            return 5 if self.cv is None else check_count(self.cv, "cv", 2)
+        if type(self.cv) is not KFold or self.cv.shuffle:
+            raise ValueError(f"cv={self.cv!r:.80} is not supported on Dask: {_FOLDS_ON_DASK}")
+        return int(self.cv.n_splits)
+
     def _splits(self, data: Data, X: Any, metadata: dict[str, Any]) -> list[Any]:
+        if isinstance(data, Condensed):
+            return data.splits()
         try:
             return list(check_cv(self.cv).split(X, data.y, **metadata))
         except ValueError as error:

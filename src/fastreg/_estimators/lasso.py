@@ -13,10 +13,11 @@ from .._solvers.certificate import absolute_gap
 from .._solvers.table import fit_one
 from ..losses import Squared
 from ..penalties import L1L2
-from .base import Fitted, LinearModel
+from .base import Fitted
+from .streaming import Streaming
 
 
-class ElasticNet(LinearModel):
+class ElasticNet(Streaming):
     """Minimise Σ w·r² / (2 Σ w) + alpha·(l1_ratio·‖coef‖₁ + (1 − l1_ratio)·‖coef‖²/2).
 
     Parameters
@@ -33,6 +34,8 @@ class ElasticNet(LinearModel):
         Keep every coefficient at 0 or more.
     bounds : (lower, upper), optional
         Each is None, a number, or one number for each coefficient.
+    half_life : float, optional
+        In rows. Weights are multiplied by 2^(−age / half_life), where the last row's age is 0.
     warm_start : bool
         Start from the last fit. The optimum is the same.
     tol : float
@@ -71,6 +74,7 @@ class ElasticNet(LinearModel):
         penalty_weights: Any = None,
         positive: bool = False,
         bounds: Any = None,
+        half_life: float | None = None,
         warm_start: bool = False,
         tol: float = TOL,
         max_iter: int = MAX_ITER,
@@ -86,6 +90,7 @@ class ElasticNet(LinearModel):
         self.penalty_weights = penalty_weights
         self.positive = positive
         self.bounds = bounds
+        self.half_life = half_life
         self.warm_start = warm_start
         self.tol = tol
         self.max_iter = max_iter
@@ -160,6 +165,7 @@ class Lasso(ElasticNet):
         penalty_weights: Any = None,
         positive: bool = False,
         bounds: Any = None,
+        half_life: float | None = None,
         warm_start: bool = False,
         tol: float = TOL,
         max_iter: int = MAX_ITER,
@@ -176,6 +182,7 @@ class Lasso(ElasticNet):
             penalty_weights=penalty_weights,
             positive=positive,
             bounds=bounds,
+            half_life=half_life,
             warm_start=warm_start,
             tol=tol,
             max_iter=max_iter,

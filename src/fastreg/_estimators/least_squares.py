@@ -12,14 +12,16 @@ from .._kernels import Array
 from .._model import MAX_ITER, TOL, Model
 from .._solvers.problem import Problem
 from .._solvers.table import fit_each_target, known_root
+from .._streaming.condensed import Condensed
 from ..losses import Squared
 from ..penalties import L2
-from .base import Fitted, LinearModel
+from .base import Fitted
+from .streaming import Streaming
 
 _SQUARED = Squared()
 
 
-class LinearRegression(LinearModel):
+class LinearRegression(Streaming):
     """Least squares: minimise Σ w·(y − intercept − X @ coef)².
 
     If columns are dependent or X is wide, the coefficients are those of least norm.
@@ -31,6 +33,8 @@ class LinearRegression(LinearModel):
         Keep every coefficient at 0 or more.
     bounds : (lower, upper), optional
         Each is None, a number, or one number for each coefficient.
+    half_life : float, optional
+        In rows. Weights are multiplied by 2^(−age / half_life), where the last row's age is 0.
     tol : float
         What the certificate must reach. It never affects the rank.
     copy_X, n_jobs
@@ -63,6 +67,7 @@ class LinearRegression(LinearModel):
         fit_intercept: bool = True,
         positive: bool = False,
         bounds: Any = None,
+        half_life: float | None = None,
         tol: float = TOL,
         copy_X: bool = True,
         n_jobs: int | None = None,
@@ -70,6 +75,7 @@ class LinearRegression(LinearModel):
         self.fit_intercept = fit_intercept
         self.positive = positive
         self.bounds = bounds
+        self.half_life = half_life
         self.tol = tol
         self.copy_X = copy_X
         self.n_jobs = n_jobs
@@ -82,7 +88,8 @@ class LinearRegression(LinearModel):
         fits = fit_each_target(problem, data.designs(), [0.0] * data.targets)
         fitted = Fitted.of_targets(data, fits, squeeze=False)
         del fitted.attributes["n_iter_"]
-        fitted.attributes |= _rank_facts(problem, len(data.y))
+        rows = data.summary.count if isinstance(data, Condensed) else len(data.y)
+        fitted.attributes |= _rank_facts(problem, rows)
         return fitted
 
     @property
@@ -118,7 +125,7 @@ def _singular_values(source: Array, count: int) -> tuple[Array, int]:
     return source, count
 
 
-class Ridge(LinearModel):
+class Ridge(Streaming):
     """Minimise Σ w·(y − intercept − X @ coef)² + alpha·‖coef‖².
 
     Parameters
@@ -134,6 +141,8 @@ class Ridge(LinearModel):
         Keep every coefficient at 0 or more.
     bounds : (lower, upper), optional
         Each is None, a number, or one number for each coefficient.
+    half_life : float, optional
+        In rows. Weights are multiplied by 2^(−age / half_life), where the last row's age is 0.
     tol : float
         What the certificate must reach.
     max_iter : int, optional
@@ -169,6 +178,7 @@ class Ridge(LinearModel):
         penalty_weights: Any = None,
         positive: bool = False,
         bounds: Any = None,
+        half_life: float | None = None,
         tol: float = TOL,
         max_iter: int | None = None,
         copy_X: bool = True,
@@ -181,6 +191,7 @@ class Ridge(LinearModel):
         self.penalty_weights = penalty_weights
         self.positive = positive
         self.bounds = bounds
+        self.half_life = half_life
         self.tol = tol
         self.max_iter = max_iter
         self.copy_X = copy_X

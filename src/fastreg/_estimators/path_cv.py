@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._design.build import Data
-from .._design.validation import as_floats, check_number
+from .._design.validation import as_floats, check_number, refuse_dask
 from .._model import MAX_ITER, TOL, Model, check_alphas
 from .._results import Path
 from .._selection.paths import Candidate, best_of, cross_validate
@@ -290,6 +290,10 @@ class RegressorCV(_PathCV):
 
     def _model(self) -> Model:
         return general_model(self, L1() if self.penalty is None else self.penalty)
+
+    def _read(self, X: Any, y: Any, sample_weight: Any) -> Data:
+        refuse_dask(X, "X", "RegressorCV")
+        return super()._read(X, y, sample_weight)
 
     def _search(self, model: Model, data: Data, X: Any, metadata: dict[str, Any]) -> Fitted:
         fitted, _, best = self._run([model], data, self._splits(data, X, metadata), False)

@@ -1,22 +1,25 @@
 """`QuantileRegressor` and `LADRegressor`."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.metrics import d2_pinball_score
 
 from .._design.build import Data
-from .._design.validation import as_floats, check_flag, check_number
-from .._kernels import Array
+from .._design.validation import as_floats, check_flag, check_number, is_dask
+from .._distributed.robust import Remote, fit_remote
+from .._kernels import Array, Index
 from .._model import MAX_ITER, TOL, Model
 from .._solvers.table import fit_one, fit_quantiles
 from ..losses import Absolute, Quantile
 from ..penalties import L1
-from .base import Fitted, LinearModel
+from .base import Fitted
 from .diagnostics import row_diagnostics
+from .sampled import Sampled
 
 
-class QuantileRegressor(LinearModel):
+class QuantileRegressor(Sampled):
     """Minimise Σ w·max(q·r, (q − 1)·r) / Σ w + alpha·‖coef‖₁, exactly, for one q or many.
 
     Parameters
@@ -85,7 +88,11 @@ class QuantileRegressor(LinearModel):
             Quantile(check_number(q, "quantile", 0, 1, "()"))._shape()
             for q in quantiles.ravel().tolist()
         ]
-        fits = fit_quantiles(model.problem(design, check_number(self.alpha, "alpha")), shapes)
+        problem = model.problem(design, check_number(self.alpha, "alpha"))
+        if isinstance(data, Remote):
+            design, fits = fit_remote(data, problem, shapes)
+        else:
+            fits = fit_quantiles(problem, shapes)
         if not quantiles.ndim:
             return Fitted.of(design, fits[0], quantile_=float(quantiles))
         fitted = Fitted.stacked([(design, fit) for fit in fits])
@@ -98,21 +105,36 @@ class QuantileRegressor(LinearModel):
         Fitted planes can cross. With `sort`, each row's values are rearranged so that a higher
         quantile never has a lower prediction.
         """
-        predictions = super().predict(X)
+        predictions: Any = super().predict(X)
         if check_flag(sort, "sort") and predictions.ndim == 2:
-            predictions[:, np.argsort(self.quantile_, kind="stable")] = np.sort(predictions, axis=1)
-        return predictions
+            in_order = partial(_in_order, np.argsort(self.quantile_, kind="stable"))
+            if is_dask(X):
+                predictions = predictions.map_blocks(in_order, meta=np.empty((0, 0)))
+            else:
+                predictions = in_order(predictions)
+        result: Array = predictions
+        return result
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², as in scikit-learn. For a list of quantiles, the mean of their D² pinball scores."""
         if np.ndim(getattr(self, "quantile_", 0.5)) == 0:
             return float(super().score(X, y, sample_weight))
+        if is_dask(X) or is_dask(y):
+            raise TypeError(
+                "score for a list of quantiles is not supported on Dask: score a part in memory"
+            )
         columns = zip(self.predict(X).T, self.quantile_, strict=True)
         scores = [d2_pinball_score(y, f, sample_weight=sample_weight, alpha=q) for f, q in columns]
         return float(np.mean(scores))
 
 
-class LADRegressor(LinearModel):
+def _in_order(ranks: Index, predictions: Array) -> Array:
+    ordered = np.empty_like(predictions)
+    ordered[:, ranks] = np.sort(predictions, axis=1)
+    return ordered
+
+
+class LADRegressor(Sampled):
     """Least absolute deviations: minimise Σ w·|r|, exactly. It estimates the median.
 
     It resists outliers in y, but not in X: for those use `MMRegressor`.
@@ -132,7 +154,7 @@ class LADRegressor(LinearModel):
     weights_ : ndarray of shape (n,)
         min(1, s / |r|), where s is the residuals' robust standard deviation.
     outliers_ : bool ndarray of shape (n,)
-        The rows more than 3s from the fit.
+        The rows more than 3s from the fit. Like `weights_`, absent after a fit on Dask.
     certificate_ : Certificate
     n_iter_ : int
 
@@ -156,5 +178,8 @@ class LADRegressor(LinearModel):
         return Model(Absolute(), tol=self.tol, max_iter=self.max_iter)
 
     def _fit(self, model: Model, data: Data) -> Fitted:
+        if isinstance(data, Remote):
+            design, (fit,) = fit_remote(data, model.problem(data.design), [model.shape])
+            return Fitted.of(design, fit)
         fit = fit_one(model.problem(data.design))
         return Fitted.of(data.design, fit, **row_diagnostics(data, fit, model.shape))

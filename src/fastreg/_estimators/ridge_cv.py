@@ -16,6 +16,7 @@ from .._model import TOL, Model, worst
 from .._selection.curve import Curve
 from .._selection.held_out import Monitor
 from .._selection.ridge import RidgeSearch, Scorer, SquaredErrorSums
+from .._streaming.condensed import Condensed
 from ..losses import Squared
 from ..penalties import L2
 from .base import Fitted
@@ -118,6 +119,16 @@ class RidgeCV(CrossValidated):
         penalty = L2(self.penalty_weights)
         return Model(Squared(), penalty, self.standardize, self.bounds, tol=self.tol)
 
+    def _dask_folds(self) -> int:
+        if self.cv is None:
+            raise ValueError("cv=None is leave-one-out, which is not supported on Dask: pass cv=5")
+        if self.scoring not in (None, "r2", "neg_mean_squared_error"):
+            raise ValueError(
+                f"scoring={self.scoring!r} is not supported on Dask: "
+                "use 'r2' or 'neg_mean_squared_error'"
+            )
+        return super()._dask_folds()
+
     def _given_alphas(self) -> Array:
         alphas = np.atleast_1d(as_floats(self.alphas, "alphas"))
         allowed = np.isfinite(alphas) & (alphas > 0 if self.cv is None else alphas >= 0)
@@ -204,6 +215,8 @@ class RidgeCV(CrossValidated):
         source = X if data.design.names is not None else data.X
 
         def score(coefs: Array, intercepts: Array, alpha: float, rows: Index) -> float:
+            if isinstance(data, Condensed):  # its rows are measured from their origin
+                intercepts = intercepts - list(map(data.origin.intercept, coefs, range(len(coefs))))
             ridge, held_out = Ridge(alpha), _safe_indexing(source, rows)
             validate_data(ridge, held_out, skip_check_array=True)
             ridge.__dict__.update(_coefficients(data, coefs, intercepts))

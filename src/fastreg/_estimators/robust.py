@@ -8,6 +8,7 @@ from sklearn.utils import check_random_state
 
 from .._design.build import Data
 from .._design.validation import check_choice, check_count, check_number
+from .._distributed.robust import Remote, fit_remote
 from .._kernels import Array
 from .._model import MAX_ITER, TOL, Model
 from .._solvers.mm import EFFICIENT_C, solve_mm
@@ -20,9 +21,10 @@ from ..losses import Bisquare, Huber, StudentT
 from ..penalties import L2
 from .base import Fitted, LinearModel
 from .diagnostics import row_diagnostics
+from .sampled import Sampled
 
 
-class HuberRegressor(LinearModel):
+class HuberRegressor(Sampled):
     """Squared loss for small residuals and absolute loss for large ones.
 
     It minimises Σ w·(σ + 2σ·huber(r/σ)) + alpha·‖coef‖², where huber has its threshold at
@@ -54,7 +56,7 @@ class HuberRegressor(LinearModel):
     weights_ : ndarray of shape (n,)
         Each row's weight in the fit: 1 within the threshold, and threshold / |r| beyond.
     outliers_ : bool ndarray of shape (n,)
-        The rows beyond the threshold.
+        The rows beyond the threshold. Like `weights_`, absent after a fit on Dask.
     certificate_ : Certificate
     n_iter_ : int
 
@@ -102,6 +104,9 @@ class HuberRegressor(LinearModel):
     def _fit(self, model: Model, data: Data) -> Fitted:
         design = data.design
         alpha = check_number(self.alpha, "alpha") * (model.scale or 1) / design.mass
+        if isinstance(data, Remote):
+            design, (fit,) = fit_remote(data, model.problem(design, alpha), [model.shape])
+            return Fitted.of(design, fit, scale_=model.scale or fit.scale)
         fit = fit_one(model.problem(design, alpha), self._warm_start(model, design))
         rows = row_diagnostics(data, fit, model.shape.scaled(fit.scale))
         return Fitted.of(design, fit, scale_=model.scale or fit.scale, **rows)

@@ -1,0 +1,1 @@
+"""Fits to Dask collections. Dask itself is imported only once the user has handed one over."""

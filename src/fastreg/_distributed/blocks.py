@@ -1,0 +1,225 @@
+"""Line up the row blocks of X, y and the weights, and make passes over them.
+
+A pass is one Dask computation: a pure function of each block, then a tree of merges whose shape is
+fixed. It keeps nothing on the workers, so Dask can repeat any part of it that is lost.
+"""
+
+import math
+import uuid
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import chain, pairwise
+from numbers import Real
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from .._design.validation import as_vectors, as_weights, is_dask
+from .._kernels import Index
+from .._streaming.chunks import length_of
+
+_Result = TypeVar("_Result")
+
+_FAN_IN = 16
+
+
+def is_frame(collection: Any) -> bool:
+    return hasattr(collection, "map_partitions")
+
+
+def header(X: Any) -> Any:
+    """What has the columns of X, and can be inspected without computing anything."""
+    if not is_dask(X):
+        return X
+    if getattr(X, "ndim", None) != 2:
+        raise ValueError(f"X must be a 2-D Dask array or a Dask dataframe; got {X!r}")
+    if math.isnan(X.shape[1]):
+        raise ValueError("X has an unknown number of columns: call X.compute_chunk_sizes() first")
+    return X._meta if is_frame(X) else np.empty((0, X.shape[1]))
+
+
+def in_block(number: int, function: Callable[..., _Result], *arguments: Any) -> _Result:
+    """Call a function, and say in which block it has refused its input."""
+    try:
+        return function(*arguments)
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"in block {number}, counting its rows from 0, {error}") from error
+
+
+def row_blocks(X: Any) -> tuple[list[Any], Sequence[float]]:
+    """Each as a delayed value, and its length, which may be NaN."""
+    X = _by_rows(X, "X")
+    pieces = _pieces(X)
+    known = _known_lengths(X)
+    return pieces, [math.nan] * len(pieces) if known is None else known
+
+
+class Blocks:
+    """Blocks of unknown length are taken to match if they are as many, until a pass shows not."""
+
+    def __init__(self, X: Any, y: Any, sample_weight: Any) -> None:
+        header(X)
+        self._constant = None
+        given = {"X": X, "y": y}
+        if isinstance(sample_weight, Real):
+            self._constant = sample_weight
+            as_weights(sample_weight, 1)
+        elif sample_weight is not None:
+            given["sample_weight"] = sample_weight
+        self._names = list(given)
+        self._sources = [_by_rows(values, name) for name, values in given.items()]
+        self._starts: Index | None = None
+        known = all(_known_lengths(source) is not None for source in self._sources)
+        self._blocks = (None if known else _paired(self._sources)) or self._aligned()
+
+    def __len__(self) -> int:
+        return len(self._blocks)
+
+    def starts(self) -> Index:
+        """Each block's first row, and then the number of rows. It may take a pass."""
+        if self._starts is None:
+            self._starts = np.cumsum([0, *self.reduce(lambda _: _length, _chained)])
+        return self._starts
+
+    def reduce(
+        self,
+        task_for: Callable[[int], Callable[[Any, Any, Any], _Result]],
+        merge: Callable[[Sequence[_Result]], _Result],
+    ) -> _Result:
+        """Run each block's task on its X, y and weights, and merge the results in order."""
+        from dask.delayed import delayed
+
+        level = [
+            delayed(partial(_run, task_for(number), number, self._constant))(
+                *block, dask_key_name=_key("block")
+            )
+            for number, block in enumerate(self._blocks)
+        ]
+        while len(level) > 1:
+            level = [
+                delayed(partial(_merge, merge))(
+                    *level[first : first + _FAN_IN], dask_key_name=_key("merge")
+                )
+                for first in range(0, len(level), _FAN_IN)
+            ]
+        result: _Result | None = level[0].compute()
+        if result is not None:
+            return result
+        if self._starts is not None:
+            raise ValueError("the blocks of X and y do not have the lengths that Dask states")
+        self._blocks = self._aligned()
+        return self.reduce(task_for, merge)
+
+    def _aligned(self) -> list[list[Any]]:
+        """Cut y and the weights where X is cut."""
+        from dask.base import compute
+        from dask.delayed import delayed
+
+        pieces = [_pieces(source) for source in self._sources]
+        lengths = [
+            _known_lengths(source) or [delayed(length_of)(piece) for piece in own]
+            for source, own in zip(self._sources, pieces, strict=True)
+        ]
+        if any(_known_lengths(source) is None for source in self._sources):
+            lengths = list(compute(*lengths))
+        starts, *others = (np.cumsum([0, *own]) for own in lengths)
+        columns = [pieces[0]]
+        for name, own, cuts in zip(self._names[1:], pieces[1:], others, strict=True):
+            if cuts[-1] != starts[-1]:
+                raise ValueError(
+                    f"X and {name} have inconsistent numbers of samples: "
+                    f"{starts[-1]} rows and {cuts[-1]}"
+                )
+            columns.append(own if np.array_equal(cuts, starts) else _recut(own, cuts, starts))
+        self._starts = starts
+        return list(map(list, zip(*columns, strict=True)))
+
+
+def _key(kind: str) -> str:
+    return f"fastreg-{kind}-{uuid.uuid4().hex}"
+
+
+def _by_rows(values: Any, name: str) -> Any:
+    if not is_dask(values):
+        return as_vectors(values, name, length_of(values) or 0)
+    if getattr(values, "ndim", None) not in (1, 2):
+        raise ValueError(f"{name} must have one or two dimensions; got {values!r}")
+    if is_frame(values) or values.numblocks[1:] in ((), (1,)):
+        return values
+    return values.rechunk({1: -1})
+
+
+def _known_lengths(source: Any) -> list[int] | None:
+    if not is_dask(source):
+        return [len(source)]
+    return None if is_frame(source) or math.isnan(source.shape[0]) else list(source.chunks[0])
+
+
+def _pieces(source: Any) -> list[Any]:
+    """Dask's full optimiser would repeat the work that X and y share, and would merge a frame's
+    partitions by how few columns are read. Simplifying still leaves the other columns unread."""
+    if not is_dask(source):
+        return [source]
+    if is_frame(source):
+        return list(source.simplify().to_delayed(optimize_graph=False))
+    return list(source.to_delayed(optimize_graph=False).ravel())
+
+
+def _paired(sources: list[Any]) -> list[list[Any]] | None:
+    if not all(map(is_dask, sources)) or len({source.npartitions for source in sources}) > 1:
+        return None
+    if all(map(is_frame, sources)):  # as one expression, a file is opened once for all of them
+        options = {"meta": (None, object), "enforce_metadata": False, "align_dataframes": False}
+        sources = [sources[0].map_partitions(_together, *sources[1:], **options)]
+    return list(map(list, zip(*map(_pieces, sources), strict=True)))
+
+
+def _length(X: Any, *_: Any) -> list[int]:
+    return [length_of(X) or 0]
+
+
+def _chained(lists: Sequence[list[int]]) -> list[int]:
+    return list(chain(*lists))
+
+
+def _together(*parts: Any) -> tuple[Any, ...]:
+    return parts
+
+
+def _recut(pieces: list[Any], old: Index, new: Index) -> list[Any]:
+    from dask.delayed import delayed
+
+    blocks = []
+    for start, stop in pairwise(new.tolist()):
+        first = min(int(np.searchsorted(old, start, side="right")), len(pieces)) - 1
+        last = max(int(np.searchsorted(old, stop)), first + 1)
+        parts = [
+            (delayed(cut) if is_dask(pieces[k]) else cut)(
+                pieces[k], max(start - old[k], 0), stop - old[k]
+            )
+            for k in range(first, last)
+        ]
+        blocks.append(parts[0] if len(parts) == 1 else delayed(np.concatenate)(parts))
+    return blocks
+
+
+def cut(values: Any, start: int, stop: int) -> Any:
+    """Some rows of a block, by position. What has no rows, such as None, is the same for all."""
+    if length_of(values) is None:
+        return values
+    rows = values.tocsr() if sparse.issparse(values) else getattr(values, "iloc", values)
+    return rows[start:stop]
+
+
+def _run(task: Callable[..., _Result], number: int, weight: Any, *parts: Any) -> _Result | None:
+    """None if the parts differ in length."""
+    X, *others = parts[0] if len(parts) == 1 else parts
+    if any(length_of(other) != length_of(X) for other in others):
+        return None
+    return in_block(number, task, X, *[*others, weight][:2])
+
+
+def _merge(merge: Callable[[Sequence[_Result]], _Result], *results: Any) -> _Result | None:
+    return None if any(result is None for result in results) else merge(results)

@@ -1,0 +1,55 @@
+"""Lazy predictions, and R² in one pass."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._design.build import predict
+from .._design.validation import as_vectors
+from .._kernels import Array
+from .._streaming.chunks import Run, join, length_of
+from .blocks import Blocks, in_block, row_blocks
+from .summaries import summarise_block
+
+
+def lazy_predictions(X: Any, coef: Array, intercept: Any) -> Any:
+    """A Dask array with the row blocks of X."""
+    import dask.array as da
+    from dask.delayed import delayed
+
+    columns = coef.shape[:-1]
+    meta = np.empty((0,) * coef.ndim)
+    pieces, lengths = row_blocks(X)
+    task = delayed(partial(_predict_block, coef, intercept))
+    return da.concatenate([
+        da.from_delayed(task(number, piece), (length, *columns), meta=meta)
+        for number, (piece, length) in enumerate(zip(pieces, lengths, strict=True))
+    ])  # fmt: skip
+
+
+def _predict_block(coef: Array, intercept: Any, number: int, X: Any) -> Array:
+    if not length_of(X):
+        return np.empty((0, *coef.shape[:-1]))
+    return in_block(number, predict, X, coef, intercept)
+
+
+def r_squared(blocks: Blocks, coef: Array, intercept: Any) -> float:
+    """The mean over the targets, with scikit-learn's values for a constant one."""
+    task = partial(_summarise_errors, coef, intercept)
+    summary = blocks.reduce(lambda _: task, partial(join, half_life=None)).summary
+    if summary is None:
+        raise ValueError("X has no rows, or sample_weight is zero in all: nothing can be scored")
+    spread, variance = np.split((summary.root**2).sum(axis=0), 2)
+    errors = spread + summary.shift[: len(spread)] ** 2
+    ratios = np.divide(errors, variance, out=1.0 * (errors > 0), where=variance > 0)
+    return float(1 - ratios.mean())
+
+
+def _summarise_errors(coef: Array, intercept: Any, X: Any, y: Any, weights: Any) -> Run:
+    if not (n := length_of(X)):
+        return Run(0, None)
+    y, fitted = as_vectors(y, "y", n).reshape(n, -1), predict(X, coef, intercept).reshape(n, -1)
+    if y.shape != fitted.shape:
+        raise ValueError(f"y has {y.shape[1]} targets, but the fit has {fitted.shape[1]}")
+    return summarise_block(y - fitted, y, weights)

@@ -1,0 +1,19 @@
+"""What the robust estimators that fit on Dask share."""
+
+from typing import Any
+
+from .._design.build import Data
+from .._design.validation import check_flag, is_dask
+from .._distributed.blocks import Blocks
+from .._distributed.robust import read_remote
+from .base import LinearModel
+
+
+class Sampled(LinearModel):
+    """A subclass's `_fit` may be given `Remote` data, which it hands to `fit_remote`."""
+
+    def _read(self, X: Any, y: Any, sample_weight: Any) -> Data:
+        if not is_dask(X):
+            return super()._read(X, y, sample_weight)
+        fit_intercept = check_flag(self.fit_intercept, "fit_intercept")
+        return self._with_targets_checked(read_remote(Blocks(X, y, sample_weight), fit_intercept))

@@ -1,0 +1,93 @@
+"""What the squared-loss estimators share: `partial_fit`, `half_life`, and one pass over Dask."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.validation import validate_data
+
+from .._design.build import Data
+from .._design.validation import as_matrix, check_flag, check_number, is_dask
+from .._distributed.blocks import Blocks, header
+from .._distributed.summaries import run_of_blocks
+from .._kernels.threads import own_threads
+from .._streaming.chunks import Run, decayed, join, length_of, run_of
+from .._streaming.condensed import Condensed, condense
+from .._streaming.summary import Summary
+from .base import LinearModel
+
+# Up to this condition a chunk's Gram matrix is within about a digit of its QR decomposition.
+_GRAM_CONDITION = 16.0
+
+
+class Streaming(LinearModel):
+    """A subclass's `_fit` may be given `Condensed` data, which has only the rows' moments."""
+
+    half_life: float | None
+
+    def _half_life(self) -> float | None:
+        if self.half_life is None:
+            return None
+        return check_number(self.half_life, "half_life", ends="(]")
+
+    def _read(self, X: Any, y: Any, sample_weight: Any) -> Data:
+        half_life = self._half_life()
+        if is_dask(X):
+            check_flag(self.fit_intercept, "fit_intercept")
+            return self._condensed(run_of_blocks(Blocks(X, y, sample_weight), half_life))
+        if half_life is not None:
+            n = length_of(X) or as_matrix(X).shape[0]
+            sample_weight = decayed(sample_weight, n, half_life)
+        return super()._read(X, y, sample_weight)
+
+    def _condensed(self, run: Run) -> Condensed:
+        data = condense([run.weighty()], self.fit_intercept, self.half_life is not None)
+        self._with_targets_checked(data)
+        return data
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Add a chunk of rows. The result is that of `fit` on all the chunks so far.
+
+        No rows are kept, only a summary of about p² numbers, which pickles with the estimator.
+        Parameters such as `alpha` may change between chunks. A chunk that is refused changes
+        nothing, and `fit` discards the stream.
+
+        Parameters
+        ----------
+        X : array, data frame, sparse matrix or Dask collection of shape (n, p)
+        y : array of shape (n,), or (n, targets) if `fit` takes that
+        sample_weight : array of shape (n,), optional
+        """
+        model, half_life, past = self._model(), self._half_life(), self._past()
+        check_flag(self.fit_intercept, "fit_intercept")
+        if is_dask(X):
+            run = run_of_blocks(Blocks(X, y, sample_weight), half_life)
+        else:
+            run = run_of(X, y, sample_weight, half_life, _GRAM_CONDITION)
+        if past is not None and run.length:
+            validate_data(self, header(X), reset=False, skip_check_array=True)
+            if run.summary is not None and run.summary.targets != past.targets:
+                raise ValueError(
+                    f"each row of y has shape {run.summary.targets}, but in earlier chunks "
+                    f"{past.targets}: every chunk must have the same targets"
+                )
+        with own_threads(0 if past is None else past.root.size):
+            data = self._condensed(join([Run(past.count if past else 0, past), run], half_life))
+        with own_threads(data.design.storage.entries):
+            fitted = self._fit(model, data)
+        # The last underscore has the next `fit` drop it, with the other fitted attributes.
+        fitted.attributes["_stream_"] = data.summary.to_state()
+        if past is not None:  # the first chunk names the features
+            X = np.empty((0, past.p))
+            if hasattr(self, "feature_names_in_"):
+                fitted.attributes["feature_names_in_"] = self.feature_names_in_
+        return self._adopt(X, fitted, model.tol)
+
+    def _past(self) -> Summary | None:
+        if hasattr(self, "_stream_"):
+            return Summary.from_state(self._stream_)
+        if hasattr(self, "certificate_"):
+            raise ValueError(
+                f"partial_fit cannot continue from fit, which keeps no summary of its rows: start "
+                f"from a new {type(self).__name__}, and pass the first rows to partial_fit too"
+            )
+        return None

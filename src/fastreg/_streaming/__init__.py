@@ -1,0 +1,1 @@
+"""Squared-loss fits from a summary of the rows, whose size does not depend on their number."""

@@ -1,0 +1,156 @@
+"""All that a squared loss needs of some rows: their weight, their means and a triangular factor.
+
+Summaries merge by orthogonal transformations, so the condition of X is never squared.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy.linalg import lapack
+
+from .._design import Design
+from .._design.build import Data
+from .._kernels import Array, linalg
+
+_VERSION = 1
+_QR_BLOCK = 8
+# With fewer entries than this, the Gram matrix saves nothing over QR.
+_GRAM_ENTRIES = 20_000
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Of [X y], with a column for each target."""
+
+    mass: float
+    """The sum of the weights."""
+    count: int
+    """The rows of positive weight."""
+    shift: Array
+    mean: Array
+    """Measured from `shift`, so that a large offset costs it no digits."""
+    root: Array
+    """F with FᵀF the covariance: triangular, or the centred rows while they are fewer."""
+    targets: tuple[int, ...]
+    """The shape of one row of y."""
+    epsilon: float
+    """The rounding unit of the user's dtype."""
+    merges: int = 0
+
+    @property
+    def p(self) -> int:
+        return len(self.shift) - math.prod(self.targets)
+
+    def faded(self, factor: float) -> Self:
+        return replace(self, mass=self.mass * factor)
+
+    def to_state(self) -> dict[str, Any]:
+        arrays = {field.name: np.array(getattr(self, field.name)) for field in fields(self)}
+        return {"version": np.array(_VERSION)} | arrays
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        if state["version"] != _VERSION:
+            raise ValueError(
+                f"the stream was saved in format {state['version']}, and this fastreg reads format "
+                f"{_VERSION}: continue it with the release that saved it"
+            )
+        values = {field.name: state[field.name] for field in fields(cls)}
+        values = {name: value if value.ndim else value.item() for name, value in values.items()}
+        values["targets"] = tuple(state["targets"].tolist())
+        return cls(**values)
+
+
+def summarise(data: Data, most_condition: float) -> Summary:
+    """In one reading. Up to `most_condition` of [X y], the factor comes from the Gram matrix."""
+    design, root = data.design.with_intercept(), None
+    if data.targets == 1 and design.n > 4 * design.p and design.n * design.p >= _GRAM_ENTRIES:
+        root = _root_of_gram(design, most_condition)
+    moments = design.margins
+    targets = list(data.designs(design))
+    y_shifts = np.array([target.y_shift for target in targets])
+    y_means = np.array([target.margins.y_mean for target in targets])
+    if root is None:
+        responses = (np.column_stack([target.y for target in targets]) - y_shifts) - y_means
+        root = _root_of_rows(design, responses)
+    shift, mean = _two_sum(np.append(moments.shift, y_shifts), np.append(moments.mean, y_means))
+    epsilon = data.design.storage.epsilon
+    return Summary(design.mass, design.n, shift, mean, root, data.y.shape[1:], epsilon)
+
+
+def merge(parts: Sequence[Summary | None]) -> Summary | None:
+    """The summary of the union of disjoint sets of rows; None if they have no weight."""
+    present = [part for part in parts if part is not None and part.mass > 0]
+    if len(present) < 2:
+        return present[0] if present else None
+    heaviest = max(present, key=lambda part: part.mass)
+    masses = np.array([part.mass for part in present])
+    shares = masses / masses.sum()
+    means = np.array([(part.shift - heaviest.shift) + part.mean for part in present])
+    mean = shares @ means
+    roots = [math.sqrt(share) * part.root for share, part in zip(shares, present, strict=True)]
+    shift, rest = _two_sum(heaviest.shift, mean)
+    return Summary(
+        float(masses.sum()),
+        sum(part.count for part in present),
+        shift,
+        rest,
+        _stacked_root([*roots, np.sqrt(shares)[:, None] * (means - mean)]),
+        heaviest.targets,
+        max(part.epsilon for part in present),
+        1 + max(part.merges for part in present),
+    )
+
+
+def _two_sum(first: Array, second: Array) -> tuple[Array, Array]:
+    """The rounded sum, and what rounding took from it."""
+    total = first + second
+    part = total - first
+    return total, (first - (total - part)) + (second - part)
+
+
+def _root_of_gram(design: Design, most_condition: float) -> Array | None:
+    moments = design.moments
+    covariance = np.block(
+        [[design.gram, moments.cross[:, None]], [moments.cross, moments.y_variance]]
+    )
+    live = np.flatnonzero(covariance.diagonal())
+    scale = np.sqrt(np.abs(covariance.diagonal()[live]))
+    factor = linalg.cholesky(covariance[np.ix_(live, live)] / scale / scale[:, None])
+    if factor is None:
+        return None
+    largest, smallest = linalg.extreme_singular_values(factor)
+    if not largest <= most_condition * smallest:
+        return None
+    root = np.zeros(covariance.shape)
+    root[np.ix_(live, live)] = factor * scale
+    return root
+
+
+def _root_of_rows(design: Design, responses: Array) -> Array:
+    design.require_room(min(design.n, design.p), design.p)
+    roots = design.root_shares()[:, None]
+
+    def factor(place: slice, tile: Array) -> Array:
+        return _stacked_root([np.hstack([tile, responses[place]]) * roots[place]])
+
+    parts = design.tiles(factor)
+    root = next(parts)
+    for part in parts:
+        root = _stacked_root([root, part])
+    return root
+
+
+def _stacked_root(parts: list[Array]) -> Array:
+    width = parts[0].shape[1]
+    if sum(map(len, parts)) < width:
+        return np.vstack(parts)
+    # Reflecting into a triangle of its own, even of zeros, keeps rows of tiny weight accurate.
+    top = np.zeros((width, width))
+    if len(parts) > 1 and len(parts[0]) == width:
+        top, *parts = parts
+    root: Array = lapack.dtpqrt(0, min(_QR_BLOCK, width), top, np.vstack(parts))[0]
+    return root

@@ -1,0 +1,303 @@
+"""Fits on Dask collections, on its local scheduler. test_cluster.py has real workers."""
+
+import pickle
+import subprocess
+import sys
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from estimators import fitted, over
+from flows import KINDS, assert_same_fit, hard_data, objective_of
+from numpy.testing import assert_allclose, assert_array_equal
+from oracles import quantile_optimum, regression, weights_for
+from scipy import sparse
+from sklearn import linear_model
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import r2_score
+from sklearn.model_selection import GroupKFold, KFold
+
+import fastreg as fr
+
+SQUARED = {
+    "LinearRegression": fr.LinearRegression(),
+    "Ridge": fr.Ridge(3.0, standardize=True, half_life=900),
+    "Lasso": fr.Lasso(0.05, standardize=True),
+    "LassoCV": fr.LassoCV(alphas=10, standardize=True),
+    "ElasticNetCV": fr.ElasticNetCV(l1_ratio=[0.3, 0.9], alphas=4, cv=KFold(3), standardize=True),
+    "RidgeCV": fr.RidgeCV([1, 30, 1000], cv=4),
+    "RidgeCV-mse": fr.RidgeCV([1, 30, 1000], cv=4, scoring="neg_mean_squared_error"),
+}
+ROBUST = {
+    "LAD": fr.LADRegressor(),
+    "Quantile": fr.QuantileRegressor(quantile=0.9, alpha=0),
+    "Quantile-lasso": fr.QuantileRegressor(quantile=0.3, alpha=0.02),
+    "Huber": fr.HuberRegressor(),
+    "Huber-mad": fr.HuberRegressor(scale="mad", alpha=0),
+    "Huber-fixed": fr.HuberRegressor(scale=0.5, alpha=30.0),
+}
+ON_DASK = SQUARED | ROBUST
+N = 20_000
+CHUNKS = (1, 0, 4999, 5000, 10_000)
+
+
+@pytest.fixture(autouse=True)
+def _one_thread():
+    with dask.config.set(scheduler="synchronous"):
+        yield
+
+
+def spread(*arrays, chunks=CHUNKS):
+    return [da.from_array(array, (chunks, *array.shape[1:])) for array in arrays]
+
+
+def assert_same_optimum(found, expected, X, y, weights=None):
+    # A timestamp's intercept is rounded to about 5e-7, and a kink passes that on in full.
+    rounding = 1e-16 * abs(expected.intercept_)
+    least = objective_of(expected, X, y, weights)
+    assert objective_of(found, X, y, weights) == pytest.approx(least, 1e-9, rounding / 100)
+    assert found.certificate_.converged
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@over(SQUARED)
+def test_squared_losses_agree_with_memory(model, kind):
+    (X, y), weights = hard_data(kind, N), weights_for(N)
+    weights[:5000] = 0
+    found, expected = fitted(model, *spread(X, y, weights)), fitted(model, X, y, weights)
+    assert_same_fit(found, expected, X)
+    for name in ("alpha_", "cv_mean_", "cv_stderr_", "mse_path_", "rank_"):
+        if hasattr(expected, name):
+            rtol = 1e-5 if kind == "timestamps" and getattr(model, "scoring", None) else 1e-9
+            assert_allclose(getattr(found, name), getattr(expected, name), rtol, err_msg=name)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@over(ROBUST)
+def test_robust_losses_agree_with_memory(model, kind):
+    (X, y), weights = hard_data(kind, N), weights_for(N)
+    found, expected = fitted(model, *spread(X, y, weights)), fitted(model, X, y, weights)
+    assert_same_optimum(found, expected, X, y, weights)
+    assert_same_fit(found, expected, X, 1e-7)
+    assert found.certificate_.method.startswith("sampled")
+    assert getattr(found, "scale_", 1) == pytest.approx(getattr(expected, "scale_", 1), 1e-8)
+
+
+def test_cross_validation_is_that_of_scikit_learn():
+    X, y = regression(1003)
+    theirs = linear_model.LassoCV(alphas=10, tol=1e-13).fit(X, y)
+    ours = fr.LassoCV(alphas=10).fit(*spread(X, y, chunks=300))
+    assert_allclose(ours.mse_path_, theirs.mse_path_, rtol=1e-9)
+    assert_same_fit(ours, theirs, X)
+
+
+def awkward(kind):
+    X, y = regression(N, 3, df=2)
+    rng = np.random.default_rng(2)
+    if kind == "ties":
+        X, y = X.round(), y.round()
+    elif kind == "mostly zero":
+        y[rng.random(N) < 0.7] = 0
+    elif kind == "mostly exact":
+        y = np.where(rng.random(N) < 0.8, 1 + X @ [0.1, 0.2, 0.3], y)
+    elif kind == "rare dummy":
+        X[:, 2] = 0
+        X[[5, 7000, 7001], 2], y[[5, 7000, 7001]] = 1, [100, 300, 900]
+    elif kind == "sorted":
+        X, y = X[np.argsort(y)], np.sort(y)
+    elif kind == "collinear":
+        X[:, 2] = X[:, 1] + 1e-6 * X[:, 2]
+    return X, y
+
+
+AWKWARD = ["ties", "mostly zero", "mostly exact", "rare dummy", "sorted", "collinear"]
+
+
+@pytest.mark.parametrize("kind", AWKWARD)
+@over(ROBUST)
+def test_awkward_rows_reach_the_same_optimum(model, kind):
+    X, y = awkward(kind)
+    found = fitted(model, *spread(X, y))
+    assert_same_optimum(found, fitted(model, X, y), X, y)
+    assert found.n_iter_ <= 10
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_many_quantiles_are_those_of_the_linear_program(fit_intercept):
+    X, y = regression(5000, 3, df=3)
+    model = fr.QuantileRegressor(quantile=[0.999, 0.02, 0.5], alpha=0, fit_intercept=fit_intercept)
+    Xd, yd = spread(X, y, chunks=1000)
+    model.fit(Xd, yd)
+    for q, r in zip(model.quantile, y - model.predict(X, sort=False).T, strict=True):
+        least = quantile_optimum(X, y, q, fit_intercept=fit_intercept)
+        assert np.maximum(q * r, (q - 1) * r).mean() == pytest.approx(least, rel=1e-9)
+    assert_array_equal(model.predict(Xd * 9).compute(), model.predict(X * 9))
+
+
+@over(ROBUST, without=["Huber"])
+def test_a_response_of_1e12_acts_as_one_of_1e3(model):
+    X, y = regression(N)
+    y[77] = 1e3
+    expected = fitted(model, X, y)
+    y[77] = 1e12
+    assert_same_fit(fitted(model, *spread(X, y)), expected, X, 1e-8)
+
+
+@over(ROBUST)
+def test_few_rows_are_fitted_whole(model):
+    X, y = regression(40)
+    assert_same_fit(fitted(model, *spread(X, y, chunks=7)), fitted(model, X, y), X)
+
+
+@over(ROBUST, without=["Huber-fixed"])
+def test_too_few_passes_warn(model):
+    with pytest.warns(ConvergenceWarning, match="not converged"):
+        clone(model).set_params(max_iter=1).fit(*spread(*regression(N)))
+
+
+def unknown(array):
+    return array.map_blocks(np.copy, chunks=((np.nan,) * array.numblocks[0], *array.chunks[1:]))
+
+
+def framed(X, y, parts=4):
+    frame = dd.from_pandas(pd.DataFrame(np.c_[X, y], columns=list("abcdey")), parts)
+    return frame[list("abcde")], frame["y"]
+
+
+LAYOUTS = {
+    "y cut elsewhere": lambda X, y: (*spread(X), da.from_array(y, 3000)),
+    "y in memory": lambda X, y: (*spread(X), y),
+    "columns cut": lambda X, y: (da.from_array(X, (7000, 2)), *spread(y)),
+    "unknown sizes": lambda X, y: map(unknown, spread(X, y)),
+    "unknown and unlike": lambda X, y: map(unknown, (*spread(X), da.from_array(y, 4000))),
+    "frames": framed,
+    "frames unlike": lambda X, y: (framed(X, y)[0], framed(X, y, 3)[1]),
+    "frame and array": lambda X, y: (framed(X, y)[0], da.from_array(y, 5000)),
+    "float32": lambda X, y: spread(X.astype(np.float32), y),
+    "sparse": lambda X, y: (da.from_array(X, (5000, 5)).map_blocks(sparse.csr_array), y),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@over({name: ON_DASK[name] for name in ("Ridge", "LassoCV", "Huber")})
+def test_every_layout_gives_the_same_fit_and_predictions(model, layout):
+    X, y = hard_data("dummy", N)
+    X = X.astype(np.float32).astype(float)
+    Xd, yd = LAYOUTS[layout](X, y)
+    found, expected = fitted(model, Xd, yd), fitted(model, X, y)
+    assert_same_fit(found, expected, X, 1e-8)
+    assert_allclose(found.predict(Xd).compute(), expected.predict(X), atol=1e-7)
+    assert found.score(Xd, yd) == pytest.approx(r2_score(y, expected.predict(X)))
+    assert hasattr(found, "feature_names_in_") == layout.startswith("frame")
+
+
+@pytest.mark.parametrize("apart", [False, True])
+def test_some_columns_of_parquet_files(tmp_path, apart):
+    """Dask reads files in larger partitions, the fewer columns are wanted."""
+    X, y = regression(800, 30)
+    table = pd.DataFrame(X).add_prefix("x").assign(y=y)
+    for folder in "ab":
+        dd.from_pandas(table, 8).to_parquet(tmp_path / folder)
+    left, right = (dd.read_parquet(tmp_path / folder) for folder in ("a", "ab"[apart]))
+    for p in (2, 12, 30):
+        model = fr.LinearRegression().fit(left[list(table)[:p]], right["y"])
+        assert_same_fit(model, linear_model.LinearRegression().fit(X[:, :p], y), X[:, :p])
+        scored = left.assign(fitted=model.predict(left[list(table)[:p]])).compute()
+        assert_allclose(scored["fitted"], model.predict(table.iloc[:, :p]))
+
+
+def test_many_targets_and_a_stream_of_collections():
+    X, y = regression(N)
+    Y = np.c_[y, 1e6 + X[:, 0] ** 2]
+    Xd, Yd = spread(X, Y)
+    theirs = linear_model.Ridge().fit(X, Y, 2.0)
+    model = fr.Ridge().partial_fit(Xd[:9000], Yd[:9000], 2).partial_fit(Xd[9000:], Yd[9000:], 2)
+    assert_allclose(model.predict(Xd).compute(), theirs.predict(X), atol=1e-8)
+    assert model.score(Xd, Yd) == pytest.approx(theirs.score(X, Y))
+    search = fr.RidgeCV(cv=3, scoring="r2")
+    assert_allclose(fitted(search, Xd, Yd).cv_mean_, fitted(search, X, Y).cv_mean_, rtol=1e-8)
+
+
+class Reads:
+    """Blocks that count how often they are made."""
+
+    def __init__(self, X, y):
+        self.count = 0
+        table = spread(np.c_[X, y], chunks=len(y) // 4)[0].map_blocks(self.read, meta=X[:0])
+        self.X, self.y = table[:, :-1], table[:, -1]
+
+    def read(self, block):
+        self.count += 1
+        return block
+
+    def __dask_tokenize__(self):
+        return id(self)
+
+
+@pytest.mark.parametrize("kind", ["plain", "dependent"])
+@over(SQUARED)
+def test_a_squared_loss_reads_each_block_once(model, kind):
+    reads = Reads(*hard_data(kind, N))
+    model = fitted(model, reads.X, reads.y)
+    assert isinstance(model.predict(reads.X), da.Array)
+    assert reads.count == 4
+
+
+@over(ROBUST)
+def test_a_robust_loss_reads_each_block_a_few_times_and_keeps_no_rows(model):
+    reads = Reads(*regression(200_000, df=3))
+    model = fitted(model, reads.X, reads.y)
+    assert reads.count == 4 * (2 + model.n_iter_) <= 4 * 7
+    assert len(pickle.dumps(model)) < 2000
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (fr.MMRegressor().fit, "MMRegressor would have to collect"),
+        (fr.StudentTRegressor().fit, "StudentTRegressor"),
+        (fr.MinimaxRegressor().fit, "MinimaxRegressor"),
+        (fr.EpsilonInsensitiveRegressor().fit, "EpsilonInsensitiveRegressor"),
+        (fr.Regressor().fit, "Regressor"),
+        (fr.RegressorCV().fit, "RegressorCV"),
+        (fr.RidgeCV().fit, "leave-one-out"),
+        (fr.RidgeCV(cv=3, scoring="neg_max_error").fit, "scoring='neg_max_error'"),
+        (fr.LassoCV(cv=KFold(3, shuffle=True)).fit, "cv=KFold"),
+        (lambda X, y: fr.LassoCV(cv=GroupKFold()).fit(X, y, groups=y), "groups"),
+        (fr.solve, "X is a Dask collection"),
+        (fr.path, "X is a Dask collection"),
+        (lambda X, y: fr.rolling(X, y, window=9), "X is a Dask collection"),
+        (lambda X, y: fr.Ridge().fit(np.ones((60, 2)), y), "y is a Dask collection"),
+        (lambda X, y: fr.Ridge().partial_fit(np.ones((60, 2)), y), "y is a Dask collection"),
+        (lambda X, y: fr.Ridge(half_life=9).fit(np.eye(60), np.ones(60), y), "sample_weight is a"),
+        (lambda X, y: fr.Ridge().fit(y, y), "X must be a 2-D"),
+        (lambda X, y: fr.Ridge().fit(X, None), "y is None"),
+        (lambda X, y: fr.Ridge().fit(X, y[1:]), "60 rows and 59"),
+    ],
+)
+def test_what_is_not_supported_is_refused_before_any_block_is_read(call, message):
+    reads = Reads(*regression())
+    with pytest.raises((TypeError, ValueError), match=message):
+        call(reads.X, reads.y)
+    assert reads.count == 0
+
+
+@over({name: ON_DASK[name] for name in ("Ridge", "LassoCV", "LAD")})
+def test_bad_rows_are_located(model):
+    X, y = regression(N)
+    with pytest.raises(ValueError, match="20000 rows and 19999"):
+        fitted(model, framed(X, y)[0], framed(X[1:], y[1:])[1])
+    with pytest.raises(ValueError, match="sample_weight is zero"):
+        fitted(model, *spread(X, y, 0 * y))
+    X[9017, 1] = np.nan
+    with pytest.raises(ValueError, match=r"in block 1, .* NaN in column 'b' \(row 4017\)"):
+        fitted(model, *framed(X, y))
+
+
+def test_fastreg_does_not_import_dask():
+    code = "import sys, fastreg; fastreg.Ridge().fit([[0]], [1]); assert 'dask' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)
