@@ -1,0 +1,25 @@
+from collections.abc import Callable
+
+from . import Array
+from .rows import Rows
+
+class Windows:
+    optimality: float
+    gap: float
+    rank: int
+    converged: bool
+    rotated: bool
+    def __init__(
+        self,
+        rows: Rows,
+        y: Array,
+        window: int,
+        ridge: float,
+        centred: bool,
+        epsilon: float,
+        tol: float,
+        coefs: Array,
+        intercepts: Array,
+        poll: Callable[[], None],
+    ) -> None: ...
+    def fit(self, start: int, stop: int) -> None: ...

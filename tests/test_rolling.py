@@ -1,0 +1,129 @@
+"""`rolling` against a separate fit to each window."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from flows import KINDS, hard_data
+from numpy.testing import assert_allclose, assert_array_equal
+from oracles import least_norm_fit, regression
+from scipy import sparse
+from sklearn import linear_model
+from statsmodels.regression.rolling import RollingOLS
+from threadpoolctl import threadpool_limits
+
+import fastreg as fr
+
+
+def ending_at(end, window):
+    return slice(end + 1 - window, end + 1)
+
+
+def test_it_is_statsmodels_rolling_ols():
+    X, y = regression(500)
+    fit = fr.rolling(X, y, window=60)
+    theirs = RollingOLS(y, np.c_[X, np.ones(500)], window=60).fit(params_only=True).params
+    assert np.isnan(theirs[:59]).all()
+    assert_allclose(np.c_[fit.coefs, fit.intercepts], theirs, atol=1e-10)
+    assert (fit.certificate.rank, fit.certificate.converged) == (5, True)
+    assert 0 < fit.certificate.optimality < 1e-12
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("window", [1, 2, 5, 6, 7, 31, 100])
+def test_each_window_has_the_fit_of_least_norm(window, fit_intercept):
+    X, y = regression(100)
+    fit = fr.rolling(X, y, window=window, fit_intercept=fit_intercept)
+    for end in range(window - 1, 100):
+        rows = ending_at(end, window)
+        coef, intercept = least_norm_fit(X[rows], y[rows], None, fit_intercept)
+        assert_allclose([*fit.coefs[end], fit.intercepts[end]], [*coef, intercept], 1e-9, 1e-10)
+
+
+@pytest.mark.parametrize("alpha", [0, 1e-12, 0.1])
+@pytest.mark.parametrize("kind", KINDS)
+def test_hard_columns_give_the_separate_fits(kind, alpha):
+    X, y = hard_data(kind)
+    fit = fr.rolling(X, y, window=50, alpha=alpha)
+    for end in range(49, 600, 7):
+        rows = ending_at(end, 50)
+        one = fr.Ridge(50 * alpha).fit(X[rows], y[rows])
+        # A ridge of 1e-12 alone decides the direction that dependent columns leave open.
+        atol = 1e-3 if kind == "dependent" and alpha == 1e-12 else 1e-9
+        assert_allclose(fit.coefs[end] * X.std(axis=0), one.coef_ * X.std(axis=0), 0, atol)
+        fitted = X[rows] @ fit.coefs[end] + fit.intercepts[end]
+        assert_allclose(fitted, one.predict(X[rows]), atol=1e-5 if kind == "timestamps" else 1e-9)
+
+
+def test_alpha_is_that_of_solve():
+    X, y = regression()
+    theirs = linear_model.Ridge(20 * 0.3).fit(X[-20:], y[-20:])
+    assert_allclose(fr.rolling(X, y, window=20, alpha=0.3).coefs[-1], theirs.coef_)
+
+
+@pytest.mark.parametrize("row", [99, 100, 123])
+@pytest.mark.parametrize("columns", [[0], [0, 1, 2, 3, 4], [5]], ids=str)
+def test_an_outlier_that_has_left_leaves_nothing(row, columns):
+    X, y = regression(400)
+    table = np.c_[X, y]
+    table[row, columns] = 1e15
+    clean, spoiled = fr.rolling(X, y, window=50), fr.rolling(table[:, :5], table[:, 5], window=50)
+    unseen = np.r_[:row, row + 50 : 400]
+    assert_array_equal(spoiled.coefs[unseen], clean.coefs[unseen])
+    assert np.abs(spoiled.coefs - clean.coefs)[row : row + 50].max(axis=1).min() > 0.1
+
+
+def test_nearly_collinear_windows_keep_the_digits_of_qr():
+    X, y = regression(300, 3)
+    X[:, 2] = X[:, 1] + 1e-6 * X[:, 2]
+    fit = fr.rolling(X, y, window=40)
+    for end in range(39, 300, 9):
+        rows = ending_at(end, 40)
+        assert_allclose(fit.coefs[end], least_norm_fit(X[rows], y[rows])[0], rtol=1e-7)
+    assert fit.certificate.method == "qr"
+
+
+def test_a_long_series_with_a_long_window_does_not_drift():
+    X, y = regression(100_000, 10)
+    X[:, 0] += np.arange(100_000)
+    fit = fr.rolling(X, y, window=7001)
+    for end in [7000, 7001, 9000, 14_000, 14_001, 50_505, 98_013, 99_999]:
+        rows = ending_at(end, 7001)
+        assert_allclose(fit.coefs[end], least_norm_fit(X[rows], y[rows])[0], atol=1e-11)
+    with threadpool_limits(1):
+        assert_array_equal(fr.rolling(X, y, window=7001).coefs, fit.coefs)
+
+
+@pytest.mark.parametrize("wrap", [sparse.csr_array, pd.DataFrame, np.float32, np.asfortranarray])
+def test_every_container_gives_the_same_fits(wrap):
+    X, y = hard_data("dummy")
+    X = X.astype(np.float32).astype(float)
+    assert_array_equal(fr.rolling(wrap(X), y, window=30).coefs, fr.rolling(X, y, window=30).coefs)
+
+
+def test_the_result_pickles_under_its_public_name():
+    fit = fr.rolling(*regression(), window=20)
+    assert b"_rolling" not in pickle.dumps(fit)
+    assert_array_equal(pickle.loads(pickle.dumps(fit)).coefs, fit.coefs)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"window": 0}, "window must be at least 1"),
+        ({"window": 2.5}, "window must be an integer"),
+        ({"window": 61}, "window is 61, but X has only 60 rows"),
+        ({"window": 9, "alpha": -1}, "alpha must be in"),
+    ],
+)
+def test_a_bad_parameter_is_named(options, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        fr.rolling(*regression(), **options)
+
+
+def test_nan_is_located():
+    X, y = regression()
+    X[17, 2] = np.nan
+    with pytest.raises(ValueError, match=r"X has NaN in column 2 \(row 17\)"):
+        fr.rolling(X, y, window=9)
