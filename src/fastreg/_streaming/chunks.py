@@ -1,7 +1,7 @@
 """Consecutive runs of rows, whose weights may halve with age."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -70,7 +70,13 @@ def run_of(
     if data is None:
         return Run(length_of(y) or 0, None)
     with own_threads(data.design.storage.entries):
-        return Run(len(data.y), summarise(data, most_condition))
+        n, summary = len(data.y), summarise(data, most_condition)
+    if data.weights is not None:
+        kept = slice(None) if data.kept is None else data.kept
+        decay = (np.ones(n) if half_life is None else decayed(None, n, half_life))[kept]
+        log_weights = float(decay @ np.log(data.weights[kept] / decay))
+        summary = replace(summary, rows=float(decay.sum()), log_weights=log_weights)
+    return Run(n, summary)
 
 
 def join(runs: Sequence[Run], half_life: float | None) -> Run:

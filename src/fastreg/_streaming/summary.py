@@ -38,6 +38,9 @@ class Summary:
     """The shape of one row of y."""
     epsilon: float
     """The rounding unit of the user's dtype."""
+    rows: float = 0.0
+    log_weights: float = 0.0
+    """For a likelihood: the sums of 1 and of the log of the user's weight, times the decay."""
     merges: int = 0
 
     @property
@@ -45,7 +48,8 @@ class Summary:
         return len(self.shift) - math.prod(self.targets)
 
     def faded(self, factor: float) -> Self:
-        return replace(self, mass=self.mass * factor)
+        names = "mass", "rows", "log_weights"
+        return replace(self, **{name: factor * getattr(self, name) for name in names})
 
     def to_state(self) -> dict[str, Any]:
         arrays = {field.name: np.array(getattr(self, field.name)) for field in fields(self)}
@@ -78,7 +82,7 @@ def summarise(data: Data, most_condition: float) -> Summary:
         root = _root_of_rows(design, responses)
     shift, mean = _two_sum(np.append(moments.shift, y_shifts), np.append(moments.mean, y_means))
     epsilon = data.design.storage.epsilon
-    return Summary(design.mass, design.n, shift, mean, root, data.y.shape[1:], epsilon)
+    return Summary(design.mass, design.n, shift, mean, root, data.y.shape[1:], epsilon, design.n)
 
 
 def merge(parts: Sequence[Summary | None]) -> Summary | None:
@@ -101,6 +105,8 @@ def merge(parts: Sequence[Summary | None]) -> Summary | None:
         _stacked_root([*roots, np.sqrt(shares)[:, None] * (means - mean)]),
         heaviest.targets,
         max(part.epsilon for part in present),
+        sum(part.rows for part in present),
+        sum(part.log_weights for part in present),
         1 + max(part.merges for part in present),
     )
 
