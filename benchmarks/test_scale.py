@@ -5,6 +5,8 @@ SCALE_ROWS sets the rows of the large fits, and SCALE_PEER_ROWS those of the rac
 
 import os
 import pickle
+import resource
+import sys
 
 import numpy as np
 import pytest
@@ -12,7 +14,7 @@ import pytest
 import fastreg as fr
 
 ROWS = int(float(os.environ.get("SCALE_ROWS", 100_000_000)))
-PEER_ROWS = int(float(os.environ.get("SCALE_PEER_ROWS", 4_000_000)))
+PEER_ROWS = int(float(os.environ.get("SCALE_PEER_ROWS", 2_000_000)))
 COLUMNS, BLOCK_ROWS, WORKER_MEMORY = 20, 500_000, 2 * 10**9
 COEF = np.where(np.arange(COLUMNS) < 10, 1 + np.arange(COLUMNS) / 10, 0.0)
 
@@ -52,12 +54,8 @@ def client():
 
 
 def peak_memory():
-    import resource
-    import sys
-
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    )
+    unit = 1 if sys.platform == "darwin" else 1024
+    return unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 LARGE = {

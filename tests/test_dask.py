@@ -27,6 +27,7 @@ SQUARED = {
     "LinearRegression": fr.LinearRegression(),
     "Ridge": fr.Ridge(3.0, standardize=True, half_life=900),
     "Lasso": fr.Lasso(0.05, standardize=True),
+    "Bayesian": fr.BayesianLinearRegression(),
     "LassoCV": fr.LassoCV(alphas=10, standardize=True),
     "ElasticNetCV": fr.ElasticNetCV(l1_ratio=[0.3, 0.9], alphas=4, cv=KFold(3), standardize=True),
     "RidgeCV": fr.RidgeCV([1, 30, 1000], cv=4),
@@ -70,7 +71,7 @@ def test_squared_losses_agree_with_memory(model, kind):
     weights[:5000] = 0
     found, expected = fitted(model, *spread(X, y, weights)), fitted(model, X, y, weights)
     assert_same_fit(found, expected, X)
-    for name in ("alpha_", "cv_mean_", "cv_stderr_", "mse_path_", "rank_"):
+    for name in ("alpha_", "cv_mean_", "cv_stderr_", "mse_path_", "rank_", "log_evidence_"):
         if hasattr(expected, name):
             rtol = 1e-5 if kind == "timestamps" and getattr(model, "scoring", None) else 1e-9
             assert_allclose(getattr(found, name), getattr(expected, name), rtol, err_msg=name)
@@ -212,7 +213,7 @@ def test_some_columns_of_parquet_files(tmp_path, apart):
 
 def test_many_targets_and_a_stream_of_collections():
     X, y = regression(N)
-    Y = np.c_[y, 1e6 + X[:, 0] ** 2]
+    Y = np.c_[y, 1e6 + X[:, :4] ** 2]
     Xd, Yd = spread(X, Y)
     theirs = linear_model.Ridge().fit(X, Y, 2.0)
     model = fr.Ridge().partial_fit(Xd[:9000], Yd[:9000], 2).partial_fit(Xd[9000:], Yd[9000:], 2)
@@ -268,6 +269,10 @@ def test_a_robust_loss_reads_each_block_a_few_times_and_keeps_no_rows(model):
         (fr.RidgeCV(cv=3, scoring="neg_max_error").fit, "scoring='neg_max_error'"),
         (fr.LassoCV(cv=KFold(3, shuffle=True)).fit, "cv=KFold"),
         (lambda X, y: fr.LassoCV(cv=GroupKFold()).fit(X, y, groups=y), "groups"),
+        (fr.BayesianRidge().fit, "BayesianRidge"),
+        (lambda X, y: fr.Conformal(fr.Ridge()).fit(X, np.ones(60)), "Conformal"),
+        (lambda X, y: fr.Ridge().fit(*regression()).summary(X, y), "summary would have to"),
+        (lambda X, y: fr.pinv(X), "X is a Dask collection"),
         (fr.solve, "X is a Dask collection"),
         (fr.path, "X is a Dask collection"),
         (lambda X, y: fr.rolling(X, y, window=9), "X is a Dask collection"),

@@ -14,6 +14,7 @@ from oracles import correct_digits, least_norm_fit, regression, weights_for
 from scipy import sparse
 from sklearn import linear_model
 from sklearn.base import clone
+from statsmodels.regression.linear_model import WLS
 
 import fastreg as fr
 
@@ -24,6 +25,7 @@ STREAMING = {
     "Ridge-standardized": fr.Ridge(3.0, standardize=True, fit_intercept=False),
     "Lasso": fr.Lasso(0.05, standardize=True),
     "ElasticNet": fr.ElasticNet(0.05, positive=True),
+    "Bayesian": fr.BayesianLinearRegression(0.5, 3.0),
 }
 CUTS = [1, 2, 5, 5, 100, 300, 301, 450]
 
@@ -58,6 +60,37 @@ def test_half_life_is_scikit_learn_with_halving_weights(name):
     model = getattr(fr, name)(half_life=40, **options)
     assert_same_fit(fitted(model, X, y, weights), theirs, X)
     assert_same_fit(streamed(model, X, y, weights), theirs, X)
+
+
+@pytest.mark.parametrize("half_life", [None, 70])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_a_streamed_posterior_is_the_one_from_all_rows(fit_intercept, half_life):
+    (X, y), weights = hard_data("dummy"), weights_for(600)
+    weights[100:300] = 0
+    model = fr.BayesianLinearRegression(fit_intercept=fit_intercept, half_life=half_life)
+    found, expected = streamed(model, X, y, weights), fitted(model, X, y, weights)
+    assert found.log_evidence_ == pytest.approx(expected.log_evidence_, rel=1e-11)
+    assert_allclose(found.predict(X, return_std=True), expected.predict(X, return_std=True), 1e-10)
+    assert_allclose(found.summary(X, y, weights).stderr, expected.summary().stderr, 1e-10)
+
+
+def test_a_decayed_row_counts_in_part_towards_the_noise():
+    X, y = regression(3000)
+    decay = 0.5 ** (np.arange(3000)[::-1] / 200)
+    ridge = linear_model.Ridge(2.0).fit(X, y, decay)
+    squares = decay @ (y - ridge.predict(X)) ** 2 + 2 * ridge.coef_ @ ridge.coef_
+    model = fr.BayesianLinearRegression(0.0, 2.0, noise_prior=(0, 0), half_life=200).fit(X, y)
+    assert_same_fit(model, ridge, X)
+    assert model.noise_variance_ == pytest.approx(squares / (decay.sum() - 3))
+
+
+def test_a_summary_with_half_life_needs_a_sandwich():
+    X, y = regression(300)
+    model = streamed(fr.LinearRegression(half_life=90), X, y, cuts=3)
+    theirs = WLS(y, np.c_[np.ones(300), X], 0.5 ** (np.arange(300)[::-1] / 90)).fit(cov_type="HC3")
+    assert_allclose(model.summary(X, y, cov="HC3").stderr, theirs.bse)
+    with pytest.raises(ValueError, match="pass cov='HC3'"):
+        model.summary(X, y)
 
 
 def test_every_prefix_is_the_fit_of_least_norm():
@@ -135,11 +168,11 @@ def test_float32_chunks_have_the_rank_of_float32():
     assert streamed(fr.LinearRegression(), X, y).rank_ == 3
 
 
-@pytest.mark.parametrize("targets", [1, 3])
-@over(STREAMING)
+@pytest.mark.parametrize("targets", [1, 3, 5])
+@over(STREAMING, without=["Bayesian"])
 def test_many_targets(model, targets):
     X, y = hard_data("dummy")
-    Y = np.column_stack([y, 1e6 - y, X[:, 1] ** 2])[:, :targets]
+    Y = np.column_stack([y, 1e6 - y, X[:, :3] ** 2])[:, :targets]
     found, expected = streamed(model, X, Y), fitted(model, X, Y)
     assert np.shape(found.intercept_) == np.shape(expected.intercept_)
     assert_allclose(found.predict(X), expected.predict(X), rtol=1e-10, atol=1e-9, strict=True)
@@ -218,6 +251,12 @@ def test_a_refused_chunk_changes_nothing(change, message):
         model.partial_fit(*change(X, y))
     assert pickle.dumps(model) == before
     assert model.feature_names_in_.tolist() == list("abcde")
+
+
+def test_a_summary_that_would_not_fit_in_memory_is_refused():
+    X = sparse.eye_array(2000, 1_000_000, format="csr")
+    with pytest.raises(MemoryError, match="GiB"):
+        fr.Ridge().partial_fit(X, np.arange(2000))
 
 
 def test_a_first_chunk_must_have_weight():

@@ -17,7 +17,7 @@ from .._solvers.problem import Point, Problem
 from .._solvers.scale import NORMAL_MAD, JointScale
 from .._solvers.smooth import solve_smooth
 from .quantile import search_quantile
-from .search import Pilot, Search, evidence_of, most_passes
+from .search import Pilot, Search, evidence_of, fitted_change, most_passes
 from .sketch import solve_sketch
 from .survey import Query, Survey
 
@@ -30,14 +30,16 @@ _BEYOND = 1e6
 def search_huber(problem: Problem, pilot: Pilot) -> Search:
     design, rule, drawn = problem.design, problem.rule, pilot.sample
     point = solve_sketch(problem, solve_smooth, drawn.rows, drawn.y, pilot.weights)
-    trust, passes, optimality = pilot.trust(problem, point.theta), 0, math.inf
+    trust, passes = pilot.trust(problem, point.theta), 0
+    optimality = horizon = math.inf
     while point.scale > 0:
         passes += 1
         theta, scale = point.theta, point.scale
         shape, alpha = problem.shape.scaled(scale), problem.alpha * scale
         median = None if rule is None or isinstance(rule, JointScale) else scale * NORMAL_MAD
         rounding = pilot.rounding(problem, theta)
-        survey = yield Query(shape, *pilot.budgets(drawn, passes), theta, rounding, None, median)
+        rate, extra = pilot.budgets(drawn, passes)
+        survey = yield Query(shape, rate, extra, theta, rounding, None, median, horizon)
         drawn, sketch = survey.drawn, _Sketch(problem, survey, theta, scale, median)
         point = Point(
             theta, evidence_of(problem, survey.sums), "sampled newton", passes, shape, alpha
@@ -62,6 +64,8 @@ def search_huber(problem: Problem, pilot: Pilot) -> Search:
             small, solve_smooth, sketch.rows, sketch.y, sketch.weights, theta, pull / scale,
             trust + 10 * shape.c,
         )  # fmt: skip
+        moved = fitted_change(problem, point.theta - theta) + abs(point.scale - scale)
+        horizon = max(moved, rounding)
     return (yield from _vanishing_scale(problem, pilot))
 
 

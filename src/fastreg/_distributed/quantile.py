@@ -10,6 +10,7 @@ If too many rows lie on the kink to be drawn, their duals are a clipped linear f
 That function is fitted in the same way, until the rows drawn can take up what it leaves.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -20,7 +21,7 @@ from .._solvers.certificate import certify
 from .._solvers.hinges import solve_hinges
 from .._solvers.problem import Point, Problem, Terms
 from .._solvers.smooth import solve_smooth
-from .search import Pilot, Search, evidence_of, most_passes
+from .search import Pilot, Search, evidence_of, fitted_change, most_passes
 from .sketch import solve_sketch
 from .survey import Query, Sums, Survey
 
@@ -31,13 +32,15 @@ _TILT_TRUST = 1e3
 def search_quantile(problem: Problem, pilot: Pilot) -> Search:
     shape, drawn = problem.shape, pilot.sample
     theta = solve_sketch(problem, solve_hinges, drawn.rows, drawn.y, pilot.weights).theta
-    tilt, trust, passes = None, pilot.trust(problem, theta), 0
+    tilt, trust, passes, horizon = None, pilot.trust(problem, theta), 0, math.inf
     while True:
         passes += 1
         rounding = pilot.rounding(problem, theta)
         if problem.design.size(theta) <= rounding / 16:  # as when most responses are equal
             theta = np.zeros(len(theta))
-        survey = yield Query(shape, *pilot.budgets(drawn, passes), theta, rounding, tilt)
+        survey = yield Query(
+            shape, *pilot.budgets(drawn, passes), theta, rounding, tilt, None, horizon
+        )
         sums = _balanced(problem, theta, survey)
         evidence = evidence_of(problem, sums)
         point = Point(theta, evidence, "sampled interior point", passes, shape, problem.alpha)
@@ -52,6 +55,7 @@ def search_quantile(problem: Problem, pilot: Pilot) -> Search:
             problem, solve_hinges, drawn.rows, drawn.y, weights, theta, pull, trust
         ).theta
         if problem.design.size(target - theta) > rounding or not drawn.tied.any():
+            horizon = max(fitted_change(problem, target - theta), rounding)
             theta, tilt = target, None
         else:
             tilt = _next_tilt(problem, theta, survey, tilt)

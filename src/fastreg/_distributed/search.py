@@ -69,3 +69,8 @@ def evidence_of(problem: Problem, sums: Sums) -> Evidence:
     evidence = sweep_evidence(problem.design, sweep)
     evidence.slack = sums.slack / mass
     return evidence
+
+
+def fitted_change(problem: Problem, step: Array) -> float:
+    """Its root mean square."""
+    return math.sqrt(max(step[:-1] @ problem.design.gram @ step[:-1], 0) + step[-1] ** 2)

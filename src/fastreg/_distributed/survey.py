@@ -4,6 +4,7 @@ Rows are drawn with known chances, which rise with leverage and with nearness to
 The nearest are certain to be drawn.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -71,6 +72,8 @@ class Query:
     """For a hinge, a row on the kink has the dual row @ tilt, clipped."""
     median: float | None = None
     """A size of residual near which rows are wanted too."""
+    horizon: float = math.inf
+    """The fit is not expected to move farther, so rows beyond it are drawn less."""
 
 
 @dataclass
@@ -156,6 +159,8 @@ def _survey(design: Design, leverages: Array, query: Query, rng: np.random.Gener
         if shape.family == HINGE:
             tied = size <= query.rounding * np.sqrt(leverages)
         nearness = influence / np.maximum(distance, query.rounding + TINY**0.5)
+        if query.horizon < math.inf:
+            nearness /= 1 + (distance / query.horizon) ** 2 * (len(query.theta) / leverages)
         nearness[tied] = 0
         chances, density = _chances(nearness, budget, rng)
         chances += influence * (_EVEN_SHARE * budget / influence.sum())

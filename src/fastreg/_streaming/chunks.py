@@ -70,13 +70,18 @@ def run_of(
     if data is None:
         return Run(length_of(y) or 0, None)
     with own_threads(data.design.storage.entries):
-        n, summary = len(data.y), summarise(data, most_condition)
-    if data.weights is not None:
-        kept = slice(None) if data.kept is None else data.kept
-        decay = (np.ones(n) if half_life is None else decayed(None, n, half_life))[kept]
-        log_weights = float(decay @ np.log(data.weights[kept] / decay))
-        summary = replace(summary, rows=float(decay.sum()), log_weights=log_weights)
-    return Run(n, summary)
+        summary = summarise(data, most_condition)
+    rows, log_weights = likelihood_sums(data, half_life)
+    return Run(len(data.y), replace(summary, rows=rows, log_weights=log_weights))
+
+
+def likelihood_sums(data: Data, half_life: float | None) -> tuple[float, float]:
+    """The sums of 1 and of the log of the user's weight, with a decayed row counting in part."""
+    n, kept = len(data.y), slice(None) if data.kept is None else data.kept
+    if data.weights is None:
+        return n, 0.0
+    decay = (np.ones(n) if half_life is None else decayed(None, n, half_life))[kept]
+    return float(decay.sum()), float(decay @ np.log(data.weights[kept] / decay))
 
 
 def join(runs: Sequence[Run], half_life: float | None) -> Run:

@@ -19,6 +19,8 @@ _VERSION = 1
 _QR_BLOCK = 8
 # With fewer entries than this, the Gram matrix saves nothing over QR.
 _GRAM_ENTRIES = 20_000
+# A factor may have this many entries (2 GiB).
+_ROOM = 1 << 28
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ def summarise(data: Data, most_condition: float) -> Summary:
         root = _root_of_rows(design, responses)
     shift, mean = _two_sum(np.append(moments.shift, y_shifts), np.append(moments.mean, y_means))
     epsilon = data.design.storage.epsilon
-    return Summary(design.mass, design.n, shift, mean, root, data.y.shape[1:], epsilon, design.n)
+    return Summary(design.mass, design.n, shift, mean, root, data.y.shape[1:], epsilon)
 
 
 def merge(parts: Sequence[Summary | None]) -> Summary | None:
@@ -152,7 +154,13 @@ def _root_of_rows(design: Design, responses: Array) -> Array:
 
 def _stacked_root(parts: list[Array]) -> Array:
     width = parts[0].shape[1]
-    if sum(map(len, parts)) < width:
+    height = min(sum(map(len, parts)), width)
+    if height * width > _ROOM:
+        raise MemoryError(
+            f"X has too many columns to summarise, which needs a {height:,} × {width:,} array "
+            f"({height * width / 2**27:,.1f} GiB): fit it in memory, where it can stay sparse"
+        )
+    if height < width:
         return np.vstack(parts)
     # Reflecting into a triangle of its own, even of zeros, keeps rows of tiny weight accurate.
     top = np.zeros((width, width))
