@@ -57,10 +57,8 @@ def spread(*arrays, chunks=CHUNKS):
 
 
 def assert_same_optimum(found, expected, X, y, weights=None):
-    # A timestamp's intercept is rounded to about 5e-7, and a kink passes that on in full.
-    rounding = 1e-16 * abs(expected.intercept_)
     least = objective_of(expected, X, y, weights)
-    assert objective_of(found, X, y, weights) == pytest.approx(least, 1e-9, rounding / 100)
+    assert objective_of(found, X, y, weights) == pytest.approx(least, rel=1e-9)
     assert found.certificate_.converged
 
 

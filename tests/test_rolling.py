@@ -48,10 +48,10 @@ def test_hard_columns_give_the_separate_fits(kind, alpha):
     fit = fr.rolling(X, y, window=50, alpha=alpha)
     for end in range(49, 600, 7):
         rows = ending_at(end, 50)
-        one = fr.Ridge(50 * alpha).fit(X[rows], y[rows])
-        # A ridge of 1e-12 alone decides the direction that dependent columns leave open.
-        atol = 1e-3 if kind == "dependent" and alpha == 1e-12 else 1e-9
-        assert_allclose(fit.coefs[end] * X.std(axis=0), one.coef_ * X.std(axis=0), 0, atol)
+        # On dependent columns, so weak a ridge gives the fit of least norm.
+        one = fr.Ridge(0 if kind == "dependent" and alpha < 1e-9 else 50 * alpha)
+        one.fit(X[rows], y[rows])
+        assert_allclose(fit.coefs[end] * X.std(axis=0), one.coef_ * X.std(axis=0), 0, 1e-9)
         fitted = X[rows] @ fit.coefs[end] + fit.intercepts[end]
         assert_allclose(fitted, one.predict(X[rows]), atol=1e-5 if kind == "timestamps" else 1e-9)
 

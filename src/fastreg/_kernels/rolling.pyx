@@ -275,12 +275,18 @@ cdef class Windows:
                 total += upper[i * m + j] * upper[i * m + j]
             self.spread[j] = sqrt(total)
             self.noise[j] = sqrt(self.rounding(j, total)) + ARITHMETIC * sqrt(p * total)
+        # Against a weak ridge, the rounding in a dependent column would count as signal.
+        for j in range(p if self.ridge > 0 else 0):
+            self.set_aside(j)
         for i in range(p if self.ridge > 0 else 0):
             memset(row, 0, m * sizeof(double))
             row[i] = sqrt(self.ridge)
             rotate_in(upper, m, row, i)
         for j in range(p):
-            rank -= self.set_aside(j)
+            if self.set_aside(j):
+                rank -= 1
+                for i in range(j):
+                    upper[i * m + j] = 0
         back_solve(upper, m, p, coef)
 
         # The evidence is that of the independent columns, as in least_squares.py.
@@ -299,7 +305,7 @@ cdef class Windows:
             self.shorten(coef)
 
     cdef bint set_aside(self, Py_ssize_t j) noexcept nogil:
-        """If column j is a combination of earlier ones but for noise, record it and drop it."""
+        """If column j is a combination of earlier ones but for noise: note it, drop its pivot."""
         cdef Py_ssize_t i, m = self.m
         cdef double *upper = self.whole
         cdef double *ratios = self.square + j * m
@@ -313,7 +319,6 @@ cdef class Windows:
             # Under wild units, rounding in a ratio that should be zero would swamp the norm.
             if (ratios[i] * self.spread[i]) ** 2 <= allowed:
                 ratios[i] = 0
-            upper[i * m + j] = 0
         memcpy(self.row, upper + j * m, m * sizeof(double))
         memset(upper + j * m, 0, m * sizeof(double))
         rotate_in(upper, m, self.row, j + 1)
