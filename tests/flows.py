@@ -1,6 +1,7 @@
 """Data that is hard to fit in pieces, and objectives computed without cancellation."""
 
 import numpy as np
+import pandas as pd
 from oracles import loss_value, regression
 
 import fastreg as fr
@@ -58,3 +59,11 @@ def objective_of(model, X, y, weights=None):
         return np.average(losses, weights=weights) + alpha * coef @ coef / mass
     losses = loss_value(Quantile(getattr(model, "quantile", 0.5)), r)
     return np.average(losses, weights=weights) + alpha * np.abs(coef).sum()
+
+
+def mixed_precision(n=600):
+    """float32 columns, one dependent but for its rounding, beside timestamps that need float64."""
+    X, y = hard_data("timestamps", n)
+    X[:, 4] = X[:, 1] / 3 + X[:, 2]
+    frame = pd.DataFrame(X, columns=list("tabcd"))
+    return frame.astype(dict.fromkeys("abcd", np.float32)), y

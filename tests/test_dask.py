@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from estimators import fitted, over
-from flows import KINDS, assert_same_fit, hard_data, objective_of
+from flows import KINDS, assert_same_fit, hard_data, mixed_precision, objective_of
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import quantile_optimum, regression, weights_for
 from scipy import sparse
@@ -207,6 +207,14 @@ def test_some_columns_of_parquet_files(tmp_path, apart):
         assert_same_fit(model, linear_model.LinearRegression().fit(X[:, :p], y), X[:, :p])
         scored = left.assign(fitted=model.predict(left[list(table)[:p]])).compute()
         assert_allclose(scored["fitted"], model.predict(table.iloc[:, :p]))
+
+
+@pytest.mark.parametrize("n", [600, N])
+@over({name: ON_DASK[name] for name in ("LinearRegression", "LAD")})
+def test_each_column_of_a_frame_has_its_own_precision(model, n):
+    X, y = mixed_precision(n)
+    model = fitted(model, dd.from_pandas(X, 3), y)
+    assert (model.certificate_.rank, round(model.coef_[0], 4)) == (4, 0.002)
 
 
 def test_many_targets_and_a_stream_of_collections():

@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from flows import KINDS, hard_data
+from flows import KINDS, hard_data, mixed_precision
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import least_norm_fit, regression
 from scipy import sparse
@@ -100,6 +100,11 @@ def test_every_container_gives_the_same_fits(wrap):
     X, y = hard_data("dummy")
     X = X.astype(np.float32).astype(float)
     assert_array_equal(fr.rolling(wrap(X), y, window=30).coefs, fr.rolling(X, y, window=30).coefs)
+
+
+def test_each_column_of_a_frame_has_its_own_precision():
+    fit = fr.rolling(*mixed_precision(), window=500)
+    assert (fit.certificate.rank, round(fit.coefs[-1, 0], 3)) == (4, 0.002)
 
 
 def test_the_result_pickles_under_its_public_name():

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from estimators import fitted, over
-from flows import KINDS, assert_same_fit, hard_data
+from flows import KINDS, assert_same_fit, hard_data, mixed_precision
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import correct_digits, least_norm_fit, regression, weights_for
 from scipy import sparse
@@ -160,6 +160,12 @@ def test_every_container_gives_the_same_stream(model, wrap):
     X, y = hard_data("dummy")
     X = X.astype(np.float32).astype(float)
     assert_same_fit(streamed(model, X, y, wrap=wrap), fitted(model, X, y), X)
+
+
+def test_each_column_of_a_frame_has_its_own_precision():
+    X, y = mixed_precision()
+    model = fr.LinearRegression().partial_fit(X[:300], y[:300]).partial_fit(X[300:], y[300:])
+    assert (model.rank_, round(model.coef_[0], 4)) == (4, 0.002)
 
 
 def test_float32_chunks_have_the_rank_of_float32():

@@ -75,10 +75,16 @@ def rolling(
     coefs, intercepts = np.empty((n, p)), np.empty(n)
     coefs[: window - 1] = intercepts[: window - 1] = np.nan
 
+    epsilon = np.full(p + 1, EPS)  # as in a single fit, a penalty leaves no rank to decide
+    single = design.storage.single
+    epsilon[:-1][slice(None) if single is None else single] = (
+        EPS if alpha else design.storage.epsilon
+    )
+
     def fit(span: tuple[int, int]) -> Certificate:
         windows = Windows(
             design.storage.rows, design.y, window, alpha * window, design.fit_intercept,
-            EPS if alpha else design.storage.epsilon, TOL, coefs, intercepts, check_cancelled,
+            epsilon, TOL, coefs, intercepts, check_cancelled,
         )  # fmt: skip
         windows.fit(*(min((end + 1) * window - 1, n) for end in span))
         rank, method = None if alpha else windows.rank, "qr" if windows.rotated else "cholesky"

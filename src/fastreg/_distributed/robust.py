@@ -12,7 +12,6 @@ import numpy as np
 import scipy.linalg
 
 from .._design import Design
-from .._design.dense import DenseStorage
 from .._kernels import EPS, Array
 from .._kernels.shapes import ABSOLUTE, HINGE, Shape
 from .._solvers.column_space import column_space
@@ -97,8 +96,7 @@ def _all_rows(data: Remote) -> Design:
     p = data.design.p
     axes = Axes(np.zeros(p), 0.0, None, np.zeros((p + 1, 0)))
     drawn = _ask(data.blocks, axes, [Query(ABSOLUTE, 1.0)], 0)[0].drawn
-    storage = DenseStorage(drawn.rows[:, :-1])
-    storage.epsilon = data.summary.epsilon
+    storage = data.summary.storage_of(drawn.rows[:, :-1])
     return Design(storage, drawn.y, drawn.weights, data.design.fit_intercept)
 
 
@@ -123,7 +121,7 @@ def _rotated(
     rotated = Terms.ridge(zeros)
     if terms.curved:
         rotated.matrix, rotated.center = (basis.T * terms.l2) @ basis, zeros
-    return replace(summary, shift=shift, mean=0 * shift, root=root, epsilon=EPS), rotated
+    return replace(summary, shift=shift, mean=0 * shift, root=root, single=zeros > 0), rotated
 
 
 def _ask(blocks: Blocks, axes: Axes, queries: list[Query], passes: int) -> list[Survey]:

@@ -16,7 +16,7 @@ class Windows:
         window: int,
         ridge: float,
         centred: bool,
-        epsilon: float,
+        epsilon: Array,
         tol: float,
         coefs: Array,
         intercepts: Array,

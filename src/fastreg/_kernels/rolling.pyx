@@ -62,13 +62,13 @@ cdef class Windows:
     """The work space of one thread. `ridge` is added to the diagonal of the summed Gram matrix."""
 
     cdef Rows rows
-    cdef const double[::1] y
+    cdef const double[::1] y, epsilon
     cdef double[:, ::1] coefs, tails, marks
     cdef double[::1] intercepts
     cdef unsigned char[::1] done
     cdef object poll, space
     cdef Py_ssize_t p, m, size, window, stride, work
-    cdef double ridge, epsilon, tol
+    cdef double ridge, tol
     cdef bint centred, factored
     cdef double *anchor
     cdef double *zeros
@@ -89,7 +89,7 @@ cdef class Windows:
     cdef readonly bint converged, rotated
 
     def __init__(self, Rows rows, const double[::1] y, Py_ssize_t window, double ridge,
-                 bint centred, double epsilon, double tol, double[:, ::1] coefs,
+                 bint centred, const double[::1] epsilon, double tol, double[:, ::1] coefs,
                  double[::1] intercepts, poll):
         cdef Py_ssize_t m = rows.p + 1, size = 1 + m + m * m
         self.rows, self.y, self.coefs, self.intercepts, self.poll = rows, y, coefs, intercepts, poll
@@ -197,7 +197,7 @@ cdef class Windows:
 
     cdef inline double rounding(self, Py_ssize_t j, double squares) noexcept nogil:
         """The squared length that rounding its entries may have given a column."""
-        return 4 * self.epsilon**2 * (squares + self.window * self.mean[j] * self.mean[j])
+        return 4 * self.epsilon[j]**2 * (squares + self.window * self.mean[j] * self.mean[j])
 
     cdef bint by_cholesky(self, const double *tail, const double *head, double between,
                           double *coef) noexcept nogil:

@@ -13,7 +13,6 @@ import numpy as np
 
 from .._design import Design, Moments
 from .._design.build import Data
-from .._design.dense import DenseStorage
 from .._kernels import EPS, Array, Index
 from .summary import Summary, merge
 
@@ -45,16 +44,13 @@ class CondensedDesign(Design):
         return sibling
 
     def take(self, rows: Index, moments: Moments | None = None) -> Design:
-        part = super().take(rows, moments)
-        part.storage.epsilon = self.storage.epsilon
-        return self._sibling(part)
+        return self._sibling(super().take(rows, moments))
 
     def with_moments(self, moments: Moments) -> Design:
         return self._sibling(super().with_moments(moments))
 
     def select(self, columns: Index) -> Self:
         part = super().select(columns)
-        part.storage.epsilon = self.storage.epsilon
         part.origin = replace(self.origin, x=self.origin.x[:, columns])
         return part
 
@@ -67,7 +63,10 @@ class CondensedDesign(Design):
     def rounding(self, epsilon: float = EPS) -> Array:
         moments = self.margins
         means = self.origin.x[0] + (moments.shift + moments.mean)
-        users = np.maximum(2 * epsilon * np.sqrt(moments.variance + means**2), super().rounding())
+        unit = (
+            epsilon if self.storage.single is None else np.where(self.storage.single, epsilon, EPS)
+        )
+        users = np.maximum(2 * unit * np.sqrt(moments.variance + means**2), super().rounding())
         noise: Array = users + self.origin.drift * np.sqrt(moments.variance)
         return noise
 
@@ -100,8 +99,7 @@ def condense(
     rows, weights = map(np.concatenate, zip(*pieces, strict=True))
     if fading:
         rows[:, np.abs(rows).max(axis=0) < _FORGOTTEN] = 0
-    storage = DenseStorage(rows[:, :p])
-    storage.epsilon = whole.epsilon
+    storage = whole.storage_of(rows[:, :p])
     design = CondensedDesign(storage, rows[:, p].copy(), weights, fit_intercept)
     design.origin = Origin(means[:, :p], means[:, p:], 4 * EPS * math.sqrt(whole.merges))
     # The rows are centred already, and another shift would swamp the small ones.

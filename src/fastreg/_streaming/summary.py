@@ -13,7 +13,8 @@ from scipy.linalg import lapack
 
 from .._design import Design
 from .._design.build import Data
-from .._kernels import Array, linalg
+from .._design.dense import DenseStorage
+from .._kernels import EPS, SINGLE_EPS, Array, Mask, linalg
 
 _VERSION = 1
 _QR_BLOCK = 8
@@ -38,8 +39,8 @@ class Summary:
     """F with FᵀF the covariance: triangular, or the centred rows while they are fewer."""
     targets: tuple[int, ...]
     """The shape of one row of y."""
-    epsilon: float
-    """The rounding unit of the user's dtype."""
+    single: Mask
+    """The columns of X that had only float32's precision."""
     rows: float = 0.0
     log_weights: float = 0.0
     """For a likelihood: the sums of 1 and of the log of the user's weight, times the decay."""
@@ -48,6 +49,13 @@ class Summary:
     @property
     def p(self) -> int:
         return len(self.shift) - math.prod(self.targets)
+
+    def storage_of(self, X: Array) -> DenseStorage:
+        """Other rows, whose rank is to be judged at the precision of the user's."""
+        storage = DenseStorage(X)
+        if self.single.any():
+            storage.epsilon, storage.single = SINGLE_EPS, self.single
+        return storage
 
     def faded(self, factor: float) -> Self:
         names = "mass", "rows", "log_weights"
@@ -83,8 +91,9 @@ def summarise(data: Data, most_condition: float) -> Summary:
         responses = (np.column_stack([target.y for target in targets]) - y_shifts) - y_means
         root = _root_of_rows(design, responses)
     shift, mean = _two_sum(np.append(moments.shift, y_shifts), np.append(moments.mean, y_means))
-    epsilon = data.design.storage.epsilon
-    return Summary(design.mass, design.n, shift, mean, root, data.y.shape[1:], epsilon)
+    storage = data.design.storage
+    single = np.full(design.p, storage.epsilon > EPS if storage.single is None else storage.single)
+    return Summary(design.mass, design.n, shift, mean, root, data.y.shape[1:], single)
 
 
 def merge(parts: Sequence[Summary | None]) -> Summary | None:
@@ -106,7 +115,7 @@ def merge(parts: Sequence[Summary | None]) -> Summary | None:
         rest,
         _stacked_root([*roots, np.sqrt(shares)[:, None] * (means - mean)]),
         heaviest.targets,
-        max(part.epsilon for part in present),
+        np.logical_or.reduce([part.single for part in present]),
         sum(part.rows for part in present),
         sum(part.log_weights for part in present),
         1 + max(part.merges for part in present),
