@@ -41,7 +41,12 @@ def quick(cls):
     return cls(**{name: value for name, value in QUICK.items() if name in names})
 
 
-@parametrize_with_checks([quick(cls) for cls in CLASSES])
+def exempt(estimator):
+    reason = "it calls partial_fit after fit, which is refused"
+    return {"check_fit_score_takes_y": reason} if hasattr(estimator, "partial_fit") else {}
+
+
+@parametrize_with_checks([quick(cls) for cls in CLASSES], expected_failed_checks=exempt)
 def test_estimator_checks(estimator, check):
     check(estimator)
 

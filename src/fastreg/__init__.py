@@ -22,6 +22,7 @@ from ._pinv import pinv
 from ._pipeline_summary import summary
 from ._results import Certificate, Path, Solution
 from ._risk import Risk, risk
+from ._rolling import RollingFit, rolling
 
 __version__ = _version("fastreg")
 
@@ -49,6 +50,7 @@ __all__ = [
     "Ridge",
     "RidgeCV",
     "Risk",
+    "RollingFit",
     "Solution",
     "StudentTRegressor",
     "Summaries",
@@ -60,6 +62,7 @@ __all__ = [
     "penalties",
     "pinv",
     "risk",
+    "rolling",
     "show_config",
     "solve",
     "summary",

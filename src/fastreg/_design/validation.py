@@ -15,6 +15,19 @@ _SINGLE_NAMES = ("float32", ">f4", "float", "float[pyarrow]")
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
 
+def is_dask(values: Any) -> bool:
+    return hasattr(values, "__dask_graph__")
+
+
+def refuse_dask(values: Any, name: str, who: str = "this call") -> None:
+    if is_dask(values):
+        way_out = "use an estimator that fits on Dask" if name == "X" else "make X one too"
+        raise TypeError(
+            f"{name} is a Dask collection, which {who} would have to collect: {way_out}, "
+            f"or pass {name}.compute()"
+        )
+
+
 def column_names(X: Any) -> tuple[Any, ...] | None:
     columns = getattr(
         X, "column_names" if hasattr(X, "schema") and hasattr(X, "num_rows") else "columns", None
@@ -64,6 +77,7 @@ def _convert(values: Any, name: str, **options: Any) -> Any:
             if name == "y"
             else f"{name} is None: pass an array"
         )
+    refuse_dask(values, name)
     if np.ma.isMaskedArray(values):
         values = np.ma.filled(values.astype(np.float64), np.nan)
     _refuse_times(values, name)

@@ -9,7 +9,9 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from .._design import Design
 from .._design.build import Data, build_designs, new_rows, predict
-from .._design.validation import check_flag
+from .._design.validation import check_flag, is_dask, refuse_dask
+from .._distributed.blocks import Blocks, header
+from .._distributed.predictions import lazy_predictions, r_squared
 from .._kernels import Array
 from .._kernels.shapes import SQUARED
 from .._kernels.threads import own_threads
@@ -84,6 +86,7 @@ class LinearModel(Summarised, RegressorMixin, BaseEstimator):
         Parameters
         ----------
         X : array, data frame or sparse matrix of shape (n, p)
+            Or a Dask array or dataframe, for the estimators listed in docs/scale.md.
         y : array of shape (n,), or (n, targets) where scikit-learn's class takes that
         sample_weight : array of shape (n,), optional
             Whole weights act as repeated rows, and zero drops a row.
@@ -94,12 +97,15 @@ class LinearModel(Summarised, RegressorMixin, BaseEstimator):
         return self._adopt(X, fitted, model.tol)
 
     def _read(self, X: Any, y: Any, sample_weight: Any) -> Data:
-        data = build_designs(X, y, sample_weight, self.fit_intercept)
+        refuse_dask(X, "X", type(self).__name__)
+        return self._with_targets_checked(build_designs(X, y, sample_weight, self.fit_intercept))
+
+    def _with_targets_checked(self, data: Data) -> Data:
         if data.y.ndim == 2 and not self._many_targets:
             if data.y.shape[1] > 1:
                 raise ValueError(
-                    f"y has shape {data.y.shape}, but {type(self).__name__} takes one target: "
-                    "y should be a 1d array"
+                    f"y has {data.y.shape[1]} columns, but {type(self).__name__} takes one "
+                    "target: y should be a 1d array"
                 )
             data.y = column_or_1d(data.y, warn=True)
         return data
@@ -110,7 +116,7 @@ class LinearModel(Summarised, RegressorMixin, BaseEstimator):
             state.pop("feature_names_in_", None)
             state["n_features_in_"] = X.shape[1]
         else:
-            validate_data(self, X, skip_check_array=True)
+            validate_data(self, header(X), skip_check_array=True)
         for name in [name for name in state if name.endswith("_") and not name.endswith("_in_")]:
             del state[name]
         state.update(fitted.attributes)
@@ -129,11 +135,25 @@ class LinearModel(Summarised, RegressorMixin, BaseEstimator):
         return design.theta_from(coefs[target], float(self.intercept_))
 
     def predict(self, X: Any) -> Array:
-        """The prediction for each row of X."""
+        """The prediction for each row of X; a lazy array if X is a Dask collection."""
         check_is_fitted(self)
+        if is_dask(X):
+            validate_data(self, header(X), reset=False, skip_check_array=True)
+            lazy: Array = lazy_predictions(X, np.asarray(self.coef_), self.intercept_)
+            return lazy
         rows = new_rows(X)
         validate_data(self, X, reset=False, skip_check_array=True)
         return predict(rows, np.asarray(self.coef_), self.intercept_)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² of the predictions. On Dask it takes one pass."""
+        if not is_dask(X):
+            refuse_dask(y, "y")
+            refuse_dask(sample_weight, "sample_weight")
+            return float(super().score(X, y, sample_weight))
+        check_is_fitted(self)
+        validate_data(self, header(X), reset=False, skip_check_array=True)
+        return r_squared(Blocks(X, y, sample_weight), np.asarray(self.coef_), self.intercept_)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -24,10 +24,13 @@ from .._model import Model
 from .._solvers.least_squares import least_squares
 from .._solvers.problem import Problem
 from .._solvers.spectrum import spectral_path
+from .._streaming.chunks import likelihood_sums
+from .._streaming.condensed import Condensed
 from ..losses import Squared
 from ..penalties import L2
 from .base import Fitted, LinearModel
 from .robust import generator
+from .streaming import Streaming
 from .summarised import labels_of, read_again
 
 # A noise prior that supplies more of the variance than this is worth a word.
@@ -269,7 +272,7 @@ class BayesianRidge(_Bayesian):
         )
 
 
-class BayesianLinearRegression(_Bayesian):
+class BayesianLinearRegression(_Bayesian, Streaming):
     """The exact posterior under a Gaussian prior: coef | σ² ~ N(prior_mean, σ²·prior_precision⁻¹).
 
     A row of weight w has noise N(0, σ²/w). The intercept's prior density is 1, which costs one
@@ -286,6 +289,9 @@ class BayesianLinearRegression(_Bayesian):
         Otherwise σ² is inverse-gamma. The scale is in y's units squared; (0, 0) is the density
         1/σ², which no units affect.
     fit_intercept : bool
+    half_life : float, optional
+        In rows. Each row's likelihood is raised to the power 2^(−age / half_life): its weight is
+        multiplied by that, and it counts for that much of a row in the posterior of σ².
 
     Attributes
     ----------
@@ -319,12 +325,14 @@ class BayesianLinearRegression(_Bayesian):
         noise_prior: tuple[float, float] = (1e-6, 1e-6),
         *,
         fit_intercept: bool = True,
+        half_life: float | None = None,
     ) -> None:
         self.prior_mean = prior_mean
         self.prior_precision = prior_precision
         self.noise_variance = noise_variance
         self.noise_prior = noise_prior
         self.fit_intercept = fit_intercept
+        self.half_life = half_life
 
     def _prior(self, p: int) -> Prior:
         return Prior.of(
@@ -332,7 +340,13 @@ class BayesianLinearRegression(_Bayesian):
         )
 
     def _fit(self, model: Model, data: Data) -> Fitted:
-        return self._from_statistics(Statistics.of(data.design))
+        statistics = Statistics.of(data.design)
+        if isinstance(data, Condensed):
+            statistics.means += np.append(data.origin.x[0], data.origin.y[0])
+            statistics.rows, statistics.log_weights = data.summary.rows, data.summary.log_weights
+        elif self.half_life is not None:
+            statistics.rows, statistics.log_weights = likelihood_sums(data, self.half_life)
+        return self._from_statistics(statistics)
 
     def _from_statistics(self, statistics: Statistics) -> Fitted:
         found = posterior(statistics, self._prior(len(statistics.means) - 1))

@@ -13,7 +13,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from .._design.validation import as_vectors, as_weights, check_count, check_number
+from .._design.validation import as_vectors, as_weights, check_count, check_number, refuse_dask
 from .._inference.conformal import kth_largest, rank_from_the_top
 from .._kernels import Array, Index
 from .least_squares import LinearRegression
@@ -95,6 +95,7 @@ class Conformal(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         template = self._template()
         if not (hasattr(template, "fit") and hasattr(template, "predict")):
             raise TypeError(f"estimator must have fit and predict; got {template!r}")
+        refuse_dask(X, "X", "Conformal")
         (X,) = indexable(X)
         y = as_vectors(y, "y", X.shape[0] if hasattr(X, "shape") else len(X))
         if y.ndim == 2 and y.shape[1] > 1:

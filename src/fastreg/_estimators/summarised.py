@@ -2,10 +2,11 @@
 
 from typing import Any
 
+import numpy as np
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._design.build import Data
-from .._design.validation import check_count, check_flag, column_names
+from .._design.validation import check_count, check_flag, column_names, refuse_dask
 from .._inference.labels import Labels, make_labels
 from .._inference.report import Options
 from .._inference.summaries import Summaries
@@ -73,6 +74,12 @@ class Summarised:
         from .subjects import refitter, subjects_of
 
         data = read_again(self, X, y, sample_weight)
+        decays = getattr(self, "half_life", None) is not None
+        if decays and cov in (None, "classical") and not np.any(getattr(self, "alpha", 0)):
+            raise ValueError(
+                "cov='classical' reads weights as precisions, which those of half_life are not: "
+                "pass cov='HC3'"
+            )
         labels = labels_of(self, X, names, terms)
         options = Options(
             cov,
@@ -106,6 +113,7 @@ class Summarised:
 
 def read_again(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Data:
     check_is_fitted(estimator)
+    refuse_dask(X, "X", "summary")
     data: Data = estimator._read(X, y, sample_weight)
     validate_data(estimator, X, reset=False, skip_check_array=True)
     return data

@@ -20,7 +20,7 @@ directives = [
 
 modules = [
   'active_set', 'descent', 'elemental', 'interior_point', 'optimality', 'passes', 'pointwise',
-  'rows', 'small',
+  'rolling', 'rows', 'small',
 ]
 foreach module : modules
   py.extension_module(

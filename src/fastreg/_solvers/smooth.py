@@ -16,6 +16,7 @@ from .certificate import ROUNDING
 from .hinges import solve_hinges
 from .newton import Newton, is_huge
 from .problem import Point, Problem
+from .scale import JointScale, MedianScale
 from .sides import head_start
 from .start import cold_start, order_statistic, sample_rows
 
@@ -101,6 +102,7 @@ class _ScaleSearch:
         problem, design, theta = self.problem, self.design, self.start
         least = design.resolution(theta)
         many = design.storage.entries >= _SMALL and design.n > 20 * design.p and design.has_gram
+        many = many and isinstance(self.rule, MedianScale | JointScale)  # the rules it can collapse
         if many and problem.shape.convex and not problem.terms.has_knots:
             rows, y = sample_rows(design)
             if (scale := self.rule(y - rows @ theta, None, 0.0)) > 1e3 * least:
