@@ -294,3 +294,16 @@ def test_a_tube_that_holds_every_row_needs_no_slope():
 def test_student_t_says_when_there_are_too_few_rows_to_estimate_df():
     with pytest.warns(UserWarning, match="too few rows .* to estimate df"):
         assert fr.StudentTRegressor().fit(*regression(100, 40, df=2)).scale_ > 0
+
+
+@pytest.mark.parametrize("q", [0.001, 0.5, 0.999])
+def test_rare_dummies_whose_rows_are_all_far_from_the_start(q):
+    X, y = regression(100_000, 6, df=2)
+    first, second = [1, 50_000, 99_999], [5, 9, 11]
+    X[:, :2] = 0
+    X[first, 0] = X[second, 1] = 1
+    y[first + second] = [1e2, 1e4, 1e3, -50, 70, 900]
+    model = fr.QuantileRegressor(quantile=q, alpha=0).fit(X, y)
+    residuals = y - model.predict(X)
+    assert_allclose([np.sort(residuals[rows])[int(3 * q)] for rows in (first, second)], 0, atol=1e-9)
+    assert model.n_iter_ < 7

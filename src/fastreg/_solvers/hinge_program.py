@@ -15,7 +15,7 @@ from .._kernels import EPS, TINY, Array, Index, Mask, linalg
 from .._kernels.interior_point import InteriorPoint
 from .._kernels.threads import check_cancelled
 
-_MOST_STEPS = 200
+_MOST_STEPS = 500
 # Rows are whitened, so this much of a row outside the span of the others is rounding.
 _DEPENDENT = 1e-9
 # Duals balance if what is left is below this share of their terms.

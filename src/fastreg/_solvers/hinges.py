@@ -160,7 +160,7 @@ def _solve_kept(problem: Problem, pilot: _Pilot, kept: Index) -> tuple[Point, In
         # As a hinge, the collapsed term cannot drag the program off to infinity.
         near = np.abs(np.abs(residuals) - shape.c).max() + rounding.max() + TINY
         radius = _TRUST * near * design.total * (shape.b - shape.a)
-        parts.add(collapsed[None], np.array([radius]), np.zeros(1), np.ones(1), np.zeros(1), 0.0)
+        parts.add(collapsed[None], np.array([radius]), np.zeros(1), np.ones(1), np.zeros(1), 0.1)
     first_knot = parts.count
     knots = _add_knots(parts, problem, pilot.theta)
 
