@@ -103,6 +103,8 @@ def _smoothed_fit(
     least = 1e-9 * (design.size(theta) + order_statistic(away, 0.9)) or 1e-9 * away.max() or 1e-100
     width = order_statistic(away, max(share, 0.3 * min(quantile, 1 - quantile)) if cold else share)
     width = max(width, order_statistic(away[away > least], 0.02) if (away > least).any() else least)
+    # Widening moves the optimum of a lopsided loss, which would call for widening without end.
+    widest = max(width, order_statistic(away, 0.5 * min(quantile, 1 - quantile)))
     newton = Newton(problem.at(problem.alpha, smoothed(width)), theta)
     tied, widths = False, []
     while True:
@@ -120,6 +122,7 @@ def _smoothed_fit(
             break
         if not tied:
             width = max(min(newton.move, 2 * width), width / _FASTEST_SHRINK, min(goal, 2 * width))
+            width = min(width, widest)
         newton.arrive(target, smoothed(width))
 
     final = smoothed(width) if tied else shape
