@@ -305,5 +305,7 @@ def test_rare_dummies_whose_rows_are_all_far_from_the_start(q):
     y[first + second] = [1e2, 1e4, 1e3, -50, 70, 900]
     model = fr.QuantileRegressor(quantile=q, alpha=0).fit(X, y)
     residuals = y - model.predict(X)
-    assert_allclose([np.sort(residuals[rows])[int(3 * q)] for rows in (first, second)], 0, atol=1e-9)
+    assert_allclose(
+        [np.sort(residuals[rows])[int(3 * q)] for rows in (first, second)], 0, atol=1e-9
+    )
     assert model.n_iter_ < 7

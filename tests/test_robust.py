@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import loss_value, regression, weights_for
+from oracles import loss_value, quantile_optimum, regression, weights_for
 from scipy import optimize, stats
 from sklearn import linear_model
 
@@ -172,3 +172,17 @@ def test_robust_fits_weigh_and_flag_every_row_even_one_of_weight_zero(model):
     assert model.outliers_[[3, 7]].all()
     assert model.outliers_.mean() < 0.5
     assert model.weights_[[3, 7]].max() < 0.03 < 0.5 < np.median(model.weights_)
+
+
+@pytest.mark.parametrize("scale", ["joint", "mad"])
+def test_a_scale_that_collapses_on_few_rows_ends_at_the_l1_fit(scale):
+    collapsed = 0
+    for seed in range(60):
+        X, y = regression(10, 6, seed)
+        model = fr.HuberRegressor(scale=scale, alpha=0).fit(X, y)
+        if model.scale_ < 1e-6:
+            collapsed += 1
+            assert model.scale_ == 0
+            error = np.abs(y - model.predict(X)).mean()
+            assert error == pytest.approx(2 * quantile_optimum(X, y, 0.5), rel=1e-9)
+    assert collapsed > 5

@@ -24,8 +24,8 @@ from .start import cold_start, order_statistic, sample_rows
 _MARGIN = 1e-4
 # Newton steps to try before turning to the L1 fit.
 _PATIENCE = 20
-# A scale that has shrunk to this share of the first one is zero. Squares of the least stay finite.
-_ZERO_SCALE, _LEAST_SCALE = 1e-12, 1e-120
+# A share of the first scale, and a multiple of the resolution; the least scale has a finite square.
+_COLLAPSED, _NEAR_ROUNDING, _LEAST_SCALE = 1e-8, 300.0, 1e-120
 # With its threshold at this share of the residuals, Huber's loss is absolute to any tolerance.
 _ABSOLUTE = 1e-10
 _MOST_SHRINK = 100.0
@@ -100,25 +100,29 @@ class _ScaleSearch:
     def begin(self) -> tuple[Newton | None, float]:
         """A first scale; on many rows, one near the answer, with the fit that goes with it."""
         problem, design, theta = self.problem, self.design, self.start
-        least = design.resolution(theta)
+        least = _NEAR_ROUNDING * design.resolution(theta)
         many = design.storage.entries >= _SMALL and design.n > 20 * design.p and design.has_gram
         many = many and isinstance(self.rule, MedianScale | JointScale)  # the rules it can collapse
         if many and problem.shape.convex and not problem.terms.has_knots:
             rows, y = sample_rows(design)
-            if (scale := self.rule(y - rows @ theta, None, 0.0)) > 1e3 * least:
+            if (scale := self.rule(y - rows @ theta, None, 0.0)) > least:
                 newton = Newton(self.at(scale), theta)
                 return newton, head_start(newton, self.rule, scale, self.at, _MARGIN * problem.tol)
         residuals = design.residuals(theta)
         scale = self.rule(residuals, design.weights, 0.0)
         return None, scale if scale > least else float(design.average(np.abs(residuals)))
 
+    def zero(self, first: float, theta: Array) -> float:
+        """Near rounding the search stalls, so a scale that has collapsed that far is zero too."""
+        resolution = self.design.resolution(theta)
+        return max(resolution, min(_COLLAPSED * first, _NEAR_ROUNDING * resolution), _LEAST_SCALE)
+
     def run(self) -> Point:
         problem, design, theta = self.problem, self.design, self.start
         newton, scale = self.begin()
         theta = theta if newton is None else newton.theta
-        zero = max(min(_ZERO_SCALE * scale, design.resolution(theta) or math.inf), _LEAST_SCALE)
-        previous, rounds = None, 0
-        while scale > max(zero, design.resolution(theta)):
+        previous, rounds, first = None, 0, scale
+        while scale > (zero := self.zero(first, theta)):
             if newton is None:
                 newton = Newton(self.at(scale), theta)
             elif rounds:
@@ -188,7 +192,7 @@ class _ScaleSearch:
         """Most rows lie on the fit."""
         # Past this, a penalty that is fixed while the loss vanishes has long had its way.
         spread = math.sqrt(self.design.margins.y_variance)
-        vanishing = self.at(max(scale, _ZERO_SCALE**2 * spread))
+        vanishing = self.at(max(scale, 1e-24 * spread))
         if self.problem.shape.convex:
             point = _absolute_limit(vanishing, vanishing.shape.c, theta)
         else:
