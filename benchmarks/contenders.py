@@ -59,15 +59,16 @@ FN, PFN, PFNB = (
 CONQUER = Peer("conquer", "conquer", "conquer", powers(3, 4), in_r=True, same_objective=False)
 # It finds its scale in another way, so its optimum differs; it runs at its default tolerance.
 JOINT_HUBER = replace(EXACT, settings=(1e-5,), same_objective=False)
-LASSO = [SKLEARN, CELER, ADELIE, GLMNET]
+LASSO = [ADELIE, GLMNET, CELER, SKLEARN]
 
+# The likeliest winner comes first, so that the others can be stopped early.
 RACES = {
     "ols-tall": ("ols", [EXACT, INTELEX]),
     "ols-square": ("ols", [EXACT, INTELEX]),
     "ols-tiny": ("ols", [EXACT]),
     "ridge-loo": ("ridge-loo", [
-        replace(EXACT, settings=("auto",)),
         replace(EXACT, label="scikit-learn svd", settings=("svd",)),
+        replace(EXACT, settings=("auto",)),
     ]),
     "ridge-loo-wide": ("ridge-loo", [replace(EXACT, settings=("auto",))]),
     "ridge-kfold": ("ridge-kfold", [replace(EXACT, order="C")]),
@@ -77,16 +78,16 @@ RACES = {
     "lasso-path-wide": ("lasso-path", LASSO),
     "lasso-path-sparse": ("lasso-path", LASSO),
     "lasso-cv-tall": ("lasso-cv", [SKLEARN]),
-    "lasso-cv-wide": ("lasso-cv", [SKLEARN, ADELIE, GLMNET]),
-    "huber": ("huber", [JOINT_HUBER, RLM]),
-    "huber-diamonds": ("huber", [JOINT_HUBER, RLM, STATSMODELS]),
-    "l1-tall": ("quantiles", [EXACT, CONQUER, PFN]),
-    "l1-square": ("quantiles", [EXACT, FN]),
-    "l1-diamonds": ("quantiles", [EXACT, PFN, FN, STATSMODELS]),
-    "quantiles-19": ("quantiles", [EXACT, PFNB]),
+    "lasso-cv-wide": ("lasso-cv", [ADELIE, GLMNET, SKLEARN]),
+    "huber": ("huber", [RLM, JOINT_HUBER]),
+    "huber-diamonds": ("huber", [RLM, STATSMODELS, JOINT_HUBER]),
+    "l1-tall": ("quantiles", [CONQUER, PFN, EXACT]),
+    "l1-square": ("quantiles", [FN, EXACT]),
+    "l1-diamonds": ("quantiles", [PFN, FN, STATSMODELS, EXACT]),
+    "quantiles-19": ("quantiles", [PFNB, EXACT]),
     "epsilon": ("epsilon", [
-        replace(SKLEARN, settings=powers(0, 6), order="C"),
         Peer("ReHLine", "rehline", "rehline", powers(0, 6), order="C"),
+        replace(SKLEARN, settings=powers(0, 6), order="C"),
     ]),
     "minimax": ("minimax", [Peer("HiGHS", "highs", "scipy", ("highs",))]),
     "ols-summary": ("hc3", [replace(STATSMODELS, settings=("pinv",))]),

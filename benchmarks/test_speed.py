@@ -33,6 +33,7 @@ class Race:
         self.job = self.workload.job()
         self.result = as_rows(self.workload.fit(self.job))
         self.best = self.workload.objective(self.job, self.result)
+        self.fastest_peer = np.inf
         write(self.job, folder)
 
     def error(self, result):
@@ -98,7 +99,8 @@ def test_speed(benchmark, race, peer, machine, request):
         record(benchmark, run, run())
         return
 
-    limit = request.config.getoption("--peer-limit")
+    # A peer that is far behind another is stopped early.
+    limit = min(request.config.getoption("--peer-limit"), max(1.5 * race.fastest_peer, 12))
     try:
         with Process(peer, RACES[race.name][0], race.folder, limit) as process:
             facts.update(label=peer.label, version=process.answer())
@@ -113,6 +115,7 @@ def test_speed(benchmark, race, peer, machine, request):
             if seconds < ROUND_SECONDS:  # the first fit also loads the library
                 seconds = process.run(setting)
             record(benchmark, lambda: process.run(setting), seconds)
+            race.fastest_peer = min(race.fastest_peer, seconds)
     except Unavailable as reason:
         pytest.skip(f"{race.name}, {peer.label}: {reason}")
     assert error > -1e-9, "the peer found a lower objective than fastreg"

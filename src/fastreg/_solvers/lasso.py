@@ -13,9 +13,10 @@ import numpy as np
 from .._kernels import Array, Index
 from .._kernels.active_set import ActiveSet
 from .._kernels.threads import check_cancelled
-from .certificate import certify, residual_evidence, squared_evidence
+from .certificate import residual_evidence, squared_evidence
 from .large_support import descent_path
-from .problem import Fit, Point, Problem, Terms, embed
+from .path_certificate import path_certifier
+from .problem import Fit, Problem, Terms, embed
 from .working_set import choose_columns, outside_violations
 
 _BATCH = 16
@@ -61,17 +62,14 @@ def gram_path(problem: Problem, alphas: Array, start: Array | None) -> Iterator[
     design = problem.design
     coef = np.zeros(design.p) if start is None else start[:-1]
     _ = design.gram
+    certified = path_certifier(problem, "active set")
     # Batches grow no larger than keeps a progress bar moving.
     size = max(_BATCH, 20_000 // design.p)
     for first in range(0, len(alphas), size):
         batch = alphas[first : first + size]
         thetas, counts = _solve(problem, batch, coef)
         coef = thetas[-1, :-1]
-        evidence = squared_evidence(design, thetas)
-        for alpha, theta, facts, count in zip(
-            batch.tolist(), thetas, evidence, counts, strict=True
-        ):
-            yield certify(problem, Point(theta, facts, "active set", count, problem.shape, alpha))
+        yield from map(certified, batch.tolist(), thetas, squared_evidence(design, thetas), counts)
 
 
 def working_set_path(problem: Problem, alphas: Array, start: Array | None) -> Iterator[Fit]:
@@ -81,6 +79,7 @@ def working_set_path(problem: Problem, alphas: Array, start: Array | None) -> It
     if coef.any():
         pull = squared_evidence(design, design.theta(coef)[None])[0].pull
     alpha, done, rounds = float(alphas[0]), 0, 0
+    certified = path_certifier(problem, "working set")
     needed: Index = np.flatnonzero(coef)
     columns: Index = needed
     while done < len(alphas):
@@ -105,8 +104,7 @@ def working_set_path(problem: Problem, alphas: Array, start: Array | None) -> It
             if len(missing) and rounds < problem.max_iter:
                 failed = True
                 break
-            n_iter = max(rounds, count)
-            yield certify(problem, Point(theta, facts, "working set", n_iter, problem.shape, alpha))
+            yield certified(alpha, theta, facts, max(rounds, count))
             done, rounds = done + 1, 1
         if not failed:
             rounds = 0

@@ -14,9 +14,10 @@ import scipy.linalg
 
 from .._design import Design
 from .._kernels import EPS, Array, linalg
-from .certificate import certify, squared_evidence, sweep_evidence
+from .certificate import squared_evidence, sweep_evidence
 from .column_space import column_noise, column_space, reveal
-from .problem import Fit, Point, Problem, Terms
+from .path_certificate import path_certifier
+from .problem import Fit, Problem, Terms
 from .wide import KERNEL_CONDITION, row_side
 
 # An eigendecomposition of this condition is good to about 1e-11.
@@ -181,14 +182,14 @@ def spectrum(design: Design, terms: Terms, least_alpha: float, by_svd: bool = Fa
 def spectral_path(problem: Problem, alphas: Array, by_svd: bool = False) -> Iterator[Fit]:
     design = problem.design
     axes = spectrum(design, problem.terms, float(alphas.min()), by_svd)
-    projections = axes.projections(design)
+    projections, certified = axes.projections(design), path_certifier(problem, axes.method)
     size = max(_BATCH_ENTRIES // design.p, 4)
     for first in range(0, len(alphas), size):
         batch = alphas[first : first + size]
         thetas = design.theta(axes.coefs(axes.shrunk(projections, batch)))
         evidence = squared_evidence(design, thetas)
         for k, (theta, facts) in enumerate(zip(thetas, evidence, strict=True), first):
-            fit = certify(problem, Point(theta, facts, axes.method, 1, problem.shape, alphas[k]))
+            fit = certified(float(alphas[k]), theta, facts, 1)
             if not (fit.certificate.converged or by_svd or axes.method == "svd"):
                 yield from spectral_path(problem, alphas[k:], by_svd=True)
                 return
