@@ -115,3 +115,23 @@ def test_a_model_that_cannot_be_summarised_is_named():
         fr.summary(X, X, Y)
     with pytest.raises(NotFittedError):
         fr.summary(make_pipeline(Polynomial(), fr.Ridge()), X, Y)
+
+
+def test_a_term_is_found_as_it_was_written():
+    model = make_pipeline(Formula("age + I(age**2) + {hour*2}"), fr.LinearRegression())
+    table, whole = fr.summary(model.fit(FRAME, Y), FRAME, Y), "age + I(age**2) + hour"
+    assert_allclose(table.test("I(age**2)").statistic, f_statistic(whole, "age + hour"))
+    assert_allclose(table.test("{hour*2}").statistic, f_statistic(whole, "age + I(age**2)"))
+
+
+@pytest.mark.parametrize("prefixed", [True, False])
+def test_a_part_named_after_another_column_does_not_hide_it(prefixed):
+    parts = [("age", StandardScaler(), ["hour"]), ("rest", "passthrough", ["age"])]
+    features = ColumnTransformer(parts, verbose_feature_names_out=prefixed)
+    table = fr.summary(make_pipeline(features, fr.LinearRegression()).fit(FRAME, Y), FRAME, Y)
+    assert_allclose(table.test("age__").statistic, f_statistic("age + hour", "age"))
+    if prefixed:
+        with pytest.raises(ValueError, match="'age' is not a column or a term"):
+            table.test("age")
+    else:
+        assert_allclose(table.test("age").statistic, f_statistic("age + hour", "hour"))

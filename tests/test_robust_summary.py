@@ -213,3 +213,39 @@ def test_the_bootstrap_knows_that_neighbouring_quantiles_move_together():
     variance = np.diff(resampled.coef[:, 1])[0] ** 2 / resampled.test_equal().statistic
     # In theory their correlation is 0.4² / (0.4 · 0.6).
     assert_allclose(variance / (resampled.stderr[:, 1] ** 2).sum(), 1 / 3, rtol=0.3)
+
+
+def test_student_intervals_do_not_depend_on_the_unit_of_the_weights():
+    (X, y), w = regression(400, df=4), np.full(400, 100.0)
+    table = fr.StudentTRegressor().fit(X, y, w).summary(X, y, w)
+    for weights in (w, None):
+        lower, upper = table.predict_interval(X, sample_weight=weights).T
+        assert 0.92 < np.mean((lower < y) & (y < upper)) < 0.98
+    w[::2] = 1
+    with pytest.raises(ValueError, match="sample_weight cannot scale this fit's noise"):
+        fr.StudentTRegressor().fit(X, y, w).summary(X, y, w).predict_interval(X, sample_weight=w)
+
+
+@pytest.mark.parametrize(
+    ("model", "rows"),
+    [
+        (fr.HuberRegressor(alpha=0), [17]),
+        (fr.StudentTRegressor(), [17]),
+        (fr.MMRegressor(), [17]),
+        (fr.MMRegressor(), [17, 18]),
+    ],
+)
+def test_a_coefficient_that_rests_on_one_row_has_no_sandwich_error(model, rows):
+    X, y = regression(200)
+    X, y[18] = np.column_stack([X, np.isin(np.arange(200), rows)]), 1e3
+    table = model.fit(X, y).summary(X, y, cov="sandwich")
+    assert np.isnan(table.stderr).tolist() == [False] * 6 + [True]
+    assert any("has leverage 1" in note for note in table.notes)
+
+
+@pytest.mark.parametrize("cov", ["kernel", "nid", "bootstrap"])
+def test_a_quantile_with_few_rows_beyond_it_is_noted(cov):
+    X, y = regression(200)
+    model = fr.QuantileRegressor(quantile=[0.001, 0.5, 0.999], alpha=0).fit(X, y)
+    tables = model.summary(X, y, cov=cov, n_resamples=10)
+    assert ["Only 0.2 of the 200 rows" in " ".join(t.notes) for t in tables] == [True, False, True]

@@ -421,3 +421,89 @@ def test_x_is_not_copied(cov):
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     assert peak < X.nbytes / 3
+
+
+@pytest.mark.parametrize("cov", ["HC0", "HC1", "HAC"])
+def test_a_dummy_for_one_row_has_no_error_and_the_rest_are_statsmodels(cov):
+    X, y = regression()
+    X, options = np.column_stack([X, np.arange(60) == 17]), options_for(cov, 60)
+    ours = summary_of(X, y, **options)
+    assert "Row 17 has leverage 1" in ours.notes[0]
+    assert_allclose(ours.stderr, [*reference(X, y, **options).bse[:-1], np.nan], 1e-8)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_dummies_for_clusters_have_no_errors_and_the_slopes_are_statsmodels(weighted):
+    (X, y), groups = regression(200), np.arange(200) // 5
+    dummies, options = np.eye(40)[groups][:, 1:], {"cov": "cluster", "groups": groups}
+    w = weights_for(200) + 0.1 if weighted else None
+    alone = summary_of(dummies, y, w, **options)
+    assert np.isnan(alone.pvalues).all()
+    assert "40 of the groups alone" in alone.notes[0]
+    for count in (39, 1):
+        both = np.column_stack([X, dummies[:, :count]])
+        ours, theirs = summary_of(both, y, w, **options), reference(both, y, w, **options)
+        assert_allclose(ours.stderr[1:], [*theirs.bse[1:6], *[np.nan] * count], 1e-8)
+
+
+def test_fewer_clusters_than_columns_still_give_the_errors_of_statsmodels():
+    (X, y), options = regression(), {"cov": "cluster", "groups": np.arange(60) % 3}
+    with pytest.warns(UserWarning, match="only 3 groups"):
+        assert_allclose(summary_of(X, y, **options).stderr, reference(X, y, **options).bse, 1e-8)
+
+
+def test_labelled_hypotheses_are_read_by_their_labels():
+    X, y = regression(p=3)
+    ours, theirs = summary_of(X, y, names=list("abc")), reference(X, y)
+    one = pd.Series({"c": 1.0, "b": 0.0, "a": -2.0, "intercept": 0.0})
+    for R in (one, one.to_frame().T, one[["c", "a"]], dict(one), pl.DataFrame(dict(one))):
+        assert_allclose(ours.test(R).statistic, theirs.f_test([0, -2, 0, 1]).fvalue)
+    expected = theirs.f_test(([[0, 1, 0, 0], [0, 0, 0, 1]], [1, 3])).fvalue
+    R, r = pd.DataFrame({"c": [0, 1], "a": [1, 0]}, ["a", "c"]), pd.Series({"c": 3, "a": 1})
+    assert_allclose([ours.test(R, r).statistic, ours.test(["a", "c"], r).statistic], expected)
+    numbered = pd.DataFrame([[0, 1, 0, 0], [0, 0, 0, 1]])
+    assert_allclose(ours.test(numbered, pd.Series([1, 3])).statistic, expected)
+    with pytest.raises(ValueError, match="'z' is not a column"):
+        ours.test(one.rename({"a": "z"}))
+
+
+def test_new_rows_may_not_misplace_the_names_given_to_an_array():
+    X, y = regression(p=3)
+    ours, frame = summary_of(X, y, names=list("abc")), pd.DataFrame(X, columns=list("abc"))
+    assert_allclose(ours.predict_interval(frame), ours.predict_interval(X))
+    with pytest.raises(ValueError, match="X has columns c, b, a, but the fit had a, b, c"):
+        ours.predict_interval(frame[list("cba")])
+
+
+def test_a_term_may_not_hide_a_column():
+    X, y = regression(p=3)
+    with pytest.raises(ValueError, match="'x0' names both a column and a term"):
+        summary_of(X, y, terms={"x0": ["x1"]}).test("x0")
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_huge_outlier_is_studentised_by_the_fit_without_it(weighted, fit_intercept):
+    (X, y), w = regression(), weights_for(60) + 0.1 if weighted else np.ones(60)
+    y[0] = 1e10
+    rest = reference(X[1:], y[1:], w[1:], fit_intercept)
+    row = np.append(1, X[0]) if fit_intercept else X[0]
+    spread = np.sqrt(rest.scale / w[0] + row @ rest.cov_params() @ row)
+    ours = summary_of(X, y, w, fit_intercept, influence=True)
+    assert_allclose(ours.studentized_residuals[0], (y[0] - row @ rest.params) / spread, 1e-5)
+
+
+def test_the_predictions_in_place_of_y_bring_a_note():
+    X, y = regression()
+    model = fr.LinearRegression().fit(X, y)
+    assert "Every row lies on the fit" in model.summary(X, model.predict(X)).notes[0]
+    assert not model.summary(X, y).notes
+
+
+def test_a_long_sparse_table_lists_what_was_selected():
+    X = np.random.default_rng(0).normal(size=(80, 400))
+    y = 5 * X[:, 250] - 5 * X[:, 399]
+    table = fr.Lasso(1.0, fit_intercept=False).fit(X, y).summary(X, y)
+    listed = [line.split()[0] for line in str(table).splitlines() if line.startswith("x")]
+    assert listed == ["x250", "x399"]
+    assert "zero are not shown: 398" in table._repr_html_()

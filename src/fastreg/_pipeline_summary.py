@@ -3,10 +3,11 @@
 from copy import deepcopy
 from typing import Any
 
+from sklearn.compose import ColumnTransformer
 from sklearn.feature_selection import SelectorMixin, VarianceThreshold
 
 from ._inference.summaries import Summaries
-from ._pipeline import Chain
+from ._pipeline import Chain, Terms
 
 
 def summary(model: Any, X: Any, y: Any, sample_weight: Any = None, **options: Any) -> Any:
@@ -44,6 +45,7 @@ def summary(model: Any, X: Any, y: Any, sample_weight: Any = None, **options: An
         )
     if options.get("names") is None:
         options["names"], terms = chain.names()
+        _rename_shadows(chain, terms)
         given = options.get("terms")
         options["terms"] = terms | given if isinstance(given, dict) else given or terms
     result = chain.final.summary(chain.transform(X), y, sample_weight, **options)
@@ -61,3 +63,16 @@ def summary(model: Any, X: Any, y: Any, sample_weight: Any = None, **options: An
                 "p-values are too small."
             )
     return result
+
+
+def _rename_shadows(chain: Chain, terms: Terms) -> None:
+    """A part of a ColumnTransformer that is named "a", but is not of the column a, is "a__"."""
+    for step in chain.transformers:
+        if not isinstance(step, ColumnTransformer):
+            continue
+        for part in set(getattr(step, "feature_names_in_", ())) & set(step.output_indices_):
+            inputs = getattr(step.named_transformers_.get(part), "feature_names_in_", [part])
+            if part in terms and list(inputs) != [part]:
+                own = step.get_feature_names_out()[step.output_indices_[part]]
+                if set(terms[part]) <= set(own):
+                    terms[f"{part}__"] = terms.pop(part)

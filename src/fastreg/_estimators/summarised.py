@@ -40,8 +40,10 @@ class Summarised:
         Parameters
         ----------
         X, y, sample_weight
-            What `fit` was given; other data is refused. Here weights are precisions, not counts,
-            and rows of weight 0 do not count.
+            What `fit` was given. The one check is that the coefficients are the optimum for them
+            (for minimax, that the largest residual is the fitted one), so other data with the same
+            optimum passes, such as every row twice. Here weights are precisions, not counts, and
+            rows of weight 0 do not count.
         cov : str, optional
             How to estimate the covariance. The first for each loss is its default.
 

@@ -5,16 +5,15 @@ import math
 import numpy as np
 from scipy.special import fdtrc
 
-from .._kernels import Array, Index
-from . import sandwich
-from .report import Options, Report, Subject, listed
+from .._kernels import Array
+from . import sandwich, unseen_noise
+from .report import Options, Report, Subject
 from .uncertainty import matrix_root, wald
+from .unseen_noise import NO_ROOM
 from .whitened import Whitened
 
-# A leverage this near 1 is 1: the residual is rounding, and says nothing of the row's variance.
-_NO_ROOM = 1e-9
-# A row counts in an estimate if the cosine between them, in z, is above this.
-_ORTHOGONAL = 1e-8
+# With less of the residual sum of squares left without a row, finding it by subtraction cancels.
+_LITTLE_LEFT = 1e-4
 
 
 def ratio(top: float, bottom: float) -> float:
@@ -44,7 +43,6 @@ def add_statistics(report: Report, subject: Subject, parameters: float) -> None:
 def add_covariance(report: Report, subject: Subject, whitened: Whitened, options: Options) -> None:
     design, residuals, cov = subject.design, subject.residuals, options.cov
     n, df = design.n, design.n - whitened.size
-    alone: Index = np.empty(0, np.intp)
     if cov == "classical":
         root = np.eye(whitened.size) * report.statistics["residual_stderr"] / design.mass**0.5
         report.uncertainty = whitened.uncertainty(root)
@@ -63,30 +61,16 @@ def add_covariance(report: Report, subject: Subject, whitened: Whitened, options
         meat = sandwich.independent(whitened, residuals) * (n / df if cov == "HC1" else 1)
     else:
         room = 1 - whitened.leverages()
-        alone = np.flatnonzero(room < _NO_ROOM)
-        room[alone] = np.inf
+        room[room < NO_ROOM] = np.inf
         if cov == "HC2":
             np.sqrt(room, out=room)
         meat = sandwich.independent(whitened, np.divide(residuals, room, out=room))
     report.uncertainty = whitened.uncertainty(matrix_root(meat))
-    if len(alone):
-        report.uncertainty = report.uncertainty.blinded(*_pulled_by(whitened, alone))
-        rows = (alone if options.kept is None else options.kept[alone]).tolist()
-        which = f"Row {rows[0]} has" if len(rows) == 1 else f"Rows {listed(rows)} have"
-        report.notes.append(
-            f"{which} leverage 1: the fit passes through such a row whatever its noise, so what "
-            f"depends on it has no {cov} standard error."
-        )
-
-
-def _pulled_by(whitened: Whitened, rows: Index) -> tuple[Array, Array]:
-    """How the parameters move with each of these rows' responses, and the rounding of that."""
-    design, to_parameters = whitened.design, whitened.to_parameters
-    scores = whitened.scores(design.rows(rows)[:, :-1] - design.margins.mean)
-    moves = to_parameters @ scores.T
-    slack = _ORTHOGONAL * np.outer(*(np.linalg.norm(m, axis=1) for m in (to_parameters, scores)))
-    moves[np.abs(moves) <= slack] = 0
-    return moves, np.where(moves != 0, slack, 0.0)
+    if unseen_noise.is_singular(meat, whitened, residuals):
+        if options.groups is None:
+            unseen_noise.blind_rows(report, whitened, options)
+        else:
+            unseen_noise.blind_groups(report, whitened, options.groups)
 
 
 def add_overall_test(report: Report, subject: Subject, whitened: Whitened) -> None:
@@ -109,12 +93,17 @@ def influence(subject: Subject, whitened: Whitened, options: Options) -> dict[st
     """For every row that the user gave. One of weight 0 has no influence, and no residual."""
     design, df = subject.design, subject.design.n - whitened.size
     leverage = np.minimum(whitened.leverages(), 1)
-    room = np.where(leverage < 1 - _NO_ROOM, 1 - leverage, np.nan)
+    room = np.where(leverage < 1 - NO_ROOM, 1 - leverage, np.nan)
     residuals = subject.residuals * design.root_shares()
     with np.errstate(divide="ignore", invalid="ignore"):
         # Each row's share of the residual sum of squares: what leaving it out would take away.
         share = residuals**2 / room / (residuals @ residuals)
-        studentized = np.sign(residuals) * np.sqrt(share * (df - 1) / np.maximum(1 - share, 0))
+        left = np.maximum(1 - share, 0)
+        for row in np.flatnonzero(left < _LITTLE_LEFT).tolist() if df > 1 else ():
+            left[row] = _squares_without(subject, whitened, row, room[row]) / (
+                residuals @ residuals
+            )
+        studentized = np.sign(residuals) * np.sqrt(share * (df - 1) / left)
         cook = share * df * leverage / room / whitened.size
     found = {"leverage": leverage, "studentized_residuals": studentized, "cooks_distance": cook}
     if options.kept is not None:
@@ -122,3 +111,13 @@ def influence(subject: Subject, whitened: Whitened, options: Options) -> dict[st
             found[name] = np.full(options.rows, np.nan if values is studentized else 0.0)
             found[name][options.kept] = values
     return found
+
+
+def _squares_without(subject: Subject, whitened: Whitened, row: int, room: float) -> float:
+    """The others' part of the mean square, from their residuals in the fit without this row."""
+    design, roots = subject.design, subject.design.root_shares()
+    score = whitened.scores(design.rows(np.array([row]))[:, :-1] - design.margins.mean)[0]
+    move = whitened.to_parameters @ score * (roots[row] ** 2 * subject.residuals[row] / room)
+    others = roots * (subject.residuals + design.multiply(design.theta(move[1:], move[0])))
+    others[row] = 0
+    return float(others @ others)

@@ -23,6 +23,8 @@ from .whitened import Whitened
 _ROOT_2PI = math.sqrt(2 * math.pi)
 # The interquartile range of a standard normal, as Silverman's rule rounds it.
 _NORMAL_RANGE = 1.34
+# With fewer rows beyond a quantile, its estimate is an extreme value, and far from normal.
+_FEW_BEYOND = 5
 
 
 def level_of(subject: Subject) -> float:
@@ -57,6 +59,15 @@ def add_covariances(reports: list[Report], subjects: list[Subject], whitened: Wh
     deviations = np.sqrt(covariance.diagonal())
     correlation: Array = covariance / deviations / deviations[:, None]
     return correlation
+
+
+def note_thin_tail(report: Report, subject: Subject, parameters: int) -> None:
+    q, n = level_of(subject), subject.design.n
+    if (beyond := round(n * min(q, 1 - q), 6)) < max(_FEW_BEYOND, parameters):
+        report.notes.append(
+            f"Only {beyond:.3g} of the {n:,} rows are expected beyond quantile {q:g}: too few to "
+            "trust these standard errors, which may be far too small."
+        )
 
 
 def _from_neighbours(report: Report, subject: Subject, q: float, h: float) -> Array:

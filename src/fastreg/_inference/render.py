@@ -38,9 +38,15 @@ class Page:
     statistics: dict[str, float]
     notes: list[str]
 
+    def _listed(self) -> list[int]:
+        """A table too long to show, with nothing but coefficients, leaves out the zeros."""
+        every = len(self.names) <= _MOST_ROWS or len(self.columns) > 1
+        return [j for j, coef in enumerate(self.columns["coef"]) if every or coef]
+
     def _table(self) -> list[list[str]]:
         rows = [["", *self.columns]]
-        for j, name in enumerate(self.names[:_MOST_ROWS]):
+        for j in self._listed()[:_MOST_ROWS]:
+            name = self.names[j]
             shown = name if name.isprintable() else repr(name)
             rows.append([shown, *(_cell(head, c[j]) for head, c in self.columns.items())])
         return rows
@@ -50,8 +56,10 @@ class Page:
         return [(STATISTICS[k], _fact(k, value)) for k, value in known.items() if value == value]
 
     def _notes(self) -> list[str]:
-        hidden = len(self.names) - _MOST_ROWS
+        count = len(self._listed())
+        hidden, zeros = count - _MOST_ROWS, len(self.names) - count
         more = [f"{hidden:,} more rows are not shown: see to_frame()."] if hidden > 0 else []
+        more += [f"Coefficients of zero are not shown: {zeros:,} of them."] if zeros else []
         return more + self.notes
 
     def text(self) -> str:

@@ -84,10 +84,15 @@ class Report:
     statistics: dict[str, float] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     noise: tuple[float, float] | None = None
-    """The scale of a new observation of weight 1, and the degrees of freedom of its t."""
+    """The scale of a new observation, and the degrees of freedom of its t."""
     influence: dict[str, Array] | None = None
     refusal: str = ""
     """Why there is no uncertainty."""
+    noise_weight: float | None = 1.0
+    """The weight of a row whose noise is `noise`; None if that cannot be scaled by a weight.
+
+    A fit that counts weights as repeated rows finds the noise of a row of mean weight.
+    """
 
     @classmethod
     def of(cls, subject: Subject, **more: Any) -> "Report":

@@ -8,8 +8,8 @@ from scipy.special import polygamma
 from .._kernels import Array, linalg, pointwise
 from .._solvers.student import LEAST_DF, MOST_DF
 from ..losses import StudentT
-from . import sandwich
-from .report import Report, Subject
+from . import sandwich, unseen_noise
+from .report import Options, Report, Subject
 from .uncertainty import matrix_root
 from .whitened import Whitened
 
@@ -19,7 +19,7 @@ _FLAT = 1e-10
 _GAUSSIAN_DF = min(1e3, MOST_DF)
 
 
-def add_covariance(report: Report, subject: Subject, whitened: Whitened) -> None:
+def add_covariance(report: Report, subject: Subject, whitened: Whitened, options: Options) -> None:
     design, shape = subject.design, subject.problem.shape
     n, df = design.n, design.n - whitened.size
     slopes, bends = (pointwise.evaluate(shape, subject.residuals, order) for order in (1, 2))
@@ -33,8 +33,10 @@ def add_covariance(report: Report, subject: Subject, whitened: Whitened) -> None
         deviation = correction * math.sqrt(slopes @ slopes / df / n) / bend
         report.uncertainty = whitened.uncertainty(deviation * np.eye(whitened.size))
     elif report.method == "sandwich":
-        meat = matrix_root(sandwich.independent(whitened, slopes) * n / df)
-        add_sandwich(report, whitened, whitened.products(bends), meat)
+        meat = sandwich.independent(whitened, slopes) * n / df
+        add_sandwich(report, whitened, whitened.products(bends), matrix_root(meat))
+        if unseen_noise.is_singular(meat, whitened, slopes):
+            unseen_noise.blind_rows(report, whitened, options, (slopes != 0) | (bends != 0))
     else:
         _add_information(report, subject, whitened, bends)
 
@@ -88,6 +90,8 @@ def add_student_statistics(report: Report, subject: Subject, parameters: float) 
     df = subject.problem.shape.a
     report.statistics["noise_df"] = df
     report.noise = subject.scale, df
+    report.noise_weight = None  # t noise of unequal scales, pooled, has another df
     if subject.design.weights is None:
+        report.noise_weight = subject.design.mass / subject.design.n
         total = float(StudentT(df).logpdf(subject.residuals, subject.scale).sum())
         report.add_likelihood(total, parameters + subject.estimated_df)

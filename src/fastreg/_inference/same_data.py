@@ -1,7 +1,7 @@
 """Refuse to summarise a fit with data that it was not fitted to.
 
 A model keeps no copy of its data, so the test is whether its coefficients are the optimum for what
-was passed. The order of the rows is free, and whatever passes would have given this very fit.
+was passed. The order of the rows is free, and other data with the same optimum passes too.
 """
 
 import numpy as np

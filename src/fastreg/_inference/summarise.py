@@ -120,13 +120,20 @@ def _add_covariances(
                 "A minimax fit rests on extremes, so its bootstrap is only a guide."
             )
         elif options.cov != "bootstrap" and family != "quantile":
-            robust.add_covariance(report, subject, whitened)
+            robust.add_covariance(report, subject, whitened, options)
+        if family == "quantile":
+            quantile.note_thin_tail(report, subject, whitened.size)
     return correlation
 
 
 def _without_errors(subject: Subject, parameters: float, refusal: str) -> Report:
     report = Report.of(subject, refusal=refusal)
     report.statistics["effective_df"] = parameters
+    if parameters < subject.design.n and np.abs(subject.residuals).max() <= subject.rounding:
+        report.notes.append(
+            "Every row lies on the fit, so errors and tests measure only rounding. Check that y is "
+            "the observed response, and not the model's predictions."
+        )
     if subject.family == "squared":
         least_squares.add_statistics(report, subject, parameters)
     elif subject.family == "quantile":

@@ -12,7 +12,7 @@ from .._design.build import new_rows, predict
 from .._design.validation import as_floats, as_weights, check_choice, check_number, column_names
 from .._kernels import Array
 from .._kernels.threads import own_threads
-from .labels import INTERCEPT, Labels, positions
+from .labels import INTERCEPT, Labels, axis_labels, in_order, positions, require_columns
 from .render import STATISTICS, Page
 from .report import Report, listed
 from .uncertainty import Uncertainty, wald
@@ -111,6 +111,7 @@ class Summary:
         self._parameters = np.append(report.intercept or 0.0, report.coef)
         self._state = None if report.uncertainty is None else vars(report.uncertainty)
         self._noise, self._influence, self._refusal = report.noise, report.influence, report.refusal
+        self._noise_weight = report.noise_weight
         self.names = [INTERCEPT, *labels.names][self._first :]
         self.coef = self._parameters[self._first :].copy()
         self.method, self.df = (report.method, report.df) if self._state else (None, math.nan)
@@ -168,10 +169,6 @@ class Summary:
 
     def contrast(self, vector: Any, level: float = 0.95) -> Contrast:
         """Estimate `vector @ coef`. The vector may be a mapping from names to their weights."""
-        if hasattr(vector, "keys"):
-            given, vector = vector, np.zeros(len(self.coef))
-            for name in list(given.keys()):
-                vector[positions(str(name), self.names, {})] = as_floats(given[name], "vector")
         combination = self._combinations(vector, "vector")
         if len(combination) != 1:
             raise ValueError(f"vector must be 1-D; got shape {combination.shape}")
@@ -185,20 +182,39 @@ class Summary:
         """Test that `R @ coef == r`; or, given names of columns or terms, that those are all zero.
 
         Named columns that are collinear, such as a full set of dummies, are tested for what they
-        add to the others.
+        add to the others. A mapping, a series or a frame for R is read by its labels, with 0 for
+        the names that it leaves out; a series for r, by the names or by the labels of R's rows.
         """
         if self.method == POSTERIOR:
             raise ValueError("a posterior has no p-values: use contrast for a credible interval")
         named = isinstance(R, str) or (np.ndim(R) == 1 and all(isinstance(x, str) for x in R))
         if named:
-            R = np.eye(len(self.coef))[positions(R, self.names, self._terms)]
+            places = positions(R, self.names, self._terms)
+            R, r = np.eye(len(self.coef))[places], in_order(r, [self.names[j] for j in places], "r")
+        elif len(axes := axis_labels(R)) == 2:
+            r = in_order(r, axes[0], "r")
         R, values = self._combinations(R, "R"), as_floats(r, "r")
         if values.shape not in ((), (len(R),)) or not np.isfinite(values).all():
             raise ValueError(f"r must be a finite number, or {len(R)} of them; got {r!r}")
         mixtures, loadings = self._testable(R, partly=named and not values.any())
         return f_test(mixtures @ (R @ self.coef - values), loadings, self.df)
 
+    def _by_label(self, given: Any, name: str) -> Any:
+        """From a mapping, a series or a frame, an entry for each coefficient in its place."""
+        labels = list(column_names(given) or (given.keys() if hasattr(given, "keys") else ()))
+        numbered = labels == list(range(len(self.coef))) and bool(axis_labels(given))
+        if not labels or (numbered and not set(map(str, labels)) <= set(self.names)):
+            return given
+        places = [positions(str(label), self.names, {})[0] for label in labels]
+        if len(set(places)) < len(places):
+            raise ValueError(f"{name} has a label twice: {listed(labels)}")
+        entries = as_floats([as_floats(given[label], name) for label in labels], name).T
+        rows = np.zeros((*entries.shape[:-1], len(self.coef)))
+        rows[..., places] = entries
+        return rows
+
     def _combinations(self, given: Any, name: str) -> Array:
+        given = self._by_label(given, name)
         rows = np.atleast_2d(as_floats(given, name))
         if rows.ndim != 2 or rows.shape[1] != len(self.coef) or not len(rows):
             raise ValueError(
@@ -234,22 +250,19 @@ class Summary:
             For a new response, noise included; or for the fitted value itself. The first needs a
             model of the noise: least squares, Student's t or a Bayesian fit.
         sample_weight : array of shape (n,), optional
-            The precisions of the new responses; 1 unless given.
+            The precisions of the new responses; 1 unless given. For Student's t and
+            `BayesianRidge`, whose fits count weights as rows, the mean weight in training.
         """
         check_choice(kind, "kind", ("observation", "mean"))
         for step in self._transformers:
             X = step.transform(X)
-        uncertainty, columns = self._uncertainty, column_names(X)
+        uncertainty = self._uncertainty
         if kind == "observation" and self._noise is None:
             raise ValueError(
                 "kind='observation' needs a model of the noise, which this fit does not have: "
                 "pass kind='mean', or wrap the estimator in Conformal"
             )
-        if columns is not None and self._fitted_names not in (None, list(columns)):
-            raise ValueError(
-                f"X has columns {listed(list(columns))}, but the fit had "
-                f"{listed(self._fitted_names or [])}: pass the same ones in the same order"
-            )
+        require_columns(X, self._fitted_names, self.names[1 - self._first :])
         rows = new_rows(X)
         weights = as_weights(sample_weight, rows.n)
         fitted = predict(rows, self._parameters[1:], self._parameters[0])
@@ -258,8 +271,18 @@ class Summary:
         if kind == "observation" and self._noise:
             noise, df = self._noise
             with np.errstate(divide="ignore", invalid="ignore"):
-                scales = np.hypot(scales, noise if weights is None else noise / np.sqrt(weights))
+                scales = np.hypot(scales, noise * self._relative_noise(weights))
         return _interval(fitted, scales, df, level)
+
+    def _relative_noise(self, weights: Array | None) -> Array | float:
+        if weights is None:
+            return 1.0
+        if self._noise_weight is None:
+            raise ValueError(
+                "sample_weight cannot scale this fit's noise, which was pooled over rows of "
+                "unequal weight: leave it out, for an interval that is right on average"
+            )
+        return np.sqrt(self._noise_weight / weights)
 
     def _per_row(self, name: str) -> Array:
         if self._influence is None:
