@@ -189,3 +189,30 @@ def test_bad_data_is_named():
         Polynomial().fit(WHOLE).to_powers(np.ones(5))
     with pytest.raises(ValueError, match="coef has shape"):
         Polynomial().fit(WHOLE[:, :1]).to_powers(np.ones(3))
+
+
+@every_basis
+def test_dates_and_durations_are_refused(basis):
+    days = pd.DataFrame({"day": pd.date_range("2020", periods=9, freq="h")})
+    hidden = [list(days.to_numpy()), days.astype("category")]
+    for X in (days, days.to_numpy(), days - days.min(), pl.from_pandas(days), *hidden):
+        with pytest.raises(ValueError, match="X has dates or durations"):
+            clone(basis).fit(X)
+
+
+@pytest.mark.parametrize("step", [1, 0.25])
+def test_waves_keep_their_values_at_huge_x(step):
+    offsets = step * np.arange(96)
+    angles = 2 * np.pi * np.outer(offsets, [1, 2, 3]) / 24
+    found = Fourier(3, 24).fit_transform(24 * 4e13 + offsets[:, None])
+    assert_allclose(found[:, ::2], np.sin(angles), atol=1e-13)
+    assert_allclose(found[:, 1::2], np.cos(angles), atol=1e-13)
+
+
+def test_labelled_parameters_are_read_by_their_labels():
+    frame, given = pd.DataFrame(WHOLE, columns=["a", "b"]), pd.Series({"b": 7, "a": 24})
+    assert Fourier(1, given).fit(frame).period_.tolist() == [24, 7]
+    bumps = Gaussian(given.to_frame("first").T, given).fit(frame)
+    assert bumps.centers_[0].tolist() == bumps.width_.tolist() == [24, 7]
+    with pytest.raises(ValueError, match="period is labelled b, z"):
+        Fourier(1, given.rename({"a": "z"})).fit(frame)

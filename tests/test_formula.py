@@ -166,3 +166,33 @@ def test_a_plain_import_needs_neither_extra():
     code = "import sys, fastreg; fastreg.basis.Formula('a'); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"formulaic", "matplotlib"} & set(loaded)
+
+
+def test_a_column_named_one_is_not_the_intercept():
+    frame = pd.DataFrame({0: x, 1: k, 2: x * k})
+    assert design(".", frame) == written_out({"0": x, "1": k, "2": x * k})
+    assert design(". - `1`", frame) == written_out({"0": x, "2": x * k})
+    assert design("1 + `1` + `0`:`1`", frame) == written_out({"1": k, "0:1": x * k})
+    with pytest.raises(ValueError, match="X has no column '1'"):
+        Formula("x + `1`").fit(FRAME)
+
+
+def test_names_that_differ_in_punctuation_keep_their_own_state():
+    frame = pd.DataFrame({"price ($)": x, "price (€)": k})
+    basis = Formula("center(`price ($)`) + center(`price (€)`)").fit(frame)
+    assert list(basis.terms_) == ["center(`price ($)`)", "center(`price (€)`)"]
+    assert_allclose(basis.transform(frame[:1]), [[100 - 50, 3 - 2]])
+
+
+def test_odd_names_come_back_in_columns_levels_and_messages():
+    frame = pd.DataFrame({"a b": x, "a b c": k, "class": town, "p.q": k})
+    assert design("I(`a b c` * `a b`) + Q('a b') + p.q + `p.q` + `class`", frame) == written_out(
+        {"I(`a b c` * `a b`)": k * x, "Q('a b')": x, "p.q": k}
+        | {"class[T.b]": town == "b", "class[T.c]": town == "c"}
+    )
+    basis = Formula("`a b c`", reference={"a b c": 3}).fit(frame)
+    assert basis.levels_ == {"a b c": [3, 1, 2]}
+    with pytest.warns(UserWarning, match="'a b c' has levels that training did not: 9"):
+        assert_array_equal(basis.transform({"a b c": [9, 2]}), [[0, 0], [0, 1]])
+    with pytest.raises(ValueError, match=r"nope\(`a b`\)"):
+        Formula("nope(`a b`)").fit(frame)

@@ -10,7 +10,8 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._design.build import new_rows
-from .._design.validation import as_matrix, per_column
+from .._design.validation import as_matrix, column_names, per_column
+from .._inference.labels import in_order
 from .._kernels import Array
 
 
@@ -19,7 +20,7 @@ class Basis(TransformerMixin, BaseEstimator):
 
     n_features_in_: int
 
-    def _learn(self, X: Array) -> None:
+    def _learn(self, X: Array, names: Any) -> None:
         raise NotImplementedError
 
     def _evaluate(self, X: Array) -> Array:
@@ -31,7 +32,7 @@ class Basis(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Check the parameters, and place the functions for X of shape (n, p)."""
-        self._learn(dense_columns(X))
+        self._learn(dense_columns(X), column_names(X))
         validate_data(self, X, skip_check_array=True)
         return self
 
@@ -62,15 +63,25 @@ class Basis(TransformerMixin, BaseEstimator):
         return tags
 
 
-def positive_per_column(values: Any, name: str, p: int) -> Array:
-    array = per_column(values, name, p)
+def positive_per_column(values: Any, name: str, p: int, names: Any) -> Array:
+    array = per_column(in_order(values, names, name), name, p)
     if not (np.isfinite(array) & (array > 0)).all():
         raise ValueError(f"{name} must be finite and above 0; got {values!r}")
     return array
 
 
+def _hides_times(X: Any) -> bool:
+    """In a list or as categories, where no dtype shows them but they still convert to ticks."""
+    if isinstance(X, list | tuple) or getattr(X, "dtype", None) == np.dtype(object):
+        return any(isinstance(entry, np.datetime64 | np.timedelta64) for entry in X[0])
+    dtypes = X.dtypes if hasattr(X, "iloc") else ()
+    return any(dtype.categories.dtype.kind in "mM" for dtype in dtypes if dtype == "category")
+
+
 def dense_columns(X: Any) -> Array:
     matrix = as_matrix(X)
+    if _hides_times(X):
+        raise ValueError("X has dates or durations: convert them to numbers, such as days")
     columns = np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix, dtype=np.float64)
     if not np.isfinite(columns).all():
         new_rows(X).check_finite()  # which names the column and the row

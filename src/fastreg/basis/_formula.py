@@ -18,6 +18,10 @@ class Formula(TransformerMixin, BaseEstimator):
     formulaic's, and needs the extra `formula`. A formula can run any Python code, so never take
     one from a source that you do not trust.
 
+    Only transforms such as `center`, `scale` and `bs` remember the training data: `I(a - a.mean())`
+    takes the mean of each batch anew. The result is float64, so an estimator cannot tell that
+    float32 columns were collinear but for their rounding: drop such columns first.
+
     Parameters
     ----------
     formula : str
@@ -72,7 +76,7 @@ class Formula(TransformerMixin, BaseEstimator):
         values, self.terms_, self._state = _materialize.learn(
             self.formula, frame, self.reference or {}
         )
-        self.levels_ = self._state["levels"]
+        self.levels_ = _materialize.named_levels(self._state)
         self.feature_names_in_ = np.array(frame.columns, dtype=object)
         self.n_features_in_ = frame.shape[1]
         return values

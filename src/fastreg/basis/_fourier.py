@@ -9,6 +9,9 @@ from .._design.validation import check_count
 from .._kernels import EPS, Array
 from ._base import Basis, positive_per_column
 
+# A wave above this is real, however coarse x is; the other of its pair is then 1 to 5e-9.
+_LARGEST_ZERO = 1e-4
+
 
 class Fourier(Basis):
     """sin(2πk·x / period) and cos(2πk·x / period) of each column, for k = 1 … n_terms.
@@ -40,21 +43,23 @@ class Fourier(Basis):
         self.n_terms = n_terms
         self.period = period
 
-    def _learn(self, X: Array) -> None:
+    def _learn(self, X: Array, names: Any) -> None:
         harmonics = np.arange(1, check_count(self.n_terms, "n_terms") + 1)
-        self.period_ = positive_per_column(self.period, "period", X.shape[1])
+        self.period_ = positive_per_column(self.period, "period", X.shape[1], names)
         self.harmonics_ = harmonics
 
     def _evaluate(self, X: Array) -> Array:
         # Remainders are exact, so a timestamp keeps its phase and aliased harmonics stay equal.
         period, within = self.period_, np.mod(X, self.period_)
-        rounding = 4 * np.pi * EPS * (np.abs(X) / period + 1)
+        exact = (X % 1 == 0) & (period % 1 == 0)
+        rounding = 4 * np.pi * EPS * (np.where(exact, 0, np.abs(X) / period) + 1)
         values = np.empty((*X.shape, len(self.harmonics_), 2))
         for place, k in enumerate(self.harmonics_):
             angle = 2 * np.pi * (np.mod(k * within, period) / period)
+            zero = np.minimum(k * rounding, _LARGEST_ZERO)
             for side, wave in enumerate((np.sin(angle), np.cos(angle))):
                 # The rank ignores units, so a wave sampled only at its zeros must be exactly zero.
-                values[..., place, side] = np.where(np.abs(wave) > k * rounding, wave, 0.0)
+                values[..., place, side] = np.where(np.abs(wave) > zero, wave, 0.0)
         return values.reshape(len(X), -1)
 
     def _features(self, names: Sequence[str]) -> list[tuple[str, str]]:

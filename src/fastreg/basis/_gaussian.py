@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from .._design.validation import as_floats, check_count
+from .._inference.labels import in_order
 from .._kernels import EPS, Array
 from ._base import Basis, positive_per_column
 
@@ -46,11 +47,11 @@ class Gaussian(Basis):
         self.centers = centers
         self.width = width
 
-    def _learn(self, X: Array) -> None:
+    def _learn(self, X: Array, names: Any) -> None:
         low, high, p = X.min(axis=0), X.max(axis=0), X.shape[1]
         span = np.where(high > low, high - low, 1.0)
         if not isinstance(self.centers, Integral):
-            centers = self._given_centers(p)
+            centers = self._given_centers(p, names)
         elif p > 1:
             centers = X[_far_apart((X - low) / span, check_count(self.centers, "centers"))]
         elif (count := check_count(self.centers, "centers")) > 1:
@@ -60,11 +61,11 @@ class Gaussian(Basis):
         if self.width is None:
             width = span * _spacing((centers - low) / span)
         else:
-            width = positive_per_column(self.width, "width", p)
+            width = positive_per_column(self.width, "width", p, names)
         self.centers_, self.width_ = centers, width
 
-    def _given_centers(self, p: int) -> Array:
-        centers = as_floats(self.centers, "centers")
+    def _given_centers(self, p: int, names: Any) -> Array:
+        centers = as_floats(in_order(self.centers, names, "centers", axes=(1,)), "centers")
         if centers.ndim == 1 and p == 1:
             centers = centers[:, None]
         if centers.shape[1:] != (p,) or not len(centers):

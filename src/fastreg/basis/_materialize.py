@@ -13,6 +13,7 @@ import numpy as np
 
 from .._design.validation import describe_entry
 from .._kernels import Array
+from ._aliases import aliases_for, disguised, restored
 
 try:
     import formulaic
@@ -120,25 +121,36 @@ def learn(
     state: State = {
         "formula": formula,
         "columns": list(frame.columns),
+        "aliases": (aliases := aliases_for(frame.columns)),
         "levels": {},
         "transforms": {},
     }
     values, spec, factors = _evaluate(state, frame)
     used = {str(name).split(".")[0] for name in spec.variables} | set(map(str, spec.variables))
-    state["numeric"] = {name: frame[name].dtype == float for name in frame if name in used}
+    state["numeric"] = {
+        name: frame[name].dtype == float for name in frame if {name, aliases.get(name)} & used
+    }
     state["transforms"] = spec.transform_state
     state["levels"] = {
         factor: pd.Index(encoder["categories"]).tolist()
         for factor, (_, encoder) in spec.encoder_state.items()
         if "categories" in encoder
     }
-    terms = {str(term): list(names) for term, _, names in spec.structure if term.degree and names}
+    terms = {
+        restored(str(term), aliases): [restored(name, aliases) for name in names]
+        for term, _, names in spec.structure
+        if term.degree and names
+    }
     if not terms:
         raise ValueError(
             f"formula {formula!r} makes no columns: it needs a number, or text with two levels"
         )
     _check_complete(frame, state["numeric"])
     return _checked(values, spec, factors, state), terms, state
+
+
+def named_levels(state: State) -> dict[str, list[Any]]:
+    return {restored(factor, state["aliases"]): own for factor, own in state["levels"].items()}
 
 
 def apply(state: State, frame: Any) -> Array:
@@ -149,17 +161,22 @@ def apply(state: State, frame: Any) -> Array:
     for name, numeric in state["numeric"].items():
         if numeric and frame[name].dtype != float:
             raise ValueError(f"X's column {name!r} was numeric in training, but is not now")
-        if name in state["levels"]:
+        if state["aliases"].get(name, name) in state["levels"]:
             frame[name] = _as_levels(frame[name]).astype(object)
     return _checked(*_evaluate(state, frame), state)
 
 
 def _evaluate(state: State, frame: Any) -> tuple[Any, Any, dict[str, Any]]:
     """The matrix, its specification, and each factor's values before encoding."""
+    aliases = state["aliases"]
+    columns = [aliases.get(name, name) for name in state["columns"]]
+    if hidden := [name for name in frame if name in aliases]:  # Q("a b") needs the name itself too
+        frame = pd.concat([frame, frame[hidden].rename(columns=aliases)], axis=1)
     materializer = PandasMaterializer(frame, context={"C": _categorical})
     try:
         parsed = formulaic.Formula(
-            state["formula"], _context={"__formulaic_variables_available__": state["columns"]}
+            disguised(state["formula"], aliases),
+            _context={"__formulaic_variables_available__": columns},
         )
         if not isinstance(parsed, formulaic.SimpleFormula):
             raise ValueError("give only the right-hand side, with no '~' or '|', and pass y to fit")
@@ -179,19 +196,22 @@ def _evaluate(state: State, frame: Any) -> tuple[Any, Any, dict[str, Any]]:
             warnings.filterwarnings("ignore", "Constructing a Categorical")
             matrix: Any = materializer.get_model_matrix(spec)
     except (FormulaicError, SyntaxError, TypeError, ValueError) as error:
-        _factors(materializer)
-        raise ValueError(f"formula {state['formula']!r} is not usable: {error}") from error
-    return matrix.__wrapped__, matrix.model_spec, _factors(materializer)
+        _factors(materializer, aliases)
+        cause = restored(str(error), aliases).replace("``", "`")
+        raise ValueError(f"formula {state['formula']!r} is not usable: {cause}") from error
+    return matrix.__wrapped__, matrix.model_spec, _factors(materializer, aliases)
 
 
-def _factors(materializer: Any) -> dict[str, Any]:
+def _factors(materializer: Any, aliases: dict[str, str]) -> dict[str, Any]:
     """The values of the factors evaluated so far. Dates are refused, unless they are levels."""
     factors = {}
     for name, factor in materializer.factor_cache.items():
         factors[name] = values = getattr(factor.values, "__wrapped__", factor.values)
         dates = isinstance(values, pd.Series) and values.dtype.kind in "mM"
         if dates and factor.metadata.kind is not Factor.Kind.CATEGORICAL:
-            raise ValueError(f"X's {name!r} holds dates or durations: make them numbers first")
+            raise ValueError(
+                f"X's {restored(name, aliases)!r} holds dates or durations: make them numbers first"
+            )
     return factors
 
 
@@ -201,8 +221,9 @@ def _checked(matrix: Any, spec: Any, factors: dict[str, Any], state: State) -> A
         if factor in state["levels"]:
             known = set(state["levels"][factor])
             if unseen := [v for v in pd.Series(values).unique().tolist() if v not in known]:
+                name = restored(factor, state["aliases"])
                 warnings.warn(
-                    f"{factor!r} has levels that training did not: {_some(unseen)}. "
+                    f"{name!r} has levels that training did not: {_some(unseen)}. "
                     "They get zero in all of its columns, as the reference level does.",
                     stacklevel=5,
                 )
@@ -210,8 +231,8 @@ def _checked(matrix: Any, spec: Any, factors: dict[str, Any], state: State) -> A
     design: Array = np.asarray(matrix[:, kept], dtype=np.float64)
     if not (finite := np.isfinite(design)).all():
         row, column = np.argwhere(~finite)[0]
+        name = restored(spec.column_names[kept[column]], state["aliases"])
         raise ValueError(
-            f"formula gives {describe_entry(design[row, column])} for "
-            f"{spec.column_names[kept[column]]!r} in row {row} of X"
+            f"formula gives {describe_entry(design[row, column])} for {name!r} in row {row} of X"
         )
     return design

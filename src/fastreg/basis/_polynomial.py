@@ -23,7 +23,8 @@ class Polynomial(Basis):
     """Chebyshev polynomials T₁ … T_degree of each column, its training range mapped to [−1, 1].
 
     With the intercept they span the same curves as the powers of x, but they stay well conditioned
-    at high degree.
+    at high degree. The result is float64, so an estimator cannot tell that float32 columns were
+    collinear but for their rounding: drop such columns first.
 
     Parameters
     ----------
@@ -54,7 +55,7 @@ class Polynomial(Basis):
         self.degree = degree
         self.interactions = interactions
 
-    def _learn(self, X: Array) -> None:
+    def _learn(self, X: Array, names: Any) -> None:
         degree, p = check_count(self.degree, "degree"), X.shape[1]
         mixed = check_flag(self.interactions, "interactions") and p > 1
         count = math.comb(p + degree, p) - 1 if mixed else p * degree
