@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import least_norm_fit, regression, weights_for
 from scipy import sparse
+from sklearn import config_context
 from sklearn.compose import make_column_transformer
 from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, RepeatedKFold, ShuffleSplit
 from sklearn.pipeline import make_pipeline
@@ -80,3 +81,28 @@ def test_too_few_rows_for_the_level_give_infinite_intervals_and_say_so():
 def test_a_bad_argument_is_named(model, options, message):
     with pytest.raises(ValueError, match=message):
         model.fit(*regression(), **options)
+
+
+def test_a_formula_takes_a_dict_of_columns():
+    X, y = regression(p=2)
+    columns = {"a": X[:, 0], "b": X[:, 1].tolist()}
+    model = fr.Conformal(make_pipeline(fr.basis.Formula("a + b"), fr.LinearRegression()))
+    expected = fr.Conformal().fit(X, y).predict_interval(X)
+    assert_allclose(model.fit(columns, y).predict_interval(columns), expected)
+
+
+@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize("piped", [False, True])
+def test_groups_reach_the_estimators_own_splitter(piped, routing):
+    (X, y), groups, inner = regression(), np.arange(60) // 5, fr.LassoCV(cv=GroupKFold(3))
+    with config_context(enable_metadata_routing=routing):
+        model = fr.Conformal(make_pipeline(inner) if piped else inner, cv=GroupKFold(3))
+        model.fit(X, y, groups=groups)
+    for train, test in GroupKFold(3).split(X, y, groups):
+        fitted = inner.fit(X[train], y[train], groups=groups[train])
+        assert_allclose(model.residuals_[test], y[test] - fitted.predict(X[test]))
+
+
+def test_a_split_may_not_train_on_what_it_holds_out():
+    with pytest.raises(ValueError, match="cv trains on rows that it holds out"):
+        fr.Conformal(cv=[(np.arange(40), np.arange(39, 60))]).fit(*regression())

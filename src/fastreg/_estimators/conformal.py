@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Mapping
 from numbers import Integral
 from typing import Any, Self
 
@@ -11,6 +12,7 @@ from sklearn.base import BaseEstimator, MetaEstimatorMixin, RegressorMixin, clon
 from sklearn.model_selection import KFold, check_cv, cross_validate
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags, indexable
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from .._design.validation import as_vectors, as_weights, check_count, check_number, refuse_dask
@@ -32,7 +34,8 @@ class Conformal(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         It is cloned, and fitted once for each fold and once on all rows. None is
         `LinearRegression()`.
     cv : int, splitter or list of (train, test)
-        A number of shuffled folds, or splits that hold out no row twice.
+        A number of shuffled folds, or splits that hold out no row twice, nor train on one that
+        they hold out.
     random_state : int, Generator, RandomState or None
         For the shuffle.
     n_jobs : int, optional
@@ -88,7 +91,7 @@ class Conformal(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
             For the estimator, or a pipeline's last step. Held-out rows count equally, but for
             those of weight 0, which are dropped.
         groups : array of shape (n,), optional
-            For a splitter such as `GroupKFold`.
+            For a splitter such as `GroupKFold`; also for the estimator's own `cv`.
         **params
             For the estimator's `fit`.
         """
@@ -96,6 +99,11 @@ class Conformal(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         if not (hasattr(template, "fit") and hasattr(template, "predict")):
             raise TypeError(f"estimator must have fit and predict; got {template!r}")
         refuse_dask(X, "X", "Conformal")
+        # The folds must index the rows of a dict of columns. A DOK matrix is a mapping too.
+        if isinstance(X, Mapping) and not hasattr(X, "shape"):
+            import pandas as pd
+
+            X = pd.DataFrame(X)
         (X,) = indexable(X)
         y = as_vectors(y, "y", X.shape[0] if hasattr(X, "shape") else len(X))
         if y.ndim == 2 and y.shape[1] > 1:
@@ -103,7 +111,9 @@ class Conformal(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         y = column_or_1d(y, warn=True)
         weights = as_weights(sample_weight, len(y))
         if weights is not None:
-            params[_weight_parameter(template)] = weights
+            params[_last_step(template)[0] + "sample_weight"] = weights
+        if groups is not None:
+            params = dict.fromkeys(_group_parameters(template), groups) | params
         # First, so that an error about the data numbers the rows as the user does.
         full = clone(template).fit(X, y, **params)
         splits = self._splits(X, y, groups, weights)
@@ -144,6 +154,11 @@ class Conformal(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
             raise ValueError("cv holds out no row of positive weight: there are no residuals")
         if np.bincount(np.concatenate([test for _, test in pairs])).max() > 1:
             raise ValueError("cv holds out a row more than once: use folds, or a single split")
+        if any(np.isin(test, train).any() for train, test in pairs):
+            raise ValueError(
+                "cv trains on rows that it holds out, whose residuals would be too small: keep "
+                "each split's training and test rows apart"
+            )
         return pairs
 
     def predict(self, X: Any) -> Any:
@@ -188,11 +203,23 @@ def _no_score(*_: Any) -> float:
     return 0.0
 
 
-def _weight_parameter(estimator: Any) -> str:
+def _last_step(estimator: Any) -> tuple[str, Any]:
+    """The prefix that takes an argument of `fit` to the final estimator, and that estimator."""
     if isinstance(estimator, Pipeline) and not get_config()["enable_metadata_routing"]:
         name, last = estimator.steps[-1]
-        return f"{name}__{_weight_parameter(last)}"
-    return "sample_weight"
+        prefix, last = _last_step(last)
+        return f"{name}__{prefix}", last
+    return "", estimator
+
+
+def _group_parameters(estimator: Any) -> list[str]:
+    """The arguments of `fit` by which groups reach the splitters inside that need them."""
+    if get_config()["enable_metadata_routing"]:
+        return ["groups"] if get_routing_for_object(estimator).consumes("fit", ["groups"]) else []
+    prefix, last = _last_step(estimator)
+    cv = getattr(last, "cv", None)
+    needed = hasattr(cv, "split") and get_routing_for_object(cv).consumes("split", ["groups"])
+    return [f"{prefix}groups"] if needed else []
 
 
 def _predictions(model: Any, X: Any) -> Array:
