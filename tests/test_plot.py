@@ -189,3 +189,37 @@ def test_names_with_dollars_and_underscores_stay_text():
 def test_bad_input_is_named(draw, message):
     with pytest.raises((TypeError, ValueError), match=message):
         draw(fr.LinearRegression().fit(X, Y))
+
+
+def test_a_path_refuses_a_frame_in_another_order():
+    frame = pd.DataFrame(X, columns=NAMES)
+    for model in (fr.path(frame, Y), fr.LassoCV().fit(frame, Y)):
+        with pytest.raises(ValueError, match="in the same order"):
+            plot.path(model, frame[NAMES[::-1]])
+    with pytest.raises(ValueError, match="in the same order"):
+        plot.path(fr.path(X, Y), frame[NAMES[::-1]], names=NAMES)
+
+
+@pytest.mark.parametrize("wrap", [lambda model: model, fr.Conformal])
+def test_levels_are_drawn_where_they_were_observed(wrap):
+    frame = pd.DataFrame({"m": np.arange(60) % 4 * 3})
+    model = wrap(make_pipeline(fr.basis.Formula("C(m)"), fr.LinearRegression())).fit(frame, Y)
+    (line,) = plot.fit(model, frame, Y).lines
+    assert_allclose(line.get_xydata().T, [[0, 3, 6, 9], Y.reshape(-1, 4).mean(axis=0)])
+
+
+def test_a_band_is_for_a_row_of_the_mean_weight():
+    w = np.full(60, 100.0)
+    ax = plot.fit(fr.LinearRegression().fit(ONE, Y, w), ONE, Y, w)
+    plain = sm.OLS(Y, sm.add_constant(ONE)).fit()
+    ends = plain.get_prediction([[1, ONE.min()], [1, ONE.max()]]).conf_int(obs=True)
+    heights = ax.collections[-1].get_paths()[0].vertices[:, 1]
+    assert_allclose([heights.min(), heights.max()], [ends.min(), ends.max()])
+    assert "at weight 100" in words(ax)
+
+
+def test_leverage_sees_through_conformal_to_the_encoded_columns():
+    frame = pd.DataFrame({"town": np.repeat(list("abc"), [10, 20, 30])})
+    model = fr.Conformal(make_pipeline(fr.basis.Formula("town"), fr.LinearRegression()))
+    ax = plot.residuals(model.fit(frame, Y), frame, Y, kind="leverage")
+    assert_allclose(np.unique(ax.collections[0].get_offsets()[:, 0]), [1 / 30, 1 / 20, 1 / 10])

@@ -9,6 +9,7 @@ from matplotlib.collections import LineCollection
 
 from .._design import build_design
 from .._design.validation import check_count, column_names
+from .._inference.labels import require_columns
 from .._kernels import TINY, Array, Mask
 from .._pipeline import Chain
 from .._results import Path
@@ -49,17 +50,21 @@ def path(
     >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
     >>> ax = plot.path(fr.path(X, y), X)
     """
-    fits, chosen, known = model, None, None
+    fits, chosen, known, fitted = model, None, None, getattr(model, "feature_names", None)
+    names = None if names is None else list(names)
     if not isinstance(model, Path):
         chain = _searched(model)
         fits, chosen, known = chain.final.path_, chain.final.alpha_, chain.names()[0]
         if not isinstance(fits, Path):
             raise ValueError("model has a path for each target: pass one, as model.path_[0]")
         X = None if X is None else chain.transform(X)
+        fitted = list(getattr(chain.final, "feature_names_in_", ())) or fits.feature_names
     shown = _positive(fits.alphas)
     alphas, coefs, p = fits.alphas[shown], fits.coefs[shown], fits.coefs.shape[1]
     if X is not None:
-        coefs = coefs * _deviations(X, p)
+        deviations = _deviations(X, p)
+        require_columns(X, fitted, names)
+        coefs = coefs * deviations
     names = list(
         known or column_names(X) or [f"x{j}" for j in range(p)] if names is None else names
     )

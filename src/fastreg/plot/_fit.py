@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from .._design.validation import as_matrix, check_choice, check_number, column_names
+from .._design.validation import as_matrix, as_weights, check_choice, check_number, column_names
 from .._estimators.corridor import EpsilonInsensitiveRegressor
 from .._estimators.least_squares import LinearRegression
 from .._kernels import Array
@@ -40,12 +40,14 @@ def fit(
     models : a fitted model, a list of them, or a dict from label to model
     X : array or data frame of shape (n, 1)
     y, sample_weight : array of shape (n,)
-        Intervals need what `fit` was given. To show other rows, pass `band=None`.
+        Intervals need what `fit` was given. To show other rows, pass `band=None`. With weights,
+        the band is for a new response of the mean weight.
     band : "observation", "mean" or None
         Whether an interval is for a new response, or for the curve itself. None draws curves only.
     level : float
     span : (low, high), optional
-        Where to draw the curves; by default over the data.
+        Where to draw the curves; by default over the data. A model that takes the feature as
+        levels is drawn only at the values in X.
     ax : Axes, optional
 
     Examples
@@ -62,16 +64,24 @@ def fit(
     x = dense_columns(X)[:, 0]
     values = _style.response(y, len(x))
     pad = (abs(x[0]) / 10 or 1.0) * (x.min() == x.max())
-    grid = _style.grid((x.min() - pad, x.max() + pad) if span is None else span)
+    dense = _style.grid((x.min() - pad, x.max() + pad) if span is None else span)
     # The same kind of frame, so that the models find the column's name.
     frame = getattr(type(X), "from_pydict", type(X))
-    rows = grid[:, None] if names is None else frame({names[0]: grid})
+    levels = np.unique(x[(dense[0] <= x) & (x <= dense[-1])])
+    weights = as_weights(sample_weight, len(x))
+    weight = None if weights is None else float(weights[weights > 0].mean())
     items = _style.labelled(models, "models", lambda m: type(Chain.of(m, "models").final).__name__)
 
     ax = _style.axes(ax)
     _style.scatter(ax, x, values, zorder=1.5)
     for number, (label, model) in enumerate(items):
         chain, style, label = Chain.of(model, "models"), _style.line(number), _style.entry(label)
+        grid = dense
+        if any(map(_has_levels, _style.innermost(chain).transformers)):
+            if not len(levels):
+                raise ValueError(f"span holds none of the levels in X; got {span!r}")
+            grid, style = levels, style | {"marker": "o", "markersize": 4}
+        rows = grid[:, None] if names is None else frame({names[0]: grid})
         columns = chain.transform(rows)
         curves = np.asarray(chain.final.predict(columns)).reshape(len(grid), -1)
         if curves.shape[1] > 1:
@@ -88,7 +98,10 @@ def fit(
             except ValueError as error:
                 error.add_note("To draw the curve without its band, pass band=None.")
                 raise
-            ends = None if table.method is None else table.predict_interval(rows, level, band)
+            if table.method is not None:
+                ends = table.predict_interval(rows, level, band, weight)
+            if band == "observation" and weight not in (None, 1):
+                meaning += f" at weight {weight:.3g}"
         if ends is not None and np.isfinite(ends).any():
             ax.fill_between(grid, *ends.T, color=style["color"], alpha=0.16, lw=0)
             label += f", {meaning}"
@@ -100,6 +113,15 @@ def fit(
     ax.set(xlabel=_style.text("x" if names is None else names[0]), ylabel=_style.text(y_name))
     _style.legend(ax)
     return ax
+
+
+def _has_levels(step: Any) -> bool:
+    """Whether a transformer, or a part of it, knows only the values that it saw in training."""
+    parts = getattr(step, "transformers_", None) or getattr(step, "steps", ())
+    factors = getattr(step, "levels_", {}).values()
+    # A comparison, such as C(x > 0), has a level for any x.
+    own = hasattr(step, "categories_") or any(type(levels[0]) is not bool for levels in factors)
+    return own or any(_has_levels(part[1]) for part in parts)
 
 
 def _has_interval(model: Any) -> bool:

@@ -63,7 +63,7 @@ def residuals(
     kinds = [kind] if isinstance(kind, str) else list(kind)
     for one in kinds or [""]:
         check_choice(one, "kind", list(_KINDS))
-    labels, chain = check_count(labels, "labels", 0), Chain.of(model, "model")
+    labels, chain = check_count(labels, "labels", 0), _style.innermost(Chain.of(model, "model"))
     columns = chain.transform(X)
     fitted = np.asarray(chain.final.predict(columns))
     if fitted.size != len(fitted):

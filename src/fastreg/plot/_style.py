@@ -8,7 +8,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from .._design.validation import as_vectors
+from .._estimators.conformal import Conformal
 from .._kernels import Array
+from .._pipeline import Chain
 
 # Okabe and Ito's colours, which the colour-blind can tell apart, without the faint yellow.
 COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -66,6 +68,14 @@ def labelled(given: Any, name: str, default: Any) -> list[tuple[str, Any]]:
     if not items:
         raise ValueError(f"{name} is empty: there is nothing to draw")
     return items
+
+
+def innermost(chain: Chain) -> Chain:
+    """The chain that makes the predictions, through any `Conformal`."""
+    while isinstance(chain.final, Conformal):
+        inner = Chain.of(chain.final.estimator_, "model")
+        chain = Chain(chain.transformers + inner.transformers, inner.final)
+    return chain
 
 
 def response(y: Any, n: int) -> Array:
