@@ -1,6 +1,7 @@
 """The Bayesian estimators, against scikit-learn, closed forms and brute-force integration."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
@@ -227,3 +228,26 @@ def test_an_improper_posterior_is_refused():
 def test_a_bad_parameter_is_named(model, message):
     with pytest.raises(ValueError, match=message):
         model.fit(*regression())
+
+
+@pytest.mark.parametrize("uneven", [False, True])
+def test_bayesian_ridge_intervals_cover_rows_of_any_precision(uneven):
+    rng = np.random.default_rng(0)
+    X, w = rng.normal(size=(2000, 3)), rng.uniform(1, 30, 2000) if uneven else np.full(2000, 4.0)
+    y = X @ [1, 2, 3] + rng.normal(size=2000) / np.sqrt(w)
+    lower, upper = fr.BayesianRidge().fit(X, y, w).summary().predict_interval(X, sample_weight=w).T
+    assert 0.935 < np.mean((lower < y) & (y < upper)) < 0.965
+
+
+def test_a_labelled_prior_is_read_by_its_labels():
+    (X, y), mean = regression(p=3), np.array([1.0, 20, 300])
+    precision, names, other = np.diag([1.0, 10, 100]) + 0.5, list("abc"), list("cab")
+    model = fr.BayesianLinearRegression(
+        pd.Series(mean, names)[other],
+        pd.DataFrame(precision, names, names).loc[other, names[::-1]],
+        fit_intercept=False,
+    ).fit(frame := pd.DataFrame(X, columns=names), y)
+    expected = np.linalg.solve(X.T @ X + precision, X.T @ y + precision @ mean)
+    assert_allclose(model.summary(frame, y).coef, expected)
+    with pytest.raises(ValueError, match="prior_mean is labelled c, a, b"):
+        model.fit(frame.rename(columns={"a": "z"}), y)

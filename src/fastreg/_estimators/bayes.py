@@ -3,7 +3,7 @@
 import math
 import warnings
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._design.build import Data, new_rows
 from .._design.validation import check_count, check_flag, check_number
 from .._inference.evidence import Evidence, Hyperprior
+from .._inference.labels import in_order
 from .._inference.posterior import Posterior, PosteriorSample, Prior, Statistics, posterior
 from .._inference.report import Report, Subject
 from .._inference.same_data import require_same_data
@@ -73,7 +74,7 @@ class _Bayesian(LinearModel):
         Parameters
         ----------
         X, y, sample_weight : optional
-            Not needed, as the fit holds its posterior. Data other than what was fitted is refused.
+            Not needed, as the fit holds its posterior. If given, the fit must be their optimum.
         names, terms : optional
             As in `LinearRegression.summary`.
         """
@@ -141,6 +142,7 @@ class BayesianRidge(_Bayesian):
     _directions: Array
     _variances: Array
     _level_variance: float
+    _mean_weight: float
     _statistics: dict[str, float]
 
     def __init__(
@@ -214,6 +216,7 @@ class BayesianRidge(_Bayesian):
             _directions=evidence.directions(),
             _variances=variances,
             _level_variance=design.fit_intercept / (noise * design.mass),
+            _mean_weight=design.mass / design.n,
             _statistics={"n_rows": design.n, "effective_df": used, "scale": noise**-0.5},
         )
 
@@ -269,6 +272,7 @@ class BayesianRidge(_Bayesian):
             self._statistics,
             ["The two precisions are taken as known, at the values that maximise the evidence."],
             (self.alpha_**-0.5, math.inf),
+            noise_weight=self._mean_weight,
         )
 
 
@@ -316,6 +320,7 @@ class BayesianLinearRegression(_Bayesian, Streaming):
 
     _state: dict[str, Any]
     _rows: float
+    _columns: Any
 
     def __init__(
         self,
@@ -334,10 +339,23 @@ class BayesianLinearRegression(_Bayesian, Streaming):
         self.fit_intercept = fit_intercept
         self.half_life = half_life
 
-    def _prior(self, p: int) -> Prior:
-        return Prior.of(
-            p, self.prior_mean, self.prior_precision, self.noise_variance, self.noise_prior
-        )
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Find the posterior.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n, p)
+            If it is a frame, a pandas `prior_mean` or `prior_precision` is read by its labels.
+        y : array of shape (n,)
+        sample_weight : array of shape (n,), optional
+            Precisions, not counts: a row of weight w has noise of variance σ²/w. Zero drops a row.
+        """
+        return super().fit(X, y, sample_weight)
+
+    def _prior(self, p: int, columns: Any) -> Prior:
+        mean = in_order(self.prior_mean, columns, "prior_mean")
+        precision = in_order(self.prior_precision, columns, "prior_precision")
+        return Prior.of(p, mean, precision, self.noise_variance, self.noise_prior)
 
     def _fit(self, model: Model, data: Data) -> Fitted:
         statistics = Statistics.of(data.design)
@@ -346,10 +364,10 @@ class BayesianLinearRegression(_Bayesian, Streaming):
             statistics.rows, statistics.log_weights = data.summary.rows, data.summary.log_weights
         elif self.half_life is not None:
             statistics.rows, statistics.log_weights = likelihood_sums(data, self.half_life)
-        return self._from_statistics(statistics)
+        return self._from_statistics(statistics, data.design.names)
 
-    def _from_statistics(self, statistics: Statistics) -> Fitted:
-        found = posterior(statistics, self._prior(len(statistics.means) - 1))
+    def _from_statistics(self, statistics: Statistics, columns: Any = None) -> Fitted:
+        found = posterior(statistics, self._prior(len(statistics.means) - 1, columns))
         attributes = {
             "coef_": found.coef,
             "intercept_": found.intercept,
@@ -358,6 +376,7 @@ class BayesianLinearRegression(_Bayesian, Streaming):
             "certificate_": found.certificate,
             "_state": vars(found),
             "_rows": statistics.rows,
+            "_columns": columns,
         }
         return Fitted(attributes, [found.certificate])
 
@@ -377,7 +396,7 @@ class BayesianLinearRegression(_Bayesian, Streaming):
         return deviations
 
     def _problem(self, data: Data) -> Problem:
-        design, prior = data.design, self._prior(data.design.p)
+        design, prior = data.design, self._prior(data.design.p, self._columns)
         terms = Model(Squared()).raw_terms(design.p)
         terms.matrix, terms.center = prior.root.T @ prior.root, prior.mean
         return self._model().problem(design, 1 / design.mass, terms)
