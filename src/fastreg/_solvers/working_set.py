@@ -8,8 +8,13 @@ from .._kernels import Array, Index
 from .certificate import ROUNDING, dual_reference
 from .problem import Evidence, Point, Problem, embed
 
-# The working set is this multiple of the columns known to be needed, and this many more.
-_GROWTH, _SPARE = 1.6, 60
+# The working set is this multiple of the columns known to be needed, and some more: a third of the
+# rows, within these limits, since the support can grow with the rows.
+_GROWTH, _LEAST_SPARE, _MOST_SPARE = 1.35, 60, 150
+
+
+def _spare(problem: Problem) -> int:
+    return min(max(problem.design.n // 3, _LEAST_SPARE), _MOST_SPARE)
 
 
 def choose_columns(problem: Problem, pull: Array, needed: Index) -> Index:
@@ -23,7 +28,7 @@ def choose_columns(problem: Problem, pull: Array, needed: Index) -> Index:
     score -= problem.alpha * terms.l1
     score = np.divide(score, spread, out=np.full(len(pull), -np.inf), where=spread > 0)
     score[needed] = np.inf
-    size = min(int(_GROWTH * len(needed)) + _SPARE, len(pull))
+    size = min(int(_GROWTH * len(needed)) + _spare(problem), len(pull))
     return np.sort(np.argpartition(score, -size)[-size:])
 
 
@@ -37,7 +42,7 @@ def outside_violations(problem: Problem, theta: Array, evidence: Evidence, colum
     excess = np.abs(violations[found]) / design.spread[found]
     reference = dual_reference(design, problem.shape, evidence.dual_size)
     noise = ROUNDING * (reference + min(size, problem.shape.cap))
-    worst = np.argsort(-excess, kind="stable")[: max(np.count_nonzero(theta) // 2, _SPARE)]
+    worst = np.argsort(-excess, kind="stable")[: max(np.count_nonzero(theta) // 2, _spare(problem))]
     return found[worst[excess[worst] > noise]]
 
 
