@@ -80,6 +80,9 @@ BAD_DATA = {
         FRAME.assign(age=pd.array([pd.NA if k == 17 else k for k in range(60)])), Y, None),
     "X has text .* in column 'age'": (FRAME.assign(age="old"), Y, None),
     "X has text .* in column 'c'": (pl.from_pandas(FRAME.assign(c="old")), Y, None),
+    "X has dates or durations in column 'e'": (
+        FRAME.assign(e=pd.Categorical(pd.date_range("2020", periods=60))), Y, None),
+    "X has dates or durations:": ([[np.datetime64("2020")]] * 60, Y, None),
     "y has dates or durations": (X, pd.Series(pd.to_timedelta(Y, unit="s")), None),
     "X has dates or durations in column 'd'": (FRAME.assign(d=pd.Timestamp("2020-01-01")), Y, None),
     "X has values too large to square in column 0": (spoiled(X, (3, 0), 1e200), Y, None),

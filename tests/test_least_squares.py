@@ -3,13 +3,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from oracles import correct_digits, least_norm_fit, read_nist, regression, weights_for
+from oracles import correct_digits, least_norm_fit, objective, read_nist, regression, weights_for
 from scipy import optimize, sparse
 from sklearn import linear_model
 from sklearn.base import clone
 from sklearn.preprocessing import OneHotEncoder
 
 import fastreg as fr
+from fastreg.losses import Squared
 from fastreg.penalties import L2, Quadratic
 
 # What exact arithmetic on the float64 input reaches.
@@ -113,6 +114,8 @@ def test_quadratic_fits_and_paths_solve_the_stacked_problem(shape, fit_intercept
         expected = tikhonov(X, y, w, alpha * matrix, center, fit_intercept)
         for fit in (on_path, fr.solve(X, y, alpha=alpha, **options)):
             assert_allclose([*fit.coef, fit.intercept], expected, atol=1e-7)
+            found = objective(X, y, fit.coef, fit.intercept, Squared(), penalty, alpha, w)
+            assert fit.objective == pytest.approx(found, rel=1e-8)
 
 
 @shapes

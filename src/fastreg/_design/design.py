@@ -17,21 +17,19 @@ import scipy.linalg
 
 from .._kernels import EPS, Array, Code, Index, Mask, passes
 from .._kernels.threads import in_order
+from . import magnitudes
 from .dense import DenseStorage
 from .moments import Moments
 from .storage import Storage, blocks
-from .validation import describe_column, describe_entry
 
 _Result = TypeVar("_Result")
 
 # A mean this many variances from the pilot shift would cost the moments three digits.
 _FAR_SHIFT = 1e3
-# Variances outside this range leave no room to multiply them.
-_LEAST_VARIANCE, _MOST_VARIANCE = 1e-240, 1e240
 # A work array may always have this many entries (2 GiB), or else a few times those of X.
 _ROOM = 1 << 28
 _TILE = 1 << 17
-_PILOT_RESPONSES = 63
+# Rounding in a residual, as a share of its usual terms; and the rows that show what is usual.
 _RESOLUTION, _USUAL_ROWS = 100 * EPS, 128
 # From this many vectors on, a matrix product beats one dot product after another.
 _MATRIX_BATCH = 6
@@ -46,20 +44,6 @@ class Sweep:
     """Minus the gradient of the loss in theta."""
     dual_size: float
     """The root mean square of the loss's derivative."""
-
-
-def _pilot(responses: Array) -> Any:
-    """The median of a few values along the last axis: one that occurs, so a constant cancels."""
-    sample = responses[..., :: responses.shape[-1] // _PILOT_RESPONSES + 1].copy()
-    sample.sort()
-    return sample[..., sample.shape[-1] // 2]
-
-
-def _usual(sample: Array, spread: Array) -> Array:
-    """Each column's spread, but at most ten times the median size of its non-zero entries."""
-    sizes = np.sort(np.abs(sample), axis=0)
-    typical = sizes[len(sizes) - 1 - np.count_nonzero(sizes, axis=0) // 2, np.arange(len(spread))]
-    return np.where(typical > 0, np.minimum(spread, 10 * typical), spread)
 
 
 class Design:
@@ -88,7 +72,7 @@ class Design:
                 self.total = float(self.weights.sum())
         self.factorisations: dict[Any, Any] = {}
         """What solvers keep that does not depend on y; shared between targets."""
-        self.y, self.y_shift = y, float(_pilot(y)) if fit_intercept else 0.0
+        self.y, self.y_shift = y, float(magnitudes.pilot_response(y)) if fit_intercept else 0.0
         self._moments = moments
         if moments is not None:
             storage.set_shift(moments.shift)
@@ -157,7 +141,7 @@ class Design:
         shifts = means = np.zeros(len(responses))
         with np.errstate(over="ignore", invalid="ignore"):
             if self.fit_intercept:
-                shifts = _pilot(responses)
+                shifts = magnitudes.pilot_response(responses)
                 means = self.average(responses - shifts[:, None])
             centred = responses - shifts[:, None]
             centred -= means[:, None]
@@ -172,7 +156,7 @@ class Design:
                 known.mass, known.shift, shift, known.mean, mean, known.variance, variance, cross,
                 known.gram,
             )  # fmt: skip
-            sibling._check_response(variance)
+            magnitudes.check_response(y, shift, variance)
         return siblings
 
     # Moments
@@ -277,42 +261,12 @@ class Design:
                 self.y_shift += moments.y_mean
                 if math.isfinite(self.y_shift + self.storage.shift.sum()):
                     moments = compute()
-            self._check_columns(moments.variance + moments.mean**2)
-        self._check_response(moments.y_variance)
+            magnitudes.check_columns(self.storage, self.names, moments.variance + moments.mean**2)
+        magnitudes.check_response(self.y, self.y_shift, moments.y_variance)
         return moments
 
-    def _check_columns(self, variance: Array) -> None:
-        if not variance.max(initial=0) < _MOST_VARIANCE:
-            self.check_finite()
-            column = describe_column(self.names, int(np.argmin(variance < _MOST_VARIANCE)))
-            raise ValueError(f"X has values too large to square in {column}: rescale it")
-        if variance.min(initial=1) < _LEAST_VARIANCE:
-            flat = np.flatnonzero(variance < _LEAST_VARIANCE)
-            while len(flat) and not self._is_constant(flat):
-                if len(flat) == 1:
-                    column = describe_column(self.names, flat[0])
-                    raise ValueError(f"X has values too small to square in {column}: rescale it")
-                first, second = np.array_split(flat, 2)
-                flat = second if self._is_constant(first) else first
-
-    def _is_constant(self, columns: Index) -> bool:
-        part = self.storage.select(columns)
-        part.set_shift(self.storage.shift[columns])
-        return part.is_all_shift()
-
-    def _check_response(self, variance: float) -> None:
-        if not variance < _MOST_VARIANCE:
-            raise ValueError("y has values too large to square: rescale it")
-        if variance < _LEAST_VARIANCE and (self.y != self.y_shift).any():
-            raise ValueError("y has values too small to square: rescale it")
-
     def check_finite(self) -> None:
-        if found := self.storage.first_non_finite():
-            row, column, value = found
-            raise ValueError(
-                f"X has {describe_entry(value)} in {describe_column(self.names, column)} "
-                f"(row {row}): impute or drop it first"
-            )
+        magnitudes.check_finite(self.storage, self.names)
 
     # Sizes
 
@@ -519,12 +473,18 @@ class Design:
     def usual_spread(self) -> Array:
         """The spread, but not swayed by a few rows."""
         count = min(max(_TILE // (self.p + 1), 8), _USUAL_ROWS)
-        return _usual(self.rows(np.arange(0, self.n, -(-self.n // count)))[:, :-1], self.spread)
+        return magnitudes.usual_spread(
+            self.rows(np.arange(0, self.n, -(-self.n // count)))[:, :-1], self.spread
+        )
 
     @cached_property
     def _usual_response(self) -> float:
         spread = np.sqrt([self.margins.y_variance])
-        return float(_usual(self.y[:: -(-self.n // _USUAL_ROWS), None] - self.y_shift, spread)[0])
+        return float(
+            magnitudes.usual_spread(
+                self.y[:: -(-self.n // _USUAL_ROWS), None] - self.y_shift, spread
+            )[0]
+        )
 
     def resolution(self, theta: Array) -> float:
         """The size below which a usual row's residual is rounding, and so a scale is zero."""

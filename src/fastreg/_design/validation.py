@@ -51,9 +51,23 @@ def single_precision(X: Any) -> Mask | None:
     return np.broadcast_to(single, np.shape(X)[-1:]) if single.any() else None
 
 
+def _first_row(values: Any) -> Any:
+    first = values[0] if len(values) else ()
+    return first if isinstance(first, list | tuple) or np.ndim(first) else [first]
+
+
 def _refuse_times(values: Any, name: str) -> None:
     """They would be read in whatever unit they are stored in, and NaT as a huge number."""
-    for column, dtype in enumerate(_dtype_names(values)):
+    kinds = _dtype_names(values)
+    if hasattr(values, "iloc"):  # as categories they still convert
+        dtypes = values.dtypes if values.ndim == 2 else [values.dtype]
+        kinds = [
+            str(dtype.categories.dtype) if kind == "category" else kind
+            for kind, dtype in zip(kinds, dtypes, strict=True)
+        ]
+    elif isinstance(values, list | tuple) or (kinds == ["object"] and np.ndim(values)):
+        kinds = [type(entry).__name__ for entry in _first_row(values)]
+    for column, dtype in enumerate(kinds):
         if dtype.startswith(("date", "time", "duration")):
             names = column_names(values)
             place = f" in {describe_column(names, column)}" if names else ""

@@ -13,8 +13,9 @@ import numpy as np
 import scipy.linalg
 
 from .._design import Design
-from .._kernels import EPS, Array, linalg
-from .certificate import squared_evidence, sweep_evidence
+from .._kernels import EPS, TINY, Array, linalg
+from .._results import Certificate
+from .certificate import NEGLIGIBLE, squared_evidence, sweep_evidence
 from .column_space import column_noise, column_space, reveal
 from .path_certificate import path_certifier
 from .problem import Fit, Problem, Terms
@@ -45,6 +46,12 @@ class Spectrum(ABC):
     @abstractmethod
     def coefs(self, coordinates: Array) -> Array:
         """From rows of coordinates, rows of coefficients."""
+
+    def quick_fits(
+        self, problem: Problem, alphas: Array, coordinates: Array, thetas: Array
+    ) -> list[Fit] | None:
+        """The fits, if they can be certified without a pass over X."""
+        return None
 
     @abstractmethod
     def scores(self) -> tuple[Array, Array | float]:
@@ -164,6 +171,32 @@ class RowSpectrum(Spectrum):
             coefs = (charged @ self.right.T) * self.side.scale
         return self.side.with_free(coefs, coordinates[:, :free])
 
+    def quick_fits(
+        self, problem: Problem, alphas: Array, coordinates: Array, thetas: Array
+    ) -> list[Fit] | None:
+        """With coefficients Xᵀa and residuals r = y − XXᵀa, the gap is ‖r − alpha·a‖²/2, and that
+        norm also bounds every violation, in its column's spreads."""
+        side, design = self.side, problem.design
+        if self.right is not None or len(side.free) or self.null_left.size or not self.left.size:
+            return None
+        duals = side.reduce(self.left @ (coordinates / np.sqrt(self.strength)).T)
+        fitted = side.kernel @ duals
+        residuals = side.reduce((design.centred_response() * side.roots)[:, None]) - fitted
+        # The coefficients are Xᵀa only to rounding, which the kernel does not see.
+        unseen = 4 * EPS * self.strength.max() * np.linalg.norm(duals, axis=0)
+        mismatch = np.linalg.norm(residuals - alphas * duals, axis=0) + unseen
+        squares, least = (residuals**2).sum(axis=0), NEGLIGIBLE * design.margins.y_variance + TINY
+        objectives = (squares + alphas * (duals * fitted).sum(axis=0)) / 2
+        optimality = mismatch / np.sqrt(np.maximum(squares, least))
+        gaps = mismatch**2 / np.maximum(2 * objectives, least)
+        if not max(optimality.max(), gaps.max()) <= problem.tol:
+            return None
+        figures = np.array([objectives, optimality, gaps]).T.tolist()
+        return [
+            Fit(theta, objective, Certificate(violation, gap, True, None, None, self.method, 1))
+            for theta, (objective, violation, gap) in zip(thetas, figures, strict=True)
+        ]
+
     def scores(self) -> tuple[Array, Array | float]:
         return self.left * np.sqrt(self.strength) / self.side.roots[:, None], 0.0
 
@@ -186,7 +219,11 @@ def spectral_path(problem: Problem, alphas: Array, by_svd: bool = False) -> Iter
     size = max(_BATCH_ENTRIES // design.p, 4)
     for first in range(0, len(alphas), size):
         batch = alphas[first : first + size]
-        thetas = design.theta(axes.coefs(axes.shrunk(projections, batch)))
+        coordinates = axes.shrunk(projections, batch)
+        thetas = design.theta(axes.coefs(coordinates))
+        if fits := axes.quick_fits(problem, batch, coordinates, thetas):
+            yield from fits
+            continue
         evidence = squared_evidence(design, thetas)
         for k, (theta, facts) in enumerate(zip(thetas, evidence, strict=True), first):
             fit = certified(float(alphas[k]), theta, facts, 1)

@@ -70,18 +70,8 @@ def positive_per_column(values: Any, name: str, p: int, names: Any) -> Array:
     return array
 
 
-def _hides_times(X: Any) -> bool:
-    """In a list or as categories, where no dtype shows them but they still convert to ticks."""
-    if isinstance(X, list | tuple) or getattr(X, "dtype", None) == np.dtype(object):
-        return any(isinstance(entry, np.datetime64 | np.timedelta64) for entry in X[0])
-    dtypes = X.dtypes if hasattr(X, "iloc") else ()
-    return any(dtype.categories.dtype.kind in "mM" for dtype in dtypes if dtype == "category")
-
-
 def dense_columns(X: Any) -> Array:
     matrix = as_matrix(X)
-    if _hides_times(X):
-        raise ValueError("X has dates or durations: convert them to numbers, such as days")
     columns = np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix, dtype=np.float64)
     if not np.isfinite(columns).all():
         new_rows(X).check_finite()  # which names the column and the row

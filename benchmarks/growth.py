@@ -1,0 +1,63 @@
+"""How time changes with the rows and the threads, and a grid of shapes against scikit-learn."""
+
+import time
+import warnings
+from functools import partial
+
+import numpy as np
+from datasets import gaussian
+from sklearn import linear_model
+from sklearn.exceptions import ConvergenceWarning
+from threadpoolctl import threadpool_limits
+from workloads import WORKLOADS, Job
+
+import fastreg as fr
+
+TALL = ["ols-tall", "lasso-path-tall", "huber", "l1-tall"]
+SHAPES = [(10, 2), (200, 10), (100, 100), (50, 500), (20_000, 5), (2000, 200), (200, 5000)]
+
+
+def median_seconds(function):
+    time.sleep(0.3)  # until the last contender's threads have stopped spinning
+    function()
+    times = []
+    while len(times) < 3 or sum(times) < 0.3:
+        start = time.perf_counter()
+        function()
+        times.append(time.perf_counter() - start)
+    return np.median(times)
+
+
+def rows_and_threads(name):
+    workload = WORKLOADS[name]
+    job = workload.job()
+    tenth = Job(job.X[: len(job.y) // 10], job.y[: len(job.y) // 10], job.alphas)
+    with threadpool_limits(1):
+        serial = median_seconds(partial(workload.fit, job))
+    with threadpool_limits(2):
+        full, part = (median_seconds(partial(workload.fit, rows)) for rows in (job, tenth))
+    print(f"{name}: ten times the rows {full / part:.1f}×, two threads {serial / full:.2f}×")
+
+
+def against_scikit_learn(shape):
+    """scikit-learn runs at its default tolerances, which are far looser than fastreg's."""
+    X, y = gaussian(*shape, min(shape[1], 20))
+    alpha = np.abs((y - y.mean()) @ X).max() / len(y) / 30
+    ratios = {}
+    for name, arguments in {
+        "LinearRegression": (), "Ridge": (), "RidgeCV": (), "Lasso": (alpha,), "HuberRegressor": (),
+    }.items():  # fmt: skip
+        ours, theirs = (
+            median_seconds(partial(getattr(library, name)(*arguments).fit, X, y))
+            for library in (fr, linear_model)
+        )
+        ratios[name] = f"{theirs / ours:.2g}×"
+    print(f"{shape}: {ratios}")
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    for name in TALL:
+        rows_and_threads(name)
+    for shape in SHAPES:
+        against_scikit_learn(shape)
