@@ -1,5 +1,8 @@
+from typing_extensions import disjoint_base
+
 from . import Array
 
+@disjoint_base
 class ActiveSet:
     @property
     def coef(self) -> Array: ...

@@ -15,7 +15,7 @@ simd = static_library('simd', 'simd/select.c', link_with: loops)
 checked = get_option('bounds_checks').to_string('True', 'False')
 directives = [
   'language_level=3', 'wraparound=False', 'cdivision=True', 'initializedcheck=False',
-  'auto_pickle=False', 'boundscheck=' + checked,
+  'auto_pickle=False', 'autotestdict=False', 'boundscheck=' + checked,
 ]
 
 modules = [

@@ -1,5 +1,8 @@
+from typing_extensions import disjoint_base
+
 from . import Array, Mask
 
+@disjoint_base
 class Separable:
     def __init__(self, l1: Array, l2: Array, lower: Array, upper: Array, spread: Array) -> None: ...
     def violations(

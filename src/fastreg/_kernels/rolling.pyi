@@ -1,8 +1,11 @@
 from collections.abc import Callable
 
+from typing_extensions import disjoint_base
+
 from . import Array
 from .rows import Rows
 
+@disjoint_base
 class Windows:
     optimality: float
     gap: float

@@ -2,11 +2,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from typing_extensions import disjoint_base
 
 from . import Array, Index
 
 def vector_level() -> str: ...
 
+@disjoint_base
 class Rows:
     @property
     def n(self) -> int: ...
@@ -16,10 +18,12 @@ class Rows:
     def pilot(self) -> Array: ...
     def set_shift(self, shift: Array) -> None: ...
 
+@disjoint_base
 class DenseRows(Rows):
     def __init__(self, X: NDArray[Any], rows: Index | None, columns: Index | None) -> None: ...
     def correlate(self, vectors: Array, start: int, stop: int, first: int, last: int) -> Array: ...
 
+@disjoint_base
 class SparseRows(Rows):
     def __init__(self, data: Array, indices: NDArray[np.int32], indptr: Index, p: int) -> None: ...
     def correlate(self, vectors: Array, start: int, stop: int) -> Array: ...
