@@ -312,3 +312,84 @@ def test_bad_rows_are_located(model):
 def test_fastreg_does_not_import_dask():
     code = "import sys, fastreg; fastreg.Ridge().fit([[0]], [1]); assert 'dask' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def keyed():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(N, 2)), columns=["a", "b"])
+    return table.assign(k=rng.integers(0, 50, N), w=rng.random(N), y=2 * table.a)
+
+
+SHUFFLES = {
+    "set_index": lambda f: f.set_index("k"),
+    "sort_values": lambda f: f.sort_values("k"),
+    "shuffle": lambda f: f.shuffle("k"),
+    "by tasks": lambda f: f.shuffle("k", shuffle_method="tasks"),
+    "merge": lambda f: f.merge(dd.from_pandas(pd.DataFrame({"k": range(50)}), 6), broadcast=False),
+}
+
+
+@pytest.mark.parametrize("how", SHUFFLES)
+def test_rows_stay_paired_after_a_shuffle_or_are_refused(how):
+    f, model = SHUFFLES[how](dd.from_pandas(keyed(), 6)), fr.LinearRegression()
+    X, y = f[["a"]], f.y
+    for weights in (None, np.ones(N), f.w):
+        assert_allclose(model.fit(X, y, weights).coef_, 2)
+    assert model.score(X, y, np.ones(N)) == pytest.approx(1)
+    both = f[["a", "y"]].values
+    assert_allclose(fitted(model, both[:, :1], both[:, 1]).coef_, 2)
+    for arguments in [
+        (X, y, np.arange(N)),
+        (X.values, y.values),
+        (X.to_dask_array(lengths=True), y.to_dask_array(lengths=True)),
+        (X, y.values),
+        (X, y.repartition(npartitions=2)),
+        (X, np.zeros(N)),
+    ]:
+        with pytest.raises(ValueError, match=r"cannot be matched by position.*persist\(\)"):
+            model.fit(*arguments)
+    with pytest.raises(ValueError, match="20000 rows and 7"):
+        model.fit(X, y, np.ones(7))
+    with pytest.warns(UserWarning, match=r"may not line up.*persist\(\)"):
+        model.predict(X)
+    f = f.persist()
+    model.fit(f[["a"]], f.y.values, np.arange(N))
+    assert_allclose(model.predict(f[["a"]]).compute(), f.y.compute(), atol=1e-12)
+
+
+def test_an_index_in_another_order_is_refused():
+    table = keyed()
+    X, y = dd.from_pandas(table[["a"]], 2), dd.from_pandas(table.y, 2)
+    with pytest.raises(ValueError, match="X and y have the same index in different orders"):
+        fr.LinearRegression().fit(X, y.map_partitions(lambda part: part[::-1]))
+    assert_allclose(fr.LinearRegression().fit(X, y.reset_index(drop=True)).coef_, 2)
+
+
+@over({name: ROBUST[name] for name in ("LAD", "Huber")})
+def test_a_robust_fit_allows_another_row_order_in_each_pass(model):
+    (X, y), seeds = regression(N, df=3), iter(range(1000))
+    table = spread(np.c_[X, y])[0].map_blocks(
+        lambda block: np.random.default_rng(next(seeds)).permutation(block), meta=X[:0]
+    )
+    assert_same_optimum(fitted(model, table[:, :-1], table[:, -1]), fitted(model, X, y), X, y)
+
+
+@pytest.mark.parametrize("columns", [["b", "a"], ["a", "w"]])
+def test_a_partition_with_other_columns_is_refused(columns):
+    table = keyed()
+    parts = [table[["a", "b"]][:10_000], table[columns][10_000:]]
+    odd, model = dd.from_map(lambda i: parts[i], [0, 1]), fr.Ridge().fit(parts[0], parts[0].a)
+    with pytest.raises(ValueError, match="in block 1, X has the columns"):
+        model.fit(odd, table.y)
+    with pytest.raises(ValueError, match="in block 1, X has the columns"):
+        model.predict(odd).compute()
+    with pytest.raises(ValueError, match="in block 1, y has the columns"):
+        model.fit(dd.from_pandas(table[["a"]], 3), odd)
+
+
+def test_a_lazy_prediction_keeps_the_coefficients_it_was_made_with():
+    X, y = regression()
+    model = fr.Ridge().fit(X, np.c_[y, -y])
+    expected, lazy = model.predict(X), model.predict(da.from_array(X))
+    model.coef_[:], model.intercept_[:] = 0, 0
+    assert_allclose(lazy.compute(), expected)

@@ -18,6 +18,13 @@ from scipy import sparse
 from .._design.validation import as_vectors, as_weights, is_dask
 from .._kernels import Index
 from .._streaming.chunks import length_of
+from .order import (
+    require_same_order,
+    require_same_shuffles,
+    shuffles_in_graph,
+    shuffles_of_operands,
+    with_columns,
+)
 
 _Result = TypeVar("_Result")
 
@@ -61,7 +68,7 @@ class Blocks:
 
     def __init__(self, X: Any, y: Any, sample_weight: Any) -> None:
         header(X)
-        self._constant = None
+        self._constant: Any = None
         given = {"X": X, "y": y}
         if isinstance(sample_weight, Real):
             self._constant = sample_weight
@@ -71,8 +78,23 @@ class Blocks:
         self._names = list(given)
         self._sources = [_by_rows(values, name) for name, values in given.items()]
         self._starts: Index | None = None
+        weighted = self._take_equal_weights()
         known = all(_known_lengths(source) is not None for source in self._sources)
-        self._blocks = (None if known else _paired(self._sources)) or self._aligned()
+        self._blocks = (None if known else _paired(self._names, self._sources)) or self._aligned()
+        if weighted is not None:
+            _require_length("sample_weight", weighted, self.starts()[-1])
+
+    def _take_equal_weights(self) -> int | None:
+        """After a shuffle, make a constant of them, which suits any order; return their number."""
+        X, _, *rest = self._sources
+        if not rest or is_dask(weights := rest[0]) or weights.ndim != 1 or not len(weights):
+            return None
+        if weights.min() != weights.max() or not shuffles_in_graph(_pieces(X)[0]):
+            return None
+        as_weights(weights, len(weights))
+        self._constant = float(weights[0])
+        del self._names[-1], self._sources[-1]
+        return len(weights)
 
     def __len__(self) -> int:
         return len(self._blocks)
@@ -117,7 +139,7 @@ class Blocks:
         from dask.base import compute
         from dask.delayed import delayed
 
-        pieces = [_pieces(source) for source in self._sources]
+        pieces = _matching_pieces(self._names, self._sources)
         lengths = [
             _known_lengths(source) or [delayed(length_of)(piece) for piece in own]
             for source, own in zip(self._sources, pieces, strict=True)
@@ -127,14 +149,17 @@ class Blocks:
         starts, *others = (np.cumsum([0, *own]) for own in lengths)
         columns = [pieces[0]]
         for name, own, cuts in zip(self._names[1:], pieces[1:], others, strict=True):
-            if cuts[-1] != starts[-1]:
-                raise ValueError(
-                    f"X and {name} have inconsistent numbers of samples: "
-                    f"{starts[-1]} rows and {cuts[-1]}"
-                )
+            _require_length(name, cuts[-1], starts[-1])
             columns.append(own if np.array_equal(cuts, starts) else _recut(own, cuts, starts))
         self._starts = starts
         return list(map(list, zip(*columns, strict=True)))
+
+
+def _require_length(name: str, length: int, rows: int) -> None:
+    if length != rows:
+        raise ValueError(
+            f"X and {name} have inconsistent numbers of samples: {rows} rows and {length}"
+        )
 
 
 def _key(kind: str) -> str:
@@ -146,6 +171,9 @@ def _by_rows(values: Any, name: str) -> Any:
         return as_vectors(values, name, length_of(values) or 0)
     if getattr(values, "ndim", None) not in (1, 2):
         raise ValueError(f"{name} must have one or two dimensions; got {values!r}")
+    if is_frame(values) and values.ndim == 2:
+        check = partial(with_columns, name, values._meta.columns)
+        return values.map_partitions(check, meta=values._meta, enforce_metadata=False)
     if is_frame(values) or values.numblocks[1:] in ((), (1,)):
         return values
     return values.rechunk({1: -1})
@@ -167,13 +195,26 @@ def _pieces(source: Any) -> list[Any]:
     return list(source.to_delayed(optimize_graph=False).ravel())
 
 
-def _paired(sources: list[Any]) -> list[list[Any]] | None:
+def _matching_pieces(names: list[str], sources: list[Any]) -> list[list[Any]]:
+    pieces = [_pieces(source) for source in sources]
+    require_same_shuffles(names, [shuffles_in_graph(own[0]) for own in pieces])
+    return pieces
+
+
+def _paired(names: list[str], sources: list[Any]) -> list[list[Any]] | None:
     if not all(map(is_dask, sources)) or len({source.npartitions for source in sources}) > 1:
         return None
-    if all(map(is_frame, sources)):  # as one expression, a file is opened once for all of them
-        options = {"meta": (None, object), "enforce_metadata": False, "align_dataframes": False}
-        sources = [sources[0].map_partitions(_together, *sources[1:], **options)]
-    return list(map(list, zip(*map(_pieces, sources), strict=True)))
+    if not all(map(is_frame, sources)):
+        return list(map(list, zip(*_matching_pieces(names, sources), strict=True)))
+    # As one expression, a file is opened once for all of them, and they are shuffled together.
+    options = {"meta": (None, object), "enforce_metadata": False, "align_dataframes": False}
+    whole = sources[0].map_partitions(_together, *sources[1:], **options)
+    joint = whole.simplify()
+    shuffles = shuffles_of_operands(joint)
+    if any(own != shuffles[0] for own in shuffles):  # simplifying may have split a shuffle
+        joint = whole
+        require_same_shuffles(names, shuffles_of_operands(joint))
+    return [[piece] for piece in joint.to_delayed(optimize_graph=False)]
 
 
 def _length(X: Any, *_: Any) -> list[int]:
@@ -218,6 +259,8 @@ def _run(task: Callable[..., _Result], number: int, weight: Any, *parts: Any) ->
     X, *others = parts[0] if len(parts) == 1 else parts
     if any(length_of(other) != length_of(X) for other in others):
         return None
+    for name, other in zip(("y", "sample_weight"), others, strict=False):
+        in_block(number, require_same_order, X, other, name)
     return in_block(number, task, X, *[*others, weight][:2])
 
 

@@ -1,5 +1,6 @@
 """Lazy predictions, and R² in one pass."""
 
+import warnings
 from functools import partial
 from typing import Any
 
@@ -10,6 +11,7 @@ from .._design.validation import as_vectors
 from .._kernels import Array
 from .._streaming.chunks import Run, join, length_of
 from .blocks import Blocks, in_block, row_blocks
+from .order import UNREPEATABLE, shuffles_in_graph
 from .summaries import summarise_block
 
 
@@ -21,7 +23,13 @@ def lazy_predictions(X: Any, coef: Array, intercept: Any) -> Any:
     columns = coef.shape[:-1]
     meta = np.empty((0,) * coef.ndim)
     pieces, lengths = row_blocks(X)
-    task = delayed(partial(_predict_block, coef, intercept))
+    if shuffles_in_graph(pieces[0]):
+        warnings.warn(
+            f"The predictions may not line up with the rows of X or of its frame: {UNREPEATABLE}",
+            stacklevel=3,
+        )
+    # Copies, because the estimator's may be changed before this is computed.
+    task = delayed(partial(_predict_block, coef.copy(), np.array(intercept)))
     return da.concatenate([
         da.from_delayed(task(number, piece), (length, *columns), meta=meta)
         for number, (piece, length) in enumerate(zip(pieces, lengths, strict=True))
