@@ -278,3 +278,69 @@ def test_a_first_chunk_must_have_weight():
 def test_a_bad_half_life_is_named(method, half_life):
     with pytest.raises((ValueError, TypeError), match="half_life must be"):
         getattr(fr.Lasso(half_life=half_life), method)(*regression())
+
+
+def test_swapped_targets_are_refused():
+    X, y = regression()
+    Y = pd.DataFrame({"u": y, "v": -y})
+    model = fr.Ridge().partial_fit(X, Y).partial_fit(X, Y.to_numpy())
+    before = pickle.dumps(model)
+    with pytest.raises(ValueError, match=r"y has the columns \['v', 'u'\]"):
+        model.partial_fit(X, Y[["v", "u"]])
+    assert pickle.dumps(model) == before
+
+
+@pytest.mark.parametrize("idle", [50, 5000, 9000, 30_000])
+@pytest.mark.parametrize("name", ["LinearRegression", "Ridge", "Lasso", "BayesianLinearRegression"])
+def test_rows_of_no_weight_fade_the_others_but_do_not_erase_them(name, idle):
+    X, y = regression(100 + idle)
+    weights, decay = 1.0 * (np.arange(len(y)) < 100), 0.5 ** (np.arange(100)[::-1] / 10)
+    theirs = {
+        "LinearRegression": linear_model.LinearRegression(),
+        "Lasso": linear_model.Lasso(tol=1e-14),
+    }.get(name, linear_model.Ridge(2 ** min(idle / 10, 200)))
+    theirs.fit(X[:100], y[:100], decay)
+    model = getattr(fr, name)(half_life=10)
+    for found in (
+        fitted(model, X, y, weights),
+        streamed(model, X, y, weights, [100, 120]),
+        streamed(model, X, y, weights, [len(y)]),
+    ):
+        assert_allclose(found.coef_, theirs.coef_, atol=1e-9)
+        assert found.intercept_ == pytest.approx(theirs.intercept_)
+
+
+def test_a_posterior_whose_rows_have_faded_says_so_and_recovers():
+    X, y = regression(200)
+    weights = 1.0 * (np.arange(200) // 50 != 2)
+    model = fr.BayesianLinearRegression(half_life=10)
+    stream = streamed(model, X[:150], y[:150], weights[:150], [100])
+    assert stream.noise_variance_ == np.inf
+    with pytest.raises(ValueError, match=r"half_life has faded the rows to 0\.47"):
+        stream.predict(X, return_std=True)
+    stream.partial_fit(X[150:], y[150:])
+    assert stream.log_evidence_ == pytest.approx(fitted(model, X, y, weights).log_evidence_)
+
+
+def test_weights_whose_sum_overflows_are_named():
+    X, y = regression()
+    with pytest.raises(ValueError, match="sample_weight is too large"):
+        fr.Ridge().partial_fit(X, y, np.full(60, 1e308))
+    model = fr.LinearRegression().partial_fit(X, y, 2e306)
+    with pytest.raises(ValueError, match="sample_weight is too large"):
+        model.partial_fit(X, y, 2e306)
+
+
+def test_a_flat_prior_asks_for_a_larger_first_chunk():
+    X, y = regression()
+    with pytest.raises(ValueError, match="larger first chunk"):
+        fr.BayesianLinearRegression(prior_precision=0).partial_fit(X[:1], y[:1])
+
+
+@pytest.mark.parametrize("name", ["prior_mean", "prior_precision"])
+def test_a_prior_labelled_in_another_order_is_refused(name):
+    X, y = regression(60, 2)
+    X, prior = pd.DataFrame(X, columns=["a", "b"]), pd.Series({"a": 1.0, "b": 2.0})
+    fr.BayesianLinearRegression(**{name: prior}).partial_fit(X, y)
+    with pytest.raises(ValueError, match=f"{name} is labelled"):
+        fr.BayesianLinearRegression(**{name: prior[::-1]}).partial_fit(X, y)

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -19,7 +20,7 @@ from .._inference.same_data import require_same_data
 from .._inference.summary import POSTERIOR, Summary
 from .._inference.uncertainty import Uncertainty, tiles_about
 from .._inference.whitened import centre_of
-from .._kernels import Array
+from .._kernels import EPS, Array
 from .._kernels.threads import own_threads
 from .._model import Model
 from .._solvers.least_squares import least_squares
@@ -287,6 +288,7 @@ class BayesianLinearRegression(_Bayesian, Streaming):
     prior_mean : float or array of shape (p,)
     prior_precision : float, or array of shape (p,) or (p, p)
         In units of 1/σ², so a number is `Ridge`'s alpha. Where it is zero the prior is flat.
+        In a stream or on Dask, pandas labels on either must follow the columns of X.
     noise_variance : float, optional
         σ², if it is known.
     noise_prior : (shape, scale)
@@ -303,9 +305,10 @@ class BayesianLinearRegression(_Bayesian, Streaming):
     intercept_ : float
         The posterior's mode, and its mean.
     noise_variance_ : float
-        The posterior mean of σ².
+        The posterior mean of σ²; infinite if the rows are too few, or have faded too far.
     log_evidence_ : float
-        The log density of y under the prior. NaN if `prior_precision` is singular.
+        The log density of y under the prior. NaN if `prior_precision` is singular, or if the
+        rows have faded so far that the posterior of σ² is improper.
     certificate_ : Certificate
 
     Examples
@@ -344,7 +347,7 @@ class BayesianLinearRegression(_Bayesian, Streaming):
 
         Parameters
         ----------
-        X : array, data frame or sparse matrix of shape (n, p)
+        X : array, data frame, sparse matrix or Dask collection of shape (n, p)
             If it is a frame, a pandas `prior_mean` or `prior_precision` is read by its labels.
         y : array of shape (n,)
         sample_weight : array of shape (n,), optional
@@ -352,22 +355,40 @@ class BayesianLinearRegression(_Bayesian, Streaming):
         """
         return super().fit(X, y, sample_weight)
 
+    def _check_columns(self, columns: Any) -> None:
+        for name in ("prior_mean", "prior_precision"):
+            if in_order(given := getattr(self, name), columns, name) is not given:
+                raise ValueError(f"{name} is labelled in another order than X: put it in that one")
+
+    def _fit_first_chunk(self, model: Model, data: Data) -> Fitted:
+        try:
+            return self._fit(model, data)
+        except ValueError as error:
+            if "improper" not in str(error):
+                raise
+            raise ValueError(f"{error}. Or give partial_fit a larger first chunk") from error
+
     def _prior(self, p: int, columns: Any) -> Prior:
         mean = in_order(self.prior_mean, columns, "prior_mean")
         precision = in_order(self.prior_precision, columns, "prior_precision")
         return Prior.of(p, mean, precision, self.noise_variance, self.noise_prior)
 
     def _fit(self, model: Model, data: Data) -> Fitted:
-        statistics = Statistics.of(data.design)
+        statistics, count = Statistics.of(data.design), data.design.n
         if isinstance(data, Condensed):
             statistics.means += np.append(data.origin.x[0], data.origin.y[0])
             statistics.rows, statistics.log_weights = data.summary.rows, data.summary.log_weights
+            count = data.summary.count
         elif self.half_life is not None:
-            statistics.rows, statistics.log_weights = likelihood_sums(data, self.half_life)
-        return self._from_statistics(statistics, data.design.names)
-
-    def _from_statistics(self, statistics: Statistics, columns: Any = None) -> Fitted:
-        found = posterior(statistics, self._prior(len(statistics.means) - 1, columns))
+            sums = likelihood_sums(data, self._half_life(), len(data.y) - 1)
+            statistics.rows, statistics.log_weights = sums
+        columns = data.design.names
+        prior = self._prior(data.design.p, columns)
+        if _noise_has_faded(statistics, prior, count):  # the coefficients do not depend on σ²
+            found = posterior(statistics, replace(prior, noise_variance=1.0))
+            found = replace(found, shape=0.0, variance=math.inf, log_evidence=math.nan)
+        else:
+            found = posterior(statistics, prior)
         attributes = {
             "coef_": found.coef,
             "intercept_": found.intercept,
@@ -382,6 +403,12 @@ class BayesianLinearRegression(_Bayesian, Streaming):
 
     def _posterior(self) -> Posterior:
         check_is_fitted(self)
+        if not self._state["shape"]:
+            raise ValueError(
+                f"the posterior of the noise is improper: half_life has faded the rows to "
+                f"{self._rows:.2g} of a row. Add rows, or give noise_variance or a noise_prior of "
+                "larger shape"
+            )
         return Posterior(**self._state)
 
     def sample_posterior(self, n: int = 1, random_state: Any = None) -> PosteriorSample:
@@ -419,3 +446,10 @@ class BayesianLinearRegression(_Bayesian, Streaming):
             notes,
             (scale, df),
         )
+
+
+def _noise_has_faded(statistics: Statistics, prior: Prior, count: int) -> bool:
+    """Whether decay, and not a lack of rows, leaves the posterior of σ² improper."""
+    needed = statistics.fit_intercept + prior.flat.shape[1] - 2 * prior.shape
+    least = max(needed, -math.inf if prior.scale else EPS)
+    return prior.noise_variance is None and statistics.rows <= least < count

@@ -10,13 +10,16 @@ from .._design.validation import as_matrix, check_flag, check_number, is_dask
 from .._distributed.blocks import Blocks, header
 from .._distributed.summaries import run_of_blocks
 from .._kernels.threads import own_threads
+from .._model import Model
 from .._streaming.chunks import Run, decayed, join, length_of, run_of
 from .._streaming.condensed import Condensed, condense
 from .._streaming.summary import Summary
-from .base import LinearModel
+from .base import Fitted, LinearModel
 
 # Up to this condition a chunk's Gram matrix is within about a digit of its QR decomposition.
 _GRAM_CONDITION = 16.0
+# Any shorter half-life also leaves only the last row, and its ages could overflow.
+_SHORTEST = 1e-4
 
 
 class Streaming(LinearModel):
@@ -27,11 +30,18 @@ class Streaming(LinearModel):
     def _half_life(self) -> float | None:
         if self.half_life is None:
             return None
-        return check_number(self.half_life, "half_life", ends="(]")
+        return max(check_number(self.half_life, "half_life", ends="(]"), _SHORTEST)
+
+    def _check_columns(self, columns: Any) -> None:
+        """A summary has no labels, so refuse parameters labelled unlike X's columns, if any."""
+
+    def _fit_first_chunk(self, model: Model, data: Data) -> Fitted:
+        return self._fit(model, data)
 
     def _read(self, X: Any, y: Any, sample_weight: Any) -> Data:
         half_life = self._half_life()
         if is_dask(X):
+            self._check_columns(getattr(X, "columns", None))
             check_flag(self.fit_intercept, "fit_intercept")
             return self._condensed(run_of_blocks(Blocks(X, y, sample_weight), half_life))
         if half_life is not None:
@@ -40,7 +50,7 @@ class Streaming(LinearModel):
         return super()._read(X, y, sample_weight)
 
     def _condensed(self, run: Run) -> Condensed:
-        data = condense([run.weighty()], self.fit_intercept, self.half_life is not None)
+        data = condense([run.weighty().settled()], self.fit_intercept, self.half_life is not None)
         self._with_targets_checked(data)
         return data
 
@@ -48,8 +58,8 @@ class Streaming(LinearModel):
         """Add a chunk of rows. The result is that of `fit` on all the chunks so far.
 
         No rows are kept, only a summary of about p² numbers, which pickles with the estimator.
-        Parameters such as `alpha` may change between chunks. A chunk that is refused changes
-        nothing, and `fit` discards the stream.
+        Parameters such as `alpha` may change between chunks, but a new `half_life` applies only
+        from then on. A chunk that is refused changes nothing, and `fit` discards the stream.
 
         Parameters
         ----------
@@ -59,6 +69,7 @@ class Streaming(LinearModel):
         """
         model, half_life, past = self._model(), self._half_life(), self._past()
         check_flag(self.fit_intercept, "fit_intercept")
+        self._check_columns(getattr(X, "columns", getattr(self, "feature_names_in_", None)))
         if is_dask(X):
             run = run_of_blocks(Blocks(X, y, sample_weight), half_life)
         else:
@@ -70,17 +81,33 @@ class Streaming(LinearModel):
                     f"each row of y has shape {run.summary.targets}, but in earlier chunks "
                     f"{past.targets}: every chunk must have the same targets"
                 )
+        targets = self._target_names(y) if run.length else getattr(self, "_targets_", None)
         with own_threads(0 if past is None else past.root.size):
-            data = self._condensed(join([Run(past.count if past else 0, past), run], half_life))
+            run = join([Run(past.count if past else 0, past), run], half_life)
+            data = self._condensed(run)
         with own_threads(data.design.storage.entries):
-            fitted = self._fit(model, data)
+            fitted = (self._fit_first_chunk if past is None else self._fit)(model, data)
         # The last underscore has the next `fit` drop it, with the other fitted attributes.
-        fitted.attributes["_stream_"] = data.summary.to_state()
+        fitted.attributes["_stream_"] = run.weighty().to_state()
+        fitted.attributes["_targets_"] = targets
         if past is not None:  # the first chunk names the features
             X = np.empty((0, past.p))
             if hasattr(self, "feature_names_in_"):
                 fitted.attributes["feature_names_in_"] = self.feature_names_in_
         return self._adopt(X, fitted, model.tol)
+
+    def _target_names(self, y: Any) -> list[Any] | None:
+        """Those of the first y that was a frame, which later ones must have too."""
+        known: list[Any] | None = getattr(self, "_targets_", None)
+        if getattr(y, "ndim", 2) != 2 or not hasattr(y, "columns"):
+            return known
+        names = list(y.columns)
+        if known is not None and names != known:
+            raise ValueError(
+                f"y has the columns {names!r:.200}, but in earlier chunks {known!r:.200}: every "
+                "chunk must have the same targets in the same order"
+            )
+        return names
 
     def _past(self) -> Summary | None:
         if hasattr(self, "_stream_"):

@@ -1,5 +1,6 @@
 """Consecutive runs of rows, whose weights may halve with age."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
@@ -11,9 +12,9 @@ from .._design.build import Data, build_designs
 from .._design.validation import as_matrix, as_vectors, as_weights
 from .._kernels import Array
 from .._kernels.threads import own_threads
-from .summary import Summary, merge, summarise
+from .summary import Summary, fading, merge, require_finite_mass, summarise
 
-# A row this many half-lives old has no weight; what is left of an older one would soon underflow.
+# A row this many halvings lighter than the heaviest has no weight, as it would soon underflow.
 _OLDEST = 500
 
 
@@ -22,7 +23,7 @@ class Run:
     length: int
     """All of its rows, whatever their weight."""
     summary: Summary | None
-    """With the weights as they stand at its last row; None if they are all zero."""
+    """It owes the fading up to the run's last row. None if the weights are all zero."""
 
     def weighty(self) -> Summary:
         if not self.length:
@@ -39,11 +40,26 @@ def length_of(values: Any) -> int | None:
 
 def decayed(sample_weight: Any, n: int, half_life: float) -> Array:
     """The weights times 2^(−age / half_life), where the last row's age is 0."""
-    with np.errstate(over="ignore"):
-        halvings = np.arange(n - 1, -1, -1) / half_life
-    decay: Array = np.exp2(-halvings, out=np.zeros(n), where=halvings <= _OLDEST)
-    weights = as_weights(sample_weight, n)
-    return decay if weights is None else decay * weights
+    weights = _decayed_to_last_weight(sample_weight, n, half_life)
+    if n and not weights[-1]:
+        idle = n - 1 - int(np.flatnonzero(weights)[-1])
+        weights *= fading(require_finite_mass(weights), idle / half_life)
+    return weights
+
+
+def _decayed_to_last_weight(sample_weight: Any, n: int, half_life: float) -> Array:
+    """Ages count from the last row that keeps any weight, so that not all can underflow."""
+    halvings, weights = np.arange(n - 1, -1, -1) / half_life, as_weights(sample_weight, n)
+    if weights is None:
+        decay: Array = np.exp2(-halvings, out=np.zeros(n), where=halvings <= _OLDEST)
+        return decay
+    with np.errstate(divide="ignore"):
+        sizes = np.log2(weights) - halvings
+    kept = sizes >= sizes.max() - _OLDEST
+    ages = np.flatnonzero(kept)[-1] - np.arange(n)
+    # In two steps, because a great weight may make up for a decay that would underflow.
+    root: Array = np.exp2(-ages / (2 * half_life), out=np.zeros(n), where=kept)
+    return weights * root * root
 
 
 def read_chunk(X: Any, y: Any, sample_weight: Any, half_life: float | None) -> Data | None:
@@ -56,8 +72,9 @@ def read_chunk(X: Any, y: Any, sample_weight: Any, half_life: float | None) -> D
     if sample_weight is not None and not isinstance(sample_weight, Real):
         sample_weight = as_vectors(sample_weight, "sample_weight", n)
     if half_life is not None and (sample_weight is None or np.any(sample_weight)):
-        sample_weight = decayed(sample_weight, n, half_life)
+        sample_weight = _decayed_to_last_weight(sample_weight, n, half_life)
     if np.any(sample_weight):
+        require_finite_mass(as_weights(sample_weight, n))
         return build_designs(X, y, sample_weight, True)
     build_designs(X, y, None, True).design.check_finite()
     return None
@@ -71,17 +88,21 @@ def run_of(
         return Run(length_of(y) or 0, None)
     with own_threads(data.design.storage.entries):
         summary = summarise(data, most_condition)
-    rows, log_weights = likelihood_sums(data, half_life)
-    return Run(len(data.y), replace(summary, rows=rows, log_weights=log_weights))
+    n = len(data.y)
+    last = n - 1 if data.kept is None else int(data.kept[-1])
+    rows, log_weights = likelihood_sums(data, half_life, last)
+    owed = (n - 1 - last) / (half_life or math.inf)
+    return Run(n, replace(summary, rows=rows, log_weights=log_weights, owed=owed))
 
 
-def likelihood_sums(data: Data, half_life: float | None) -> tuple[float, float]:
-    """The sums of 1 and of the log of the user's weight, with a decayed row counting in part."""
-    n, kept = len(data.y), slice(None) if data.kept is None else data.kept
+def likelihood_sums(data: Data, half_life: float | None, last: int) -> tuple[float, float]:
+    """The sums of 1 and of the log of the user's weight, decayed as they stand at row `last`."""
     if data.weights is None:
-        return n, 0.0
-    decay = (np.ones(n) if half_life is None else decayed(None, n, half_life))[kept]
-    return float(decay.sum()), float(decay @ np.log(data.weights[kept] / decay))
+        return len(data.y), 0.0
+    kept = np.arange(len(data.y)) if data.kept is None else data.kept
+    halvings = (last - kept) / (half_life or math.inf)
+    decay, logs = np.exp2(-halvings), np.log(data.weights[kept]) + math.log(2) * halvings
+    return float(decay.sum()), float(decay @ logs)
 
 
 def join(runs: Sequence[Run], half_life: float | None) -> Run:
@@ -91,5 +112,7 @@ def join(runs: Sequence[Run], half_life: float | None) -> Run:
     for run in runs:
         age -= run.length
         if run.summary is not None:
-            parts.append(run.summary.faded(0.5 ** (age / half_life) if half_life else 1.0))
-    return Run(length, merge(parts))
+            parts.append((run.summary, run.summary.owed + age / (half_life or math.inf)))
+    owed = min((own for _, own in parts), default=0.0)
+    whole = merge([part.faded(0.5 ** (own - owed)) for part, own in parts])
+    return Run(length, None if whole is None else replace(whole, owed=owed))

@@ -22,6 +22,8 @@ _QR_BLOCK = 8
 _GRAM_ENTRIES = 20_000
 # A factor may have this many entries (2 GiB).
 _ROOM = 1 << 28
+# Rows of no weight do not fade the others' total below 2 to this power, lest it underflow.
+_FAINTEST = -400
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ class Summary:
     log_weights: float = 0.0
     """For a likelihood: the sums of 1 and of the log of the user's weight, times the decay."""
     merges: int = 0
+    owed: float = 0.0
+    """The half-lives since its last row of any weight, by which it has yet to be faded."""
 
     @property
     def p(self) -> int:
@@ -61,6 +65,13 @@ class Summary:
         names = "mass", "rows", "log_weights"
         return replace(self, **{name: factor * getattr(self, name) for name in names})
 
+    def settled(self) -> Self:
+        """With the weights as they stand now."""
+        if not self.owed:
+            return self
+        mass = self.mass * fading(self.mass, self.owed)
+        return replace(self.faded(0.5**self.owed), mass=mass, owed=0.0)
+
     def to_state(self) -> dict[str, Any]:
         arrays = {field.name: np.array(getattr(self, field.name)) for field in fields(self)}
         return {"version": np.array(_VERSION)} | arrays
@@ -72,10 +83,23 @@ class Summary:
                 f"the stream was saved in format {state['version']}, and this fastreg reads format "
                 f"{_VERSION}: continue it with the release that saved it"
             )
-        values = {field.name: state[field.name] for field in fields(cls)}
+        values = {field.name: state[field.name] for field in fields(cls) if field.name in state}
         values = {name: value if value.ndim else value.item() for name, value in values.items()}
         values["targets"] = tuple(state["targets"].tolist())
         return cls(**values)
+
+
+def fading(mass: float, half_lives: float) -> float:
+    """The factor by which that long a time shrinks a total weight."""
+    return math.exp2(-min(half_lives, max(math.log2(mass) - _FAINTEST, 0), 1000))
+
+
+def require_finite_mass(weights: Any) -> float:
+    with np.errstate(over="ignore"):
+        mass = float(np.sum(weights))
+    if mass == math.inf:
+        raise ValueError("sample_weight is too large: its sum overflows. Scale the weights down")
+    return mass
 
 
 def summarise(data: Data, most_condition: float) -> Summary:
@@ -103,7 +127,7 @@ def merge(parts: Sequence[Summary | None]) -> Summary | None:
         return present[0] if present else None
     heaviest = max(present, key=lambda part: part.mass)
     masses = np.array([part.mass for part in present])
-    shares = masses / masses.sum()
+    shares = masses / require_finite_mass(masses)
     means = np.array([(part.shift - heaviest.shift) + part.mean for part in present])
     mean = shares @ means
     roots = [math.sqrt(share) * part.root for share, part in zip(shares, present, strict=True)]
