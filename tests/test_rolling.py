@@ -2,6 +2,7 @@
 
 import pickle
 
+import mpmath
 import numpy as np
 import pandas as pd
 import pytest
@@ -132,3 +133,23 @@ def test_nan_is_located():
     X[17, 2] = np.nan
     with pytest.raises(ValueError, match=r"X has NaN in column 2 \(row 17\)"):
         fr.rolling(X, y, window=9)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("rank", [2, 3])
+@pytest.mark.parametrize("size", [1e20, 1e100])
+def test_least_norm_holds_under_wild_units(size, rank, fit_intercept):
+    rng, window = np.random.default_rng(0), rank + fit_intercept
+    X, y = rng.normal(size=(8, 4)) * [1 / size, 1, size, 1e-5], rng.normal(size=8)
+    fit = fr.rolling(X, y, window=window, fit_intercept=fit_intercept)
+    for end in range(window - 1, 8):
+        rows = ending_at(end, window)
+        with mpmath.workdps(600):
+            # Differences of rows remove the intercept.
+            D = mpmath.matrix(np.diff(np.eye(window), axis=0) if fit_intercept else np.eye(window))
+            A, b = D * mpmath.matrix(X[rows]), D * mpmath.matrix(y[rows])
+            exact = np.array((A.T * mpmath.lu_solve(A * A.T, b)).tolist(), dtype=float).ravel()
+        scales = np.abs(X).max(axis=0)
+        assert_allclose(fit.coefs[end] * scales, exact * scales, atol=1e-9)
+        # The ordinary solver, too, leaves rounding in the coefficient of the tiniest column.
+        assert_allclose(fit.coefs[end, 1:], exact[1:], atol=1e-9 * np.abs(exact).max())

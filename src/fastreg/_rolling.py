@@ -6,14 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from ._design import build_design
+from ._design import Design, build_design
+from ._design.dense import DenseStorage
 from ._design.storage import blocks
-from ._design.validation import check_count, check_number
+from ._design.validation import as_matrix, check_count, check_number
 from ._kernels import EPS, Array
 from ._kernels.rolling import Windows
 from ._kernels.threads import check_cancelled, in_order, own_threads
-from ._model import TOL, warn_unless_converged, worst
+from ._model import TOL, Model, warn_unless_converged, worst
 from ._results import Certificate
+from ._solvers.least_squares import least_squares
+from .losses import Squared
+from .penalties import L2
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +99,13 @@ def rolling(
     with own_threads(design.storage.entries):
         _ = design.margins  # the first pass checks the entries
         certificates = list(in_order(fit, blocks(n // window, n * (p + 4) ** 3 / 4)))
+        starts = np.flatnonzero(~np.isfinite(intercepts[window - 1 :]))
+        matrix: Any = as_matrix(X) if len(starts) else None
+        for start in starts.tolist():
+            check_cancelled()
+            rows, end = slice(start, start + window), start + window - 1
+            coefs[end], intercepts[end], own = _fit_alone(design, matrix[rows], rows, alpha)
+            certificates.append(own)
     certificate = replace(
         worst(certificates),
         rank=None if alpha else min(one.rank or 0 for one in certificates),
@@ -102,3 +113,14 @@ def rolling(
     )
     warn_unless_converged([certificate], TOL)
     return RollingFit(coefs, intercepts, certificate)
+
+
+def _fit_alone(
+    whole: Design, X: Any, rows: slice, alpha: float
+) -> tuple[Array, float, Certificate]:
+    """A window that the kernel has left, by the ordinary solver, which pivots."""
+    storage = DenseStorage(X if isinstance(X, np.ndarray) else X.toarray())
+    storage.epsilon, storage.single = whole.storage.epsilon, whole.storage.single
+    design = Design(storage, whole.y[rows], None, whole.fit_intercept)
+    fit = least_squares(Model(Squared(), L2()).problem(design, alpha))
+    return fit.theta[:-1], fit.intercept(design), fit.certificate

@@ -8,7 +8,7 @@ factor, by Givens rotations.
 A state is a count, the means of [x, y] less the anchor, and the upper triangle of a square.
 """
 from libc.float cimport DBL_EPSILON
-from libc.math cimport copysign, fabs, hypot, sqrt
+from libc.math cimport INFINITY, NAN, copysign, fabs, hypot, sqrt
 from libc.string cimport memcpy, memset
 
 from .rows cimport Rows
@@ -22,6 +22,8 @@ cdef enum:
 
 # Up to this reciprocal of the least scaled eigenvalue, the normal equations keep ten digits.
 cdef double GRAM_LIMIT = 3e4
+# Past this ratio of the spreads of columns that depend on each other, least norm needs pivoting.
+cdef double UNITS_LIMIT = 1e4
 # As in column_space.py and certificate.py.
 cdef double ARITHMETIC = 256 * DBL_EPSILON, ROUNDING = 32 * DBL_EPSILON, NEGLIGIBLE = 1e-6
 
@@ -109,7 +111,7 @@ cdef class Windows:
         self.square, self.second = &states[2, 0], &states[3, 0]
 
     def fit(self, Py_ssize_t start, Py_ssize_t stop):
-        """The windows that end at rows start:stop."""
+        """The windows that end at rows start:stop. Those that need pivoting are left NaN."""
         cdef Py_ssize_t count
         with nogil:
             while start < stop:
@@ -302,7 +304,21 @@ cdef class Windows:
                 self.pull[j] += upper[i * m + j] * row[i]
         self.certify(coef, squares, doubt, rank)
         if rank < p:
-            self.shorten(coef)
+            if self.units_are_wild():
+                coef[0] = NAN
+            else:
+                self.shorten(coef)
+
+    cdef bint units_are_wild(self) noexcept nogil:
+        """Among the columns that take part in a dependence."""
+        cdef Py_ssize_t i, j, m = self.m
+        cdef double least = INFINITY, most = 0
+        for j in range(self.p):
+            for i in range(j if self.whole[j * m + j] == 0 else 0):
+                if self.square[j * m + i] != 0:
+                    least = min(least, self.spread[i], self.spread[j])
+                    most = max(most, self.spread[i], self.spread[j])
+        return most > UNITS_LIMIT * least
 
     cdef bint set_aside(self, Py_ssize_t j) noexcept nogil:
         """If column j is a combination of earlier ones but for noise: note it, drop its pivot."""
