@@ -151,5 +151,4 @@ def test_least_norm_holds_under_wild_units(size, rank, fit_intercept):
             exact = np.array((A.T * mpmath.lu_solve(A * A.T, b)).tolist(), dtype=float).ravel()
         scales = np.abs(X).max(axis=0)
         assert_allclose(fit.coefs[end] * scales, exact * scales, atol=1e-9)
-        # The ordinary solver, too, leaves rounding in the coefficient of the tiniest column.
-        assert_allclose(fit.coefs[end, 1:], exact[1:], atol=1e-9 * np.abs(exact).max())
+        assert_allclose(fit.coefs[end], exact, atol=1e-9 * np.abs(exact).max())

@@ -74,24 +74,29 @@ class ColumnSpace:
         return full
 
     @cached_property
-    def _row_space(self) -> tuple[Index, Array, Array]:
+    def _row_space(self) -> tuple[Index, Index, Array, Array]:
         """The independent columns that others depend on, and the QR of [I, dependence]ᵀ there."""
         involved = np.flatnonzero(self.dependence.any(axis=1))
         stacked = np.vstack([np.eye(len(involved)), self.dependence[involved].T])
         # Sorted rows and pivoted columns keep Householder's method accurate under wild units.
         order = np.argsort(-np.abs(stacked).max(axis=1), kind="stable")
         basis, triangle, pivots = scipy.linalg.qr(stacked[order], mode="economic", pivoting=True)
-        return involved[pivots], basis[np.argsort(order)][len(involved) :], triangle
+        return involved, pivots, basis[np.argsort(order)], triangle
 
     def shortest(self, basic: Array) -> Array:
         """The coefficients of least norm with the same fitted values; one vector or columns."""
         if not self.dependence.any():
             return basic
-        involved, basis, triangle = self._row_space
-        coef = basic.copy()
-        weights = linalg.solve_upper(triangle, basic[self.independent[involved]], True)
-        coef[self.dependent] = basis @ weights
-        coef[self.independent] -= self.dependence @ coef[self.dependent]
+        involved, pivots, basis, triangle = self._row_space
+        coef, columns = basic.copy(), self.independent[involved]
+        projected = basis @ linalg.solve_upper(triangle, basic[columns[pivots]], True)
+        direct, coef[self.dependent] = projected[: len(involved)], projected[len(involved) :]
+        # Subtracting keeps the fitted values. Where it cancels to rounding, the projection's own
+        # value keeps them as well, and has the digits.
+        dependence = self.dependence[involved]
+        remainder = basic[columns] - dependence @ coef[self.dependent]
+        terms = np.abs(basic[columns]) + np.abs(dependence) @ np.abs(coef[self.dependent])
+        coef[columns] = np.where(np.abs(direct - remainder) <= 16 * EPS * terms, direct, remainder)
         return coef
 
 
