@@ -2,6 +2,7 @@
 
 import shutil
 import time
+from functools import lru_cache, partial
 from importlib.metadata import version
 
 import numpy as np
@@ -54,14 +55,19 @@ class Race:
 
 
 @pytest.fixture(scope="module")
-def race(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp(request.param)
+def races(tmp_path_factory):
+    """From a workload's name to its race. Only the last is kept, since the data is large."""
+    folder = tmp_path_factory.mktemp("race")
+    yield lru_cache(1)(partial(Race, folder=folder))
+    shutil.rmtree(folder)
+
+
+@pytest.fixture
+def race(request, races):
     try:
-        yield Race(request.param, folder)
+        return races(request.param)
     except FileNotFoundError as error:
         pytest.skip(f"the data is absent: {error.filename}")
-    finally:
-        shutil.rmtree(folder)
 
 
 def record(benchmark, run, warm_up):
@@ -82,7 +88,6 @@ def record(benchmark, run, warm_up):
         for peer in [None, *peers]
     ],
     indirect=["race"],
-    scope="module",
 )
 def test_speed(benchmark, race, peer, machine, request):
     benchmark.group = race.name
