@@ -109,8 +109,11 @@ class Model:
             )
         return lower, upper
 
-    def solution(self, design: Design, fit: Fit, alpha: float) -> Solution:
-        coef, scale, objective = fit.theta[:-1].copy(), fit.scale, fit.objective
+    def solution(
+        self, design: Design, fit: Fit, alpha: float, columns: Index | slice = slice(None)
+    ) -> Solution:
+        """With the coefficients of `columns` alone."""
+        coef, scale, objective = fit.theta[:-1], fit.scale, fit.objective
         if self.scale == "mad" and self.rule is None:
             scale = MedianScale()(design.residuals(fit.theta), design.weights, 0.0)
         elif self.scale is not None and self.rule is None:
@@ -119,14 +122,14 @@ class Model:
             zeros, terms = np.zeros(design.p), self.terms(design)
             origin = zeros if terms.center is None else terms.center
             objective = alpha * terms.change(origin, coef)
-        return Solution(
-            coef, fit.intercept(design), scale, objective, fit.certificate, design.names
-        )
+        coef, intercept = coef[columns].copy(), fit.intercept(design)
+        return Solution(coef, intercept, scale, objective, fit.certificate, design.names)
 
     def path(self, design: Design, alphas: Array, fits: Iterable[Fit]) -> "PathBuilder":
         builder = PathBuilder(alphas, design.p)
         for alpha, fit in zip(alphas.tolist(), fits, strict=True):
-            builder.add(self.solution(design, fit, alpha))
+            support = _support(fit)
+            builder.add(self.solution(design, fit, alpha, support), support)
         return builder
 
 
@@ -134,6 +137,16 @@ def _with_default(end: Any, default: float) -> Any:
     if isinstance(end, list | tuple):
         return [default if each is None else each for each in end]
     return default if end is None else end
+
+
+def _support(fit: Fit) -> Index | slice:
+    """Columns that hold the nonzero coefficients, if listing them saves room."""
+    if fit.columns is not None:
+        return fit.columns
+    p = len(fit.theta) - 1
+    if p > 1000 and 4 * len(nonzero := np.flatnonzero(fit.theta[:-1] != 0)) < p:
+        return nonzero
+    return slice(None)
 
 
 class PathBuilder:
@@ -144,10 +157,7 @@ class PathBuilder:
         self.solutions: list[Solution] = []
         self.supports: list[Index | slice] = []
 
-    def add(self, solution: Solution) -> None:
-        support: Index | slice = slice(None)
-        if self.p > 1000 and 4 * len(nonzero := np.flatnonzero(solution.coef != 0)) < self.p:
-            support, solution = nonzero, replace(solution, coef=solution.coef[nonzero])
+    def add(self, solution: Solution, support: Index | slice) -> None:
         self.solutions.append(solution)
         self.supports.append(support)
 

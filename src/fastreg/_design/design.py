@@ -393,10 +393,12 @@ class Design:
     def correlate(self, vectors: Array) -> Array:
         """The weighted mean of vector * [x - shift, 1], for one vector or a batch."""
         batch = self.weighted(vectors).reshape(-1, self.n)
-        out = np.empty((len(batch), self.p + 1))
+        out, wide = np.empty((len(batch), self.p + 1)), self.p > self.n
+        batch = batch / self.total if wide else batch
         self.storage.correlate(batch, out[:, :-1])
         out[:, -1] = batch.sum(axis=1)
-        out /= self.total
+        if not wide:
+            out /= self.total
         return out[0] if vectors.ndim == 1 else out
 
     def sweep(self, code: Code, theta: Array, residuals: Array | None = None) -> Sweep:
@@ -460,8 +462,12 @@ class Design:
         moved[..., -1] += source.y_shift - self.y_shift
         return moved
 
-    def intercept(self, theta: Array) -> float:
-        return passes.intercept(self.storage.rows, self.y_shift, theta)
+    def intercept(self, theta: Array, columns: Index | None = None) -> float:
+        """`columns`, if given, hold all coefficients that are not zero."""
+        if columns is None:
+            return passes.intercept(self.storage.shift, self.y_shift, theta)
+        theta = np.append(theta[columns], theta[-1])
+        return passes.intercept(self.storage.shift[columns], self.y_shift, theta)
 
     def theta_from(self, coef: Array, intercept: float) -> Array:
         """The inverse of `intercept`."""

@@ -20,6 +20,12 @@ def _arrays(X: Any) -> tuple[Any, Any, Any]:
     )
 
 
+def _on_cache_lines(n: int, width: int) -> Array:
+    """Zeros whose rows, read at random, straddle no more lines than they must."""
+    room = np.zeros(n * width + 8)
+    return room[-room.ctypes.data % 64 // 8 :][: n * width].reshape(n, width)
+
+
 class SparseStorage(Storage):
     rows: SparseRows
 
@@ -76,7 +82,7 @@ class SparseStorage(Storage):
             parts = in_order(lambda span: self.rows.correlate(batch, *span), blocks(n, work))
             out[:] = sum(parts)
             return
-        padded = np.zeros((n, 1 if k == 1 else -(-k // 8) * 8))
+        padded = _on_cache_lines(n, 1 if k == 1 else -(-k // 8) * 8)
         padded[:, :k] = vectors.T
         arguments = *self._column_arrays, self.shift, padded, out
         list(in_order(lambda span: correlate_columns(*arguments, *span), blocks(p, work)))

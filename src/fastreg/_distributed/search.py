@@ -8,7 +8,7 @@ import numpy as np
 
 from .._design import Sweep
 from .._kernels import Array
-from .._solvers.certificate import sweep_evidence
+from .._solvers.evidence import sweep_evidence
 from .._solvers.hinge_program import KINK_ROUNDING
 from .._solvers.problem import Evidence, Fit, Problem
 from .survey import Query, Rows, Sums, Survey

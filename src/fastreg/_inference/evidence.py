@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._kernels import EPS, Array
-from .._solvers.certificate import squared_evidence
+from .._solvers.evidence import squared_evidence
 from .._solvers.problem import Problem
 from .._solvers.spectrum import spectrum
 

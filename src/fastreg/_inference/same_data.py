@@ -8,12 +8,8 @@ import numpy as np
 
 from .._kernels import TINY, pointwise
 from .._kernels.shapes import HINGE
-from .._solvers.certificate import (
-    dual_reference,
-    first_order,
-    squared_evidence,
-    sweep_evidence,
-)
+from .._solvers.certificate import dual_reference, first_order
+from .._solvers.evidence import squared_evidence, sweep_evidence
 from .._solvers.table import fit_one
 from .report import Subject
 

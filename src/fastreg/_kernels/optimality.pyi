@@ -1,6 +1,6 @@
 from typing_extensions import disjoint_base
 
-from . import Array, Mask
+from . import Array, Index, Mask
 
 @disjoint_base
 class Separable:
@@ -17,3 +17,6 @@ class Separable:
         settled: Mask | None,
         shrink: float,
     ) -> tuple[float, float]: ...
+    def select(self, columns: Index) -> Separable: ...
+    def along_path(self, alphas: Array, coefs: Array, pulls: Array, doubts: Array) -> Array: ...
+    def unpressed(self, alphas: Array, pulls: Array, doubts: Array, columns: Index) -> int: ...

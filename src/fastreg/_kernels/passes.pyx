@@ -232,17 +232,17 @@ def exact_sweep(Rows rows, const double[::1] y, double y_shift, const double[::1
     return result[:, :p + 2]
 
 
-def intercept(Rows rows, double y_shift, const double[::1] theta):
+def intercept(const double[::1] shift, double y_shift, const double[::1] theta):
     """y_shift + level - shift @ coef, rounded once."""
     cdef Py_ssize_t j
     cdef double term, total, high = y_shift, low = 0
-    for j in range(rows.p + 1):
+    for j in range(shift.shape[0] + 1):
         if theta[j] == 0:
             continue
         term = theta[j]
-        if j < rows.p:
-            term = -rows.shift[j] * theta[j]
-            low += fma(-rows.shift[j], theta[j], -term)
+        if j < shift.shape[0]:
+            term = -shift[j] * theta[j]
+            low += fma(-shift[j], theta[j], -term)
         total = high + term
         low += (high - total) + term if fabs(high) > fabs(term) else (term - total) + high
         high = total

@@ -7,7 +7,7 @@ from libc.math cimport fabs, sqrt
 from libc.string cimport memset
 
 from . cimport blas
-from .simd cimport LOOKAHEAD, layout_t, padded, simd_select, simd_t
+from .simd cimport layout_t, padded, simd_select, simd_t
 
 import numpy as np
 
@@ -17,8 +17,14 @@ cdef enum:
     # Up to this width our register tile beats dsyrk, which repacks its input.
     TILE_WIDTH = 256
     PILOT_ROWS = 7
-    COLUMN_CHUNK = 256
-    CHUNK_ROWS = 16
+    # A product with a few vectors works on bands of X, or on square tiles of long rows.
+    BAND_WIDTH = 256
+    BAND_HEIGHT = 16
+    TILE = 32
+    # Prefetching stays about a panel ahead, so that memory is busy during the arithmetic.
+    PANEL_BYTES = 12288
+    MOST_ROWS_AHEAD = 64
+    STREAM_BYTES = 512
 
 
 def vector_level():
@@ -97,6 +103,7 @@ cdef class DenseRows(Rows):
     cdef Py_ssize_t row_step
     cdef const Py_ssize_t *chosen_rows
     cdef layout_t layout
+    cdef bint contiguous
 
     def __init__(self, X, const Py_ssize_t[::1] rows, const Py_ssize_t[::1] columns):
         cdef const double[:, :] doubles
@@ -118,6 +125,11 @@ cdef class DenseRows(Rows):
             self.p = columns.shape[0]
             self.layout.columns = <const ptrdiff_t *>&columns[0] if self.p else NULL
         self.ld = padded(self.p + 2)
+        self.contiguous = columns is None and self.layout.step == X.itemsize and self.p >= 8
+        if self.contiguous:
+            self.layout.rows_ahead = min(PANEL_BYTES // (self.p * X.itemsize) + 1, MOST_ROWS_AHEAD)
+        else:
+            self.layout.bytes_ahead = 2 * STREAM_BYTES
 
     cdef inline const char *address(self, Py_ssize_t row) noexcept nogil:
         row = min(row, self.n - 1)
@@ -125,18 +137,18 @@ cdef class DenseRows(Rows):
 
     cdef void pack(self, const Py_ssize_t *rows, Py_ssize_t m, const double *shift,
                    double *panel, Py_ssize_t ld) noexcept nogil:
-        cdef const char *addresses[MAX_PANEL + LOOKAHEAD]
+        cdef const char *addresses[MAX_PANEL + MOST_ROWS_AHEAD]
         cdef Py_ssize_t i
         for i in range(m):
             addresses[i] = self.address(rows[i])
-        for i in range(LOOKAHEAD):
+        for i in range(self.layout.rows_ahead):
             addresses[m + i] = self.address(rows[m - 1] + 1 + i)
         simd.pack(addresses, m, self.p, self.layout, shift, panel, ld)
 
     cdef void load(self, Py_ssize_t start, Py_ssize_t m, double *panel) noexcept nogil:
-        cdef const char *addresses[MAX_PANEL + LOOKAHEAD]
+        cdef const char *addresses[MAX_PANEL + MOST_ROWS_AHEAD]
         cdef Py_ssize_t i
-        for i in range(m + LOOKAHEAD):
+        for i in range(m + self.layout.rows_ahead):
             addresses[i] = self.address(start + i)
         simd.pack(addresses, m, self.p, self.layout, &self.shift[0], panel, self.ld)
         for i in range(m):
@@ -178,36 +190,44 @@ cdef class DenseRows(Rows):
     def correlate(self, const double[:, ::1] vectors, Py_ssize_t start, Py_ssize_t stop,
                   Py_ssize_t first, Py_ssize_t last):
         """vectors[start:stop].T @ (X - shift)[start:stop, first:last]. Their count is 1 or 4k."""
-        cdef Py_ssize_t i, m, row, width, column = first, k = vectors.shape[1]
-        cdef const char *addresses[CHUNK_ROWS + LOOKAHEAD]
+        cdef Py_ssize_t i, m, row, width, column, end, k = vectors.shape[1]
+        cdef Py_ssize_t origin = first, band = BAND_WIDTH, height = BAND_HEIGHT, strip = BAND_WIDTH
+        cdef const char *starts[TILE + MOST_ROWS_AHEAD]
+        cdef const char *addresses[TILE + MOST_ROWS_AHEAD]
         cdef layout_t layout = self.layout
+        cdef Py_ssize_t step = 0 if layout.columns else layout.step
+        if self.contiguous and last - first > BAND_WIDTH:
+            band, height, strip = last - first, TILE, TILE
+            layout.rows_ahead, layout.bytes_ahead = 0, STREAM_BYTES
         result = np.zeros((k, padded(last - first)))
         cdef double[:, ::1] out = result
-        cdef double[::1] buffer = np.zeros(CHUNK_ROWS * COLUMN_CHUNK + 8)
+        cdef double[::1] buffer = np.zeros(height * strip + 8)
         cdef double *panel = aligned(buffer)
         with nogil:
-            while column < last:
-                width = min(COLUMN_CHUNK, last - column)
-                if layout.columns:
-                    layout.columns = self.layout.columns + column
-                row = start
+            while first < last:
+                row, end = start, min(first + band, last)
                 while row < stop:
-                    m = min(CHUNK_ROWS, stop - row)
-                    for i in range(m + LOOKAHEAD):
-                        addresses[i] = self.address(row + i)
-                        if not layout.columns:
-                            addresses[i] += column * layout.step
-                    simd.pack(addresses, m, width, layout, &self.shift[column], panel,
-                              padded(width))
-                    if k == 1:
-                        simd.accumulate(panel, m, padded(width), &vectors[row, 0],
-                                        &out[0, column - first])
-                    else:
-                        simd.cross(&vectors[row, 0], k, k, panel, padded(width), m,
-                                   &out[0, column - first], out.shape[1], 0)
+                    m, column = min(height, stop - row), first
+                    for i in range(m + layout.rows_ahead):
+                        starts[i] = self.address(row + i)
+                    while column < end:
+                        width = min(strip, end - column)
+                        for i in range(m + layout.rows_ahead):
+                            addresses[i] = starts[i] + column * step
+                        if layout.columns:
+                            layout.columns = self.layout.columns + column
+                        simd.pack(addresses, m, width, layout, &self.shift[column], panel,
+                                  padded(width))
+                        if k == 1:
+                            simd.accumulate(panel, m, padded(width), &vectors[row, 0],
+                                            &out[0, column - origin])
+                        else:
+                            simd.cross(&vectors[row, 0], k, k, panel, padded(width), m,
+                                       &out[0, column - origin], out.shape[1], 0)
+                        column += width
                     row += m
-                column += width
-        return result[:, :last - first]
+                first = end
+        return result[:, :last - origin]
 
 
 cdef class SparseRows(Rows):
@@ -306,21 +326,22 @@ def correlate_columns(const double[::1] data, const int[::1] indices,
                       const Py_ssize_t[::1] indptr, const double[::1] shift,
                       const double[:, ::1] vectors, double[:, :] out, Py_ssize_t first,
                       Py_ssize_t last):
-    """out = vectors.T @ (X - shift) in some columns of CSC arrays. `vectors` is 1 or 8k wide."""
-    cdef Py_ssize_t j, k, start, ld = vectors.shape[1]
+    """out = vectors.T @ (X - shift) in some columns of CSC arrays.
+
+    `vectors` is 1 or 8k wide, and the rows of `out` are contiguous.
+    """
+    cdef Py_ssize_t j, k, ld = vectors.shape[1]
     cdef double total
-    cdef double[::1] sums = np.empty(ld)
     with nogil:
-        for j in range(first, last):
-            start = indptr[j]
-            total = 0
-            if ld == 1 or start == indptr[j + 1]:
-                for k in range(start, indptr[j + 1]):
+        if indptr[first] == indptr[last]:
+            out[:, first:last] = 0
+        elif ld > 1:
+            simd.gather(&data[0], &indices[0], <const ptrdiff_t *>&indptr[first], &shift[first],
+                        last - first, &vectors[0, 0], ld, out.shape[0], &out[0, first],
+                        out.strides[0] // sizeof(double))
+        else:
+            for j in range(first, last):
+                total = 0
+                for k in range(indptr[j], indptr[j + 1]):
                     total += (data[k] - shift[j]) * vectors[indices[k], 0]
-                for k in range(out.shape[0]):
-                    out[k, j] = total
-            else:
-                simd.gather(&data[start], &indices[start], indptr[j + 1] - start, shift[j],
-                            &vectors[0, 0], ld, &sums[0])
-                for k in range(out.shape[0]):
-                    out[k, j] = sums[k]
+                out[0, j] = total

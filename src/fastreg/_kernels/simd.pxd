@@ -1,7 +1,4 @@
 cdef extern from "simd.h" nogil:
-    enum:
-        LOOKAHEAD
-
     ctypedef struct loss_t:
         int family
         double a, b, c, d
@@ -10,6 +7,7 @@ cdef extern from "simd.h" nogil:
         ptrdiff_t step
         const ptrdiff_t *columns
         int single
+        ptrdiff_t rows_ahead, bytes_ahead
 
     ctypedef struct simd_t:
         const char *name
@@ -21,8 +19,8 @@ cdef extern from "simd.h" nogil:
                         double *) noexcept nogil
         void cross(const double *, ptrdiff_t, ptrdiff_t, const double *, ptrdiff_t, ptrdiff_t,
                    double *, ptrdiff_t, int) noexcept nogil
-        void gather(const double *, const int *, ptrdiff_t, double, const double *, ptrdiff_t,
-                    double *) noexcept nogil
+        void gather(const double *, const int *, const ptrdiff_t *, const double *, ptrdiff_t,
+                    const double *, ptrdiff_t, ptrdiff_t, double *, ptrdiff_t) noexcept nogil
         double compensated(const double *, ptrdiff_t, const double *, const double *, double,
                            double *, double *) noexcept nogil
         void loss(loss_t, const double *, ptrdiff_t, double *, double *, double *) noexcept nogil

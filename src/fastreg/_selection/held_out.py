@@ -13,7 +13,7 @@ from .._kernels import Array, pointwise
 from .._kernels.shapes import ABSOLUTE, SQUARED, Shape
 from .._model import Model
 from .._results import Certificate
-from .._solvers.certificate import squared_evidence
+from .._solvers.evidence import squared_evidence
 from .._solvers.problem import Fit
 from .._solvers.scale import MedianScale
 
@@ -57,7 +57,7 @@ def residuals_of(test: Design, thetas: Array) -> Array:
 def squared_errors(test: Design, batches: Iterable[Array]) -> Array:
     """The weighted mean squared error of each theta."""
     return np.concatenate([
-        [2 * evidence.loss for evidence in squared_evidence(test, thetas)]
+        squared_evidence(test, thetas).squares
         if test.has_gram
         else test.average(residuals_of(test, thetas) ** 2)
         for thetas in batches

@@ -12,7 +12,7 @@ import math
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from .._design import Design, Sweep
+from .._design import Design
 from .._kernels import EPS, TINY, Array, Index, Mask, pointwise
 from .._kernels.optimality import Separable
 from .._kernels.shapes import HINGE, QUADRATIC, SQUARED, Shape
@@ -24,48 +24,12 @@ from .problem import Evidence, Fit, Point, Problem
 ROUNDING = 32 * EPS
 # An objective below this share of the intercept-only one counts as zero.
 NEGLIGIBLE = 1e-6
-# A loss from moments below this share of its terms is recomputed from residuals.
-CANCELLED = 1e-6
 # A floor above this says that optimality is no guide, and must not excuse a gap too.
 _MOST_FLOOR = 1e-6
 # As a share of the duals' size.
 _TINY_CHANGE = 1e-7
 # Projecting off more columns than this would cost more than the fit.
 _MOST_PROJECTED = 4000
-
-
-def sweep_evidence(design: Design, sweep: Sweep) -> Evidence:
-    level_pull = float(sweep.pull[-1]) if design.fit_intercept else 0.0
-    return Evidence(sweep.loss, design.centred(sweep.pull), level_pull, sweep.dual_size)
-
-
-def squared_evidence(design: Design, thetas: Array, from_rows: bool = False) -> list[Evidence]:
-    """For the squared loss at a batch of thetas: from the moments, unless they would cancel."""
-    if from_rows or not design.has_gram:
-        return residual_evidence(design, design.residuals(thetas))
-    moments, coefs = design.margins, thetas[:, :-1]
-    pulls = moments.cross - coefs @ design.gram
-    offsets = moments.y_mean - thetas[:, -1] - coefs @ moments.mean
-    squares = moments.y_variance - (coefs * (moments.cross + pulls)).sum(axis=1) + offsets**2
-    terms = moments.y_variance + (np.abs(coefs) @ design.spread) ** 2
-    return [
-        Evidence(square / 2, pull, offset, math.sqrt(square))
-        if square >= CANCELLED * size
-        else sweep_evidence(design, design.sweep(SQUARED, theta))
-        for theta, pull, offset, square, size in zip(
-            thetas, pulls, offsets.tolist(), squares.tolist(), terms.tolist(), strict=True
-        )
-    ]
-
-
-def residual_evidence(design: Design, residuals: Array) -> list[Evidence]:
-    squares, pulls = design.average(residuals**2).tolist(), design.correlate(residuals)
-    for pull in pulls:  # centred in place, since a batch can be a fair share of X
-        pull[:-1] -= pull[-1] * design.margins.mean
-    return [
-        Evidence(square / 2, pull[:-1], float(pull[-1]) * design.fit_intercept, math.sqrt(square))
-        for square, pull in zip(squares, pulls, strict=True)
-    ]
 
 
 def dual_reference(design: Design, shape: Shape, dual_size: float) -> float:

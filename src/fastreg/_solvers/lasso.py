@@ -13,13 +13,16 @@ import numpy as np
 from .._kernels import Array, Index
 from .._kernels.active_set import ActiveSet
 from .._kernels.threads import check_cancelled
-from .certificate import residual_evidence, squared_evidence
+from .evidence import residual_evidence, squared_evidence
 from .large_support import descent_path
-from .path_certificate import path_certifier
+from .path_certificate import certify_path
 from .problem import Fit, Problem, Terms, embed
 from .working_set import choose_columns, outside_violations
 
+_METHOD = "working set"
 _BATCH = 16
+# The share of the way through the next batch, in log alpha, for which a trend is believed.
+_TRUST = 0.5
 # A Gram matrix may always have this many columns, or else a few times the entries of its data.
 _GRAM_COLUMNS = 4000
 # One outer iteration is a round of the active-set method for every this many columns.
@@ -62,14 +65,14 @@ def gram_path(problem: Problem, alphas: Array, start: Array | None) -> Iterator[
     design = problem.design
     coef = np.zeros(design.p) if start is None else start[:-1]
     _ = design.gram
-    certified = path_certifier(problem, "active set")
     # Batches grow no larger than keeps a progress bar moving.
     size = max(_BATCH, 20_000 // design.p)
     for first in range(0, len(alphas), size):
         batch = alphas[first : first + size]
         thetas, counts = _solve(problem, batch, coef)
         coef = thetas[-1, :-1]
-        yield from map(certified, batch.tolist(), thetas, squared_evidence(design, thetas), counts)
+        evidence = squared_evidence(design, thetas)
+        yield from certify_path(problem, "active set", batch, thetas, evidence, counts)
 
 
 def working_set_path(problem: Problem, alphas: Array, start: Array | None) -> Iterator[Fit]:
@@ -79,9 +82,7 @@ def working_set_path(problem: Problem, alphas: Array, start: Array | None) -> It
     if coef.any():
         pull = squared_evidence(design, design.theta(coef)[None])[0].pull
     alpha, done, rounds = float(alphas[0]), 0, 0
-    certified = path_certifier(problem, "working set")
     needed: Index = np.flatnonzero(coef)
-    columns: Index = needed
     while done < len(alphas):
         batch = alphas[done : done + _BATCH]
         columns = choose_columns(problem.at(alpha), pull, needed)
@@ -91,22 +92,41 @@ def working_set_path(problem: Problem, alphas: Array, start: Array | None) -> It
         part = problem.select(columns)
         thetas, counts = _solve(part, batch, coef[columns])
         evidence = residual_evidence(design, part.design.residuals(thetas))
-        rounds += 1
+        del part
+        counts[0] = max(counts[0], rounds := rounds + 1)
 
-        failed = False
-        for alpha, small, facts, count in zip(
-            batch.tolist(), thetas, evidence, counts, strict=True
-        ):
-            theta = embed(small, columns, design.p)
-            missing = outside_violations(problem.at(alpha), theta, facts, columns)
-            coef, pull = theta[:-1], facts.pull
-            needed = np.union1d(columns[small[:-1] != 0], missing)
-            if len(missing) and rounds < problem.max_iter:
-                failed = True
+        doubts, missing = np.abs(evidence.level_pulls), columns[:0]
+        good = problem.separable.unpressed(batch, evidence.pulls, doubts, columns)
+        yield from certify_path(
+            problem, _METHOD, batch[:good], thetas[:good], evidence.part(0, good), counts, columns
+        )
+        while good < len(batch):  # a column that is pressed only by rounding need not enter
+            theta = embed(thetas[good], columns, design.p)
+            missing = outside_violations(problem.at(batch[good]), theta, evidence[good], columns)
+            if len(missing) and (1 if good else rounds) < problem.max_iter:
                 break
-            yield certified(alpha, theta, facts, max(rounds, count))
-            done, rounds = done + 1, 1
-        if not failed:
-            rounds = 0
-        pull = pull.copy()
-        del evidence, facts, part  # before the next batch takes as much again
+            yield from certify_path(
+                problem, _METHOD, batch[good : good + 1], theta[None],
+                evidence.part(good, good + 1), counts[good:],
+            )  # fmt: skip
+            good += 1
+
+        done, rounds = done + good, rounds if not good else int(good < len(batch))
+        last = min(good, len(batch) - 1)
+        coef = embed(thetas[last], columns, design.p)[:-1]
+        needed = np.union1d(columns[thetas[last:, :-1].any(axis=0)], missing)
+        alpha, pull = _forecast(batch, evidence.pulls, alphas[: done + _BATCH][-1])
+        del evidence  # before the next batch takes as much again
+
+
+def _forecast(alphas: Array, pulls: Array, goal: float) -> tuple[float, Array]:
+    """An alpha on the way to `goal`, and the pulls there if they go on as over the last few.
+
+    Even a batch that has failed shows well enough which columns are coming.
+    """
+    earlier = max(len(alphas) - 3, 0)
+    if alphas[earlier] == alphas[-1]:
+        return float(alphas[-1]), pulls[-1].copy()
+    alpha = alphas[-1] * (goal / alphas[-1]) ** _TRUST
+    reach = (alpha - alphas[-1]) / (alphas[-1] - alphas[earlier])
+    return float(alpha), pulls[-1] + reach * (pulls[-1] - pulls[earlier])

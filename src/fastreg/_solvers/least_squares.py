@@ -10,7 +10,8 @@ import math
 import numpy as np
 
 from .._kernels import EPS, Array
-from .certificate import certify, squared_evidence, sweep_evidence
+from .certificate import certify
+from .evidence import squared_evidence, sweep_evidence
 from .column_space import ColumnSpace, column_space
 from .problem import Evidence, Fit, Point, Problem
 

@@ -11,7 +11,8 @@ import numpy as np
 from .._design import Design
 from .._kernels import TINY, Array, Mask, linalg
 from .._results import Certificate
-from .certificate import CANCELLED, NEGLIGIBLE
+from .certificate import NEGLIGIBLE
+from .evidence import CANCELLED
 from .column_space import ColumnSpace, column_space
 from .least_squares import WELL_CONDITIONED
 from .problem import Fit, Problem

@@ -13,7 +13,8 @@ import numpy as np
 from .._design import Design
 from .._kernels import TINY, Array, linalg, pointwise
 from .._kernels.shapes import HINGE, Shape
-from .certificate import ROUNDING, first_order, sweep_evidence
+from .certificate import ROUNDING, first_order
+from .evidence import sweep_evidence
 from .iterative import newton_system
 from .lasso import quadratic_path
 from .problem import Point, Problem

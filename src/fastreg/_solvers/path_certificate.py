@@ -1,36 +1,55 @@
 """Certificates along a squared-loss path, where the general ones would cost more than the fits.
 
 With every column penalised there is nothing to project off, and what certificate.py computes comes
-down to two compiled loops. Any fit that they do not certify is left to it.
+down to one compiled call for a batch of alphas. Any fit that this does not certify is left to it.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
 
-from .._kernels import TINY, Array
+import numpy as np
+
+from .._kernels import TINY, Array, Index
 from .._results import Certificate
 from .certificate import NEGLIGIBLE, certify, dual_reference
-from .problem import Evidence, Fit, Point, Problem
+from .evidence import SquaredEvidence
+from .problem import Fit, Point, Problem, embed
 
 
-def path_certifier(problem: Problem, method: str) -> Callable[[float, Array, Evidence, int], Fit]:
-    """From alpha, theta, its evidence and the number of iterations, to a fit."""
-    design, terms, separable = problem.design, problem.terms, problem.separable
-    plain = terms.matrix is None and not len(terms.free_columns) and bool(design.spread.all())
-    least_reference = dual_reference(design, problem.shape, 0.0)
-    least_unit = max(NEGLIGIBLE * design.margins.y_variance / 2, TINY)
+def certify_path(
+    problem: Problem,
+    method: str,
+    alphas: Array,
+    thetas: Array,
+    evidence: SquaredEvidence,
+    counts: Sequence[int],
+    columns: Index | None = None,
+) -> Iterator[Fit]:
+    """If the thetas are of some `columns` alone, no other may be pressed to leave zero."""
+    design, terms = problem.design, problem.terms
+    measures = np.full((3, len(alphas)), np.inf)
+    if terms.matrix is None and not len(terms.free_columns):
+        measures = _measures(problem, alphas, thetas, evidence, columns)
+    for k, (objective, optimality, gap) in enumerate(measures.T.tolist()):
+        theta = thetas[k] if columns is None else embed(thetas[k], columns, design.p)
+        if optimality <= problem.tol and gap <= problem.tol:
+            certificate = Certificate(optimality, gap, True, None, None, method, counts[k])
+            yield Fit(theta, objective, certificate, columns=columns)
+        else:
+            point = Point(theta, evidence[k], method, counts[k], problem.shape, float(alphas[k]))
+            yield certify(problem, point)
 
-    def certified(alpha: float, theta: Array, evidence: Evidence, n_iter: int) -> Fit:
-        if plain:
-            coef, doubt, size = theta[:-1], abs(evidence.level_pull), evidence.dual_size
-            _, worst, penalty, _ = separable.violations(alpha, coef, evidence.pull)
-            shrink, excess = separable.dual_gap(alpha, coef, evidence.pull, doubt, None, 1.0)
-            excess += ((1 - shrink) * size + shrink * doubt) ** 2 / 2
-            objective = evidence.loss + penalty
-            optimality = max(worst, doubt) / max(size, least_reference)
-            gap = max(excess, 0.0) / max(objective, least_unit)
-            if optimality <= problem.tol and gap <= problem.tol:
-                certificate = Certificate(optimality, gap, True, None, None, method, n_iter)
-                return Fit(theta, objective, certificate)
-        return certify(problem, Point(theta, evidence, method, n_iter, problem.shape, alpha))
 
-    return certified
+def _measures(
+    problem: Problem, alphas: Array, thetas: Array, evidence: SquaredEvidence, columns: Index | None
+) -> Array:
+    """Each fit's objective, optimality and gap."""
+    design, separable, pulls = problem.design, problem.separable, evidence.pulls
+    if columns is not None:
+        separable, pulls = separable.select(columns), pulls.take(columns, axis=1)
+    doubts, sizes = np.abs(evidence.level_pulls), np.sqrt(evidence.squares)
+    worst, penalties, shrinks, excess = separable.along_path(alphas, thetas, pulls, doubts)
+    excess += ((1 - shrinks) * sizes + shrinks * doubts) ** 2 / 2
+    objectives = evidence.squares / 2 + penalties
+    references = np.maximum(sizes, dual_reference(design, problem.shape, 0.0))
+    units = np.maximum(objectives, max(NEGLIGIBLE * design.margins.y_variance / 2, TINY))
+    return np.array([objectives, np.maximum(worst, doubts) / references, excess.clip(0) / units])

@@ -197,9 +197,11 @@ class Fit:
     """What rounding took from theta, where the solver knows; the intercept needs it."""
     residuals: Array | None = None
     """Where the solver has them anyway."""
+    columns: Index | None = None
+    """If given, all other coefficients are zero."""
 
     def intercept(self, design: Design) -> float:
-        intercept = design.intercept(self.theta)
+        intercept = design.intercept(self.theta, self.columns)
         if self.correction is not None:
             intercept += self.correction[-1] - design.storage.shift @ self.correction[:-1]
         return float(intercept)

@@ -15,9 +15,10 @@ import scipy.linalg
 from .._design import Design
 from .._kernels import EPS, TINY, Array, linalg
 from .._results import Certificate
-from .certificate import NEGLIGIBLE, squared_evidence, sweep_evidence
+from .certificate import NEGLIGIBLE
+from .evidence import squared_evidence, sweep_evidence
 from .column_space import column_noise, column_space, reveal
-from .path_certificate import path_certifier
+from .path_certificate import certify_path
 from .problem import Fit, Problem, Terms
 from .wide import KERNEL_CONDITION, row_side
 
@@ -215,7 +216,7 @@ def spectrum(design: Design, terms: Terms, least_alpha: float, by_svd: bool = Fa
 def spectral_path(problem: Problem, alphas: Array, by_svd: bool = False) -> Iterator[Fit]:
     design = problem.design
     axes = spectrum(design, problem.terms, float(alphas.min()), by_svd)
-    projections, certified = axes.projections(design), path_certifier(problem, axes.method)
+    projections = axes.projections(design)
     size = max(_BATCH_ENTRIES // design.p, 4)
     for first in range(0, len(alphas), size):
         batch = alphas[first : first + size]
@@ -225,8 +226,8 @@ def spectral_path(problem: Problem, alphas: Array, by_svd: bool = False) -> Iter
             yield from fits
             continue
         evidence = squared_evidence(design, thetas)
-        for k, (theta, facts) in enumerate(zip(thetas, evidence, strict=True), first):
-            fit = certified(float(alphas[k]), theta, facts, 1)
+        certified = certify_path(problem, axes.method, batch, thetas, evidence, [1] * len(batch))
+        for k, fit in enumerate(certified, first):
             if not (fit.certificate.converged or by_svd or axes.method == "svd"):
                 yield from spectral_path(problem, alphas[k:], by_svd=True)
                 return

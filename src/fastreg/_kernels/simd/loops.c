@@ -26,6 +26,8 @@
 #define TILE_ROWS 4
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 8")
+/* Into the second-level cache: requests for the first wait on its few miss buffers. */
+#define PREFETCH(address) __builtin_prefetch(address, 0, 2)
 #define AT(pointer) (*(vec *)(pointer))
 
 typedef double vec __attribute__((vector_size(8 * LANES), aligned(8), may_alias));
@@ -47,14 +49,14 @@ INLINE double entry(const char *address, int single) {
     return single ? *(const float *)address : *(const double *)address;
 }
 
-INLINE void pack_contiguous(const char **rows, ptrdiff_t m, ptrdiff_t p, int single,
-                            const double *shift, double *panel, ptrdiff_t ld) {
+INLINE void pack_contiguous(const char **rows, ptrdiff_t m, ptrdiff_t p, layout_t layout,
+                            int single, const double *shift, double *panel, ptrdiff_t ld) {
     const ptrdiff_t size = single ? 4 : 8;
     for (ptrdiff_t i = 0; i < m; i++, panel += ld) {
-        const char *row = rows[i], *later = rows[i + (p > 256 ? 1 : LOOKAHEAD)];
+        const char *row = rows[i], *later = rows[i + layout.rows_ahead] + layout.bytes_ahead;
         for (ptrdiff_t next = 0; next < p; next += LANES) {
             ptrdiff_t j = next > p - LANES ? p - LANES : next; /* the last vector overlaps */
-            __builtin_prefetch(later + size * next);
+            PREFETCH(later + size * next);
             vec x = single ? __builtin_convertvector(*(const vec32 *)(row + 4 * j), vec)
                            : AT(row + 8 * j);
             AT(panel + j) = x - AT(shift + j);
@@ -71,7 +73,7 @@ INLINE void pack_scattered(const char **rows, ptrdiff_t m, ptrdiff_t p, layout_t
             offsets[j] = layout.step * (layout.columns ? layout.columns[first + j] : first + j);
         for (ptrdiff_t i = 0; i < m; i++) {
             double *out = panel + i * ld + first;
-            if (i % 8 < count) __builtin_prefetch(rows[i] + offsets[i % 8] + 512);
+            if (i % 8 < count) PREFETCH(rows[i] + offsets[i % 8] + layout.bytes_ahead);
             if (count == 8) {
                 UNROLL for (int j = 0; j < 8; j++)
                     out[j] = entry(rows[i] + offsets[j], single) - shift[first + j];
@@ -86,8 +88,8 @@ INLINE void pack_scattered(const char **rows, ptrdiff_t m, ptrdiff_t p, layout_t
 static void pack(const char **rows, ptrdiff_t m, ptrdiff_t p, layout_t layout,
                  const double *shift, double *panel, ptrdiff_t ld) {
     int contiguous = !layout.columns && p >= LANES && layout.step == (layout.single ? 4 : 8);
-    if (contiguous && layout.single) pack_contiguous(rows, m, p, 1, shift, panel, ld);
-    else if (contiguous) pack_contiguous(rows, m, p, 0, shift, panel, ld);
+    if (contiguous && layout.single) pack_contiguous(rows, m, p, layout, 1, shift, panel, ld);
+    else if (contiguous) pack_contiguous(rows, m, p, layout, 0, shift, panel, ld);
     else if (layout.single) pack_scattered(rows, m, p, layout, 1, shift, panel, ld);
     else pack_scattered(rows, m, p, layout, 0, shift, panel, ld);
 }
@@ -182,17 +184,31 @@ static void cross(const double *left, ptrdiff_t left_ld, ptrdiff_t k, const doub
     }
 }
 
-static void gather(const double *data, const int *indices, ptrdiff_t m, double shift,
-                   const double *panel, ptrdiff_t ld, double *out) {
-    for (ptrdiff_t j = 0; j < ld; j += 8) {
-        vec sums[8 / LANES] = {0};
-        for (ptrdiff_t i = 0; i < m; i++) {
-            const double *row = panel + indices[i] * ld + j;
-            UNROLL for (int b = 0; b < 8 / LANES; b++)
-                sums[b] = FMA(splat(data[i] - shift), AT(row + b * LANES), sums[b]);
+INLINE void gather_lines(int lines, const double *data, const int *indices, const ptrdiff_t *indptr,
+                         const double *shift, ptrdiff_t p, const double *panel, ptrdiff_t ld,
+                         ptrdiff_t k, double *out, ptrdiff_t out_ld) {
+    const ptrdiff_t ahead = 24, last = indptr[p] - 1;
+    for (ptrdiff_t j = 0; j < p; j++) {
+        vec sums[16 / LANES] = {0};
+        double flat[16];
+        for (ptrdiff_t i = indptr[j]; i < indptr[j + 1]; i++) {
+            const double *row = panel + indices[i] * ld;
+            const double *later = panel + indices[i + ahead < last ? i + ahead : last] * ld;
+            UNROLL for (int b = 0; b < lines; b++) PREFETCH(later + 8 * b);
+            UNROLL for (int b = 0; b < lines * 8 / LANES; b++)
+                sums[b] = FMA(splat(data[i] - shift[j]), AT(row + b * LANES), sums[b]);
         }
-        UNROLL for (int b = 0; b < 8 / LANES; b++) AT(out + j + b * LANES) = sums[b];
+        UNROLL for (int b = 0; b < lines * 8 / LANES; b++) AT(flat + b * LANES) = sums[b];
+        for (ptrdiff_t a = 0; a < k; a++) out[a * out_ld + j] = flat[a];
     }
+}
+
+static void gather(const double *data, const int *indices, const ptrdiff_t *indptr,
+                   const double *shift, ptrdiff_t p, const double *panel, ptrdiff_t ld,
+                   ptrdiff_t k, double *out, ptrdiff_t out_ld) {
+    for (; k > 8; k -= 16, panel += 16, out += 16 * out_ld)
+        gather_lines(2, data, indices, indptr, shift, p, panel, ld, k < 16 ? k : 16, out, out_ld);
+    if (k > 0) gather_lines(1, data, indices, indptr, shift, p, panel, ld, k, out, out_ld);
 }
 
 /* The rounding errors of sum = a + b (Knuth) and of product = a * b. */

@@ -5,9 +5,6 @@
 #define FASTREG_SIMD_H
 #include <stddef.h>
 
-/* Rows are prefetched this far ahead, so lists of row addresses are this much longer. */
-#define LOOKAHEAD 8
-
 typedef struct {
     int family;
     double a, b, c, d; /* their meaning is in losses.h */
@@ -18,6 +15,8 @@ typedef struct {
     ptrdiff_t step;
     const ptrdiff_t *columns;
     int single; /* float32 */
+    /* What to prefetch: this many places on in the list of rows, and then this many bytes on. */
+    ptrdiff_t rows_ahead, bytes_ahead;
 } layout_t;
 
 typedef struct {
@@ -36,9 +35,10 @@ typedef struct {
     /* out[:k, :ld] += left[:, :k].T @ panel, k rounded up to 4; if `upper`, one triangle will do */
     void (*cross)(const double *left, ptrdiff_t left_ld, ptrdiff_t k, const double *panel,
                   ptrdiff_t ld, ptrdiff_t m, double *out, ptrdiff_t out_ld, int upper);
-    /* out[:ld] = (data - shift) @ panel[indices] */
-    void (*gather)(const double *data, const int *indices, ptrdiff_t m, double shift,
-                   const double *panel, ptrdiff_t ld, double *out);
+    /* out[:k, :p] = panel[:, :k].T @ (X - shift), for p columns of a CSC matrix */
+    void (*gather)(const double *data, const int *indices, const ptrdiff_t *indptr,
+                   const double *shift, ptrdiff_t p, const double *panel, ptrdiff_t ld,
+                   ptrdiff_t k, double *out, ptrdiff_t out_ld);
     /* In double-double: residual = (row - shift) @ vector; (high, low) += weight * residual *
      * (row - shift). Returns the residual. */
     double (*compensated)(const double *row, ptrdiff_t ld, const double *shift,
