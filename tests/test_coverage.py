@@ -92,7 +92,7 @@ def test_confidence_intervals(case):
         (fr.Conformal(fr.Lasso(0.1)), fanning, 199, 50),
         (fr.Conformal(fr.Ridge()), heavy, 199, 50),
     ],
-    ids=str,
+    ids=lambda value: getattr(value, "__name__", str(value)),
 )
 def test_prediction_intervals(model, draw, n, trials):
     rng, hits = np.random.default_rng(0), []

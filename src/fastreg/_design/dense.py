@@ -14,6 +14,8 @@ from .storage import Storage, blocks
 # Chosen columns are copied together up to this many entries; scattered, they read slowly.
 _GATHER = 1 << 21
 _TILE = 1 << 19
+# What an entry read from a cache line of its own costs, in multiply-adds.
+_MISS = 8
 
 
 def _tiles(rows: Rows) -> Iterator[tuple[int, Array]]:
@@ -48,8 +50,13 @@ class DenseStorage(Storage):
         if not 0 < view.entries <= _GATHER:
             return view
         view.set_shift(np.zeros(len(columns)))
-        gathered = type(self)(view.rows.dense(np.arange(self.rows.n))[:, :-1])
-        return gathered.with_precision_of(view)
+        rows, gathered = np.arange(self.rows.n), np.empty((self.rows.n, len(columns)))
+
+        def gather(span: tuple[int, int]) -> None:
+            view.rows.write(rows[slice(*span)], gathered[slice(*span)], None, None)
+
+        list(in_order(gather, blocks(len(rows), _MISS * view.entries)))
+        return type(self)(gathered).with_precision_of(view)
 
     def correlate(self, vectors: Array, out: Array) -> None:
         (k, n), p = vectors.shape, self.rows.p
@@ -75,10 +82,15 @@ class DenseStorage(Storage):
         n, p = self.rows.n, self.rows.p
 
         def products(span: tuple[int, int]) -> Array:
-            view = self._view(np.arange(*span))
-            view.set_shift(self.shift[slice(*span)])
-            tile = view.rows.dense(np.arange(n))[:, :-1]
-            tile *= scale[slice(*span)]
+            columns = slice(*span)
+            view = (
+                type(self)(self._X[:, columns], self._chosen_rows)
+                if self._chosen_columns is None
+                else self._view(np.arange(*span))
+            )
+            view.set_shift(self.shift[columns])
+            tile = np.empty((n, view.rows.p))
+            view.rows.write(np.arange(n), tile, None, scale[columns])
             return tile @ tile.T
 
         total = np.zeros((n, n))

@@ -347,14 +347,14 @@ class Design:
 
         `width` is how many numbers it makes of each row, if that is many.
         """
-        mean = self.margins.mean
+        mean = np.ascontiguousarray(self.margins.mean)
         height = max(min(_TILE // (self.p + 1), 4096), 256)
         height = min(height, max(8 * _TILE // (width + 1), 16))
 
         def run(start: int) -> _Result:
             stop = min(start + height, self.n)
-            tile = self.rows(np.arange(start, stop))[:, :-1]
-            tile -= mean
+            tile = np.empty((stop - start, self.p))
+            self.storage.rows.write(np.arange(start, stop), tile, mean, None)
             return function(slice(start, stop), tile)
 
         return in_order(run, range(0, self.n, height))

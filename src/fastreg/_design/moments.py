@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from .._kernels import Array, Index
+from .._kernels import Array, Index, passes
 
 
 @dataclass(slots=True)
@@ -50,7 +50,8 @@ def merge(parts: Sequence[Moments]) -> Moments:
     y_between = np.sqrt(shares) * (y_means - y_mean)
     gram, cross, y_variance = between.T @ between, y_between @ between, y_between @ y_between
     for share, part in zip(shares, parts, strict=True):
-        gram += share * part.gram
+        assert part.gram is not None
+        passes.add_multiple(gram, share, part.gram)
         cross += share * part.cross
         y_variance += share * part.y_variance
     return Moments(

@@ -82,6 +82,14 @@ def symmetrise(double[:, :] upper, double factor, Py_ssize_t pivot):
                         upper[i, j] = upper[j, i] = (upper[i, j] - ratio * sums[j]) * factor
 
 
+def add_multiple(double[:, ::1] total, double factor, const double[:, :] matrix):
+    """total += factor * matrix, whose rows are contiguous."""
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(total.shape[0]):
+            simd.axpy(factor, &matrix[i, 0], &total[i, 0], total.shape[1])
+
+
 def triangle(Rows rows, const double[::1] weights, Py_ssize_t start, Py_ssize_t stop):
     """R of the QR decomposition of the weighted [1, x - shift]."""
     cdef Py_ssize_t i, j, m, p = rows.p, block = min(QR_BLOCK, p + 1)

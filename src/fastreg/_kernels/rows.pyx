@@ -58,17 +58,27 @@ cdef class Rows:
 
     def dense(self, const Py_ssize_t[::1] rows):
         """[x - shift, 1] for the given rows."""
-        cdef Py_ssize_t start = 0, m = rows.shape[0]
-        result = np.empty((m, self.p + 1))
-        cdef double[:, ::1] out = result
-        with nogil:
-            while start < m:
-                self.pack(&rows[start], min(MAX_PANEL, m - start), &self.shift[0],
-                          &out[start, 0], self.p + 1)
-                start += MAX_PANEL
-            for start in range(m):
-                out[start, self.p] = 1
+        result = np.empty((rows.shape[0], self.p + 1))
+        result[:, self.p] = 1
+        self.write(rows, result, None, None)
         return result
+
+    def write(self, const Py_ssize_t[::1] rows, double[:, ::1] out, const double[::1] mean,
+              const double[::1] scale):
+        """out[:, :p] = (x - shift - mean) * scale, for the given rows. Either may be None."""
+        cdef Py_ssize_t i, j, m, start = 0, p = self.p
+        cdef Py_ssize_t height = min(16 * PANEL_BYTES // (8 * p + 1) + 1, MAX_PANEL)
+        with nogil:
+            while start < rows.shape[0] and p:
+                m = min(height, rows.shape[0] - start)
+                self.pack(&rows[start], m, &self.shift[0], &out[start, 0], out.shape[1])
+                for i in range(start, start + m):
+                    if mean is not None:
+                        simd.axpy(-1, &mean[0], &out[i, 0], p)
+                    if scale is not None:
+                        for j in range(p):
+                            out[i, j] *= scale[j]
+                start += m
 
     def pilot(self):
         """Each column's median over a few rows: a value it holds, so a constant cancels exactly."""
@@ -128,6 +138,8 @@ cdef class DenseRows(Rows):
         self.contiguous = columns is None and self.layout.step == X.itemsize and self.p >= 8
         if self.contiguous:
             self.layout.rows_ahead = min(PANEL_BYTES // (self.p * X.itemsize) + 1, MOST_ROWS_AHEAD)
+        elif columns is not None and self.layout.step == X.itemsize:
+            self.layout.rows_ahead = min(PANEL_BYTES // (64 * self.p + 1) + 1, MOST_ROWS_AHEAD)
         else:
             self.layout.bytes_ahead = 2 * STREAM_BYTES
 
@@ -138,19 +150,30 @@ cdef class DenseRows(Rows):
     cdef void pack(self, const Py_ssize_t *rows, Py_ssize_t m, const double *shift,
                    double *panel, Py_ssize_t ld) noexcept nogil:
         cdef const char *addresses[MAX_PANEL + MOST_ROWS_AHEAD]
+        cdef layout_t layout = self.layout
         cdef Py_ssize_t i
+        if rows[m - 1] - rows[0] >= 2 * m:  # there is no guessing the rows after these
+            layout.rows_ahead = min(layout.rows_ahead, 8)
         for i in range(m):
             addresses[i] = self.address(rows[i])
-        for i in range(self.layout.rows_ahead):
+        for i in range(layout.rows_ahead):
             addresses[m + i] = self.address(rows[m - 1] + 1 + i)
-        simd.pack(addresses, m, self.p, self.layout, shift, panel, ld)
+        simd.pack(addresses, m, self.p, layout, shift, panel, ld)
 
     cdef void load(self, Py_ssize_t start, Py_ssize_t m, double *panel) noexcept nogil:
         cdef const char *addresses[MAX_PANEL + MOST_ROWS_AHEAD]
-        cdef Py_ssize_t i
-        for i in range(m + self.layout.rows_ahead):
-            addresses[i] = self.address(start + i)
-        simd.pack(addresses, m, self.p, self.layout, &self.shift[0], panel, self.ld)
+        cdef const char *first = self.address(start)
+        cdef layout_t layout = self.layout
+        cdef Py_ssize_t i, step = self.row_step
+        if self.chosen_rows:
+            for i in range(m + layout.rows_ahead):
+                addresses[i] = self.address(start + i)
+        else:
+            layout.bytes_ahead += layout.rows_ahead * step
+            layout.rows_ahead = 0
+            for i in range(m):
+                addresses[i] = first + i * step
+        simd.pack(addresses, m, self.p, layout, &self.shift[0], panel, self.ld)
         for i in range(m):
             panel[i * self.ld + self.p] = 1
 

@@ -12,6 +12,7 @@ import numpy as np
 from .._design import Design
 from .._design.build import Data
 from .._kernels import EPS, Array, Index, Mask
+from .._kernels.left_out import divide_residuals
 from .._kernels.threads import in_order
 from .._model import Model
 from .._solvers.column_space import column_space
@@ -127,13 +128,11 @@ def _tall(targets: list[Design], axes: ColumnSpectrum, alphas: Array) -> Iterato
     def piece(place: slice, tile: Array) -> _Piece:
         scores = tile @ axes.directions
         residuals = _mix(scores, inverse, projections)
-        np.subtract(responses[:, place, None], residuals, out=residuals)
-        room = np.square(scores, out=scores) @ inverse
-        room *= -shares[place, None]
-        room += 1 - design.fit_intercept * shares[place, None]
-        wrong = room[:, -1] < _LEAST_ROOM
-        room[wrong] = 1
-        residuals /= room
+        leverages, wrong = np.square(scores, out=scores) @ inverse, np.empty(len(tile), dtype=bool)
+        divide_residuals(
+            residuals, responses[:, place], leverages, shares[place], design.fit_intercept,
+            _LEAST_ROOM, wrong,
+        )  # fmt: skip
         return place, residuals, wrong
 
     return design.tiles(piece, _width(len(targets), *inverse.shape))

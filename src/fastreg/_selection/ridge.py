@@ -11,6 +11,7 @@ import numpy as np
 from .._design import Design
 from .._design.build import Data
 from .._kernels import Array, Index
+from .._kernels.left_out import error_sums
 from .._model import Model
 from .._results import Path
 from .._solvers.problem import Fit, Terms
@@ -107,12 +108,7 @@ class SquaredErrorSums:
         self.sums = np.zeros((3, targets + 1, count))
 
     def add(self, rows: Index, residuals: Array) -> None:
-        shares, errors = self.shares[rows], np.square(residuals)
-        parts = [errors] if len(errors) == 1 else [errors, errors.mean(axis=0, keepdims=True)]
-        for place, part in zip((slice(None, -1), slice(-1, None)), parts, strict=False):
-            self.sums[0, place] += shares @ part
-            self.sums[1, place] += shares**2 @ part
-            self.sums[2, place] += shares**2 @ np.square(part, out=None if len(parts) > 1 else part)
+        self.sums += error_sums(np.ascontiguousarray(residuals), self.shares[rows])
 
     def curves(self, per_target: bool) -> list[Curve]:
         means, linear, squares = self.sums

@@ -12,8 +12,8 @@ import numpy as np
 from .._design import Design
 from .._kernels import EPS, Array
 from .certificate import certify, dual_reference
-from .evidence import squared_evidence
 from .column_space import column_space
+from .evidence import squared_evidence
 from .problem import Fit, Point, Problem, Terms
 
 _STEPS_PER_ITERATION = 100

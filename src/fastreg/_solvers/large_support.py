@@ -15,24 +15,47 @@ from .certificate import ROUNDING, dual_reference
 from .iterative import conjugate_gradient
 from .problem import Problem
 
-_EPOCHS = 5
+_EPOCHS, _ROUGH_EPOCHS = 5, 16
 _NEWTON_STEPS = 200
+
+
+class _Columns:
+    """A design by column, with its rows scaled by the roots of their shares of the weight."""
+
+    def __init__(self, problem: Problem) -> None:
+        design, self.terms = problem.design, problem.terms
+        self.mean, self.variance = design.margins.mean, design.spread**2
+        self.roots = design.root_shares()
+        self.matrix = matrix = design.storage.by_column(self.roots)
+        if isinstance(matrix, np.ndarray):
+            self.arrays = matrix.ravel(order="F"), None, np.arange(design.p + 1) * design.n
+        else:
+            self.arrays = matrix.data, matrix.indices.astype(np.intp), matrix.indptr.astype(np.intp)
+        self.response = self.roots * design.centred_response()
+
+    def residual(self, coef: Array) -> Array:
+        residual: Array = self.response - self.matrix @ coef + self.roots * (self.mean @ coef)
+        return residual
+
+    def descend(self, alpha: float, coef: Array, epochs: int) -> tuple[float, Array]:
+        """Move `coef` in place: its last largest change in spreads, and the residual."""
+        terms, residual = self.terms, self.residual(coef)
+        penalty = alpha * terms.l1, alpha * terms.l2, terms.lower, terms.upper
+        moments = self.mean, self.variance, self.roots
+        return descend(*self.arrays, *moments, *penalty, coef, residual, epochs), residual
+
+
+def rough_fit(problem: Problem, start: Array) -> Array:
+    """Coefficients near enough to the optimum to show which columns matter."""
+    coef = start.copy()
+    _Columns(problem).descend(problem.alpha, coef, _ROUGH_EPOCHS)
+    return coef
 
 
 def descent_path(problem: Problem, alphas: Array, start: Array) -> Iterator[tuple[Array, int]]:
     design, terms, moments = problem.design, problem.terms, problem.design.margins
-    roots, variance = design.root_shares(), design.spread**2
-    matrix = design.storage.by_column(roots)
-    if isinstance(matrix, np.ndarray):
-        arrays = matrix.ravel(order="F"), None, np.arange(design.p + 1) * design.n
-    else:
-        arrays = matrix.data, matrix.indices.astype(np.intp), matrix.indptr.astype(np.intp)
-    response = roots * design.centred_response()
-    coef = terms.clip(start)
-
-    def residual_of(coef: Array) -> Array:
-        residual: Array = response - matrix @ coef + roots * (moments.mean @ coef)
-        return residual
+    data, coef = _Columns(problem), terms.clip(start)
+    matrix, roots, variance = data.matrix, data.roots, data.variance
 
     def newton_step(alpha: float, residual: Array) -> None:
         support = np.flatnonzero((coef != 0) & (coef > terms.lower) & (coef < terms.upper))
@@ -64,23 +87,11 @@ def descent_path(problem: Problem, alphas: Array, start: Array) -> Iterator[tupl
         n_iter = 0
         while n_iter < problem.max_iter:
             check_cancelled()
-            n_iter, residual = n_iter + 1, residual_of(coef)
-            moved = descend(
-                *arrays,
-                moments.mean,
-                variance,
-                roots,
-                alpha * terms.l1,
-                alpha * terms.l2,
-                terms.lower,
-                terms.upper,
-                coef,
-                residual,
-                _EPOCHS,
-            )
+            n_iter += 1
+            moved, residual = data.descend(alpha, coef, _EPOCHS)
             reference = dual_reference(design, problem.shape, float(np.linalg.norm(residual)))
             rounding = ROUNDING * float(np.linalg.norm(coef * design.spread))
             if moved <= max(1e-4 * problem.tol * reference, rounding):
                 break
-            newton_step(alpha, residual_of(coef))
+            newton_step(alpha, data.residual(coef))
         yield coef.copy(), n_iter

@@ -3,7 +3,8 @@
 On the Gram matrix, coordinate descent and an exact active-set finish solve each alpha from the one
 before (see active_set.pyx). Where that matrix is too dear, solve a batch of alphas on a working
 set of the columns nearest to entering, check all the others for the whole batch in one product
-with X, and go on from the first alpha that fails.
+with X, and go on from the first alpha that fails. The trend of the pulls over one batch chooses the
+columns for the next.
 """
 
 from collections.abc import Iterator
@@ -14,15 +15,17 @@ from .._kernels import Array, Index
 from .._kernels.active_set import ActiveSet
 from .._kernels.threads import check_cancelled
 from .evidence import residual_evidence, squared_evidence
-from .large_support import descent_path
+from .large_support import descent_path, rough_fit
 from .path_certificate import certify_path
 from .problem import Fit, Problem, Terms, embed
-from .working_set import choose_columns, outside_violations
+from .working_set import choose_columns, is_crowd, outside_violations
 
 _METHOD = "working set"
 _BATCH = 16
 # The share of the way through the next batch, in log alpha, for which a trend is believed.
 _TRUST = 0.5
+# Rough fits go on for this many rounds, or until this share of the support is still missing.
+_SCOUTS, _STRAGGLERS = 8, 0.04
 # A Gram matrix may always have this many columns, or else a few times the entries of its data.
 _GRAM_COLUMNS = 4000
 # One outer iteration is a round of the active-set method for every this many columns.
@@ -85,7 +88,7 @@ def working_set_path(problem: Problem, alphas: Array, start: Array | None) -> It
     needed: Index = np.flatnonzero(coef)
     while done < len(alphas):
         batch = alphas[done : done + _BATCH]
-        columns = choose_columns(problem.at(alpha), pull, needed)
+        columns = choose_columns(problem.at(alpha), pull, needed, growing=len(batch) > 1)
         if 2 * len(columns) > design.p and design.p <= _GRAM_COLUMNS:
             yield from gram_path(problem, alphas[done:], np.append(coef, 0.0))
             return
@@ -113,10 +116,35 @@ def working_set_path(problem: Problem, alphas: Array, start: Array | None) -> It
 
         done, rounds = done + good, rounds if not good else int(good < len(batch))
         last = min(good, len(batch) - 1)
-        coef = embed(thetas[last], columns, design.p)[:-1]
-        needed = np.union1d(columns[thetas[last:, :-1].any(axis=0)], missing)
-        alpha, pull = _forecast(batch, evidence.pulls, alphas[: done + _BATCH][-1])
+        theta = embed(thetas[last], columns, design.p)
+        if not good and rounds == 1 and is_crowd(problem, theta, missing):
+            alpha = float(batch[0])
+            theta, pull, needed = _scouted(problem.at(alpha), theta, evidence[0].pull, missing)
+        else:
+            needed = np.union1d(columns[thetas[last:, :-1].any(axis=0)], missing)
+            alpha, pull = _forecast(batch, evidence.pulls, alphas[: done + _BATCH][-1])
+        coef = theta[:-1]
         del evidence  # before the next batch takes as much again
+
+
+def _scouted(
+    problem: Problem, theta: Array, pull: Array, missing: Index
+) -> tuple[Array, Array, Index]:
+    """Rough fits while columns crowd in, since exact ones would be thrown away.
+
+    Returns the last one's theta and pull, and the columns that it shows to be needed.
+    """
+    for _ in range(_SCOUTS):
+        needed = np.union1d(np.flatnonzero(theta[:-1]), missing)
+        columns = choose_columns(problem, pull, needed, growing=False)
+        part = problem.select(columns)
+        small = part.design.theta(rough_fit(part, theta[columns]))
+        (evidence,) = residual_evidence(problem.design, part.design.residuals(small[None]))
+        theta, pull = embed(small, columns, problem.design.p), evidence.pull
+        missing = outside_violations(problem, theta, evidence, columns)
+        if len(missing) <= _STRAGGLERS * np.count_nonzero(small):
+            break
+    return theta, pull, np.union1d(np.flatnonzero(theta[:-1]), missing)
 
 
 def _forecast(alphas: Array, pulls: Array, goal: float) -> tuple[float, Array]:

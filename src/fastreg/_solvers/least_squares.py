@@ -11,8 +11,8 @@ import numpy as np
 
 from .._kernels import EPS, Array
 from .certificate import certify
-from .evidence import squared_evidence, sweep_evidence
 from .column_space import ColumnSpace, column_space
+from .evidence import squared_evidence, sweep_evidence
 from .problem import Evidence, Fit, Point, Problem
 
 # Up to this many entries of X, refinement costs next to nothing.

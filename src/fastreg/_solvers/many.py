@@ -12,8 +12,8 @@ from .._design import Design
 from .._kernels import TINY, Array, Mask, linalg
 from .._results import Certificate
 from .certificate import NEGLIGIBLE
-from .evidence import CANCELLED
 from .column_space import ColumnSpace, column_space
+from .evidence import CANCELLED
 from .least_squares import WELL_CONDITIONED
 from .problem import Fit, Problem
 from .spectrum import RowSpectrum, spectrum

@@ -16,8 +16,8 @@ from .._design import Design
 from .._kernels import EPS, TINY, Array, linalg
 from .._results import Certificate
 from .certificate import NEGLIGIBLE
-from .evidence import squared_evidence, sweep_evidence
 from .column_space import column_noise, column_space, reveal
+from .evidence import squared_evidence, sweep_evidence
 from .path_certificate import certify_path
 from .problem import Fit, Problem, Terms
 from .wide import KERNEL_CONDITION, row_side

@@ -15,8 +15,8 @@ from scipy.linalg import lapack
 from .._design import Design
 from .._kernels import EPS, Array, linalg
 from .certificate import certify
-from .evidence import residual_evidence
 from .column_space import column_noise, column_space
+from .evidence import residual_evidence
 from .problem import Fit, Point, Problem, Terms
 
 # Beyond this condition of XXᵀ + alpha I, forming Xᵀa cancels more than six digits.

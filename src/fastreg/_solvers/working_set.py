@@ -17,8 +17,17 @@ def _spare(problem: Problem) -> int:
     return min(max(problem.design.n // 3, _LEAST_SPARE), _MOST_SPARE)
 
 
-def choose_columns(problem: Problem, pull: Array, needed: Index) -> Index:
-    """Those needed, the unpenalised ones, and as many again of those nearest to entering."""
+def _most_entering(problem: Problem, theta: Array) -> int:
+    return max(int(np.count_nonzero(theta)) // 2, _spare(problem))
+
+
+def is_crowd(problem: Problem, theta: Array, missing: Index) -> bool:
+    """Whether more columns may want to enter than `outside_violations` lets in."""
+    return len(missing) >= _most_entering(problem, theta)
+
+
+def choose_columns(problem: Problem, pull: Array, needed: Index, growing: bool = True) -> Index:
+    """Those needed, and those nearest to entering: more of them if the support is `growing`."""
     terms, spread = problem.terms, problem.design.spread
     score = np.abs(pull)
     if terms.bounded:
@@ -28,12 +37,12 @@ def choose_columns(problem: Problem, pull: Array, needed: Index) -> Index:
     score -= problem.alpha * terms.l1
     score = np.divide(score, spread, out=np.full(len(pull), -np.inf), where=spread > 0)
     score[needed] = np.inf
-    size = min(int(_GROWTH * len(needed)) + _spare(problem), len(pull))
+    size = min(int((_GROWTH if growing else 1) * len(needed)) + _spare(problem), len(pull))
     return np.sort(np.argpartition(score, -size)[-size:])
 
 
 def outside_violations(problem: Problem, theta: Array, evidence: Evidence, columns: Index) -> Index:
-    """The worst of the other columns that ought to enter: at most as many as are in use."""
+    """The worst of the other columns that ought to enter, up to half the number in use."""
     design = problem.design
     violations, _, _, size = problem.separable.violations(problem.alpha, theta[:-1], evidence.pull)
     violations[columns] = 0
@@ -42,7 +51,7 @@ def outside_violations(problem: Problem, theta: Array, evidence: Evidence, colum
     excess = np.abs(violations[found]) / design.spread[found]
     reference = dual_reference(design, problem.shape, evidence.dual_size)
     noise = ROUNDING * (reference + min(size, problem.shape.cap))
-    worst = np.argsort(-excess, kind="stable")[: max(np.count_nonzero(theta) // 2, _spare(problem))]
+    worst = np.argsort(-excess, kind="stable")[: _most_entering(problem, theta)]
     return found[worst[excess[worst] > noise]]
 
 

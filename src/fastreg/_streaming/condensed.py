@@ -70,7 +70,7 @@ class CondensedDesign(Design):
         noise: Array = users + self.origin.drift * np.sqrt(moments.variance)
         return noise
 
-    def intercept(self, theta: Array) -> float:
+    def intercept(self, theta: Array, columns: Index | None = None) -> float:
         return super().intercept(theta) + self.origin.intercept(theta[:-1], self.target)
 
 

@@ -85,13 +85,27 @@ INLINE void pack_scattered(const char **rows, ptrdiff_t m, ptrdiff_t p, layout_t
     }
 }
 
+INLINE void pack_chosen(const char **rows, ptrdiff_t m, ptrdiff_t p, layout_t layout, int single,
+                        const double *shift, double *panel, ptrdiff_t ld) {
+    for (ptrdiff_t i = 0; i < m; i++, panel += ld) {
+        const char *row = rows[i], *later = rows[i + layout.rows_ahead] + layout.bytes_ahead;
+        for (ptrdiff_t j = 0; j < p; j++) {
+            ptrdiff_t offset = layout.columns[j] * (single ? 4 : 8);
+            PREFETCH(later + offset);
+            panel[j] = entry(row + offset, single) - shift[j];
+        }
+    }
+}
+
 static void pack(const char **rows, ptrdiff_t m, ptrdiff_t p, layout_t layout,
                  const double *shift, double *panel, ptrdiff_t ld) {
-    int contiguous = !layout.columns && p >= LANES && layout.step == (layout.single ? 4 : 8);
-    if (contiguous && layout.single) pack_contiguous(rows, m, p, layout, 1, shift, panel, ld);
-    else if (contiguous) pack_contiguous(rows, m, p, layout, 0, shift, panel, ld);
-    else if (layout.single) pack_scattered(rows, m, p, layout, 1, shift, panel, ld);
-    else pack_scattered(rows, m, p, layout, 0, shift, panel, ld);
+#define PACK(way) \
+    layout.single ? way(rows, m, p, layout, 1, shift, panel, ld) \
+                  : way(rows, m, p, layout, 0, shift, panel, ld)
+    int row_major = layout.step == (layout.single ? 4 : 8);
+    if (row_major && layout.columns) PACK(pack_chosen);
+    else if (row_major && p >= LANES) PACK(pack_contiguous);
+    else PACK(pack_scattered);
 }
 
 static void scale(double *panel, ptrdiff_t m, ptrdiff_t ld, const double *factors) {
