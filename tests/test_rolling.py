@@ -81,7 +81,9 @@ def test_nearly_collinear_windows_keep_the_digits_of_qr():
     fit = fr.rolling(X, y, window=40)
     for end in range(39, 300, 9):
         rows = ending_at(end, 40)
-        assert_allclose(fit.coefs[end], least_norm_fit(X[rows], y[rows])[0], rtol=1e-7)
+        with mpmath.workdps(50):  # a float64 oracle would err as much as the fit may
+            exact = mpmath.lu_solve(mpmath.matrix(np.c_[X[rows], np.ones(40)]), y[rows])
+        assert_allclose(fit.coefs[end], [float(value) for value in exact[:3]], rtol=1e-7)
     assert fit.certificate.method == "qr"
 
 
