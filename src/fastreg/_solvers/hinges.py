@@ -20,6 +20,8 @@ from .start import cold_start, order_statistic, sample_rows
 
 _PILOT_STEPS = 25
 _FASTEST_SHRINK = 8.0
+# The pilot ends with a step below this share of the distance that the kept rows span.
+_NEAR = 0.6
 # The collapsed term is trusted for this many times the kept rows' residuals.
 _TRUST = 1e3
 # A bound is a hinge this much steeper than anything that can press on it.
@@ -117,7 +119,7 @@ def _smoothed_fit(
             old > 30 * width and inside > max(0.6 * held, share) for old, held in widths
         )
         narrow = tied or width <= 1.5 * goal
-        accurate = newton.move <= 0.3 * width * count / (max(inside, share) * design.n)
+        accurate = newton.move <= _NEAR * width * count / (max(inside, share) * design.n)
         if (narrow and accurate) or newton.steps >= _PILOT_STEPS:
             break
         if not tied:

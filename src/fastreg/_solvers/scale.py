@@ -8,14 +8,29 @@ from .._kernels import Array, pointwise
 
 # The median of |r| for standard normal r.
 NORMAL_MAD = 0.6744897501960817
+# The middle 6% of a sample this large nearly always holds the median.
+_SAMPLE = 4096
+
+
+def _around_middle(values: Array) -> tuple[Array, int]:
+    """Values that include the two in the middle, and the rank of the upper one among them."""
+    middle = len(values) // 2
+    if len(values) > 8 * _SAMPLE:
+        sample = np.sort(values[:: len(values) // _SAMPLE])
+        low, high = sample[[int(0.47 * len(sample)), int(0.53 * len(sample))]]
+        below = values < low
+        near, rank = values[(values <= high) > below], middle - int(np.count_nonzero(below))
+        if 0 < rank < len(near):
+            return near, rank
+    return values, middle
 
 
 def weighted_median(values: Array, weights: Array | None) -> float:
     """Midway between the two middle values if the weight splits exactly. Reorders `values`."""
     if weights is None:
-        middle = len(values) // 2
+        odd, (values, middle) = len(values) % 2, _around_middle(values)
         values.partition(middle)
-        lower = values[middle] if len(values) % 2 else values[:middle].max()
+        lower = values[middle] if odd else values[:middle].max()
         return float(lower + values[middle]) / 2
     total = float(weights.sum())
     wanted, tie, above = total / 2, 1e-12 * total, math.inf
