@@ -186,3 +186,16 @@ def test_a_scale_that_collapses_on_few_rows_ends_at_the_l1_fit(scale):
             error = np.abs(y - model.predict(X)).mean()
             assert error == pytest.approx(2 * quantile_optimum(X, y, 0.5), rel=1e-9)
     assert collapsed > 5
+
+
+@pytest.mark.parametrize("n", [40_960, 40_961])
+@pytest.mark.parametrize("kind", ["plain", "tied", "periodic"])
+def test_the_mad_of_many_rows_is_exact_even_if_a_sample_misleads(n, kind):
+    X, y = regression(n, 2, df=3)
+    if kind == "tied":
+        X, y = (X > 0) * 1.0, y.round()
+    if kind == "periodic":
+        y[::10] += 100
+    fit = fr.solve(X, y, loss=fr.losses.Absolute(), scale="mad")
+    mad = np.median(np.abs(y - X @ fit.coef - fit.intercept))
+    assert fit.scale == pytest.approx(mad / 0.6744897501960817, rel=1e-12)

@@ -2,6 +2,7 @@ import multiprocessing
 import os
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import regression
+from sklearn.model_selection import GridSearchCV
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import fastreg as fr
@@ -43,6 +45,20 @@ def test_a_forked_child_fits_after_its_parent():
 def test_joblib_workers_get_the_serial_answer():
     jobs = (joblib.delayed(fr.HuberRegressor().fit)(X, Y) for _ in range(2))
     assert_array_equal([model.coef_ for model in joblib.Parallel(2)(jobs)], [coefficients()] * 2)
+
+
+def test_a_parallel_grid_search_shares_out_the_cores(monkeypatch):
+    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+        monkeypatch.delenv(name, raising=False)
+
+    def pool_threads(*_):
+        return sum(thread.name.startswith("fastreg") for thread in threading.enumerate())
+
+    search = GridSearchCV(
+        fr.HuberRegressor(), {"epsilon": [1.2, 2]}, scoring=pool_threads, n_jobs=2, cv=2
+    )
+    share = joblib.cpu_count() // 2
+    assert search.fit(X, Y).best_score_ <= (share if share > 1 else 0)
 
 
 def test_an_interrupted_fit_leaves_the_next_one_working(monkeypatch):

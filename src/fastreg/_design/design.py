@@ -388,7 +388,10 @@ class Design:
 
     def residuals(self, thetas: Array) -> Array:
         fitted = self.multiply(thetas)
-        return np.subtract(self.y - self.y_shift, fitted, out=fitted)
+        self.in_slices(
+            lambda s: np.subtract(self.y[s] - self.y_shift, fitted[..., s], out=fitted[..., s])
+        )
+        return fitted
 
     def correlate(self, vectors: Array) -> Array:
         """The weighted mean of vector * [x - shift, 1], for one vector or a batch."""
@@ -426,6 +429,13 @@ class Design:
         return np.sqrt(squares, out=squares)
 
     # Vectors over the rows, and coordinates
+
+    def in_slices(self, function: Callable[[slice], _Result]) -> list[_Result]:
+        """Share out work on vectors over the rows."""
+        spans = blocks(self.n, 4 * self.n)
+        if len(spans) == 1:
+            return [function(slice(0, self.n))]
+        return list(in_order(lambda span: function(slice(*span)), spans))
 
     def weighted(self, vectors: Array) -> Array:
         return vectors if self.weights is None else vectors * self.weights

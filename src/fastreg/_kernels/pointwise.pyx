@@ -12,13 +12,13 @@ cdef enum:
     CHUNK = 256
 
 
-def evaluate(code, const double[::1] residual, int order):
-    """The loss (order 0), or its first or second derivative."""
+def evaluate(code, const double[::1] residual, int order, result=None):
+    """The loss (order 0), or its first or second derivative; in `result`, if given."""
     cdef loss_t loss = as_loss(code)
     cdef Py_ssize_t chunk, start, n = residual.shape[0]
     cdef double scratch[3][CHUNK]
     cdef double *targets[3]
-    result = np.empty(n)
+    result = np.empty(n) if result is None else result
     cdef double[::1] out = result
     with nogil:
         targets[0], targets[1], targets[2] = scratch[0], scratch[1], scratch[2]
@@ -95,23 +95,20 @@ def clipped_squares(const double[::1] residual, const double[::1] weights, doubl
 
 
 def kink_distance(const double[::1] residual, const double[::1] reach, double epsilon,
-                  double smoothing):
-    """How far theta must move for each row to meet a kink.
+                  double smoothing, double[::1] out):
+    """Write how far theta must move for each row to meet a kink.
 
     Rows within `smoothing` of one are shuffled, so that the nearest are a fair sample of ties.
     """
     cdef Py_ssize_t i
     cdef double distance, shuffled
     cdef uint64_t state = 0
-    result = np.empty(residual.shape[0])
-    cdef double[::1] out = result
     with nogil:
         for i in range(residual.shape[0]):
             state += 0x9E3779B97F4A7C15ULL  # 2**64 over the golden ratio spreads most evenly
             shuffled = smoothing * (<double><int>(state >> 33)) / 2147483648.0
             distance = fabs(fabs(residual[i]) - epsilon)
             out[i] = (distance if distance > smoothing else shuffled) / reach[i]
-    return result
 
 
 def check_duals(code, const double[::1] residual, const double[::1] dual,

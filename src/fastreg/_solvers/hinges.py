@@ -132,10 +132,15 @@ def _smoothed_fit(
         target = newton.theta
     residuals = newton.residuals
     pull = design.sweep(final, target, residuals).pull
-    distance = pointwise.kink_distance(residuals, design.reach, shape.c, final.d or least)
+    reach, distance, duals = design.reach, np.empty(design.n), np.empty(design.n)
+
+    def measure(s: slice) -> None:
+        pointwise.kink_distance(residuals[s], reach[s], shape.c, final.d or least, distance[s])
+        pointwise.evaluate(final, residuals[s], 1, duals[s])
+
+    design.in_slices(measure)
     if design.weights is not None:  # a heavy row moves the fit further
         distance /= np.maximum(design.weights * (design.n / design.total), 1)
-    duals = pointwise.evaluate(final, residuals, 1)
     if tied:
         duals.clip(shape.a, shape.b, out=duals)
     return _Pilot(target, residuals, duals, pull, distance, newton.steps)
@@ -193,19 +198,13 @@ def _solve_kept(problem: Problem, pilot: _Pilot, kept: Index) -> tuple[Point, In
 
     size = max(design.size(theta), design.size(pilot.theta))
     residuals = design.residuals(theta)
-    strays, loss, slack = pointwise.check_duals(
-        shape,
-        residuals,
-        duals,
-        design.weights,
-        design.reach,
-        4 * KINK_ROUNDING * (size + order_statistic(np.abs(pilot.residuals[kept]), 0.6)),
-    )
+    noise = 4 * KINK_ROUNDING * (size + order_statistic(np.abs(pilot.residuals[kept]), 0.6))
+    strays, loss, slack, squares = _checked(problem, residuals, duals, noise)
     evidence = Evidence(
         loss / design.total,
         design.centred(pull),
         pull[-1] * design.fit_intercept,
-        math.sqrt(design.average(duals * duals)),
+        math.sqrt(squares / design.total),
         max(slack, 0) / design.total,
     )
     point = Point(theta, evidence, "irls+interior point", vertex.steps, shape, problem.alpha, duals)
@@ -213,6 +212,24 @@ def _solve_kept(problem: Problem, pilot: _Pilot, kept: Index) -> tuple[Point, In
     escaped = vertex.imbalance > 1e-11 or (not everything and vertex.duals[first_knot - 1] < 1)
     escaped = escaped or (everything and size > 1e3 * design.size(theta) > 0)
     return point, strays, escaped
+
+
+def _checked(
+    problem: Problem, residuals: Array, duals: Array, noise: float
+) -> tuple[Index, float, float, float]:
+    """The rows whose dual is wrong, and the weighted sums of the loss, its gap and the duals²."""
+    design, reach = problem.design, problem.design.reach
+
+    def check(s: slice) -> tuple[Index, float, float, float]:
+        weights = None if design.weights is None else design.weights[s]
+        strays, loss, slack = pointwise.check_duals(
+            problem.shape, residuals[s], duals[s], weights, reach[s], noise
+        )
+        weighted = duals[s] if weights is None else weights * duals[s]
+        return s.start + strays, loss, slack, float(weighted @ duals[s])
+
+    strays, losses, slacks, squares = zip(*design.in_slices(check), strict=True)
+    return np.concatenate(strays), sum(losses), sum(slacks), sum(squares)
 
 
 def _inverse_variance(spread: Array) -> Array:

@@ -134,12 +134,13 @@ class Newton:
         return length
 
     def _row_weights(self) -> Array:
-        weights = pointwise.evaluate(self.problem.shape, self.residuals, 2)
-        if self.problem.shape.family != HINGE and not (self.blend or weights.any()):
+        shape, weights = self.problem.shape, np.empty(self.design.n)
+        self.design.in_slices(lambda s: pointwise.evaluate(shape, self.residuals[s], 2, weights[s]))
+        if shape.family != HINGE and not (self.blend or weights.any()):
             self.blend = 1.0
         if self.blend:
             weights *= 1 - self.blend
-            weights += self.blend * pointwise.irls_weight(self.problem.shape, self.residuals)
+            weights += self.blend * pointwise.irls_weight(shape, self.residuals)
         return weights
 
     def _updated_hessian(self, weights: Array) -> Array:

@@ -1,0 +1,76 @@
+"""Wide fits, whose working sets are forecast and whose certificates skip most columns."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from oracles import regression, weights_for
+from scipy import sparse
+
+import fastreg as fr
+from fastreg.penalties import L1, L1L2
+
+HOLDERS = {
+    "C": np.asarray,
+    "Fortran": np.asfortranarray,
+    "float32": np.float32,
+    "every other column": lambda X: np.repeat(X, 2, axis=1)[:, ::2],
+    "reversed rows": lambda X: X[::-1].copy()[::-1],
+    "sparse": sparse.csr_array,
+}
+
+
+def wide(n=70, p=4203):
+    X, y = regression(n, p)
+    X = np.float32(X * (np.random.default_rng(1).random(X.shape) < 0.5)).astype(float)
+    X[:, 11], X[:, 12], X[:, -1] = 0, 3, X[:, 0]
+    return X, y
+
+
+def violation(X, y, w, coef, intercept, l1, l2, lower=-np.inf):
+    """How far one step of proximal gradient descent would move the fit."""
+    shares = w * (y - X @ coef - intercept) / w.sum()
+    target = coef + shares @ X - l2 * coef
+    moved = np.maximum(target - np.clip(target, -l1, l1), lower)
+    return max(np.abs(moved - coef).max(), abs(shares.sum()))
+
+
+@pytest.mark.parametrize("holder", HOLDERS)
+@pytest.mark.parametrize(("l1_ratio", "lower"), [(1, -np.inf), (0.5, -np.inf), (1, 0)])
+@pytest.mark.parametrize("count", [3, 43])
+def test_a_path_is_optimal_in_every_column(holder, l1_ratio, lower, count):
+    (X, y), w = wide(), weights_for(70)
+    alphas = np.geomspace(2, 0.01, count)
+    path = fr.path(
+        HOLDERS[holder](X), y, penalty=L1L2(l1_ratio), alphas=alphas, sample_weight=w,
+        bounds=(lower, None),
+    )  # fmt: skip
+    for alpha, coef, intercept in zip(alphas, path.coefs, path.intercepts, strict=True):
+        penalty = alpha * l1_ratio, alpha * (1 - l1_ratio)
+        assert violation(X, y, w, coef, intercept, *penalty, lower) < 1e-10
+
+
+@pytest.mark.parametrize("holder", HOLDERS)
+def test_a_cold_start_with_a_large_support(holder):
+    X, y = wide(200)
+    fit = fr.solve(HOLDERS[holder](X), y, penalty=L1(), alpha=0.003)
+    assert np.count_nonzero(fit.coef) > 150
+    assert violation(X, y, np.ones(200), fit.coef, fit.intercept, 0.003, 0) < 1e-10
+
+
+def test_repeated_alphas_and_bounds_that_exclude_zero():
+    (X, y), lower = wide(), np.where(np.arange(4203) % 1000 == 5, 0.25, -np.inf)
+    alphas = np.repeat([0.3, 0.05], 20)
+    path = fr.path(X, y, penalty=L1(), alphas=alphas, bounds=(lower, None))
+    for alpha, coef, intercept in zip(alphas, path.coefs, path.intercepts, strict=True):
+        assert violation(X, y, np.ones(70), coef, intercept, alpha, 0, lower) < 1e-10
+
+
+@pytest.mark.parametrize("max_iter", [1, 2])
+def test_a_fit_cut_short_says_so_and_bounds_its_own_error(max_iter):
+    X, y = wide(200)
+    best = fr.solve(X, y, penalty=L1(), alpha=0.003)
+    with pytest.warns(UserWarning, match="not converged"):
+        rough = fr.solve(X, y, penalty=L1(), alpha=0.003, max_iter=max_iter)
+    residuals = y - X @ rough.coef - rough.intercept
+    assert_allclose(rough.objective, np.mean(residuals**2) / 2 + 0.003 * np.abs(rough.coef).sum())
+    assert 0 < 1 - best.objective / rough.objective <= rough.certificate.gap
