@@ -1,12 +1,14 @@
 """Kinds of input on which regression libraries have given wrong answers."""
 
 import tracemalloc
+import warnings
 
 import numpy as np
 import pytest
 from estimators import EVERY, UNPENALISED, fitted, over
 from numpy.testing import assert_allclose
 from oracles import (
+    conic_optimum,
     lasso_violation,
     least_norm_fit,
     objective,
@@ -309,3 +311,19 @@ def test_rare_dummies_whose_rows_are_all_far_from_the_start(q):
         [np.sort(residuals[rows])[int(3 * q)] for rows in (first, second)], 0, atol=1e-9
     )
     assert model.n_iter_ < 7
+
+
+@pytest.mark.parametrize("order", [[0, 1, 2, 3], [3, 2, 1, 0]])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("seed", range(6))
+def test_the_gap_holds_when_a_penalised_column_has_a_free_twin(seed, fit_intercept, order):
+    X, y = regression(200, 3, seed)
+    X = X[:, [0, 0, 1, 2]][:, order]
+    penalty = L1(np.array([1.0, 0, 0, 1])[order])
+    options = {"loss": Huber(1.0), "penalty": penalty, "alpha": 1.0, "fit_intercept": fit_intercept}
+    best = conic_optimum(X, y, **options, bounds=(0.25, np.inf))
+    for max_iter in (1, 2, 3, 1000):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore" if max_iter < 1000 else "error")
+            fit = fr.solve(X, y, **options, bounds=(0.25, np.inf), max_iter=max_iter)
+        assert 1 - best / fit.objective <= fit.certificate.gap + 1e-9

@@ -28,6 +28,8 @@ NEGLIGIBLE = 1e-6
 _MOST_FLOOR = 1e-6
 # As a share of the duals' size.
 _TINY_CHANGE = 1e-7
+# What rounding may leave of a column's weight in the making of another, in spreads.
+_DEPENDENCE_ROUNDING = 1e-10
 # Projecting off more columns than this would cost more than the fit.
 _MOST_PROJECTED = 4000
 
@@ -132,6 +134,21 @@ def _null_objective(problem: Problem, objective: float) -> float:
     return min(float(best.fun), mean_loss(0.0))
 
 
+def _dependent_excess(
+    space: ColumnSpace, pull: Array, excess: Array, uncharged: Mask, spread: Array
+) -> Array:
+    """What projecting `excess` off the independent columns takes from the pulls on the others.
+
+    An uncharged column loses all of its pull, unless it is made of columns that keep some.
+    """
+    basic, dependent = space.independent, space.dependent
+    kept = (pull - excess)[basic]
+    largest = np.abs(kept / space.scale).max(initial=0)
+    cleared = np.abs(kept @ space.dependence) <= _DEPENDENCE_ROUNDING * largest * spread[dependent]
+    follows = excess[basic] @ space.dependence
+    return np.where(uncharged[dependent] & cleared, pull[dependent], follows)
+
+
 class _Gap:
     """Bounds on the objective's distance from its minimum, cheapest first."""
 
@@ -212,10 +229,8 @@ class _Gap:
             whitened = space.whiten(excess)
             doubt = math.sqrt(doubt * doubt + whitened @ whitened)
             pull, settled = pull.copy(), np.zeros(design.p, dtype=bool)
-            # A dependent column's pull changes as those of the columns that it is made of do.
-            follows = excess[space.independent] @ space.dependence
-            excess[space.dependent] = np.where(
-                uncharged[space.dependent], excess[space.dependent], follows
+            excess[space.dependent] = _dependent_excess(
+                space, pull[columns], excess, uncharged, design.spread[columns]
             )
             pull[columns] -= excess
             settled[columns] = True
