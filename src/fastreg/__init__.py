@@ -4,8 +4,9 @@ from importlib.metadata import version as _version
 
 from . import basis, losses, penalties
 from ._config import show_config
-from ._estimators.bayes import BayesianLinearRegression, BayesianRidge
+from ._estimators.bayesian_ridge import BayesianRidge
 from ._estimators.conformal import Conformal
+from ._estimators.conjugate import BayesianLinearRegression
 from ._estimators.corridor import EpsilonInsensitiveRegressor, MinimaxRegressor
 from ._estimators.general import Regressor
 from ._estimators.lasso import ElasticNet, Lasso
