@@ -17,3 +17,8 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("the reference data, ../shared/data, is absent")
     return SHARED
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("current_peer"):
+        pytest.importorskip("sklearn", minversion="1.9")

@@ -21,6 +21,7 @@ OWN_PRIORS = {"alpha_1": 2, "alpha_2": 1, "lambda_1": 3, "lambda_2": 0.5}
 )
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("shape", ["tall", "square", "wide", "collinear"])
+@pytest.mark.current_peer
 def test_bayesian_ridge_is_scikit_learns(shape, weighted, options):
     X, y = regression(*{"wide": (10, 30), "square": (30, 30)}.get(shape, (60, 5)))
     if shape == "collinear":

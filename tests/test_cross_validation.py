@@ -158,6 +158,7 @@ def test_leave_one_out_selects_as_scikit_learn(p, scoring, per_target):
         assert_allclose(getattr(ours, name), getattr(theirs, name), rtol=1e-7, atol=1e-9)
 
 
+@pytest.mark.current_peer
 def test_elastic_net_selects_as_scikit_learn():
     (X, y), w = regression(N, 12), weights_for(N)
     ours, theirs = (
@@ -210,3 +211,16 @@ def test_a_scorer_that_takes_no_weights_is_used_without_them():
     assert ours.best_score_ == pytest.approx(
         linear_model.RidgeCV(**options).fit(X, y, w).best_score_
     )
+
+
+@pytest.mark.parametrize("shape", [(20, 19), (20, 30), (60, 400)], ids=str)
+@pytest.mark.parametrize("entry", [1e2, 1e4, 1e6, 1e9])
+def test_leaving_out_the_one_row_that_carries_a_huge_column(shape, entry):
+    (X, y), alphas = regression(*shape), [100, 10, 1, 0.1]
+    X[:, 0] = 0
+    others = np.arange(len(y)) != 2
+    peers = [linear_model.Ridge(alpha).fit(X[others], y[others]) for alpha in alphas]
+    expected = [(y[2] - peer.predict(X[2:3])[0]) ** 2 for peer in peers]
+    X[2, 0] = entry
+    model = fr.RidgeCV(alphas, store_cv_results=True).fit(X, y)
+    assert_allclose(model.cv_results_[2], expected, rtol=1e-8)

@@ -86,6 +86,7 @@ def test_robust_losses_agree_with_memory(model, kind):
     assert getattr(found, "scale_", 1) == pytest.approx(getattr(expected, "scale_", 1), 1e-8)
 
 
+@pytest.mark.current_peer
 def test_cross_validation_is_that_of_scikit_learn():
     X, y = regression(1003)
     theirs = linear_model.LassoCV(alphas=10, tol=1e-13).fit(X, y)

@@ -217,7 +217,7 @@ def test_least_squares_does_not_copy_x(dtype, order):
 
 def test_a_million_sparse_columns_are_solved_or_refused_with_the_size():
     rng = np.random.default_rng(0)
-    X = sparse.random_array((50_000, 1_000_000), density=2e-6, format="csr", rng=rng)
+    X = sparse.random_array((50_000, 1_000_000), density=2e-6, format="csr", random_state=rng)
     y = rng.standard_normal(50_000)
     model = fr.Ridge().fit(X, y)
     assert np.abs((y - model.predict(X)) @ X - model.coef_).max() < 1e-8

@@ -61,7 +61,7 @@ def test_paths_on_real_data_are_certified(shared, name, standardize):
 
 def test_a_support_too_large_for_a_gram_matrix_is_optimal():
     rng = np.random.default_rng(0)
-    X = sparse.random_array((20_000, 8_000), density=1e-3, format="csc", rng=rng)
+    X = sparse.random_array((20_000, 8_000), density=1e-3, format="csc", random_state=rng)
     y = X @ rng.standard_normal(8_000) + 0.1 * rng.standard_normal(20_000)
     model = fr.Lasso(2e-5).fit(X, y)
     assert np.count_nonzero(model.coef_) > 5_000

@@ -57,6 +57,7 @@ def test_every_rung_of_the_ladder_matches_exact_arithmetic(condition):
 @intercepts
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("dependent", [False, True])
+@pytest.mark.current_peer
 def test_least_squares_is_the_pseudo_inverse(shape, fit_intercept, weighted, dependent):
     X, y = regression(*shape)
     if dependent:
@@ -167,7 +168,7 @@ def test_positive_least_squares_is_nnls():
 @pytest.mark.parametrize("alpha", [0.0, 0.5])
 def test_a_sparse_problem_too_large_for_a_square_matrix_is_solved_iteratively(alpha):
     rng = np.random.default_rng(0)
-    X = sparse.random_array((30_000, 6_000), density=1e-3, format="csr", rng=rng)
+    X = sparse.random_array((30_000, 6_000), density=1e-3, format="csr", random_state=rng)
     y = X @ rng.standard_normal(6_000) + rng.standard_normal(30_000)
     model = fr.Ridge(alpha).fit(X, y)
     residuals = y - model.predict(X)
@@ -179,7 +180,7 @@ def test_a_sparse_problem_too_large_for_a_square_matrix_is_solved_iteratively(al
 @pytest.mark.parametrize(("alpha", "method"), [(1, "conjugate gradient"), (1e-4, "cholesky")])
 def test_sparse_ridge_iterates_only_where_that_reaches_rounding_quickly(alpha, method):
     rng = np.random.default_rng(0)
-    X = sparse.random_array((2_600, 2_500), density=2e-3, format="csr", rng=rng)
+    X = sparse.random_array((2_600, 2_500), density=2e-3, format="csr", random_state=rng)
     y = rng.standard_normal(2_600)
     model = fr.Ridge(alpha).fit(X, y)
     assert model.solver_.startswith(method)
@@ -187,6 +188,7 @@ def test_sparse_ridge_iterates_only_where_that_reaches_rounding_quickly(alpha, m
 
 
 @pytest.mark.parametrize("units", [[1], [1e7], [1e-6], [1, 12], [1, 1000]], ids=str)
+@pytest.mark.current_peer
 def test_many_dummies_beside_a_column_in_any_units_get_the_least_norm(units):
     rng = np.random.default_rng(0)
     dummies = OneHotEncoder().fit_transform(rng.integers(0, 3000, (15_000, 2)))

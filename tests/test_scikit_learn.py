@@ -52,6 +52,7 @@ def test_estimator_checks(estimator, check):
 
 
 @pytest.mark.parametrize("name", SHARED)
+@pytest.mark.current_peer
 def test_every_parameter_is_there_with_its_default(name):
     ours, theirs = (getattr(library, name)().get_params() for library in (fr, linear_model))
     assert set(theirs) <= set(ours)
@@ -86,6 +87,7 @@ def test_every_fitted_attribute_is_there_with_its_shape(name, targets, fit_inter
 
 
 @over(EVERY, without=["Quantiles"])
+@pytest.mark.current_peer
 def test_pipeline_search_and_selection(model):
     X, y = regression()
     pipeline = make_pipeline(StandardScaler(), SelectFromModel(model), model)

@@ -109,7 +109,7 @@ def tiles_about(
 
 def matrix_root(matrix: Array) -> Array:
     """Of a semi-definite matrix in balanced coordinates. What is only rounding becomes zero."""
-    values, vectors = scipy.linalg.eigh(matrix, driver="evd", check_finite=False)
+    values, vectors = np.linalg.eigh(matrix)
     values[values <= 8 * EPS * len(values) ** 0.5 * values.max(initial=0)] = 0
     root: Array = vectors * np.sqrt(values)
     return root

@@ -27,10 +27,13 @@ _Piece = tuple[slice, Array, Mask]
 
 # Closer than this to a leverage of 1, the division would cost more than four digits.
 _LEAST_ROOM = 1e-4
+# For wide X, the same as a share of the mean room.
+_LEAST_SHARE = 1e-5
 # A row that changes a column's variance by more than this share would iterate slowly.
 _MOST_CHANGE = 0.25
 # More multiply-adds than this in refits would take many minutes; a fit has some overhead too.
 _MOST_WORK, _FIT_OVERHEAD = 5e12, 1e7
+_FEW_REFITS = 200
 _MANY_TARGETS, _PIECE_ENTRIES = 8, 1 << 20
 
 
@@ -56,9 +59,10 @@ class LeaveOneOut:
         n, p, k = self.design.n, self.design.p, len(self.alphas)
         if refits * (n * p * (min(n, p) + k) + k * _FIT_OVERHEAD) > _MOST_WORK:
             raise ValueError(
-                f"leave-one-out would take {refits:,} refits of X ({n:,} × {p:,}), since bounds, "
-                "or standardize where single rows sway a column's variance, allow no shortcut: "
-                "pass cv=5 or another number of folds"
+                f"leave-one-out would take {refits:,} refits of X ({n:,} × {p:,}), since there "
+                "is no shortcut with bounds, with standardize where single rows sway a column's "
+                "variance, or for rows with a leverage of nearly 1: pass cv=5 or another number "
+                "of folds"
             )
 
     def residuals(self, targets: list[Design]) -> Iterator[tuple[Index, Array]]:
@@ -73,7 +77,7 @@ class LeaveOneOut:
             yield rows, residuals
         if doubtful:
             rows = np.concatenate(doubtful)
-            if self.model.standardize:
+            if self.model.standardize or len(rows) > _FEW_REFITS:
                 self._require_time(len(rows))
             yield rows, np.stack(list(in_order(self._refit, rows.tolist())), axis=1)
 
@@ -139,17 +143,23 @@ def _tall(targets: list[Design], axes: ColumnSpectrum, alphas: Array) -> Iterato
 
 
 def _wide(targets: list[Design], axes: RowSpectrum, alphas: Array) -> Iterator[_Piece]:
-    """Residual and 1 − leverage are both sums of what is not fitted, so nothing cancels."""
+    """Residual and 1 − leverage are both sums of what is not fitted, so a leverage may be near 1.
+
+    But their rounding is the same for all rows, and swamps those with far less room than usual.
+    """
     left = np.hstack([axes.left[:, axes.stiffness > 0], axes.null_left])
     strength = np.append(axes.strength[axes.stiffness > 0], np.zeros(axes.null_left.shape[1]))
     unfitted, roots = alphas / (strength[:, None] + alphas), axes.side.roots
     projections = (_responses(targets) * roots) @ left
+    least_room = _LEAST_SHARE * unfitted.sum(axis=0) / len(left)
     height = max(_PIECE_ENTRIES // _width(len(targets), *unfitted.shape), 16)
 
     def piece(start: int) -> _Piece:
         place = slice(start, start + height)
         squares = left[place] ** 2
-        wrong, room = squares.sum(axis=1) < _LEAST_ROOM**2, squares @ unfitted * roots[place, None]
+        room = squares @ unfitted
+        wrong = (squares.sum(axis=1) < _LEAST_ROOM**2) | (room < least_room).any(axis=1)
+        room *= roots[place, None]
         room[wrong] = 1
         return place, _mix(left[place], unfitted, projections) / room, wrong
 

@@ -10,7 +10,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
 import numpy as np
-import scipy.linalg
 
 from .._design import Design
 from .._kernels import EPS, TINY, Array, linalg
@@ -60,7 +59,7 @@ class Spectrum(ABC):
 
 
 def _eigen(matrix: Array, least_alpha: float, limit: float) -> tuple[Array, Array] | None:
-    values, vectors = scipy.linalg.eigh(matrix, driver="evd", check_finite=False)
+    values, vectors = np.linalg.eigh(matrix)
     if len(values) and values[-1] > limit * (max(values[0], 0) + least_alpha):
         return None
     return np.maximum(values, 0), vectors

@@ -66,7 +66,7 @@ def _plain(column: Any) -> Any:
     if column.dtype.kind in "mM":
         return column
     if pd.api.types.infer_dtype(column) in _NUMERIC:
-        column = column.astype(object).fillna(np.nan) if column.dtype == object else column
+        column = column.mask(column.isna(), np.nan) if column.dtype == object else column
         return pd.Series(column.to_numpy(np.float64, na_value=np.nan), name=column.name)
     return column.astype(object)
 
