@@ -327,3 +327,19 @@ def test_the_gap_holds_when_a_penalised_column_has_a_free_twin(seed, fit_interce
             warnings.simplefilter("ignore" if max_iter < 1000 else "error")
             fit = fr.solve(X, y, **options, bounds=(0.25, np.inf), max_iter=max_iter)
         assert 1 - best / fit.objective <= fit.certificate.gap + 1e-9
+
+
+@pytest.mark.parametrize("seed", range(100, 125))
+def test_the_gap_of_a_wide_fit_covers_the_way_back_to_the_columns(seed):
+    rng = np.random.default_rng(seed)
+    X = (np.eye(30)[rng.integers(0, 30, 5)] + rng.choice([0, 64], 30)) * 2.0 ** rng.integers(
+        -6, 7, 30
+    )
+    X[0, 3] += 2048
+    y, options = rng.normal(size=5) * 2, {"penalty": L2(), "alpha": 1e-4}
+    loss = fr.losses.EpsilonInsensitive(0.5)
+    fit = fr.solve(X, y, loss=loss, **options)
+    centred = X - X[1]
+    found = objective(centred, y, fit.coef, fit.intercept + X[1] @ fit.coef, loss, **options)
+    best = conic_optimum(centred, y, loss, **options)
+    assert found - best <= fit.certificate.gap * found + 2e-13

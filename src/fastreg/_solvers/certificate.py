@@ -77,7 +77,7 @@ def certify(problem: Problem, point: Point, space: ColumnSpace | None = None) ->
     objective, gap = evidence.loss + penalty, None
     converged = optimality <= max(problem.tol, floor) and point.scale_error <= problem.tol
     if problem.shape.convex:
-        unit = max(objective, NEGLIGIBLE * _null_objective(problem, objective), TINY)
+        unit = gap_unit(problem, objective)
         dual_size = (
             problem.shape.b - problem.shape.a
             if problem.shape.family == HINGE
@@ -101,6 +101,10 @@ def certify(problem: Problem, point: Point, space: ColumnSpace | None = None) ->
         point.n_iter,
     )
     return Fit(point.theta, float(objective), certificate, point.scale, residuals=point.residuals)
+
+
+def gap_unit(problem: Problem, objective: float) -> float:
+    return max(objective, NEGLIGIBLE * _null_objective(problem, objective), TINY)
 
 
 def absolute_gap(design: Design, objective: float, certificate: Certificate) -> float:

@@ -21,6 +21,8 @@ _DEPENDENT = 1e-9
 # Duals balance if what is left is below this share of their terms.
 _BALANCED, _FAILED, _NEARLY_BALANCED = 1e-13, 1e-7, 1e-4
 _DUAL_REFINEMENTS = 3
+# With mu below this share of the residuals, further steps add little.
+_FROZEN = 1e-15
 # A Gram matrix resolves singular values down to the first; below the second they are rounding.
 _SQUARABLE, _NULL = 1e-5, 1e-13
 # Rounding in a residual, as a share of its terms, after a solve for a vertex.
@@ -168,15 +170,19 @@ class _Finisher:
         on_kink = (np.abs(residuals) < room * np.minimum(usual, spread)) & (mu < room * usual)
         duals = np.where(on_kink, unit.low + below, np.where(residuals > 0, unit.high, unit.low))
 
-        kinks = np.flatnonzero(on_kink)
-        basic, span, triangle, null = self._basis(kinks)
-        x = self._project(x, basic, span, triangle)
-        if null.size and self.curved:
-            pull = np.where(on_kink, 0, duals) @ unit.rows + unit.linear - unit.quadratic @ x
-            values, vectors = np.linalg.eigh(null.T @ unit.quadratic @ null)
-            bent = values > 1e-14 * np.abs(unit.quadratic).max()
-            curved = null @ vectors[:, bent]
-            x, null = x + curved @ (pull @ curved / values[bent]), null @ vectors[:, ~bent]
+        while True:
+            kinks = np.flatnonzero(on_kink)
+            basic, span, triangle, null = self._basis(kinks)
+            x = self._project(x, basic, span, triangle)
+            if not (null.size and self.curved):
+                break
+            step, null = self._curved_step(x, np.where(on_kink, 0, duals), null)
+            # Rounding freezes the method along very weak curvature, short of the kinks there.
+            length, row = self._first_kink(x, step, on_kink) if mu < _FROZEN * spread else (1, None)
+            x = x + length * step
+            if row is None:
+                break
+            on_kink[row] = True
 
         # The kinks' duals take up what is left of the pull. Slopes can differ by many orders of
         # magnitude, so this is refined while that helps.
@@ -198,6 +204,24 @@ class _Finisher:
             moved = self._judged(self._slide(x, basic, null), duals, spread)
             vertex = moved if moved.imbalance <= _BALANCED else vertex
         return vertex
+
+    def _curved_step(self, x: Array, duals: Array, null: Array) -> tuple[Array, Array]:
+        """To the minimum within the directions `null`; and those of them that are level."""
+        unit = self.unit
+        pull = duals @ unit.rows + unit.linear - unit.quadratic @ x
+        values, vectors = np.linalg.eigh(null.T @ unit.quadratic @ null)
+        bent = values > 1e-14 * np.abs(unit.quadratic).max()
+        curved = null @ vectors[:, bent]
+        return curved @ (pull @ curved / values[bent]), null @ vectors[:, ~bent]
+
+    def _first_kink(self, x: Array, step: Array, on_kink: Mask) -> tuple[float, int | None]:
+        """How much of the step brings another row to its kink, and that row."""
+        residuals, rates = self.unit.y - self.unit.rows @ x, self.unit.rows @ step
+        crossing = np.flatnonzero(~on_kink & (residuals * (residuals - rates) < 0))
+        if not len(crossing):
+            return 1.0, None
+        lengths = residuals[crossing] / rates[crossing]
+        return float(lengths.min()), int(crossing[lengths.argmin()])
 
     def _basis(self, kinks: Index) -> tuple[Index, Array, Array, Array]:
         """Independent rows among these, a QR of their transposes, and the directions they miss."""

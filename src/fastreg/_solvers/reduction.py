@@ -9,14 +9,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._kernels import TINY, Array
+from .._kernels import TINY, Array, pointwise
 from .._kernels.shapes import HINGE, SQUARED
-from .certificate import ROUNDING, certify
+from .._results import Certificate
+from .certificate import ROUNDING, certify, gap_unit
 from .column_space import column_space
 from .iterative import shortest_theta
 from .newton import is_huge
 from .problem import Evidence, Fit, Point, Problem, Terms, embed
-from .spectrum import spectrum
+from .spectrum import RowSpectrum, spectrum
 from .working_set import on_working_set
 
 Solver = Callable[[Problem, Array | None], Point]
@@ -104,22 +105,39 @@ def _on_spectrum(problem: Problem, solver: Certified, start: Array | None) -> Fi
         part = design.with_columns(np.column_stack([scores, np.zeros(design.n)]), origin)
         problem.memo["scores"] = axes, part, Terms.ridge(stiffness), origin
     axes, part, diagonal, origin = problem.memo["scores"]
+
+    def coordinates(fitted: Array) -> Array:
+        found: Array = part.centred(part.correlate(fitted)) / np.append(axes.strength, 1.0)
+        return found
+
     if start is not None:
         fitted = design.multiply(start) - origin
         mean_fit = float(design.average(fitted)) * design.fit_intercept
-        coordinates = part.centred(part.correlate(fitted)) / np.append(axes.strength, 1.0)
-        start = part.theta_from(coordinates, mean_fit)
+        start = part.theta_from(coordinates(fitted), mean_fit)
     fit = solver(problem.with_(part, diagonal), start)
     residuals = part.residuals(fit.theta)
-    coef = axes.coefs(fit.theta[None, :-2])[0]
-    fit.theta = design.theta(coef, part.intercept(fit.theta))
-
-    # The certificate is of the scores: it carries over only as far as the residuals do.
-    drift = np.abs(design.residuals(fit.theta) - residuals)
-    drift = np.maximum(drift - ROUNDING * (np.abs(residuals) + design.size(fit.theta)), 0)
-    error = float(design.average(drift) / max(design.size(fit.theta), TINY))
-    if error > problem.tol:
-        fit.certificate = replace(
-            fit.certificate, optimality=max(fit.certificate.optimality, error), converged=False
-        )
+    coef, mean_fit = axes.coefs(fit.theta[None, :-2])[0], part.intercept(fit.theta)
+    if isinstance(axes, RowSpectrum):  # whose way back to the columns loses digits
+        lost = design.residuals(design.theta(coef, mean_fit)) - residuals
+        coef += axes.coefs(coordinates(lost)[None, :-1])[0]
+    fit.theta = design.theta(coef, mean_fit)
+    fit.certificate = _carried_over(problem, fit, residuals)
     return fit
+
+
+def _carried_over(problem: Problem, fit: Fit, residuals: Array) -> Certificate:
+    """A certificate of the scores holds for X only as far as the scores' `residuals` do."""
+    design, certificate = problem.design, fit.certificate
+    actual, size = design.residuals(fit.theta), design.size(fit.theta)
+    drift = np.maximum(np.abs(actual - residuals) - ROUNDING * (np.abs(residuals) + size), 0)
+    error = float(design.average(drift) / max(size, TINY))
+    if error > problem.tol:
+        optimality = max(certificate.optimality, error)
+        certificate = replace(certificate, optimality=optimality, converged=False)
+    if certificate.gap is None or not (error and fit.scale):
+        return certificate
+    shape = problem.shape if problem.rule is None else problem.shape.scaled(fit.scale)
+    rise = float(design.average(drift * np.abs(pointwise.evaluate(shape, actual, 1))))
+    extra = rise / gap_unit(problem, fit.objective)
+    converged = certificate.converged and extra <= problem.tol
+    return replace(certificate, gap=certificate.gap + extra, converged=converged)
