@@ -343,3 +343,15 @@ def test_the_gap_of_a_wide_fit_covers_the_way_back_to_the_columns(seed):
     found = objective(centred, y, fit.coef, fit.intercept + X[1] @ fit.coef, loss, **options)
     best = conic_optimum(centred, y, loss, **options)
     assert found - best <= fit.certificate.gap * found + 2e-13
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_column_that_neither_the_rows_nor_the_penalty_can_see(seed):
+    rng = np.random.default_rng(seed)
+    root, y = rng.integers(-2, 3, (2, 5)) * [1, 1, 0, 1, 1], np.array([-0.1, 3.8])
+    penalty = fr.penalties.Quadratic(root.T @ root, [0, 1, 0, 2, 2])
+    X = np.tile([16, 128, 0, 128, 0.25], (2, 1))
+    fit = fr.solve(X, y, penalty=penalty, alpha=1e-4)
+    found = objective(X, y, fit.coef, fit.intercept, fr.losses.Squared(), penalty, 1e-4)
+    assert found == pytest.approx(y.var() / 2, rel=1e-9)
+    assert fit.coef[2] == 0

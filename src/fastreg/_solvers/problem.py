@@ -97,10 +97,12 @@ class Terms:
         """For the matrix M: a root L with LᵀL = M, T with LT = I, and a basis of the null space."""
         assert self.matrix is not None
         scale = np.sqrt(np.maximum(self.matrix.diagonal(), 0))
-        scale[scale == 0] = 1
+        uncharged = scale == 0
+        scale[uncharged] = 1
         values, vectors = np.linalg.eigh(self.matrix / scale / scale[:, None])
         null = values <= 4 * EPS * math.sqrt(len(scale)) * values[-1]
         roots, kept = np.sqrt(values[~null]), vectors[:, ~null]
+        kept[uncharged] = 0  # rounding there would pass for a penalty in tiny units
         scale = scale[:, None]
         return (kept * roots * scale).T, kept / roots / scale, vectors[:, null] / scale
 
