@@ -432,10 +432,7 @@ class Design:
 
     def in_slices(self, function: Callable[[slice], _Result]) -> list[_Result]:
         """Share out work on vectors over the rows."""
-        spans = blocks(self.n, 4 * self.n)
-        if len(spans) == 1:
-            return [function(slice(0, self.n))]
-        return list(in_order(lambda span: function(slice(*span)), spans))
+        return list(in_order(function, [slice(*span) for span in blocks(self.n, 4 * self.n)]))
 
     def weighted(self, vectors: Array) -> Array:
         return vectors if self.weights is None else vectors * self.weights

@@ -41,9 +41,9 @@ def sweep_evidence(design: Design, sweep: Sweep) -> Evidence:
     return Evidence(sweep.loss, design.centred(sweep.pull), level_pull, sweep.dual_size)
 
 
-def squared_evidence(design: Design, thetas: Array, from_rows: bool = False) -> SquaredEvidence:
+def squared_evidence(design: Design, thetas: Array) -> SquaredEvidence:
     """From the moments, unless they would cancel."""
-    if from_rows or not design.has_gram:
+    if not design.has_gram:
         return residual_evidence(design, design.residuals(thetas))
     moments, coefs = design.margins, thetas[:, :-1]
     pulls = moments.cross - coefs @ design.gram

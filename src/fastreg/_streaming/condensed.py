@@ -71,7 +71,7 @@ class CondensedDesign(Design):
         return noise
 
     def intercept(self, theta: Array, columns: Index | None = None) -> float:
-        return super().intercept(theta) + self.origin.intercept(theta[:-1], self.target)
+        return super().intercept(theta, columns) + self.origin.intercept(theta[:-1], self.target)
 
 
 @dataclass(slots=True)
