@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .._kernels import EPS, SINGLE_EPS, Array, Index
+from .._kernels import EPS, SINGLE_EPS, Array, Index, passes
 from .._kernels.rows import DenseRows, Rows
 from .._kernels.threads import in_order
-from .storage import Storage, blocks
+from .storage import Storage, added, blocks
 
 # Chosen columns are copied together up to this many entries; scattered, they read slowly.
 _GATHER = 1 << 21
@@ -66,38 +66,31 @@ class DenseStorage(Storage):
             batch = np.zeros((n, -(-k // 4) * 4))
             batch[:, :k] = vectors.T
         work = self.entries * (1 + k / 4)
-
-        def fill(span: tuple[int, int]) -> None:
-            out[:, slice(*span)] = self.rows.correlate(batch, 0, n, *span)[:k]
-
-        def add(span: tuple[int, int]) -> Array:
-            return self.rows.correlate(batch, *span, 0, p)[:k]
-
         if p > n:
-            list(in_order(fill, blocks(p, work)))
+            self._by_bands(batch, out, work)
         else:
-            out[:] = sum(in_order(add, blocks(n, work, k * p)))
+            spans = blocks(n, work, k * p)
+            out[:] = added(in_order(lambda span: self.rows.correlate(batch, *span, 0, p), spans))[:k]
+
+    def _by_bands(self, batch: Array, out: Array, work: float) -> None:
+        def fill(span: tuple[int, int]) -> None:
+            out[:, slice(*span)] = self.rows.correlate(batch, 0, len(batch), *span)[: len(out)]
+
+        list(in_order(fill, blocks(self.rows.p, work)))
+
+    def column_sums(self, y: Array, y_shift: float, weights: Array | None) -> Array:
+        if self.rows.p <= self.rows.n:
+            return super().column_sums(y, y_shift, weights)
+        factors = np.column_stack([np.ones(len(y)) if weights is None else weights, y - y_shift])
+        self._by_bands(factors, sums := np.empty((3, self.rows.p)), self.entries)
+        return sums
 
     def outer(self, scale: Array) -> Array:
-        n, p = self.rows.n, self.rows.p
-
-        def products(span: tuple[int, int]) -> Array:
-            columns = slice(*span)
-            view = (
-                type(self)(self._X[:, columns], self._chosen_rows)
-                if self._chosen_columns is None
-                else self._view(np.arange(*span))
-            )
-            view.set_shift(self.shift[columns])
-            tile = np.empty((n, view.rows.p))
-            view.rows.write(np.arange(n), tile, None, scale[columns])
-            return tile @ tile.T
-
-        total = np.zeros((n, n))
-        width = max(4 * _TILE // n, 512)
-        for part in in_order(products, [(j, min(j + width, p)) for j in range(0, p, width)]):
-            total += part
-        return total
+        n = self.rows.n
+        spans = blocks(self.rows.p, self.entries * (1 + n / 8), 4 * n * n)
+        products = added(in_order(lambda span: self.rows.outer(scale, *span), spans))
+        passes.symmetrise(products, 1.0, -1)
+        return products
 
     def by_column(self, row_scale: Array) -> Array:
         shifted = self.rows.dense(np.arange(self.rows.n))[:, :-1]

@@ -231,8 +231,7 @@ class Design:
         )
 
     def _column_moments(self) -> Moments:
-        arguments = self.y, self.y_shift, self.weights
-        sums = self._add(passes.column_sums, arguments, 2, 3 * self.p)[:, :-1] / self.total
+        sums = self.storage.column_sums(self.y, self.y_shift, self.weights) / self.total
         mean = sums[0] if self.fit_intercept else np.zeros(self.p)
         y_mean, y_variance = self._response_moments()
         return Moments(
@@ -283,27 +282,10 @@ class Design:
 
     # Passes
 
-    def _map(
-        self, kernel: Callable[..., _Result], arguments: tuple[Any, ...], cost: float, output: int
-    ) -> Iterator[_Result]:
-        """Run a kernel on blocks of rows. It does `cost` operations for each entry of X."""
-        rows = self.storage.rows
-        spans = blocks(self.n, (self.storage.entries + 8 * self.n) * cost, output)
-        return in_order(lambda span: kernel(rows, *arguments, *span), spans)
-
-    def _add(
-        self, kernel: Callable[..., Array], arguments: tuple[Any, ...], cost: float, output: int
-    ) -> Array:
-        parts = self._map(kernel, arguments, cost, output)
-        total = next(parts)
-        for part in parts:
-            total += part
-        return total
-
     def _upper_gram(self, weights: Array | None, y: Array, y_shift: float) -> Array:
         self.require_room(self.p, self.p)
         cost = 1 + self.storage.entries / self.n / 8
-        return self._add(passes.gram, (y, y_shift, weights), cost, self.p**2 // 3)
+        return self.storage.add(passes.gram, (y, y_shift, weights), cost, self.p**2 // 3)
 
     def hessian(self, curvature: Array) -> Array:
         """The weighted mean of curvature * [x - shift, 1] ⊗ [x - shift, 1]. Zeros cost little."""
@@ -322,7 +304,7 @@ class Design:
         if self.n <= self.p:
             return self.centred_rows()
         cost = self.n * self.p**2 * 8 / (self.storage.entries + self.n)
-        parts = self._map(passes.triangle, (self.weights,), cost, self.p**3 // 4)
+        parts = self.storage.map(passes.triangle, (self.weights,), cost, self.p**3 // 4)
         triangle = next(parts)
         for part in parts:
             triangle = scipy.linalg.qr(np.vstack([triangle, part]), mode="raw", check_finite=False)[
@@ -383,7 +365,7 @@ class Design:
 
             list(in_order(run, range(0, self.n, height)))
         else:
-            list(self._map(passes.multiply, (batch, squared, out), len(batch), 0))
+            list(self.storage.map(passes.multiply, (batch, squared, out), len(batch), 0))
         return out[0] if thetas.ndim == 1 else out
 
     def residuals(self, thetas: Array) -> Array:
@@ -407,14 +389,14 @@ class Design:
     def sweep(self, code: Code, theta: Array, residuals: Array | None = None) -> Sweep:
         """The loss and its gradient in one pass, which fills `residuals` if given."""
         arguments = self.y, self.y_shift, self.weights, theta, code, residuals
-        sums = self._add(passes.sweep, arguments, 1, self.p) / self.total
+        sums = self.storage.add(passes.sweep, arguments, 1, self.p) / self.total
         return Sweep(float(sums[-2]), sums[:-2], math.sqrt(sums[-1]))
 
     def exact_sweep(self, theta: Array) -> Sweep:
         """A sweep of the squared loss in double-double arithmetic."""
         cost = 4 * self.n * (self.p + 8) / (self.storage.entries + self.n)
         arguments = self.y, self.y_shift, self.weights, theta
-        parts = list(self._map(passes.exact_sweep, arguments, cost, self.p))
+        parts = list(self.storage.map(passes.exact_sweep, arguments, cost, self.p))
         if len(parts) == 1:
             sums = (parts[0][0] + parts[0][1]) / self.total
         else:

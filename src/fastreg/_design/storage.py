@@ -1,13 +1,16 @@
 """What a way of storing X provides. Everything else is written once, in design.py."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from .._kernels import Array, Index, Mask
+from .._kernels import Array, Index, Mask, passes
 from .._kernels.rows import Rows
+from .._kernels.threads import in_order
+
+_Result = TypeVar("_Result")
 
 # A block of fewer multiply-adds does not repay handing it to a thread.
 _LEAST_WORK = 400_000
@@ -25,6 +28,14 @@ def blocks(length: int, work: float, output: int = 0) -> Sequence[tuple[int, int
     count = min(1 << (affordable.bit_length() + 1) // 2, _USUAL_BLOCKS)
     count = min(max(count, min(int(work / _MOST_WORK), affordable)), length)
     return [(length * k // count, length * (k + 1) // count) for k in range(count)]
+
+
+def added(parts: Iterator[Array]) -> Array:
+    """The sum, in the first part's place."""
+    total = next(parts)
+    for part in parts:
+        total += part
+    return total
 
 
 class Storage(ABC):
@@ -54,6 +65,22 @@ class Storage(ABC):
         self.epsilon = source.epsilon
         self.single = None if source.single is None else source.single[columns]
         return self
+
+    def map(
+        self, kernel: Callable[..., _Result], arguments: tuple[Any, ...], cost: float, output: int
+    ) -> Iterator[_Result]:
+        """Run a kernel on blocks of rows. It does `cost` operations for each entry of X."""
+        spans = blocks(self.rows.n, (self.entries + 8 * self.rows.n) * cost, output)
+        return in_order(lambda span: kernel(self.rows, *arguments, *span), spans)
+
+    def add(
+        self, kernel: Callable[..., Array], arguments: tuple[Any, ...], cost: float, output: int
+    ) -> Array:
+        return added(self.map(kernel, arguments, cost, output))
+
+    def column_sums(self, y: Array, y_shift: float, weights: Array | None) -> Array:
+        """For each column, the weighted sums of it, its square, and it times y - y_shift."""
+        return self.add(passes.column_sums, (y, y_shift, weights), 2, 3 * self.rows.p)[:, :-1]
 
     @abstractmethod
     def take(self, rows: Index) -> Self:

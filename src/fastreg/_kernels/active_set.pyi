@@ -1,15 +1,9 @@
 from typing_extensions import disjoint_base
 
-from . import Array
+from . import Array, Index
 
 @disjoint_base
 class ActiveSet:
-    @property
-    def coef(self) -> Array: ...
-    @property
-    def gradient(self) -> Array: ...
-    @property
-    def rounds(self) -> int: ...
     def __init__(
         self,
         hessian: Array,
@@ -20,5 +14,4 @@ class ActiveSet:
         upper: Array,
         start: Array,
     ) -> None: ...
-    def begin(self, alpha: float) -> None: ...
-    def advance(self, max_rounds: int) -> bool: ...
+    def follow(self, alphas: Array, max_rounds: int, coefs: Array, rounds: Index) -> bool: ...

@@ -34,19 +34,17 @@ cdef class ActiveSet:
     cdef double[::1] b, pull, spread, low, high, step, cosines, sines, safe
     cdef double[:, ::1] factor
     cdef Py_ssize_t[::1] active, position
-    cdef Py_ssize_t p, size
+    cdef Py_ssize_t p, size, rounds, done
     cdef double alpha, noise, work, dependent, ceiling
-    cdef bint factored, curved, stationary
-    cdef readonly object coef, gradient
-    cdef readonly Py_ssize_t rounds
+    cdef bint factored, curved, stationary, begun
 
     def __init__(self, hessian, linear, l1, l2, lower, upper, start):
         """The rows of `hessian` are contiguous."""
         self.hessian, self.linear, self.l1, self.l2 = hessian, linear, l1, l2
         self.lower, self.upper = lower, upper
         self.p = len(linear)
-        self.b = self.coef = np.minimum(np.maximum(start, lower), upper)
-        self.pull = self.gradient = np.empty(self.p)
+        self.b = np.minimum(np.maximum(start, lower), upper)
+        self.pull = np.empty(self.p)
         self.spread = np.sqrt(np.maximum(hessian.diagonal(), 0))
         self.low, self.high, self.step, self.cosines, self.sines, self.safe = np.empty((6, self.p))
         self.dependent = DEPENDENT
@@ -55,39 +53,51 @@ cdef class ActiveSet:
         self.curved = l2.any()
         self.refresh()
 
-    def begin(self, double alpha):
-        """Move to another alpha; `advance` then does the work."""
+    def follow(self, const double[:] alphas, Py_ssize_t max_rounds, double[:, ::1] coefs,
+               Py_ssize_t[::1] rounds):
+        """Work down the alphas for a moment, writing each minimiser and the rounds that it took.
+        Return whether all are done; if not, call again."""
+        with nogil:
+            self.work = 0
+            while self.done < alphas.shape[0]:
+                if not self.begun:
+                    self.begin(alphas[self.done])
+                if not self.advance(max_rounds):
+                    break
+                coefs[self.done, :], rounds[self.done] = self.b, self.rounds
+                self.done, self.begun = self.done + 1, False
+        return self.done == alphas.shape[0]
+
+    cdef void begin(self, double alpha) noexcept nogil:
         if self.curved and alpha != self.alpha:
             self.factored = False
-        self.alpha, self.rounds, self.stationary = alpha, 0, False
+        self.alpha, self.rounds, self.stationary, self.begun = alpha, 0, False, True
         self.ceiling = INFINITY
         self.has_descended()
 
-    def advance(self, Py_ssize_t max_rounds):
-        """Work for a moment; return whether there is nothing more to do."""
+    cdef int advance(self, Py_ssize_t max_rounds) except -1 nogil:
+        """Return whether this alpha was finished within the budget."""
         cdef Py_ssize_t crowd
-        with nogil:
-            self.work = 0
-            while self.work < BUDGET and self.rounds < max_rounds:
-                if self.factored and not self.stationary:
-                    self.stationary = self.newton_step()
-                    if self.stationary:
-                        self.refresh()
-                        if not self.has_descended() and not self.retreat():
-                            break
-                    continue
-                crowd = self.count_violators()
-                if crowd == 0 and self.factored:
-                    break
-                self.rounds += 1
-                if not self.factored or (crowd > CROWD and self.rounds < 4):
-                    self.descend()
-                    self.adopt_support()
-                elif not self.admit(crowd):
-                    break
-                self.stationary = False
-        if self.work >= BUDGET:
-            return False
+        while self.rounds < max_rounds:
+            if self.work >= BUDGET:
+                return False
+            if self.factored and not self.stationary:
+                self.stationary = self.newton_step()
+                if self.stationary:
+                    self.refresh()
+                    if not self.has_descended() and not self.retreat():
+                        break
+                continue
+            crowd = self.count_violators()
+            if crowd == 0 and self.factored:
+                break
+            self.rounds += 1
+            if not self.factored or (crowd > CROWD and self.rounds < 4):
+                self.descend()
+                self.adopt_support()
+            elif not self.admit(crowd):
+                break
+            self.stationary = False
         if not self.stationary:
             self.refresh()
         return True

@@ -4,6 +4,8 @@ from libc.limits cimport INT_MAX
 from scipy.linalg.cython_blas cimport dsyrk
 from scipy.linalg.cython_lapack cimport dpotrf, dpotrs, dsyev, dtpqrt
 
+from .simd cimport ahead_t, simd_t
+
 
 cdef inline int narrow(Py_ssize_t size) except -1 nogil:
     if size > INT_MAX:
@@ -12,12 +14,26 @@ cdef inline int narrow(Py_ssize_t size) except -1 nogil:
     return <int>size
 
 
-cdef inline int add_gram(double factor, double *panel, Py_ssize_t m, Py_ssize_t width,
-                         Py_ssize_t ld, double *out, Py_ssize_t out_ld) except -1 nogil:
-    """The upper triangle of out += factor * panel.T @ panel."""
-    cdef int n = narrow(width), k = narrow(m), lda = narrow(ld), ldc = narrow(out_ld)
+cdef inline int add_gram(const simd_t *simd, double sign, double *panel, Py_ssize_t m,
+                         Py_ssize_t width, Py_ssize_t ld, double *out,
+                         ahead_t ahead) except -1 nogil:
+    """The upper triangle of out += sign * panel.T @ panel. Both have rows of ld."""
+    cdef int n = narrow(width), k = narrow(m), lda = narrow(ld)
     cdef double one = 1
-    dsyrk("L", "N", &n, &k, &factor, panel, &lda, &one, out, &ldc)
+    # Up to this width our register tile beats dsyrk, which repacks its input.
+    if ld <= 256 and sign > 0:
+        simd.cross(panel, ld, width, panel, ld, m, out, ld, 1, ahead)
+    else:
+        dsyrk("L", "N", &n, &k, &sign, panel, &lda, &one, out, &lda)
+    return 0
+
+
+cdef inline int add_outer(double *rows, Py_ssize_t m, Py_ssize_t width, Py_ssize_t ld,
+                          double *out) except -1 nogil:
+    """The upper triangle of out += rows @ rows.T"""
+    cdef int n = narrow(m), k = narrow(width), lda = narrow(ld)
+    cdef double one = 1
+    dsyrk("L", "T", &n, &k, &one, rows, &lda, &one, out, &n)
     return 0
 
 

@@ -8,7 +8,7 @@ from libc.math cimport fabs, hypot, sqrt
 from libc.string cimport memcpy, memset
 
 from . cimport blas
-from .simd cimport padded, simd_select, simd_t
+from .simd cimport ahead_t, padded, simd_select, simd_t
 
 import numpy as np
 
@@ -95,11 +95,8 @@ cdef class InteriorPoint:
             count = min(PANEL, self.m - start)
             memcpy(&self.panel[0, 0], &self.rows[start, 0], count * ld * sizeof(double))
             simd.scale(&self.panel[0, 0], count, ld, &self.target[start])
-            if ld <= 256:
-                simd.cross(&self.panel[0, 0], ld, self.q, &self.panel[0, 0], ld, count,
-                           &self.normal[0, 0], ld, 1)
-            else:
-                blas.add_gram(1, &self.panel[0, 0], count, self.q, ld, &self.normal[0, 0], ld)
+            blas.add_gram(simd, 1, &self.panel[0, 0], count, self.q, ld, &self.normal[0, 0],
+                          ahead_t(NULL, 0))
         for i in range(self.q):
             largest = max(largest, self.normal[i, i])
         while lift < 1e-5:

@@ -1,18 +1,21 @@
 """Small dense linear algebra, straight on LAPACK: SciPy's checks cost more than a small fit."""
 
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import scipy.linalg
 from scipy.linalg import lapack
 
-from . import Array
+from . import Array, eigen
+from .threads import in_order
 
 # Up to this order, exact singular values are as cheap as an estimate.
 _EXACT_ORDER = 32
 _POWER_STEPS = 8
 # Past this ratio of singular values, bidiagonalisation loses digits in the small ones.
 _GRADED = 1e5
+# A product is shared out in bands of about this many rows; so is work on a matrix of this order.
+_BAND = 256
 
 
 def cholesky(matrix: Array) -> Array | None:
@@ -70,6 +73,32 @@ def extreme_singular_values(factor: Array) -> tuple[float, float]:
             small = cholesky_solve(factor, small / np.linalg.norm(small))
         inverse = np.nan_to_num(np.linalg.norm(small), nan=np.inf)
     return float(np.linalg.norm(large) ** 0.5), float(inverse**-0.5)
+
+
+def product(left: Array, right: Array) -> Array:
+    """left @ right, on threads."""
+    out = np.empty((len(left), right.shape[1]))
+    count = -(-len(left) // _BAND)
+    bands = [slice(len(left) * k // count, len(left) * (k + 1) // count) for k in range(count)]
+    list(in_order(lambda band: np.matmul(left[band], right, out=out[band]), bands))
+    return out
+
+
+def eigh(matrix: Array) -> tuple[Array, Array]:
+    """Ascending eigenvalues, and their vectors. The threads cannot change them, as BLAS's would."""
+    if len(matrix) <= _BAND:
+        return np.linalg.eigh(matrix)
+    # A power of two keeps squares of the entries in range, as LAPACK's driver would.
+    unit = 2.0 ** np.frexp(matrix.diagonal().max())[1]
+    basis = np.divide(matrix if matrix.flags.f_contiguous else matrix.T, unit, order="F")
+    values, beside, factors = eigen.tridiagonalise(basis)
+    vectors = np.empty_like(basis)
+    steps = [
+        partial(eigen.multiply_reflectors, basis, factors),
+        partial(eigen.diagonalise, values, beside, vectors),
+    ]
+    list(in_order(lambda step: step(), steps))
+    return values * unit, product(basis, vectors)
 
 
 def graded_svd(matrix: Array, floor: float) -> tuple[Array, Array, Array]:

@@ -7,20 +7,19 @@ from libc.math cimport fabs, sqrt
 from libc.string cimport memset
 
 from . cimport blas
-from .simd cimport layout_t, padded, simd_select, simd_t
+from .simd cimport ahead_t, layout_t, padded, simd_select, simd_t
 
 import numpy as np
 
 cdef const simd_t *simd = simd_select()
 
 cdef enum:
-    # Up to this width our register tile beats dsyrk, which repacks its input.
-    TILE_WIDTH = 256
     PILOT_ROWS = 7
     # A product with a few vectors works on bands of X, or on square tiles of long rows.
     BAND_WIDTH = 256
     BAND_HEIGHT = 16
     TILE = 32
+    OUTER_WIDTH = 384
     # Prefetching stays about a panel ahead, so that memory is busy during the arithmetic.
     PANEL_BYTES = 12288
     MOST_ROWS_AHEAD = 64
@@ -194,8 +193,10 @@ cdef class DenseRows(Rows):
     cdef int add_gram(self, const Py_ssize_t *rows, Py_ssize_t m, const double *y,
                       const double *weights, double *panel, double *out) except -1 nogil:
         cdef double roots[MAX_PANEL]
+        cdef const char *addresses[MAX_PANEL]
         cdef Py_ssize_t i, p = self.p, ld = self.ld
         cdef double sign = -1 if weights and weights[0] < 0 else 1
+        cdef ahead_t ahead = ahead_t(NULL, 0)
         self.pack(rows, m, &self.shift[0], panel, ld)
         for i in range(m):
             panel[i * ld + p] = 1
@@ -204,15 +205,45 @@ cdef class DenseRows(Rows):
             for i in range(m):
                 roots[i] = sqrt(fabs(weights[i]))
             simd.scale(panel, m, ld, roots)
-        if ld <= TILE_WIDTH and sign > 0:
-            simd.cross(panel, ld, p + 2, panel, ld, m, out, ld, 1)
-        else:
-            blas.add_gram(sign, panel, m, p + 2, ld, out, ld)
-        return 0
+        if self.contiguous and self.layout.rows_ahead < m and rows[m - 1] - rows[0] < 2 * m:
+            ahead = ahead_t(&addresses[0], p * self.layout.step)
+            for i in range(m):
+                addresses[i] = self.address(rows[m - 1] + 1 + i)
+        return blas.add_gram(simd, sign, panel, m, p + 2, ld, out, ahead)
+
+    def outer(self, const double[::1] scale, Py_ssize_t first, Py_ssize_t last):
+        """The upper triangle of the products of the rows of (X - shift) * scale, in some columns."""
+        cdef Py_ssize_t i, j, m, row, width, n = self.n, ld = min(OUTER_WIDTH, last - first)
+        cdef const char *addresses[BAND_HEIGHT + 4]
+        cdef layout_t layout = self.layout
+        result = np.zeros((n, n))
+        cdef double[:, ::1] out = result, tile = np.empty((n, ld))
+        layout.rows_ahead = 4 if layout.rows_ahead else 0
+        with nogil:
+            while first < last:
+                row, width = 0, min(ld, last - first)
+                if layout.columns:
+                    layout.columns = self.layout.columns + first
+                while row < n:
+                    m = min(BAND_HEIGHT, n - row)
+                    for i in range(m + layout.rows_ahead):
+                        addresses[i] = self.address(row + i)
+                        addresses[i] += 0 if layout.columns else first * layout.step
+                    simd.pack(addresses, m, width, layout, &self.shift[first], &tile[row, 0], ld)
+                    for i in range(row, row + m):
+                        for j in range(width):
+                            tile[i, j] *= scale[first + j]
+                    row += m
+                blas.add_outer(&tile[0, 0], n, width, ld, &out[0, 0])
+                first += width
+        return result
 
     def correlate(self, const double[:, ::1] vectors, Py_ssize_t start, Py_ssize_t stop,
                   Py_ssize_t first, Py_ssize_t last):
-        """vectors[start:stop].T @ (X - shift)[start:stop, first:last]. Their count is 1 or 4k."""
+        """vectors[start:stop].T @ (X - shift)[start:stop, first:last]. Their count is 1 or 4k.
+
+        Two are weights and a response, and give the three rows of `passes.column_sums`.
+        """
         cdef Py_ssize_t i, m, row, width, column, end, k = vectors.shape[1]
         cdef Py_ssize_t origin = first, band = BAND_WIDTH, height = BAND_HEIGHT, strip = BAND_WIDTH
         cdef const char *starts[TILE + MOST_ROWS_AHEAD]
@@ -222,7 +253,7 @@ cdef class DenseRows(Rows):
         if self.contiguous and last - first > BAND_WIDTH:
             band, height, strip = last - first, TILE, TILE
             layout.rows_ahead, layout.bytes_ahead = 0, STREAM_BYTES
-        result = np.zeros((k, padded(last - first)))
+        result = np.zeros((3 if k == 2 else k, padded(last - first)))
         cdef double[:, ::1] out = result
         cdef double[::1] buffer = np.zeros(height * strip + 8)
         cdef double *panel = aligned(buffer)
@@ -244,9 +275,12 @@ cdef class DenseRows(Rows):
                         if k == 1:
                             simd.accumulate(panel, m, padded(width), &vectors[row, 0],
                                             &out[0, column - origin])
+                        elif k == 2:
+                            simd.column_sums(panel, m, padded(width), &vectors[row, 0],
+                                             &out[0, column - origin], out.shape[1])
                         else:
                             simd.cross(&vectors[row, 0], k, k, panel, padded(width), m,
-                                       &out[0, column - origin], out.shape[1], 0)
+                                       &out[0, column - origin], out.shape[1], 0, ahead_t(NULL, 0))
                         column += width
                     row += m
                 first = end

@@ -9,6 +9,10 @@ cdef extern from "simd.h" nogil:
         int single
         ptrdiff_t rows_ahead, bytes_ahead
 
+    ctypedef struct ahead_t:
+        const char **rows
+        ptrdiff_t bytes
+
     ctypedef struct simd_t:
         const char *name
         void pack(const char **, ptrdiff_t, ptrdiff_t, layout_t, const double *, double *,
@@ -17,8 +21,10 @@ cdef extern from "simd.h" nogil:
         void multiply(const double *, ptrdiff_t, ptrdiff_t, const double *, double *) noexcept nogil
         void accumulate(const double *, ptrdiff_t, ptrdiff_t, const double *,
                         double *) noexcept nogil
+        void column_sums(const double *, ptrdiff_t, ptrdiff_t, const double *, double *,
+                         ptrdiff_t) noexcept nogil
         void cross(const double *, ptrdiff_t, ptrdiff_t, const double *, ptrdiff_t, ptrdiff_t,
-                   double *, ptrdiff_t, int) noexcept nogil
+                   double *, ptrdiff_t, int, ahead_t) noexcept nogil
         void gather(const double *, const int *, const ptrdiff_t *, const double *, ptrdiff_t,
                     const double *, ptrdiff_t, ptrdiff_t, double *, ptrdiff_t) noexcept nogil
         double compensated(const double *, ptrdiff_t, const double *, const double *, double,

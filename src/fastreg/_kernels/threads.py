@@ -100,7 +100,10 @@ def check_cancelled() -> None:
 
 
 def in_order(function: Callable[[_Item], _Result], items: Sequence[_Item]) -> Iterator[_Result]:
-    """Map on the pool, with few results waiting at a time. Nested maps stay on their thread."""
+    """Map on the pool, with few results waiting at a time. Nested maps stay on their thread.
+
+    The caller is one of the workers: waking it after each item would cost as much as a small one.
+    """
     if len(items) < 2 or _worker.cancelled is not None or budget() == 1:
         for item in items:
             check_cancelled()
@@ -108,20 +111,36 @@ def in_order(function: Callable[[_Item], _Result], items: Sequence[_Item]) -> It
         return
 
     cancelled = threading.Event()
+    pending: deque[tuple[_Item, Future[_Result]]] = deque()
 
     def run(item: _Item) -> _Result:
         _worker.cancelled = cancelled
-        check_cancelled()
-        return function(item)
+        try:
+            check_cancelled()
+            return function(item)
+        finally:
+            _worker.cancelled = None
 
-    pending: deque[Future[_Result]] = deque()
+    def oldest() -> _Result:
+        for place in range(len(pending)):
+            item, future = pending[place]
+            if pending[0][1].done():
+                break
+            if future.cancel():
+                pending[place] = item, (own := Future())
+                try:
+                    own.set_result(run(item))
+                except Exception as error:  # raised in its turn, as on any number of threads
+                    own.set_exception(error)
+        return pending.popleft()[1].result()
+
     with _hold:
         try:
             for item in items:
-                pending.append(_pool(_hold.budget).submit(run, item))
+                pending.append((item, _pool(_hold.budget - 1).submit(run, item)))
                 if len(pending) > 2 * _hold.budget:
-                    yield pending.popleft().result()
+                    yield oldest()
             while pending:
-                yield pending.popleft().result()
+                yield oldest()
         finally:
             cancelled.set()

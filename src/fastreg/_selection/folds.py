@@ -19,7 +19,7 @@ from .._kernels.threads import in_order
 _Result = TypeVar("_Result")
 
 # Below these sizes a fold's time is spent in Python, and threads would only queue for it.
-_THREADED_ENTRIES, _THREADED_GRAM_COLUMNS = 200_000, 400
+_THREADED_ENTRIES, _THREADED_GRAM_COLUMNS = 200_000, 100
 
 
 @dataclass

@@ -18,6 +18,7 @@ from .._model import Model
 from .._solvers.column_space import column_space
 from .._solvers.newton import is_huge
 from .._solvers.problem import Fit, Terms
+from .._solvers.resolvent import thin_factors
 from .._solvers.spectrum import ColumnSpectrum, RowSpectrum, spectrum
 from .._solvers.table import fit_path
 from .held_out import Monitor
@@ -128,18 +129,21 @@ def _tall(targets: list[Design], axes: ColumnSpectrum, alphas: Array) -> Iterato
     shares, responses = design.root_shares() ** 2, _responses(targets)
     inverse = 1 / (axes.strength[:, None] + axes.stiffness[:, None] * alphas)
     projections = np.array([axes.projections(target) for target in targets])
+    inverse, spread = thin_factors(axes.strength, axes.stiffness, alphas, design.n) or (inverse, None)
 
     def piece(place: slice, tile: Array) -> _Piece:
         scores = tile @ axes.directions
         residuals = _mix(scores, inverse, projections)
         leverages, wrong = np.square(scores, out=scores) @ inverse, np.empty(len(tile), dtype=bool)
+        if spread is not None:
+            residuals, leverages = residuals @ spread, leverages @ spread
         divide_residuals(
             residuals, responses[:, place], leverages, shares[place], design.fit_intercept,
             _LEAST_ROOM, wrong,
         )  # fmt: skip
         return place, residuals, wrong
 
-    return design.tiles(piece, _width(len(targets), *inverse.shape))
+    return design.tiles(piece, _width(len(targets), len(inverse), len(alphas)))
 
 
 def _wide(targets: list[Design], axes: RowSpectrum, alphas: Array) -> Iterator[_Piece]:

@@ -4,8 +4,6 @@ Coordinate descent on the columns finds the signs; conjugate gradients then take
 the support, cut back to those signs. The two alternate until descent has nothing left to move.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from .._kernels import Array
@@ -52,7 +50,7 @@ def rough_fit(problem: Problem, start: Array) -> Array:
     return coef
 
 
-def descent_path(problem: Problem, alphas: Array, start: Array) -> Iterator[tuple[Array, int]]:
+def descent_path(problem: Problem, alphas: Array, start: Array) -> tuple[Array, list[int]]:
     design, terms, moments = problem.design, problem.terms, problem.design.margins
     data, coef = _Columns(problem), terms.clip(start)
     matrix, roots, variance = data.matrix, data.roots, data.variance
@@ -83,7 +81,8 @@ def descent_path(problem: Problem, alphas: Array, start: Array) -> Iterator[tupl
                 coef[support] = new
                 return
 
-    for alpha in alphas.tolist():
+    coefs, counts = np.empty((len(alphas), design.p)), []
+    for alpha, row in zip(alphas.tolist(), coefs, strict=True):
         n_iter = 0
         while n_iter < problem.max_iter:
             check_cancelled()
@@ -94,4 +93,6 @@ def descent_path(problem: Problem, alphas: Array, start: Array) -> Iterator[tupl
             if moved <= max(1e-4 * problem.tol * reference, rounding):
                 break
             newton_step(alpha, data.residual(coef))
-        yield coef.copy(), n_iter
+        row[:] = coef
+        counts.append(n_iter)
+    return coefs, counts

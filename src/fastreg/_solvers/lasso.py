@@ -34,21 +34,25 @@ _COLUMNS_PER_ROUND = 8
 
 def quadratic_path(
     hessian: Array, linear: Array, terms: Terms, alphas: Array, start: Array, max_iter: int
-) -> Iterator[tuple[Array, int]]:
-    """Minimise βᵀHβ/2 − linear·β + alpha·terms: each minimiser, and its iterations."""
-    rounds, solver = 1 + len(linear) // _COLUMNS_PER_ROUND, None
-    for alpha in alphas.tolist():
-        if solver is None or terms.matrix is not None:
-            total, force = hessian, linear
-            if terms.matrix is not None:
-                total = terms.add_curvature(hessian, alpha)
-                force = linear - alpha * terms.quadratic_gradient(np.zeros(len(linear)))
-            solver = ActiveSet(total, force, terms.l1, terms.l2, terms.lower, terms.upper, start)
-        solver.begin(alpha)
-        while not solver.advance(min(max_iter * rounds, 1 << 60)):
+) -> tuple[Array, list[int]]:
+    """Minimise βᵀHβ/2 − linear·β + alpha·terms: the minimisers, and the iterations of each."""
+    coefs, rounds = np.empty((len(alphas), len(linear))), np.empty(len(alphas), dtype=np.intp)
+    per_iteration = 1 + len(linear) // _COLUMNS_PER_ROUND
+    most = min(max_iter * per_iteration, 1 << 60)
+
+    def follow(total: Array, force: Array, start: Array, part: slice) -> None:
+        solver = ActiveSet(total, force, terms.l1, terms.l2, terms.lower, terms.upper, start)
+        while not solver.follow(alphas[part], most, coefs[part], rounds[part]):
             check_cancelled()
-        start = solver.coef.copy()
-        yield start, max(-(-solver.rounds // rounds), 1)
+
+    if terms.matrix is None:
+        follow(hessian, linear, start, slice(None))
+    else:
+        offset = terms.quadratic_gradient(np.zeros(len(linear)))
+        for k, alpha in enumerate(alphas.tolist()):
+            total = terms.add_curvature(hessian, alpha)
+            follow(total, linear - alpha * offset, coefs[k - 1] if k else start, slice(k, k + 1))
+    return coefs, np.maximum(-(-rounds // per_iteration), 1).tolist()
 
 
 def _solve(problem: Problem, alphas: Array, start: Array) -> tuple[Array, list[int]]:
@@ -57,11 +61,12 @@ def _solve(problem: Problem, alphas: Array, start: Array) -> tuple[Array, list[i
     if design.has_gram or design.p <= _GRAM_COLUMNS or design.p**2 <= 4 * design.storage.entries:
         moments = design.moments
         cross = np.where(design.spread > 0, moments.cross, 0.0)
-        path = quadratic_path(design.gram, cross, problem.terms, alphas, start, problem.max_iter)
+        coefs, counts = quadratic_path(
+            design.gram, cross, problem.terms, alphas, start, problem.max_iter
+        )
     else:
-        path = descent_path(problem, alphas, start)
-    coefs, counts = zip(*path, strict=True)
-    return design.theta(np.array(coefs)), list(counts)
+        coefs, counts = descent_path(problem, alphas, start)
+    return design.theta(coefs), counts
 
 
 def gram_path(problem: Problem, alphas: Array, start: Array | None) -> Iterator[Fit]:

@@ -188,7 +188,7 @@ class Newton:
         if terms.has_knots:
             if not shape.convex and self.blend < 1 and linalg.lifted_cholesky(hessian) is None:
                 return None
-            ((new, _),) = quadratic_path(
+            (new,), _ = quadratic_path(
                 hessian, pull + hessian @ coef, terms, np.array([alpha]), coef, 1000
             )
         else:

@@ -19,6 +19,7 @@ from .column_space import column_noise, column_space, reveal
 from .evidence import squared_evidence, sweep_evidence
 from .path_certificate import certify_path
 from .problem import Fit, Problem, Terms
+from .resolvent import MOST_GROWTH, thin_factors
 from .wide import KERNEL_CONDITION, row_side
 
 # An eigendecomposition of this condition is good to about 1e-11.
@@ -48,9 +49,12 @@ class Spectrum(ABC):
         """From rows of coordinates, rows of coefficients."""
 
     def quick_fits(
-        self, problem: Problem, alphas: Array, coordinates: Array, thetas: Array
+        self, problem: Problem, alphas: Array, coordinates: Array, thetas: Array, growth: float
     ) -> list[Fit] | None:
-        """The fits, if they can be certified without a pass over X."""
+        """The fits, if they can be certified without a pass over X.
+
+        The thetas may have `growth` times the rounding of `coefs`.
+        """
         return None
 
     @abstractmethod
@@ -59,7 +63,7 @@ class Spectrum(ABC):
 
 
 def _eigen(matrix: Array, least_alpha: float, limit: float) -> tuple[Array, Array] | None:
-    values, vectors = np.linalg.eigh(matrix)
+    values, vectors = linalg.eigh(matrix)
     if len(values) and values[-1] > limit * (max(values[0], 0) + least_alpha):
         return None
     return np.maximum(values, 0), vectors
@@ -172,18 +176,18 @@ class RowSpectrum(Spectrum):
         return self.side.with_free(coefs, coordinates[:, :free])
 
     def quick_fits(
-        self, problem: Problem, alphas: Array, coordinates: Array, thetas: Array
+        self, problem: Problem, alphas: Array, coordinates: Array, thetas: Array, growth: float
     ) -> list[Fit] | None:
         """With coefficients Xᵀa and residuals r = y − XXᵀa, the gap is ‖r − alpha·a‖²/2, and that
         norm also bounds every violation, in its column's spreads."""
         side, design = self.side, problem.design
         if self.right is not None or len(side.free) or self.null_left.size or not self.left.size:
             return None
-        duals = side.reduce(self.left @ (coordinates / np.sqrt(self.strength)).T)
-        fitted = side.kernel @ duals
+        duals = side.reduce(linalg.product(self.left, (coordinates / np.sqrt(self.strength)).T))
+        fitted = linalg.product(side.kernel, duals)
         residuals = side.reduce((design.centred_response() * side.roots)[:, None]) - fitted
         # The coefficients are Xᵀa only to rounding, which the kernel does not see.
-        unseen = 4 * EPS * self.strength.max() * np.linalg.norm(duals, axis=0)
+        unseen = 4 * growth * EPS * self.strength.max() * np.linalg.norm(duals, axis=0)
         mismatch = np.linalg.norm(residuals - alphas * duals, axis=0) + unseen
         squares, least = (residuals**2).sum(axis=0), NEGLIGIBLE * design.margins.y_variance + TINY
         objectives = (squares + alphas * (duals * fitted).sum(axis=0)) / 2
@@ -216,12 +220,17 @@ def spectral_path(problem: Problem, alphas: Array, by_svd: bool = False) -> Iter
     design = problem.design
     axes = spectrum(design, problem.terms, float(alphas.min()), by_svd)
     projections = axes.projections(design)
-    size = max(_BATCH_ENTRIES // design.p, 4)
+    size, thin = max(_BATCH_ENTRIES // design.p, 4), None
+    if isinstance(axes, RowSpectrum):  # where each row of coefficients costs a pass over X
+        uses = design.storage.entries // design.n
+        thin = thin_factors(axes.strength, axes.stiffness, alphas, uses)
+    basis = axes.coefs(projections * thin[0].T) if thin else np.empty(0)
     for first in range(0, len(alphas), size):
         batch = alphas[first : first + size]
         coordinates = axes.shrunk(projections, batch)
-        thetas = design.theta(axes.coefs(coordinates))
-        if fits := axes.quick_fits(problem, batch, coordinates, thetas):
+        coefs = thin[1].T[first : first + size] @ basis if thin else axes.coefs(coordinates)
+        thetas = design.theta(coefs)
+        if fits := axes.quick_fits(problem, batch, coordinates, thetas, MOST_GROWTH if thin else 1):
             yield from fits
             continue
         evidence = squared_evidence(design, thetas)

@@ -152,10 +152,16 @@ static void multiply(const double *panel, ptrdiff_t m, ptrdiff_t ld, const doubl
 /* One register tile of left.T @ panel. It is summed apart from `out`, which keeps the rounding of
  * a long sum small. */
 INLINE void tile(int height, int width, const double *left, ptrdiff_t left_ld,
-                 const double *panel, ptrdiff_t ld, ptrdiff_t m, double *out, ptrdiff_t out_ld) {
+                 const double *panel, ptrdiff_t ld, ptrdiff_t m, double *out, ptrdiff_t out_ld,
+                 ahead_t ahead) {
     vec sums[TILE_ROWS][TILE_VECTORS] = {0};
+    UNROLL for (int a = 0; a < height && height > 1; a++) {
+        UNROLL for (int j = 0; j < width * LANES; j += 8) __builtin_prefetch(out + a * out_ld + j, 1);
+    }
     for (ptrdiff_t i = 0; i < m; i++, left += left_ld, panel += ld) {
         vec x[TILE_VECTORS];
+        if (ahead.rows) PREFETCH(ahead.rows[i] + ahead.bytes);
+        if (height > 1) __builtin_prefetch(left + 8);
         UNROLL for (int b = 0; b < width; b++) x[b] = AT(panel + b * LANES);
         UNROLL for (int a = 0; a < height; a++) {
             vec factor = splat(left[a]);
@@ -169,9 +175,10 @@ INLINE void tile(int height, int width, const double *left, ptrdiff_t left_ld,
 
 INLINE void tile_of_width(int height, ptrdiff_t width, const double *left, ptrdiff_t left_ld,
                           const double *panel, ptrdiff_t ld, ptrdiff_t m, double *out,
-                          ptrdiff_t out_ld) {
-#define WIDTH(w) \
-    if (w <= TILE_VECTORS && width == w) tile(height, w, left, left_ld, panel, ld, m, out, out_ld);
+                          ptrdiff_t out_ld, ahead_t ahead) {
+#define WIDTH(w)                         \
+    if (w <= TILE_VECTORS && width == w) \
+        tile(height, w, left, left_ld, panel, ld, m, out, out_ld, ahead);
     WIDTH(1) WIDTH(2) WIDTH(3) WIDTH(4)
 }
 
@@ -182,18 +189,44 @@ INLINE ptrdiff_t vectors_from(ptrdiff_t j, ptrdiff_t ld) {
 static void accumulate(const double *panel, ptrdiff_t m, ptrdiff_t ld, const double *factors,
                        double *out) {
     for (ptrdiff_t j = 0; j < ld; j += TILE_VECTORS * LANES)
-        tile_of_width(1, vectors_from(j, ld), factors, 1, panel + j, ld, m, out + j, 0);
+        tile_of_width(1, vectors_from(j, ld), factors, 1, panel + j, ld, m, out + j, 0,
+                      (ahead_t){0});
+}
+
+static void column_sums(const double *panel, ptrdiff_t m, ptrdiff_t ld, const double *factors,
+                        double *out, ptrdiff_t out_ld) {
+    for (ptrdiff_t j = 0; j < ld; j += LANES) {
+        vec sum = {0}, squares = {0}, products = {0};
+        for (ptrdiff_t i = 0; i < m; i++) {
+            vec x = AT(panel + i * ld + j), weighted = x * factors[2 * i];
+            sum += weighted;
+            squares = FMA(weighted, x, squares);
+            products = FMA(weighted, splat(factors[2 * i + 1]), products);
+        }
+        AT(out + j) += sum, AT(out + out_ld + j) += squares, AT(out + 2 * out_ld + j) += products;
+    }
 }
 
 static void cross(const double *left, ptrdiff_t left_ld, ptrdiff_t k, const double *panel,
-                  ptrdiff_t ld, ptrdiff_t m, double *out, ptrdiff_t out_ld, int upper) {
+                  ptrdiff_t ld, ptrdiff_t m, double *out, ptrdiff_t out_ld, int upper,
+                  ahead_t ahead) {
+    /* A tile in every few fetches a line of each row ahead: a burst would stall the arithmetic. */
+    const ptrdiff_t tiles = k * ld / (TILE_ROWS * TILE_VECTORS * LANES) >> upper;
+    ptrdiff_t fetched = 0, due = tiles;
     for (ptrdiff_t j = 0; j < ld; j += TILE_VECTORS * LANES) {
         ptrdiff_t width = vectors_from(j, ld);
-        for (ptrdiff_t a = 0; a < k; a += TILE_ROWS) {
+        for (ptrdiff_t a = 0; a < k; a += TILE_ROWS, due += ahead.bytes / 64 + 1) {
             ptrdiff_t skip = upper && a > j ? (a - j) / LANES : 0, first = j + skip * LANES;
             if (skip >= width) break;
-            tile_of_width(TILE_ROWS, width - skip, left + a, left_ld, panel + first, ld, m,
-                          out + a * out_ld + first, out_ld);
+#define TILE(...)                                                                    \
+    tile_of_width(TILE_ROWS, width - skip, left + a, left_ld, panel + first, ld, m, \
+                  out + a * out_ld + first, out_ld, (ahead_t){__VA_ARGS__})
+            if (ahead.rows && fetched < ahead.bytes && due >= tiles) {
+                TILE(ahead.rows, fetched);
+                fetched += 64, due -= tiles;
+            } else {
+                TILE(0);
+            }
         }
     }
 }
@@ -278,5 +311,5 @@ static void loss_loop(loss_t loss, const double *restrict residual, ptrdiff_t m,
     FAMILIES(LOOP)
 }
 
-const simd_t TABLE = {LEVEL,  pack,        scale,     multiply, accumulate, cross,
+const simd_t TABLE = {LEVEL,  pack,        scale,     multiply, accumulate, column_sums, cross,
                       gather, compensated, loss_loop, dot,      axpy};

@@ -19,6 +19,12 @@ typedef struct {
     ptrdiff_t rows_ahead, bytes_ahead;
 } layout_t;
 
+/* What to prefetch during a product of m rows: so many bytes from each of m addresses, if any. */
+typedef struct {
+    const char **rows;
+    ptrdiff_t bytes;
+} ahead_t;
+
 typedef struct {
     const char *name;
     /* panel[i, :p] = rows[i] - shift */
@@ -32,9 +38,13 @@ typedef struct {
     /* out += factors @ panel */
     void (*accumulate)(const double *panel, ptrdiff_t m, ptrdiff_t ld, const double *factors,
                        double *out);
+    /* With w, y = factors[i]: out[:3] += the sums of w * panel, w * panel² and w * y * panel */
+    void (*column_sums)(const double *panel, ptrdiff_t m, ptrdiff_t ld, const double *factors,
+                        double *out, ptrdiff_t out_ld);
     /* out[:k, :ld] += left[:, :k].T @ panel, k rounded up to 4; if `upper`, one triangle will do */
     void (*cross)(const double *left, ptrdiff_t left_ld, ptrdiff_t k, const double *panel,
-                  ptrdiff_t ld, ptrdiff_t m, double *out, ptrdiff_t out_ld, int upper);
+                  ptrdiff_t ld, ptrdiff_t m, double *out, ptrdiff_t out_ld, int upper,
+                  ahead_t ahead);
     /* out[:k, :p] = panel[:, :k].T @ (X - shift), for p columns of a CSC matrix */
     void (*gather)(const double *data, const int *indices, const ptrdiff_t *indptr,
                    const double *shift, ptrdiff_t p, const double *panel, ptrdiff_t ld,
