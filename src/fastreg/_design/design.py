@@ -322,16 +322,10 @@ class Design:
         mean = self.margins.mean
         return (self.rows(np.arange(self.n))[:, :-1] - mean) * self.root_shares()[:, None]
 
-    def tiles(
-        self, function: Callable[[slice, Array], _Result], width: int = 0
-    ) -> Iterator[_Result]:
-        """Apply a function to each tile of centred rows, and its place, on threads.
-
-        `width` is how many numbers it makes of each row, if that is many.
-        """
+    def tiles(self, function: Callable[[slice, Array], _Result]) -> Iterator[_Result]:
+        """Apply a function to each tile of centred rows, and its place, on threads."""
         mean = np.ascontiguousarray(self.margins.mean)
         height = max(min(_TILE // (self.p + 1), 4096), 256)
-        height = min(height, max(8 * _TILE // (width + 1), 16))
 
         def run(start: int) -> _Result:
             stop = min(start + height, self.n)
@@ -386,10 +380,17 @@ class Design:
             out /= self.total
         return out[0] if vectors.ndim == 1 else out
 
-    def sweep(self, code: Code, theta: Array, residuals: Array | None = None) -> Sweep:
-        """The loss and its gradient in one pass, which fills `residuals` if given."""
-        arguments = self.y, self.y_shift, self.weights, theta, code, residuals
+    def sweep(
+        self, code: Code, theta: Array, residuals: Array | None = None, with_reach: bool = False
+    ) -> Sweep:
+        """The loss and its gradient in one pass, which on request fills `residuals` and `reach`."""
+        metric = lengths = None
+        if with_reach and "reach" not in self.__dict__:
+            metric, lengths = self._metric(), np.empty(self.n)
+        arguments = self.y, self.y_shift, self.weights, theta, code, residuals, metric, lengths
         sums = self.storage.add(passes.sweep, arguments, 1, self.p) / self.total
+        if lengths is not None:
+            self.reach = lengths
         return Sweep(float(sums[-2]), sums[:-2], math.sqrt(sums[-1]))
 
     def exact_sweep(self, theta: Array) -> Sweep:
@@ -406,9 +407,12 @@ class Design:
     @cached_property
     def reach(self) -> Array:
         """Each row's length in spreads, with the level: its leverage, were columns independent."""
-        scale = np.divide(1, self.spread**2, out=np.zeros(self.p), where=self.spread > 0)
-        squares = self.multiply(np.append(scale, 1.0), squared=True)
+        squares = self.multiply(self._metric(), squared=True)
         return np.sqrt(squares, out=squares)
+
+    def _metric(self) -> Array:
+        scale = np.divide(1, self.spread**2, out=np.zeros(self.p), where=self.spread > 0)
+        return np.append(scale, 1.0)
 
     # Vectors over the rows, and coordinates
 

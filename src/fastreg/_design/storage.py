@@ -80,7 +80,7 @@ class Storage(ABC):
 
     def column_sums(self, y: Array, y_shift: float, weights: Array | None) -> Array:
         """For each column, the weighted sums of it, its square, and it times y - y_shift."""
-        return self.add(passes.column_sums, (y, y_shift, weights), 2, 3 * self.rows.p)[:, :-1]
+        return self.add(passes.column_sums, (y, y_shift, weights), 2, 3 * self.rows.p)
 
     @abstractmethod
     def take(self, rows: Index) -> Self:

@@ -1,7 +1,7 @@
 # The one place that calls BLAS and LAPACK from compiled code. Matrices are row-major, so LAPACK's
 # "lower" is our upper triangle.
 from libc.limits cimport INT_MAX
-from scipy.linalg.cython_blas cimport dsyrk
+from scipy.linalg.cython_blas cimport dgemm, dsyrk
 from scipy.linalg.cython_lapack cimport dpotrf, dpotrs, dsyev, dtpqrt
 
 from .simd cimport ahead_t, simd_t
@@ -34,6 +34,20 @@ cdef inline int add_outer(double *rows, Py_ssize_t m, Py_ssize_t width, Py_ssize
     cdef int n = narrow(m), k = narrow(width), lda = narrow(ld)
     cdef double one = 1
     dsyrk("L", "T", &n, &k, &one, rows, &lda, &one, out, &n)
+    return 0
+
+
+cdef inline int product(const simd_t *simd, double *left, Py_ssize_t left_ld, Py_ssize_t m,
+                        double[:, ::1] right, double *out) except -1 nogil:
+    """out = left[:m, :len(right)] @ right. Left and out have room for a multiple of 4 rows."""
+    cdef int n = narrow(m), k = narrow(right.shape[0]), width = narrow(right.shape[1])
+    cdef int lda = narrow(left_ld)
+    cdef double one = 1, zero = 0
+    # Our register tile wins for as long as `right` stays in the second-level cache.
+    if right.shape[0] * right.shape[1] <= 65536:
+        simd.product(left, left_ld, m, k, &right[0, 0], width, out)
+    else:
+        dgemm("N", "N", &width, &n, &k, &one, &right[0, 0], &width, left, &lda, &zero, out, &width)
     return 0
 
 

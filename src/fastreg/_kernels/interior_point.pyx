@@ -124,7 +124,7 @@ cdef class InteriorPoint:
             simd.accumulate(&self.rows[i, 0], min(PANEL, self.m - i), self.ld, &self.move[i],
                             &self.step[0])
         blas.cholesky_solve(&self.factor[0, 0], self.q, self.ld, &self.step[0])
-        simd.multiply(&self.rows[0, 0], self.m, self.ld, &self.step[0], &self.move[0])
+        simd.multiply(&self.rows[0, 0], self.m, self.ld, &self.step[0], False, &self.move[0])
         for i in range(self.m):
             du = self.d_dual[i] = self.weight[i] * (self.target[i] - self.move[i])
             self.d_deficit[i] = ((self.d_deficit[i] - self.deficit[i] * du) * self.over_below[i]
@@ -161,5 +161,6 @@ cdef class InteriorPoint:
         simd.axpy(primal, &self.step[0], &self.point[0], self.ld)
         if self.curved:
             memset(&self.base[0], 0, self.ld * sizeof(double))
-            simd.multiply(&self.quadratic[0, 0], self.q, self.ld, &self.step[0], &self.base[0])
+            simd.multiply(&self.quadratic[0, 0], self.q, self.ld, &self.step[0], False,
+                          &self.base[0])
             simd.axpy(-primal, &self.base[0], &self.force[0], self.q)

@@ -1,12 +1,23 @@
-from . import Array, Mask
+from typing_extensions import disjoint_base
 
-def divide_residuals(
-    fitted: Array,
-    responses: Array,
-    leverages: Array,
-    shares: Array,
-    intercept: bool,
-    least_room: float,
-    wrong: Mask,
-) -> None: ...
+from . import Array, Mask
+from .rows import Rows
+
+@disjoint_base
+class TallResiduals:
+    def __init__(
+        self,
+        rows: Rows,
+        mean: Array,
+        responses: Array,
+        shares: Array,
+        intercept: bool,
+        least_room: float,
+        coefs: Array,
+        directions: Array,
+        inverse: Array,
+        spread: Array | None,
+    ) -> None: ...
+    def of(self, start: int, stop: int) -> tuple[Array, Mask]: ...
+
 def error_sums(residuals: Array, shares: Array) -> Array: ...

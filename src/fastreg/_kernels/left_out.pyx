@@ -1,24 +1,96 @@
-"""The entrywise work of leave-one-out, on tables of shape (targets, rows, alphas)."""
+"""The work of leave-one-out on each row. Residuals have shape (targets, rows, alphas)."""
+from . cimport blas
+from .rows cimport MAX_PANEL, Rows, aligned
+from .simd cimport padded, simd_select, simd_t
+
 import numpy as np
 
+cdef const simd_t *simd = simd_select()
 
-def divide_residuals(double[:, :, ::1] fitted, const double[:, :] responses,
-                     const double[:, ::1] leverages, const double[::1] shares, bint intercept,
-                     double least_room, unsigned char[::1] wrong):
-    """Turn fitted values into left-out residuals, in place. `leverages` are per unit of weight,
-    and leave out the intercept's. Rows with too little room at the last alpha are marked wrong."""
-    cdef Py_ssize_t i, k, target, count = fitted.shape[2]
-    cdef double share, whole, response
-    with nogil:
-        for i in range(fitted.shape[1]):
-            share = shares[i]
-            whole = 1 - intercept * share
-            wrong[i] = whole - share * leverages[i, count - 1] < least_room
-            for target in range(0 if wrong[i] else fitted.shape[0]):
-                response = responses[target, i]
-                for k in range(count):
-                    fitted[target, i, k] = ((response - fitted[target, i, k])
-                                            / (whole - share * leverages[i, k]))
+
+cdef double[:, ::1] as_panel(matrix):
+    """A copy on cache lines, padded with zeros. It has a row even if the matrix has none."""
+    cdef Py_ssize_t height = max(len(matrix), 1), ld = padded(max(matrix.shape[1], 1))
+    room = np.zeros(height * ld + 8)
+    cdef double[::1] view = room
+    panel = room[aligned(view) - &view[0]:][:height * ld].reshape(height, ld)
+    panel[:len(matrix), :matrix.shape[1]] = matrix
+    return panel
+
+
+cdef class TallResiduals:
+    """For a centred row x, the fitted values are x @ coefs and the leverages per unit of weight
+    (x @ directions)² @ inverse. If `spread` is given, each target's are then multiplied by it."""
+
+    cdef Rows rows
+    cdef const double[::1] mean, shares
+    cdef const double[:, ::1] responses
+    cdef double[:, ::1] coefs, directions, inverse, spread
+    cdef Py_ssize_t rank, count
+    cdef bint intercept, thin
+    cdef double least_room
+
+    def __init__(self, Rows rows, mean, responses, shares, bint intercept, double least_room,
+                 coefs, directions, inverse, spread):
+        """`coefs` has the columns of one target after another."""
+        self.rows, self.mean, self.responses, self.shares = rows, mean, responses, shares
+        self.intercept, self.least_room, self.thin = intercept, least_room, spread is not None
+        self.coefs, self.directions = as_panel(coefs), as_panel(directions)
+        self.inverse, self.rank = as_panel(inverse), inverse.shape[1]
+        self.count = spread.shape[1] if self.thin else self.rank
+        self.spread = as_panel(spread) if self.thin else self.inverse
+
+    def of(self, Py_ssize_t start, Py_ssize_t stop):
+        """The residuals of these rows, and which have too little room at the last alpha."""
+        cdef Py_ssize_t i, j, m, target, done = 0, p = self.rows.p, ld = self.spread.shape[1]
+        cdef Py_ssize_t width = self.directions.shape[1], fits = self.coefs.shape[1]
+        cdef Py_ssize_t height = 32 if p * max(width, fits) <= 65536 else MAX_PANEL
+        cdef Py_ssize_t chosen[MAX_PANEL]
+        cdef double share, whole, response
+        height = min(height, padded(stop - start))
+        result = np.empty((self.responses.shape[0], stop - start, self.count))
+        marks = np.empty(stop - start, dtype=bool)
+        cdef double[:, :, ::1] out = result
+        cdef unsigned char[::1] wrong = marks
+        cdef double[::1] buffer = np.zeros(height * (padded(p) + width + fits + 2 * ld) + 8)
+        cdef double *panel = aligned(buffer)
+        cdef double *scores = panel + height * padded(p)
+        cdef double *fitted = scores + height * width
+        cdef double *room = fitted + height * fits
+        cdef double *spare = room + height * ld
+        cdef double *values
+        with nogil:
+            while start + done < stop:
+                m = min(height, stop - start - done)
+                for i in range(m):
+                    chosen[i] = start + done + i
+                self.rows.pack(chosen, m, &self.rows.shift[0], panel, padded(p))
+                for i in range(m):
+                    simd.axpy(-1, &self.mean[0], panel + i * padded(p), p)
+                blas.product(simd, panel, padded(p), m, self.coefs, fitted)
+                blas.product(simd, panel, padded(p), m, self.directions, scores)
+                for j in range(m * width):
+                    scores[j] *= scores[j]
+                blas.product(simd, scores, width, m, self.inverse, spare if self.thin else room)
+                if self.thin:
+                    blas.product(simd, spare, self.inverse.shape[1], m, self.spread, room)
+                for i in range(m):
+                    share, values = self.shares[chosen[i]], room + i * ld
+                    whole = 1 - self.intercept * share
+                    wrong[done + i] = whole - share * values[self.count - 1] < self.least_room
+                    for j in range(self.count):
+                        values[j] = whole - share * values[j]
+                for target in range(out.shape[0]):
+                    if self.thin:
+                        blas.product(simd, fitted + target * self.rank, fits, m, self.spread, spare)
+                    for i in range(m):
+                        response = self.responses[target, chosen[i]]
+                        values = (spare + i * ld if self.thin
+                                  else fitted + i * fits + target * self.rank)
+                        for j in range(0 if wrong[done + i] else self.count):
+                            out[target, done + i, j] = (response - values[j]) / room[i * ld + j]
+                done += m
+        return result, marks
 
 
 cdef inline void add_moments(const double *errors, Py_ssize_t count, double share, double *first,

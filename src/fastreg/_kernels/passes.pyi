@@ -21,6 +21,8 @@ def sweep(
     theta: Array,
     code: Code,
     residuals: Array | None,
+    metric: Array | None,
+    lengths: Array | None,
     start: int,
     stop: int,
 ) -> Array: ...

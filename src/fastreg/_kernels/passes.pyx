@@ -3,7 +3,7 @@
 `theta` is the coefficients followed by the level, so that a residual is
 (y - y_shift) - [x - shift, 1] @ theta.
 """
-from libc.math cimport fabs, fma, sqrt
+from libc.math cimport sqrt
 
 from . cimport blas
 from .rows cimport MAX_PANEL, Rows, aligned
@@ -118,10 +118,9 @@ def triangle(Rows rows, const double[::1] weights, Py_ssize_t start, Py_ssize_t 
 
 def column_sums(Rows rows, const double[::1] y, double y_shift, const double[::1] weights,
                 Py_ssize_t start, Py_ssize_t stop):
-    """For each column of [x - shift, 1], the weighted sums of it, its square, and it times y."""
+    """For each column of x - shift, the weighted sums of it, its square, and it times y."""
     cdef Py_ssize_t i, m, height = cached_rows(rows)
-    cdef double weight[MAX_PANEL]
-    cdef double response[MAX_PANEL]
+    cdef double factors[2 * MAX_PANEL]
     result = np.zeros((3, rows.ld))
     cdef double[:, ::1] out = result
     cdef double[::1] buffer = np.zeros(height * rows.ld + 8)
@@ -130,15 +129,12 @@ def column_sums(Rows rows, const double[::1] y, double y_shift, const double[::1
         while start < stop:
             m = min(height, stop - start)
             for i in range(m):
-                weight[i] = 1 if weights is None else weights[start + i]
-                response[i] = weight[i] * (y[start + i] - y_shift)
+                factors[2 * i] = 1 if weights is None else weights[start + i]
+                factors[2 * i + 1] = y[start + i] - y_shift
             rows.load(start, m, panel)
-            rows.accumulate(start, m, panel, weight, &out[0, 0])
-            rows.accumulate(start, m, panel, response, &out[2, 0])
-            rows.square(start, m, panel, panel)
-            rows.accumulate(start, m, panel, weight, &out[1, 0])
+            rows.column_sums(start, m, panel, factors, &out[0, 0])
             start += m
-    return result[:, :rows.p + 1]
+    return result[:, :rows.p]
 
 
 def multiply(Rows rows, const double[:, ::1] thetas, bint squared, double[:, ::1] out,
@@ -153,17 +149,15 @@ def multiply(Rows rows, const double[:, ::1] thetas, bint squared, double[:, ::1
         while start < stop:
             m = min(height, stop - start)
             rows.load(start, m, panel)
-            if squared:
-                rows.square(start, m, panel, panel)
             for k in range(thetas.shape[0]):
-                rows.multiply(start, m, panel, &vectors[k, 0], &out[k, start])
+                rows.multiply(start, m, panel, &vectors[k, 0], squared, &out[k, start])
             start += m
 
 
 def sweep(Rows rows, const double[::1] y, double y_shift, const double[::1] weights,
-          const double[::1] theta, code, double[::1] residuals, Py_ssize_t start,
-          Py_ssize_t stop):
-    """Residual, loss and gradient in one pass.
+          const double[::1] theta, code, double[::1] residuals, const double[::1] metric,
+          double[::1] lengths, Py_ssize_t start, Py_ssize_t stop):
+    """Residual, loss and gradient in one pass; with a diagonal `metric`, the rows' lengths too.
 
     Returns the weighted sums of derivative * [x - shift, 1], of the loss, and of derivative².
     """
@@ -179,6 +173,7 @@ def sweep(Rows rows, const double[::1] y, double y_shift, const double[::1] weig
     cdef double total = 0, squares = 0
     result = np.zeros(rows.ld + 2)
     cdef double[::1] out = result, vector = padded_copy(rows, theta)
+    cdef double[::1] scale = vector if metric is None else padded_copy(rows, metric)
     cdef double[::1] buffer = np.zeros(height * rows.ld + 8)
     cdef double *panel = aligned(buffer)
     with nogil:
@@ -189,12 +184,16 @@ def sweep(Rows rows, const double[::1] y, double y_shift, const double[::1] weig
             if weights is not None:
                 weight = &weights[start]
             rows.load(start, m, panel)
-            rows.multiply(start, m, panel, &vector[0], residual)
+            rows.multiply(start, m, panel, &vector[0], False, residual)
             for i in range(m):
                 residual[i] = (y[start + i] - y_shift) - residual[i]
             if residuals is not None:
                 for i in range(m):
                     residuals[start + i] = residual[i]
+            if metric is not None:
+                rows.multiply(start, m, panel, &scale[0], True, value)
+                for i in range(m):
+                    lengths[start + i] = sqrt(value[i])
             simd.loss(loss, residual, m, value, derivative, curvature)
             for i in range(m):
                 force[i] = weight[i] * derivative[i]
@@ -242,16 +241,10 @@ def exact_sweep(Rows rows, const double[::1] y, double y_shift, const double[::1
 
 def intercept(const double[::1] shift, double y_shift, const double[::1] theta):
     """y_shift + level - shift @ coef, rounded once."""
-    cdef Py_ssize_t j
-    cdef double term, total, high = y_shift, low = 0
-    for j in range(shift.shape[0] + 1):
-        if theta[j] == 0:
-            continue
-        term = theta[j]
-        if j < shift.shape[0]:
-            term = -shift[j] * theta[j]
-            low += fma(-shift[j], theta[j], -term)
-        total = high + term
-        low += (high - total) + term if fabs(high) > fabs(term) else (term - total) + high
-        high = total
-    return high + low
+    cdef Py_ssize_t p = shift.shape[0]
+    cdef double error = 0
+    cdef double rough = simd.exact_dot(&shift[0], &theta[0], p, &error) if p else 0
+    cdef double[4] terms = [y_shift, theta[p], rough, error]
+    cdef double[4] signs = [1, 1, -1, -1]
+    rough = simd.exact_dot(terms, signs, 4, &error)
+    return rough + error

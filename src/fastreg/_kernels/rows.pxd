@@ -11,11 +11,11 @@ cdef class Rows:
                    double *panel, Py_ssize_t ld) noexcept nogil
     cdef void load(self, Py_ssize_t start, Py_ssize_t m, double *panel) noexcept nogil
     cdef void multiply(self, Py_ssize_t start, Py_ssize_t m, const double *panel,
-                       const double *vector, double *out) noexcept nogil
+                       const double *vector, bint squared, double *out) noexcept nogil
     cdef void accumulate(self, Py_ssize_t start, Py_ssize_t m, const double *panel,
                          const double *factors, double *out) noexcept nogil
-    cdef void square(self, Py_ssize_t start, Py_ssize_t m, double *panel,
-                     double *copy) noexcept nogil
+    cdef void column_sums(self, Py_ssize_t start, Py_ssize_t m, const double *panel,
+                          const double *factors, double *out) noexcept nogil
     cdef int add_gram(self, const Py_ssize_t *rows, Py_ssize_t m, const double *y,
                       const double *weights, double *panel, double *out) except -1 nogil
 

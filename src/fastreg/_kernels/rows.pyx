@@ -36,19 +36,19 @@ cdef class Rows:
         """Write x - shift into the first p columns of a dense panel."""
 
     cdef void load(self, Py_ssize_t start, Py_ssize_t m, double *panel) noexcept nogil:
-        """Prepare consecutive rows for `multiply`, `accumulate` and `square`."""
+        """Prepare consecutive rows for `multiply`, `accumulate` and `column_sums`."""
 
     cdef void multiply(self, Py_ssize_t start, Py_ssize_t m, const double *panel,
-                       const double *vector, double *out) noexcept nogil:
-        """out = rows @ vector"""
+                       const double *vector, bint squared, double *out) noexcept nogil:
+        """out = rows @ vector, with the entries of the rows squared on request."""
 
     cdef void accumulate(self, Py_ssize_t start, Py_ssize_t m, const double *panel,
                          const double *factors, double *out) noexcept nogil:
         """out += factors @ rows"""
 
-    cdef void square(self, Py_ssize_t start, Py_ssize_t m, double *panel,
-                     double *copy) noexcept nogil:
-        """Write a panel whose rows are the loaded ones, squared."""
+    cdef void column_sums(self, Py_ssize_t start, Py_ssize_t m, const double *panel,
+                          const double *factors, double *out) noexcept nogil:
+        """With w, y = factors[i]: out[:3, :p] += the sums of w * rows, w * rows², w * y * rows."""
 
     cdef int add_gram(self, const Py_ssize_t *rows, Py_ssize_t m, const double *y,
                       const double *weights, double *panel, double *out) except -1 nogil:
@@ -177,18 +177,16 @@ cdef class DenseRows(Rows):
             panel[i * self.ld + self.p] = 1
 
     cdef void multiply(self, Py_ssize_t start, Py_ssize_t m, const double *panel,
-                       const double *vector, double *out) noexcept nogil:
-        simd.multiply(panel, m, self.ld, vector, out)
+                       const double *vector, bint squared, double *out) noexcept nogil:
+        simd.multiply(panel, m, self.ld, vector, squared, out)
 
     cdef void accumulate(self, Py_ssize_t start, Py_ssize_t m, const double *panel,
                          const double *factors, double *out) noexcept nogil:
         simd.accumulate(panel, m, self.ld, factors, out)
 
-    cdef void square(self, Py_ssize_t start, Py_ssize_t m, double *panel,
-                     double *copy) noexcept nogil:
-        cdef Py_ssize_t j
-        for j in range(m * self.ld):
-            copy[j] = panel[j] * panel[j]
+    cdef void column_sums(self, Py_ssize_t start, Py_ssize_t m, const double *panel,
+                          const double *factors, double *out) noexcept nogil:
+        simd.column_sums(panel, m, self.ld, factors, out, self.ld)
 
     cdef int add_gram(self, const Py_ssize_t *rows, Py_ssize_t m, const double *y,
                       const double *weights, double *panel, double *out) except -1 nogil:
@@ -311,19 +309,22 @@ cdef class SparseRows(Rows):
             for k in range(self.indptr[rows[i]], self.indptr[rows[i] + 1]):
                 panel[i * ld + self.indices[k]] = self.data[k] - shift[self.indices[k]]
 
-    # The rows stay where they are: the panel only records whether they are to be read squared.
-    cdef void load(self, Py_ssize_t start, Py_ssize_t m, double *panel) noexcept nogil:
-        panel[0] = 0
-
-    cdef void square(self, Py_ssize_t start, Py_ssize_t m, double *panel,
-                     double *copy) noexcept nogil:
-        copy[0] = 1
+    cdef void column_sums(self, Py_ssize_t start, Py_ssize_t m, const double *panel,
+                          const double *factors, double *out) noexcept nogil:
+        cdef Py_ssize_t i, j, k
+        cdef double x, weighted
+        for i in range(m):
+            for k in range(self.indptr[start + i], self.indptr[start + i + 1]):
+                j, x = self.indices[k], self.entry(k, False)
+                weighted = factors[2 * i] * x
+                out[j] += weighted
+                out[self.ld + j] += weighted * x
+                out[2 * self.ld + j] += weighted * factors[2 * i + 1]
 
     cdef void multiply(self, Py_ssize_t start, Py_ssize_t m, const double *panel,
-                       const double *vector, double *out) noexcept nogil:
+                       const double *vector, bint squared, double *out) noexcept nogil:
         cdef Py_ssize_t i, k
         cdef double total
-        cdef bint squared = panel[0] != 0
         for i in range(m):
             total = vector[self.p]
             for k in range(self.indptr[start + i], self.indptr[start + i + 1]):
@@ -334,11 +335,10 @@ cdef class SparseRows(Rows):
                          const double *factors, double *out) noexcept nogil:
         cdef Py_ssize_t i, k
         cdef double total = 0
-        cdef bint squared = panel[0] != 0
         for i in range(m):
             total += factors[i]
             for k in range(self.indptr[start + i], self.indptr[start + i + 1]):
-                out[self.indices[k]] += self.entry(k, squared) * factors[i]
+                out[self.indices[k]] += self.entry(k, False) * factors[i]
         out[self.p] += total
 
     cdef int add_gram(self, const Py_ssize_t *rows, Py_ssize_t m, const double *y,

@@ -18,17 +18,21 @@ cdef extern from "simd.h" nogil:
         void pack(const char **, ptrdiff_t, ptrdiff_t, layout_t, const double *, double *,
                   ptrdiff_t) noexcept nogil
         void scale(double *, ptrdiff_t, ptrdiff_t, const double *) noexcept nogil
-        void multiply(const double *, ptrdiff_t, ptrdiff_t, const double *, double *) noexcept nogil
+        void multiply(const double *, ptrdiff_t, ptrdiff_t, const double *, int,
+                      double *) noexcept nogil
         void accumulate(const double *, ptrdiff_t, ptrdiff_t, const double *,
                         double *) noexcept nogil
         void column_sums(const double *, ptrdiff_t, ptrdiff_t, const double *, double *,
                          ptrdiff_t) noexcept nogil
         void cross(const double *, ptrdiff_t, ptrdiff_t, const double *, ptrdiff_t, ptrdiff_t,
                    double *, ptrdiff_t, int, ahead_t) noexcept nogil
+        void product(const double *, ptrdiff_t, ptrdiff_t, ptrdiff_t, const double *, ptrdiff_t,
+                     double *) noexcept nogil
         void gather(const double *, const int *, const ptrdiff_t *, const double *, ptrdiff_t,
                     const double *, ptrdiff_t, ptrdiff_t, double *, ptrdiff_t) noexcept nogil
         double compensated(const double *, ptrdiff_t, const double *, const double *, double,
                            double *, double *) noexcept nogil
+        double exact_dot(const double *, const double *, ptrdiff_t, double *) noexcept nogil
         void loss(loss_t, const double *, ptrdiff_t, double *, double *, double *) noexcept nogil
         double dot(const double *, const double *, ptrdiff_t) noexcept nogil
         void axpy(double, const double *, double *, ptrdiff_t) noexcept nogil

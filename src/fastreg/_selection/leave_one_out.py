@@ -11,8 +11,8 @@ import numpy as np
 
 from .._design import Design
 from .._design.build import Data
-from .._kernels import EPS, Array, Index, Mask
-from .._kernels.left_out import divide_residuals
+from .._kernels import EPS, Array, Index, Mask, linalg
+from .._kernels.left_out import TallResiduals
 from .._kernels.threads import in_order
 from .._model import Model
 from .._solvers.column_space import column_space
@@ -126,24 +126,24 @@ def _width(targets: int, directions: int, alphas: int) -> int:
 
 def _tall(targets: list[Design], axes: ColumnSpectrum, alphas: Array) -> Iterator[_Piece]:
     design = targets[0]
-    shares, responses = design.root_shares() ** 2, _responses(targets)
-    inverse = 1 / (axes.strength[:, None] + axes.stiffness[:, None] * alphas)
-    projections = np.array([axes.projections(target) for target in targets])
-    inverse, spread = thin_factors(axes.strength, axes.stiffness, alphas, design.n) or (inverse, None)
+    inverse, spread = thin_factors(axes.strength, axes.stiffness, alphas, design.n) or (
+        1 / (axes.strength[:, None] + axes.stiffness[:, None] * alphas),
+        None,
+    )
+    coordinates = np.hstack([axes.projections(target)[:, None] * inverse for target in targets])
+    residuals = TallResiduals(
+        design.storage.rows, np.ascontiguousarray(design.margins.mean), _responses(targets),
+        design.root_shares() ** 2, design.fit_intercept, _LEAST_ROOM,
+        linalg.product(axes.directions, coordinates), axes.directions, inverse, spread,
+    )  # fmt: skip
+    height = _PIECE_ENTRIES // 8 // max(len(targets) * len(alphas), design.p // 4)
+    height = min(max(height, 64), 8192)
 
-    def piece(place: slice, tile: Array) -> _Piece:
-        scores = tile @ axes.directions
-        residuals = _mix(scores, inverse, projections)
-        leverages, wrong = np.square(scores, out=scores) @ inverse, np.empty(len(tile), dtype=bool)
-        if spread is not None:
-            residuals, leverages = residuals @ spread, leverages @ spread
-        divide_residuals(
-            residuals, responses[:, place], leverages, shares[place], design.fit_intercept,
-            _LEAST_ROOM, wrong,
-        )  # fmt: skip
-        return place, residuals, wrong
+    def piece(start: int) -> _Piece:
+        stop = min(start + height, design.n)
+        return slice(start, stop), *residuals.of(start, stop)
 
-    return design.tiles(piece, _width(len(targets), len(inverse), len(alphas)))
+    return in_order(piece, range(0, design.n, height))
 
 
 def _wide(targets: list[Design], axes: RowSpectrum, alphas: Array) -> Iterator[_Piece]:

@@ -131,7 +131,7 @@ def _smoothed_fit(
     if not accurate:
         target = newton.theta
     residuals = newton.residuals
-    pull = design.sweep(final, target, residuals).pull
+    pull = design.sweep(final, target, residuals, with_reach=True).pull
     reach, distance, duals = design.reach, np.empty(design.n), np.empty(design.n)
 
     def measure(s: slice) -> None:

@@ -132,21 +132,27 @@ static void axpy(double factor, const double *x, double *y, ptrdiff_t m) {
     for (; j < m; j++) y[j] += factor * x[j];
 }
 
-INLINE void multiply_rows(int count, const double *panel, ptrdiff_t ld, const double *vector,
-                          double *out) {
+INLINE void multiply_rows(int count, int squared, const double *panel, ptrdiff_t ld,
+                          const double *vector, double *out) {
     vec sums[4] = {0};
     for (ptrdiff_t j = 0; j < ld; j += LANES) {
-        UNROLL for (int i = 0; i < count; i++)
-            sums[i] = FMA(AT(panel + i * ld + j), AT(vector + j), sums[i]);
+        UNROLL for (int i = 0; i < count; i++) {
+            vec x = AT(panel + i * ld + j);
+            if (squared) x *= x;
+            sums[i] = FMA(x, AT(vector + j), sums[i]);
+        }
     }
     UNROLL for (int i = 0; i < count; i++) out[i] = total(sums[i]);
 }
 
 static void multiply(const double *panel, ptrdiff_t m, ptrdiff_t ld, const double *vector,
-                     double *out) {
+                     int squared, double *out) {
+#define ROWS(count)                                                      \
+    squared ? multiply_rows(count, 1, panel + i * ld, ld, vector, out + i) \
+            : multiply_rows(count, 0, panel + i * ld, ld, vector, out + i)
     ptrdiff_t i = 0;
-    for (; i + 4 <= m; i += 4) multiply_rows(4, panel + i * ld, ld, vector, out + i);
-    for (; i < m; i++) multiply_rows(1, panel + i * ld, ld, vector, out + i);
+    for (; i + 4 <= m; i += 4) ROWS(4);
+    for (; i < m; i++) ROWS(1);
 }
 
 /* One register tile of left.T @ panel. It is summed apart from `out`, which keeps the rounding of
@@ -231,6 +237,32 @@ static void cross(const double *left, ptrdiff_t left_ld, ptrdiff_t k, const doub
     }
 }
 
+INLINE void product_tile(int width, const double *left, ptrdiff_t left_ld, ptrdiff_t depth,
+                         const double *right, ptrdiff_t ld, double *out) {
+    vec sums[TILE_ROWS][TILE_VECTORS] = {0};
+    for (ptrdiff_t i = 0; i < depth; i++) {
+        UNROLL for (int a = 0; a < TILE_ROWS; a++) {
+            vec factor = splat(left[a * left_ld + i]);
+            UNROLL for (int b = 0; b < width; b++)
+                sums[a][b] = FMA(factor, AT(right + i * ld + b * LANES), sums[a][b]);
+        }
+    }
+    UNROLL for (int a = 0; a < TILE_ROWS; a++) {
+        UNROLL for (int b = 0; b < width; b++) AT(out + a * ld + b * LANES) = sums[a][b];
+    }
+}
+
+static void product(const double *left, ptrdiff_t left_ld, ptrdiff_t m, ptrdiff_t depth,
+                    const double *right, ptrdiff_t ld, double *out) {
+    for (ptrdiff_t j = 0; j < ld; j += TILE_VECTORS * LANES)
+        for (ptrdiff_t a = 0; a < m; a += TILE_ROWS) {
+#define PRODUCT(w)                                     \
+    if (w <= TILE_VECTORS && vectors_from(j, ld) == w) \
+        product_tile(w, left + a * left_ld, left_ld, depth, right + j, ld, out + a * ld + j);
+            PRODUCT(1) PRODUCT(2) PRODUCT(3) PRODUCT(4)
+        }
+}
+
 INLINE void gather_lines(int lines, const double *data, const int *indices, const ptrdiff_t *indptr,
                          const double *shift, ptrdiff_t p, const double *panel, ptrdiff_t ld,
                          ptrdiff_t k, double *out, ptrdiff_t out_ld) {
@@ -278,17 +310,34 @@ INLINE void add_exactly(vec row, vec shift, vec factor, vec factor_low, vec *hig
     *high = sum;
 }
 
+/* The sum of all lanes of (high, low), as a rough sum and its error. */
+INLINE double exact_total(vec high, vec low, double *error) {
+    double rough = high[0];
+    *error = total(low);
+    UNROLL for (int k = 1; k < LANES; k++) {
+        double sum = rough + high[k];
+        *error += SUM_ERROR(rough, high[k], sum);
+        rough = sum;
+    }
+    return rough;
+}
+
+static double exact_dot(const double *x, const double *y, ptrdiff_t m, double *error) {
+    vec high = {0}, low = {0}, x_end = {0}, y_end = {0};
+    ptrdiff_t j = 0;
+    for (; j + LANES <= m; j += LANES)
+        add_exactly(AT(x + j), (vec){0}, AT(y + j), (vec){0}, &high, &low);
+    for (int k = 0; j + k < m; k++) x_end[k] = x[j + k], y_end[k] = y[j + k];
+    add_exactly(x_end, (vec){0}, y_end, (vec){0}, &high, &low);
+    return exact_total(high, low, error);
+}
+
 static double compensated(const double *row, ptrdiff_t ld, const double *shift,
                           const double *vector, double weight, double *high, double *low) {
     vec lanes = {0}, lanes_low = {0};
     for (ptrdiff_t j = 0; j < ld; j += LANES)
         add_exactly(AT(row + j), AT(shift + j), AT(vector + j), (vec){0}, &lanes, &lanes_low);
-    double rough = lanes[0], error = total(lanes_low);
-    UNROLL for (int k = 1; k < LANES; k++) {
-        double sum = rough + lanes[k];
-        error += SUM_ERROR(rough, lanes[k], sum);
-        rough = sum;
-    }
+    double error, rough = exact_total(lanes, lanes_low, &error);
     double residual = rough + error, factor = weight * residual;
     double factor_low = fma(weight, residual, -factor) + weight * SUM_ERROR(rough, error, residual);
     for (ptrdiff_t j = 0; j < ld; j += LANES)
@@ -311,5 +360,5 @@ static void loss_loop(loss_t loss, const double *restrict residual, ptrdiff_t m,
     FAMILIES(LOOP)
 }
 
-const simd_t TABLE = {LEVEL,  pack,        scale,     multiply, accumulate, column_sums, cross,
-                      gather, compensated, loss_loop, dot,      axpy};
+const simd_t TABLE = {LEVEL,   pack,   scale,       multiply,  accumulate, column_sums, cross,
+                      product, gather, compensated, exact_dot, loss_loop,  dot,         axpy};

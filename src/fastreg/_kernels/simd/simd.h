@@ -32,9 +32,9 @@ typedef struct {
                  const double *shift, double *panel, ptrdiff_t ld);
     /* panel[i, :] *= factors[i] */
     void (*scale)(double *panel, ptrdiff_t m, ptrdiff_t ld, const double *factors);
-    /* out = panel @ vector */
+    /* out = panel @ vector, with the entries of the panel squared on request */
     void (*multiply)(const double *panel, ptrdiff_t m, ptrdiff_t ld, const double *vector,
-                     double *out);
+                     int squared, double *out);
     /* out += factors @ panel */
     void (*accumulate)(const double *panel, ptrdiff_t m, ptrdiff_t ld, const double *factors,
                        double *out);
@@ -45,6 +45,9 @@ typedef struct {
     void (*cross)(const double *left, ptrdiff_t left_ld, ptrdiff_t k, const double *panel,
                   ptrdiff_t ld, ptrdiff_t m, double *out, ptrdiff_t out_ld, int upper,
                   ahead_t ahead);
+    /* out[:m] = left[:m, :depth] @ right, m rounded up to 4; out and right are panels */
+    void (*product)(const double *left, ptrdiff_t left_ld, ptrdiff_t m, ptrdiff_t depth,
+                    const double *right, ptrdiff_t ld, double *out);
     /* out[:k, :p] = panel[:, :k].T @ (X - shift), for p columns of a CSC matrix */
     void (*gather)(const double *data, const int *indices, const ptrdiff_t *indptr,
                    const double *shift, ptrdiff_t p, const double *panel, ptrdiff_t ld,
@@ -53,6 +56,8 @@ typedef struct {
      * (row - shift). Returns the residual. */
     double (*compensated)(const double *row, ptrdiff_t ld, const double *shift,
                           const double *vector, double weight, double *high, double *low);
+    /* x @ y in double-double: the result plus `error` */
+    double (*exact_dot)(const double *x, const double *y, ptrdiff_t m, double *error);
     void (*loss)(loss_t loss, const double *residual, ptrdiff_t m, double *value,
                  double *derivative, double *curvature);
     double (*dot)(const double *x, const double *y, ptrdiff_t m);
