@@ -92,9 +92,12 @@ class DenseStorage(Storage):
         passes.symmetrise(products, 1.0, -1)
         return products
 
-    def by_column(self, row_scale: Array) -> Array:
-        shifted = self.rows.dense(np.arange(self.rows.n))[:, :-1]
-        return np.multiply(shifted, row_scale[:, None], order="F")
+    def by_column(self, row_scale: Array, columns: Index) -> Array:
+        view, out = self._view(columns), np.empty((self.rows.n, len(columns)), order="F")
+        view.set_shift(self.shift[columns])
+        spans = blocks(len(out), _MISS * view.entries)
+        list(in_order(lambda span: view.rows.by_column(row_scale, out, *span), spans))
+        return out
 
     def first_non_finite(self) -> tuple[int, int, float] | None:
         raw = DenseRows(self._X, self._chosen_rows, self._chosen_columns)

@@ -20,7 +20,7 @@ from .._kernels.threads import in_order
 from . import magnitudes
 from .dense import DenseStorage
 from .moments import Moments
-from .storage import Storage, blocks
+from .storage import Storage, in_slices
 
 _Result = TypeVar("_Result")
 
@@ -364,8 +364,9 @@ class Design:
 
     def residuals(self, thetas: Array) -> Array:
         fitted = self.multiply(thetas)
-        self.in_slices(
-            lambda s: np.subtract(self.y[s] - self.y_shift, fitted[..., s], out=fitted[..., s])
+        in_slices(
+            self.n,
+            lambda s: np.subtract(self.y[s] - self.y_shift, fitted[..., s], out=fitted[..., s]),
         )
         return fitted
 
@@ -415,10 +416,6 @@ class Design:
         return np.append(scale, 1.0)
 
     # Vectors over the rows, and coordinates
-
-    def in_slices(self, function: Callable[[slice], _Result]) -> list[_Result]:
-        """Share out work on vectors over the rows."""
-        return list(in_order(function, [slice(*span) for span in blocks(self.n, 4 * self.n)]))
 
     def weighted(self, vectors: Array) -> Array:
         return vectors if self.weights is None else vectors * self.weights

@@ -98,10 +98,11 @@ class SparseStorage(Storage):
         products: Array = (scaled @ scaled.T).toarray()
         return products
 
-    def by_column(self, row_scale: Array) -> Any:
-        columns = self._shifted().tocsc()
-        columns.data *= row_scale[columns.indices]
-        return columns
+    def by_column(self, row_scale: Array, columns: Index) -> Any:
+        part = self._columns[:, columns]
+        part.data -= np.repeat(self.shift[columns], np.diff(part.indptr))
+        part.data *= row_scale[part.indices]
+        return part
 
     def first_non_finite(self) -> tuple[int, int, float] | None:
         bad = np.flatnonzero(~np.isfinite(self._X.data))

@@ -30,6 +30,11 @@ def blocks(length: int, work: float, output: int = 0) -> Sequence[tuple[int, int
     return [(length * k // count, length * (k + 1) // count) for k in range(count)]
 
 
+def in_slices(length: int, function: Callable[[slice], _Result]) -> list[_Result]:
+    """Share out work on long vectors."""
+    return list(in_order(function, [slice(*span) for span in blocks(length, 4 * length)]))
+
+
 def added(parts: Iterator[Array]) -> Array:
     """The sum, in the first part's place."""
     total = next(parts)
@@ -99,8 +104,8 @@ class Storage(ABC):
         """The n×n products of the rows of (X - shift) * scale."""
 
     @abstractmethod
-    def by_column(self, row_scale: Array) -> Any:
-        """A column-major copy of X - shift with its rows scaled: an array, or CSC."""
+    def by_column(self, row_scale: Array, columns: Index) -> Any:
+        """A copy of some columns of X - shift with the rows scaled: column-major, or CSC."""
 
     @abstractmethod
     def first_non_finite(self) -> tuple[int, int, float] | None:

@@ -1,10 +1,13 @@
 """The `weights_` and `outliers_` of robust fits."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .._design.build import Data
+from .._design.storage import in_slices
 from .._kernels import Array, pointwise
 from .._kernels.shapes import BISQUARE, HINGE, QUADRATIC, STUDENT, Shape
 from .._solvers.problem import Fit
@@ -26,27 +29,35 @@ def row_diagnostics(data: Data, fit: Fit, shape: Shape) -> dict[str, Any]:
     design = data.design
     own = design.residuals(fit.theta) if fit.residuals is None else fit.residuals
     rounding = max(design.resolution(fit.theta) * (1 if fit.scale else _ON_THE_FIT), 1e-120)
-    size = np.abs(data.every_row(own, fit.theta))
-    weights: Array
+    weigh: Callable[[Array], Array]
     if shape.family == QUADRATIC:
         cutoff = max(shape.c, rounding)
-        weights = _capped(cutoff, size)
+        weigh = partial(_capped, cutoff)
     elif shape.family == BISQUARE:
         cutoff = max(shape.a, rounding)
-        weights = pointwise.irls_weight(shape._replace(a=cutoff), size)
+        weigh = partial(pointwise.irls_weight, shape._replace(a=cutoff))
     else:
         spread = MedianScale()(own, design.weights, 0.0)
         rounding *= _ON_THE_FIT if fit.scale and spread <= rounding else 1
         cutoff = max(_OUTLYING * spread, shape.c, rounding)
         if shape.family == HINGE:
-            weights = _capped(max(spread, shape.c, rounding), size)
+            weigh = partial(_capped, max(spread, shape.c, rounding))
         else:
             assert shape.family == STUDENT
-            weights = pointwise.irls_weight(shape._replace(b=max(shape.b, rounding)), size)
-    return {"weights_": weights, "outliers_": size > cutoff}
+            weigh = partial(pointwise.irls_weight, shape._replace(b=max(shape.b, rounding)))
+
+    residuals = data.every_row(own, fit.theta)
+    weights, outliers = np.empty(len(residuals)), np.empty(len(residuals), dtype=bool)
+
+    def fill(s: slice) -> None:
+        size = np.abs(residuals[s])
+        outliers[s] = size > cutoff
+        weights[s] = weigh(size)
+
+    in_slices(len(residuals), fill)
+    return {"weights_": weights, "outliers_": outliers}
 
 
 def _capped(threshold: float, size: Array) -> Array:
-    """min(1, threshold / size)"""
-    weights = np.maximum(size, threshold)
-    return np.divide(threshold, weights, out=weights)
+    """min(1, threshold / size), in place."""
+    return np.divide(threshold, np.maximum(size, threshold, out=size), out=size)

@@ -8,6 +8,7 @@ class Separable:
     def violations(
         self, alpha: float, coef: Array, pull: Array
     ) -> tuple[Array, float, float, float]: ...
+    def pressures(self, alpha: float, pull: Array) -> Array: ...
     def dual_gap(
         self,
         alpha: float,

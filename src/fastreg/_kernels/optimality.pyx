@@ -54,6 +54,20 @@ cdef class Separable:
             totals = self.violate(alpha, &coef[0], &pull[0], &out[0])
         return result, totals.worst, totals.penalty, totals.size
 
+    def pressures(self, double alpha, const double[::1] pull):
+        """By how many spreads each pull exceeds what holds its coefficient at zero."""
+        cdef Py_ssize_t j
+        cdef double up, down
+        result = np.empty(self.l1.shape[0])
+        cdef double[::1] out = result
+        with nogil:
+            for j in range(out.shape[0]):
+                up = pull[j] if self.upper[j] > 0 else -INFINITY
+                down = -pull[j] if self.lower[j] < 0 else -INFINITY
+                up = (max(up, down) - alpha * self.l1[j]) / self.spread[j]
+                out[j] = up if (self.spread[j] > 0) & (up == up) else -INFINITY
+        return result
+
     def dual_gap(self, double alpha, const double[::1] coef, const double[::1] pull,
                  double doubt, const unsigned char[::1] settled, double shrink):
         """The largest factor up to `shrink` that makes pull feasible, and the gap there.

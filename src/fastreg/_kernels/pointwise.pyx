@@ -94,6 +94,20 @@ def clipped_squares(const double[::1] residual, const double[::1] weights, doubl
     return squares, rest
 
 
+def sizes_between(const double[::1] residual, double low, double high):
+    """The absolute residuals from low to high, and how many are lower."""
+    cdef Py_ssize_t i, count = 0, below = 0
+    cdef double size
+    result = np.empty(residual.shape[0])
+    cdef double[::1] out = result
+    with nogil:
+        for i in range(residual.shape[0]):
+            size = out[count] = fabs(residual[i])
+            below += size < low
+            count += (size >= low) & (size <= high)
+    return result[:count].copy(), below
+
+
 def kink_distance(const double[::1] residual, const double[::1] reach, double epsilon,
                   double smoothing, double[::1] out):
     """Write how far theta must move for each row to meet a kink.

@@ -79,6 +79,23 @@ cdef class Rows:
                             out[i, j] *= scale[j]
                 start += m
 
+    def by_column(self, const double[::1] row_scale, double[::1, :] out, Py_ssize_t start,
+                  Py_ssize_t stop):
+        """Write (x - shift) * row_scale into the same rows of a column-major array."""
+        cdef Py_ssize_t i, j, m, p = self.p
+        cdef Py_ssize_t rows[TILE]
+        cdef double[:, ::1] panel = np.empty((TILE, p | 1))
+        with nogil:
+            while start < stop:
+                m = min(TILE, stop - start)
+                for i in range(m):
+                    rows[i] = start + i
+                self.pack(rows, m, &self.shift[0], &panel[0, 0], p | 1)
+                for j in range(p):
+                    for i in range(m):
+                        out[start + i, j] = panel[i, j] * row_scale[start + i]
+                start += m
+
     def pilot(self):
         """Each column's median over a few rows: a value it holds, so a constant cancels exactly."""
         cdef Py_ssize_t i, j, k, m = min(self.n, PILOT_ROWS)

@@ -70,7 +70,7 @@ class Folds:
 
     def _share_moments(self) -> None:
         design, count = self.data.design, len(self.splits)
-        self._part_of = np.full(design.n, count)
+        self._part_of = np.full(design.n, count, dtype=np.min_scalar_type(count))
         for number, (_, test) in enumerate(self.splits):
             self._part_of[test] = number
         groups = [*(test for _, test in self.splits), np.flatnonzero(self._part_of == count)]
@@ -91,12 +91,16 @@ class Folds:
             raise
         self.data.design = design.with_moments(merge([p.moments for p in self._parts if p]))
 
-    def _merged(self, train: Index) -> Moments | None:
+    def _merged(self, train: Index, number: int) -> Moments | None:
         """The moments of these rows, if they are whole parts."""
         if not self._parts or not (train[1:] > train[:-1]).all():
             return None
-        counts = np.bincount(self._part_of[train], minlength=len(self._parts))
-        used = [part for part, count in zip(self._parts, counts, strict=True) if part and count]
+        owners = self._part_of.take(train)
+        if len(train) + len(self.splits[number][1]) == len(self._part_of) and number not in owners:
+            present = np.arange(len(self._parts)) != number
+        else:
+            present = np.bincount(owners, minlength=len(self._parts)) > 0
+        used = [part for part, is_in in zip(self._parts, present, strict=True) if part and is_in]
         if sum(part.n for part in used) != len(train):
             return None
         return merge([part.moments for part in used])
@@ -104,7 +108,7 @@ class Folds:
     def _fold(self, number: int) -> Fold:
         design, (train, test) = self.data.design, self.splits[number]
         held_out = (self._parts and self._parts[number]) or design.take(test)
-        return Fold(design.take(train, self._merged(train)), held_out, train, test)
+        return Fold(design.take(train, self._merged(train, number)), held_out, train, test)
 
     def run(
         self, task: Callable[[Fold], _Result], beside: Callable[[], None]

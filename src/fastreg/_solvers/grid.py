@@ -8,7 +8,7 @@ from .hinges import solve_hinges
 from .newton import is_huge
 from .problem import Problem, Terms
 from .reduction import level_alone
-from .scale import weighted_median
+from .scale import median_size
 from .smooth import solve_smooth
 from .spectrum import spectrum
 
@@ -35,16 +35,16 @@ def _null_fit(problem: Problem) -> tuple[Array, float]:
     null = problem.with_(design.select(columns), Terms(zeros, zeros, lower, upper)).at(0.0)
     point = (solve_hinges if problem.shape.family == HINGE else solve_smooth)(null, None)
     sizes = np.abs(null.design.residuals(point.theta))
-    typical = weighted_median(sizes.copy(), design.weights)
+    typical = median_size(sizes, design.weights)
     if typical <= null.design.resolution(point.theta):  # most rows lie on the null fit
         away = sizes > null.design.resolution(point.theta)
         weights = None if design.weights is None else design.weights[away]
-        typical = weighted_median(sizes[away], weights) if away.any() else 1.0
+        typical = median_size(sizes[away], weights) if away.any() else 1.0
     if problem.rule is not None and not point.scale:
         # A loss of scale zero pulls on nothing. Fits that explain the other rows have a scale.
         point = solve_smooth(null.at(0.0, problem.shape.scaled(typical)), None)
     assert point.duals is not None
-    ratio = weighted_median(np.abs(point.duals), design.weights) or design.average(
+    ratio = median_size(point.duals, design.weights) or design.average(
         np.abs(point.duals)
     )
     return design.centred(design.correlate(point.duals)), float(ratio / typical) or 1.0

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._design.storage import in_slices
 from .._kernels import TINY, Array, Index, pointwise
 from .._kernels.shapes import Shape
 from .hinge_program import KINK_ROUNDING, HingeProgram, solve_program
@@ -138,7 +139,7 @@ def _smoothed_fit(
         pointwise.kink_distance(residuals[s], reach[s], shape.c, final.d or least, distance[s])
         pointwise.evaluate(final, residuals[s], 1, duals[s])
 
-    design.in_slices(measure)
+    in_slices(design.n, measure)
     if design.weights is not None:  # a heavy row moves the fit further
         distance /= np.maximum(design.weights * (design.n / design.total), 1)
     if tied:
@@ -228,7 +229,7 @@ def _checked(
         weighted = duals[s] if weights is None else weights * duals[s]
         return s.start + strays, loss, slack, float(weighted @ duals[s])
 
-    strays, losses, slacks, squares = zip(*design.in_slices(check), strict=True)
+    strays, losses, slacks, squares = zip(*in_slices(design.n, check), strict=True)
     return np.concatenate(strays), sum(losses), sum(slacks), sum(squares)
 
 

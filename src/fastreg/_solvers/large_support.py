@@ -6,7 +6,7 @@ the support, cut back to those signs. The two alternate until descent has nothin
 
 import numpy as np
 
-from .._kernels import Array
+from .._kernels import Array, Index
 from .._kernels.descent import descend
 from .._kernels.threads import check_cancelled
 from .certificate import ROUNDING, dual_reference
@@ -18,15 +18,15 @@ _NEWTON_STEPS = 200
 
 
 class _Columns:
-    """A design by column, with its rows scaled by the roots of their shares of the weight."""
+    """Some columns of a design, the rows scaled by the roots of their shares of the weight."""
 
-    def __init__(self, problem: Problem) -> None:
-        design, self.terms = problem.design, problem.terms
-        self.mean, self.variance = design.margins.mean, design.spread**2
+    def __init__(self, problem: Problem, columns: Index) -> None:
+        design, self.terms = problem.design, problem.terms.select(columns)
+        self.mean, self.variance = design.margins.mean[columns], design.spread[columns] ** 2
         self.roots = design.root_shares()
-        self.matrix = matrix = design.storage.by_column(self.roots)
+        self.matrix = matrix = design.storage.by_column(self.roots, columns)
         if isinstance(matrix, np.ndarray):
-            self.arrays = matrix.ravel(order="F"), None, np.arange(design.p + 1) * design.n
+            self.arrays = matrix.ravel(order="F"), None, np.arange(len(columns) + 1) * design.n
         else:
             self.arrays = matrix.data, matrix.indices.astype(np.intp), matrix.indptr.astype(np.intp)
         self.response = self.roots * design.centred_response()
@@ -43,16 +43,17 @@ class _Columns:
         return descend(*self.arrays, *moments, *penalty, coef, residual, epochs), residual
 
 
-def rough_fit(problem: Problem, start: Array) -> Array:
-    """Coefficients near enough to the optimum to show which columns matter."""
-    coef = start.copy()
-    _Columns(problem).descend(problem.alpha, coef, _ROUGH_EPOCHS)
-    return coef
+def rough_fit(problem: Problem, columns: Index, start: Array) -> tuple[Array, Array]:
+    """Coefficients near enough to the optimum to show which columns matter, and their residuals."""
+    coef, data = start.copy(), _Columns(problem, columns)
+    _, residual = data.descend(problem.alpha, coef, _ROUGH_EPOCHS)
+    residual -= data.roots * (data.roots @ residual) * problem.design.fit_intercept
+    return coef, residual / data.roots
 
 
 def descent_path(problem: Problem, alphas: Array, start: Array) -> tuple[Array, list[int]]:
     design, terms, moments = problem.design, problem.terms, problem.design.margins
-    data, coef = _Columns(problem), terms.clip(start)
+    data, coef = _Columns(problem, np.arange(design.p)), terms.clip(start)
     matrix, roots, variance = data.matrix, data.roots, data.variance
 
     def newton_step(alpha: float, residual: Array) -> None:

@@ -126,7 +126,7 @@ def working_set_path(problem: Problem, alphas: Array, start: Array | None) -> It
             alpha = float(batch[0])
             theta, pull, needed = _scouted(problem.at(alpha), theta, evidence[0].pull, missing)
         else:
-            needed = np.union1d(columns[thetas[last:, :-1].any(axis=0)], missing)
+            needed = np.append(columns[thetas[last:, :-1].any(axis=0)], missing)
             alpha, pull = _forecast(batch, evidence.pulls, alphas[: done + _BATCH][-1])
         coef = theta[:-1]
         del evidence  # before the next batch takes as much again
@@ -137,19 +137,19 @@ def _scouted(
 ) -> tuple[Array, Array, Index]:
     """Rough fits while columns crowd in, since exact ones would be thrown away.
 
-    Returns the last one's theta and pull, and the columns that it shows to be needed.
+    Returns the last one's theta, without its level, and pull, and the columns that it shows to be needed.
     """
+    needed = np.append(np.flatnonzero(theta[:-1] != 0), missing)
     for _ in range(_SCOUTS):
-        needed = np.union1d(np.flatnonzero(theta[:-1]), missing)
         columns = choose_columns(problem, pull, needed, growing=False)
-        part = problem.select(columns)
-        small = part.design.theta(rough_fit(part, theta[columns]))
-        (evidence,) = residual_evidence(problem.design, part.design.residuals(small[None]))
-        theta, pull = embed(small, columns, problem.design.p), evidence.pull
+        coef, residuals = rough_fit(problem, columns, theta[columns])
+        (evidence,) = residual_evidence(problem.design, residuals[None])
+        theta, pull = embed(np.append(coef, 0.0), columns, problem.design.p), evidence.pull
         missing = outside_violations(problem, theta, evidence, columns)
-        if len(missing) <= _STRAGGLERS * np.count_nonzero(small):
+        needed = np.append(columns[coef != 0], missing)
+        if len(missing) <= _STRAGGLERS * np.count_nonzero(coef):
             break
-    return theta, pull, np.union1d(np.flatnonzero(theta[:-1]), missing)
+    return theta, pull, needed
 
 
 def _forecast(alphas: Array, pulls: Array, goal: float) -> tuple[float, Array]:

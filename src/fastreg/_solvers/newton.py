@@ -11,6 +11,7 @@ import math
 import numpy as np
 
 from .._design import Design
+from .._design.storage import in_slices
 from .._kernels import TINY, Array, linalg, pointwise
 from .._kernels.shapes import HINGE, Shape
 from .certificate import ROUNDING, first_order
@@ -135,7 +136,7 @@ class Newton:
 
     def _row_weights(self) -> Array:
         shape, weights = self.problem.shape, np.empty(self.design.n)
-        self.design.in_slices(lambda s: pointwise.evaluate(shape, self.residuals[s], 2, weights[s]))
+        in_slices(len(weights), lambda s: pointwise.evaluate(shape, self.residuals[s], 2, weights[s]))
         if shape.family != HINGE and not (self.blend or weights.any()):
             self.blend = 1.0
         if self.blend:

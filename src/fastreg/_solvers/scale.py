@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from .._design.storage import in_slices
 from .._kernels import Array, pointwise
 
 # The median of |r| for standard normal r.
@@ -13,25 +14,26 @@ _SAMPLE = 4096
 
 
 def _around_middle(values: Array) -> tuple[Array, int]:
-    """Values that include the two in the middle, and the rank of the upper one among them."""
-    middle = len(values) // 2
-    if len(values) > 8 * _SAMPLE:
-        sample = np.sort(values[:: len(values) // _SAMPLE])
+    """Sizes that include the two in the middle, and the rank of the upper one among them."""
+    n = len(values)
+    if n > 8 * _SAMPLE:
+        sample = np.sort(np.abs(values[:: n // _SAMPLE]))
         low, high = sample[[int(0.47 * len(sample)), int(0.53 * len(sample))]]
-        below = values < low
-        near, rank = values[(values <= high) > below], middle - int(np.count_nonzero(below))
+        parts = in_slices(n, lambda s: pointwise.sizes_between(values[s], low, high))
+        near, rank = np.concatenate([part[0] for part in parts]), n // 2 - sum(p[1] for p in parts)
         if 0 < rank < len(near):
             return near, rank
-    return values, middle
+    return np.abs(values), n // 2
 
 
-def weighted_median(values: Array, weights: Array | None) -> float:
-    """Midway between the two middle values if the weight splits exactly. Reorders `values`."""
+def median_size(values: Array, weights: Array | None) -> float:
+    """The median absolute value: midway between the middle two if the weight splits exactly."""
     if weights is None:
-        odd, (values, middle) = len(values) % 2, _around_middle(values)
+        odd, (values, middle) = len(values) % 2, _around_middle(np.ascontiguousarray(values))
         values.partition(middle)
         lower = values[middle] if odd else values[:middle].max()
         return float(lower + values[middle]) / 2
+    values = np.abs(values)
     total = float(weights.sum())
     wanted, tie, above = total / 2, 1e-12 * total, math.inf
     while len(values) > 2048:
@@ -57,7 +59,7 @@ class MedianScale:
         self.in_penalty = in_penalty
 
     def __call__(self, residuals: Array, weights: Array | None, guess: float) -> float:
-        return weighted_median(np.abs(residuals), weights) / NORMAL_MAD
+        return median_size(residuals, weights) / NORMAL_MAD
 
 
 class JointScale:

@@ -18,7 +18,7 @@ def _spare(problem: Problem) -> int:
 
 
 def _most_entering(problem: Problem, theta: Array) -> int:
-    return max(int(np.count_nonzero(theta)) // 2, _spare(problem))
+    return max(int(np.count_nonzero(theta != 0)) // 2, _spare(problem))
 
 
 def is_crowd(problem: Problem, theta: Array, missing: Index) -> bool:
@@ -28,17 +28,20 @@ def is_crowd(problem: Problem, theta: Array, missing: Index) -> bool:
 
 def choose_columns(problem: Problem, pull: Array, needed: Index, growing: bool = True) -> Index:
     """Those needed, and those nearest to entering: more of them if the support is `growing`."""
-    terms, spread = problem.terms, problem.design.spread
-    score = np.abs(pull)
-    if terms.bounded:
-        score = np.maximum(
-            np.where(terms.upper > 0, pull, -np.inf), np.where(terms.lower < 0, -pull, -np.inf)
-        )
-    score -= problem.alpha * terms.l1
-    score = np.divide(score, spread, out=np.full(len(pull), -np.inf), where=spread > 0)
+    score = problem.separable.pressures(problem.alpha, pull)
     score[needed] = np.inf
     size = min(int((_GROWTH if growing else 1) * len(needed)) + _spare(problem), len(pull))
-    return np.sort(np.argpartition(score, -size)[-size:])
+    return _largest(score, size)
+
+
+def _largest(scores: Array, count: int) -> Index:
+    """Their places, ascending. The first of equals win."""
+    if count >= len(scores):
+        return np.arange(len(scores))
+    least = np.partition(scores, -count)[-count]
+    chosen = scores > least
+    chosen[np.flatnonzero(scores == least)[: count - np.count_nonzero(chosen)]] = True
+    return np.flatnonzero(chosen)
 
 
 def outside_violations(problem: Problem, theta: Array, evidence: Evidence, columns: Index) -> Index:
@@ -46,13 +49,12 @@ def outside_violations(problem: Problem, theta: Array, evidence: Evidence, colum
     design = problem.design
     violations, _, _, size = problem.separable.violations(problem.alpha, theta[:-1], evidence.pull)
     violations[columns] = 0
-    found = np.flatnonzero(violations)
+    found = np.flatnonzero(violations != 0)
     found = found[design.spread[found] > 0]
     excess = np.abs(violations[found]) / design.spread[found]
     reference = dual_reference(design, problem.shape, evidence.dual_size)
-    noise = ROUNDING * (reference + min(size, problem.shape.cap))
-    worst = np.argsort(-excess, kind="stable")[: _most_entering(problem, theta)]
-    return found[worst[excess[worst] > noise]]
+    real = excess > ROUNDING * (reference + min(size, problem.shape.cap))
+    return found[real][_largest(excess[real], _most_entering(problem, theta))]
 
 
 def on_working_set(
