@@ -19,8 +19,8 @@ directives = [
 ]
 
 modules = [
-  'active_set', 'descent', 'eigen', 'elemental', 'interior_point', 'left_out', 'optimality',
-  'passes', 'pointwise', 'rolling', 'rows', 'small',
+  'active_set', 'descent', 'dual_newton', 'eigen', 'elemental', 'interior_point', 'left_out',
+  'optimality', 'passes', 'pointwise', 'rolling', 'rows', 'small',
 ]
 foreach module : modules
   py.extension_module(

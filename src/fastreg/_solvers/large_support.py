@@ -1,13 +1,17 @@
-"""The lasso where the support is too large for a Gram matrix.
+"""The lasso and the elastic net where the support is too large for a Gram matrix.
 
-Coordinate descent on the columns finds the signs; conjugate gradients then take a Newton step on
-the support, cut back to those signs. The two alternate until descent has nothing left to move.
+With an L2 term and fewer rows than coefficients in use, Newton's method works on the rows' side
+(see dual_newton.pyx). Otherwise coordinate descent on the columns finds the signs; conjugate
+gradients then take a Newton step on the support, cut back to those signs. The two alternate until
+descent has nothing left to move.
 """
 
 import numpy as np
+import scipy.linalg
 
 from .._kernels import Array, Index
 from .._kernels.descent import descend
+from .._kernels.dual_newton import DualNewton
 from .._kernels.threads import check_cancelled
 from .certificate import ROUNDING, dual_reference
 from .iterative import conjugate_gradient
@@ -15,6 +19,8 @@ from .problem import Problem
 
 _EPOCHS, _ROUGH_EPOCHS = 5, 16
 _NEWTON_STEPS = 200
+# The rows' side holds two n×n matrices, and a dense copy of the columns.
+_MOST_ROWS = 4000
 
 
 class _Columns:
@@ -49,6 +55,28 @@ def rough_fit(problem: Problem, columns: Index, start: Array) -> tuple[Array, Ar
     _, residual = data.descend(problem.alpha, coef, _ROUGH_EPOCHS)
     residual -= data.roots * (data.roots @ residual) * problem.design.fit_intercept
     return coef, residual / data.roots
+
+
+def suits_rows(problem: Problem, support: int, columns: int) -> bool:
+    """Whether a fit on these many columns is best made on the rows' side."""
+    design = problem.design
+    crowded = support > design.n and columns > 1.5 * design.n
+    roomy = design.n <= _MOST_ROWS and design.has_room(4 * design.n, columns)
+    return crowded and roomy and bool(problem.terms.l2.all())
+
+
+def row_side_path(problem: Problem, alphas: Array, start: Array) -> tuple[Array, list[int]]:
+    """Coefficients and iteration counts, as far down the alphas as their condition allows."""
+    design, terms = problem.design, problem.terms
+    data = _Columns(problem, np.arange(design.p))
+    dense = data.matrix if isinstance(data.matrix, np.ndarray) else data.matrix.toarray("F")
+    columns = scipy.linalg.blas.dger(-1.0, data.roots, data.mean, a=dense, overwrite_a=True).T
+    columns[design.spread == 0] = 0
+    coefs, steps = np.empty((len(alphas), design.p)), np.empty(len(alphas), dtype=np.intp)
+    solver = DualNewton(columns, data.response, terms.l1, terms.l2, terms.lower, terms.upper, start)
+    while not solver.follow(alphas, min(problem.max_iter, 1 << 60), coefs, steps):
+        check_cancelled()
+    return coefs[: solver.done], steps[: solver.done].tolist()
 
 
 def descent_path(problem: Problem, alphas: Array, start: Array) -> tuple[Array, list[int]]:

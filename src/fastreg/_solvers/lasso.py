@@ -15,7 +15,7 @@ from .._kernels import Array, Index
 from .._kernels.active_set import ActiveSet
 from .._kernels.threads import check_cancelled
 from .evidence import residual_evidence, squared_evidence
-from .large_support import descent_path, rough_fit
+from .large_support import descent_path, rough_fit, row_side_path, suits_rows
 from .path_certificate import certify_path
 from .problem import Fit, Problem, Terms, embed
 from .working_set import choose_columns, is_crowd, outside_violations
@@ -58,6 +58,18 @@ def quadratic_path(
 def _solve(problem: Problem, alphas: Array, start: Array) -> tuple[Array, list[int]]:
     """Thetas and iteration counts, with every column of the problem in play."""
     design = problem.design
+    if design.has_gram or not suits_rows(problem, np.count_nonzero(start), design.p):
+        return _on_columns(problem, alphas, start)
+    coefs, counts = row_side_path(problem, alphas, start)
+    thetas = design.theta(coefs)
+    if len(coefs) < len(alphas):
+        rest, more = _on_columns(problem, alphas[len(coefs) :], coefs[-1] if counts else start)
+        thetas, counts = np.vstack([thetas, rest]), counts + more
+    return thetas, counts
+
+
+def _on_columns(problem: Problem, alphas: Array, start: Array) -> tuple[Array, list[int]]:
+    design = problem.design
     if design.has_gram or design.p <= _GRAM_COLUMNS or design.p**2 <= 4 * design.storage.entries:
         moments = design.moments
         cross = np.where(design.spread > 0, moments.cross, 0.0)
@@ -94,7 +106,8 @@ def working_set_path(problem: Problem, alphas: Array, start: Array | None) -> It
     while done < len(alphas):
         batch = alphas[done : done + _BATCH]
         columns = choose_columns(problem.at(alpha), pull, needed, growing=len(batch) > 1)
-        if 2 * len(columns) > design.p and design.p <= _GRAM_COLUMNS:
+        most = 2 * len(columns) > design.p and design.p <= _GRAM_COLUMNS
+        if most and not suits_rows(problem, np.count_nonzero(coef), design.p):
             yield from gram_path(problem, alphas[done:], np.append(coef, 0.0))
             return
         part = problem.select(columns)

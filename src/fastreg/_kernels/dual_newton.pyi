@@ -1,0 +1,19 @@
+from typing_extensions import disjoint_base
+
+from . import Array, Index
+
+@disjoint_base
+class DualNewton:
+    @property
+    def done(self) -> int: ...
+    def __init__(
+        self,
+        columns: Array,
+        response: Array,
+        l1: Array,
+        l2: Array,
+        lower: Array,
+        upper: Array,
+        start: Array,
+    ) -> None: ...
+    def follow(self, alphas: Array, most_steps: int, coefs: Array, steps: Index) -> bool: ...
