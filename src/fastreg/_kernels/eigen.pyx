@@ -1,7 +1,9 @@
-"""The steps of LAPACK's symmetric eigendecomposition, apart and without the GIL.
+"""Eigenvalues: the steps of LAPACK's decomposition, apart and without the GIL, and an estimate.
 
 Matrices are column-major.
 """
+from libc.math cimport INFINITY
+from scipy.linalg.cython_blas cimport dnrm2, dscal, dtrmv, dtrsv
 from scipy.linalg.cython_lapack cimport dorgtr, dstedc, dsytrd
 
 from .blas cimport narrow
@@ -43,3 +45,24 @@ def diagonalise(double[::1] diagonal, double[::1] beside, double[::1, :] vectors
                &integers[0], &places, &info)
     if info:
         raise np.linalg.LinAlgError("the eigenvalues did not converge")
+
+
+def power_iteration(const double[::1, :] factor, double[::1] vector, int steps, bint inverse):
+    """The largest eigenvalue of factor.T @ factor, an upper triangle, or of its inverse."""
+    cdef int _step, n = narrow(vector.shape[0]), one = 1
+    cdef double *upper = <double *>&factor[0, 0]
+    cdef double scale, length = dnrm2(&n, &vector[0], &one)
+    with nogil:
+        for _step in range(steps):
+            scale = 1 / length
+            dscal(&n, &scale, &vector[0], &one)
+            if inverse:
+                dtrsv("U", "T", "N", &n, upper, &n, &vector[0], &one)
+                dtrsv("U", "N", "N", &n, upper, &n, &vector[0], &one)
+            else:
+                dtrmv("U", "N", "N", &n, upper, &n, &vector[0], &one)
+                dtrmv("U", "T", "N", &n, upper, &n, &vector[0], &one)
+            length = dnrm2(&n, &vector[0], &one)
+            if not 0 < length < INFINITY:
+                break
+    return length if length < INFINITY else INFINITY

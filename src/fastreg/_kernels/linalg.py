@@ -24,6 +24,12 @@ def cholesky(matrix: Array) -> Array | None:
     return None if failed else factor
 
 
+def plus_diagonal(matrix: Array, diagonal: Array | float) -> Array:
+    total = matrix.copy()
+    total.flat[:: len(total) + 1] += diagonal
+    return total
+
+
 def cholesky_solve(factor: Array, right: Array) -> Array:
     solution: Array = lapack.dpotrs(factor, right)[0] if len(factor) else right
     return solution
@@ -66,17 +72,18 @@ def extreme_singular_values(factor: Array) -> tuple[float, float]:
     if len(factor) <= _EXACT_ORDER:
         values = lapack.dgesdd(factor, compute_uv=0)[1]
         return float(values[0]), float(values[-1])
-    large = small = generic_vector(len(factor))
-    with np.errstate(over="ignore", invalid="ignore"):
-        for _ in range(_POWER_STEPS):
-            large = (factor @ (large / np.linalg.norm(large))) @ factor
-            small = cholesky_solve(factor, small / np.linalg.norm(small))
-        inverse = np.nan_to_num(np.linalg.norm(small), nan=np.inf)
-    return float(np.linalg.norm(large) ** 0.5), float(inverse**-0.5)
+    factor = np.asfortranarray(factor)
+    large, inverse = (
+        eigen.power_iteration(factor, generic_vector(len(factor)), _POWER_STEPS, inverted)
+        for inverted in (False, True)
+    )
+    return large**0.5, inverse**-0.5
 
 
 def product(left: Array, right: Array) -> Array:
     """left @ right, on threads."""
+    if len(left) <= _BAND:
+        return left @ right
     out = np.empty((len(left), right.shape[1]))
     count = -(-len(left) // _BAND)
     bands = [slice(len(left) * k // count, len(left) * (k + 1) // count) for k in range(count)]
@@ -90,7 +97,7 @@ def eigh(matrix: Array) -> tuple[Array, Array]:
         return np.linalg.eigh(matrix)
     # A power of two keeps squares of the entries in range, as LAPACK's driver would.
     unit = 2.0 ** np.frexp(matrix.diagonal().max())[1]
-    basis = np.divide(matrix if matrix.flags.f_contiguous else matrix.T, unit, order="F")
+    basis = np.divide(matrix if matrix.strides[0] < matrix.strides[1] else matrix.T, unit, order="F")
     values, beside, factors = eigen.tridiagonalise(basis)
     vectors = np.empty_like(basis)
     steps = [
@@ -98,7 +105,7 @@ def eigh(matrix: Array) -> tuple[Array, Array]:
         partial(eigen.diagonalise, values, beside, vectors),
     ]
     list(in_order(lambda step: step(), steps))
-    return values * unit, product(basis, vectors)
+    return values * unit, product(vectors.T, basis.T).T
 
 
 def graded_svd(matrix: Array, floor: float) -> tuple[Array, Array, Array]:

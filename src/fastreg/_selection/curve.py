@@ -26,10 +26,11 @@ class Curve:
 
     def choose(self, rule: str, order: Index | None = None) -> int:
         """The best alpha, or the largest within a standard error of it. `order` breaks ties."""
-        if np.isnan(self.mean).all():
-            raise ValueError("scoring gave NaN for every alpha: are cv's test sets too small?")
         order = np.arange(len(self.mean)) if order is None else order
-        best = int(order[np.nanargmin(self.mean[order])])
+        order = order[~np.isnan(self.mean[order])]
+        if not len(order):
+            raise ValueError("scoring gave NaN for every alpha: are cv's test sets too small?")
+        best = int(order[self.mean[order].argmin()])
         if rule == "min":
             return best
         if np.isnan(self.stderr[best]):

@@ -9,7 +9,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from .._design import Design
-from .._kernels import EPS, Array, Index, Mask
+from .._kernels import EPS, Array, Index, Mask, linalg
 from .._kernels.optimality import Separable
 from .._kernels.shapes import Shape
 from .._results import Certificate
@@ -82,10 +82,7 @@ class Terms:
         """A new matrix: the Hessian plus that of the quadratic terms."""
         if self.matrix is not None:
             return hessian + alpha * self.matrix
-        total = hessian.copy()
-        if self.has_l2:
-            total.flat[:: len(total) + 1] += alpha * self.l2
-        return total
+        return linalg.plus_diagonal(hessian, alpha * self.l2)
 
     def change(self, old: Array, new: Array) -> float:
         """The penalty at `new` less that at `old`, without their cancellation."""

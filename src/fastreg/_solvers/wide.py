@@ -9,7 +9,6 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-import scipy.linalg
 from scipy.linalg import lapack
 
 from .._design import Design
@@ -35,30 +34,35 @@ class RowSide:
             part = design.select(self.free)
             self.free_directions = column_space(part, epsilon=EPS).whitener()
             self.free_scores = part.centred_rows() @ self.free_directions
-        fixed = np.column_stack([self.roots] * design.fit_intercept + [self.free_scores])
-        self.fixed = fixed.shape[1]
-        self._reflectors = scipy.linalg.qr(fixed, mode="raw")[0] if self.fixed else None
+        self.fixed = design.fit_intercept + self.free_scores.shape[1]
+        if self.fixed:
+            fixed = np.empty((design.n, self.fixed), order="F")
+            fixed[:, 0], fixed[:, design.fit_intercept :] = self.roots, self.free_scores
+            self._reflectors = lapack.dgeqrf(fixed, 64 * self.fixed, overwrite_a=True)[:2]
 
-    def _rotate(self, matrix: Array, transpose: str) -> Array:
-        if self._reflectors is None or not matrix.size:
+    def _rotate(self, matrix: Array, side: str, transpose: str, overwrite: bool) -> Array:
+        if not (self.fixed and matrix.size):
             return matrix
-        work = 64 * (matrix.shape[1] + 65)
-        rotated: Array = lapack.dormqr("L", transpose, *self._reflectors, matrix, work)[0]
+        work = 64 * (max(matrix.shape) + 65)
+        rotated: Array = lapack.dormqr(side, transpose, *self._reflectors, matrix, work, overwrite)[0]
         return rotated
 
     def reduce(self, columns: Array) -> Array:
         """Coordinates in the space orthogonal to the intercept and the free columns."""
-        return self._rotate(columns, "T")[self.fixed :]
+        return self._rotate(columns, "L", "T", False)[self.fixed :]
 
     def expand(self, columns: Array) -> Array:
-        return self._rotate(np.vstack([np.zeros((self.fixed, columns.shape[1])), columns]), "N")
+        padded = np.zeros((self.design.n, columns.shape[1]), order="F")
+        padded[self.fixed :] = columns
+        return self._rotate(padded, "L", "N", True)
 
     @cached_property
     def kernel(self) -> Array:
         products = self.design.storage.outer(self.scale)
         products *= self.roots
         products *= self.roots[:, None]
-        return self.reduce(self.reduce(products.T).T)
+        products = self._rotate(self._rotate(products.T, "L", "T", True), "R", "N", True)
+        return products[self.fixed :, self.fixed :]
 
     def from_duals(self, duals: Array) -> Array:
         """The penalised coefficients for each row of expanded duals."""
@@ -91,7 +95,7 @@ def kernel_factor(problem: Problem) -> tuple[Array, float] | None:
     if problem.alpha not in known:
         known.clear()
         known[problem.alpha] = None
-        factor = linalg.cholesky(side.kernel + problem.alpha * np.eye(len(side.kernel)))
+        factor = linalg.cholesky(linalg.plus_diagonal(side.kernel.T, problem.alpha))
         if factor is not None and len(factor):
             largest, smallest = linalg.extreme_singular_values(factor)
             noise = 0 if penalised else column_noise(design, design.storage.epsilon).max()
