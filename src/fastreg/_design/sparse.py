@@ -33,15 +33,14 @@ class SparseStorage(Storage):
         if max(X.shape) > np.iinfo(np.int32).max:
             raise ValueError(f"X has shape {X.shape}; a sparse X may have sides up to 2**31 - 1")
         self.epsilon = float(np.finfo(X.dtype).eps)
-        given = X.astype(np.float64, copy=False)
-        X = sparse.csr_array(given)
+        given, X = X, sparse.csr_array(X, dtype=np.float64)
         if not X.has_canonical_format:
             X = X.copy()
             X.sum_duplicates()
         self._X, self.entries = X, X.nnz
         self.rows = SparseRows(*_arrays(X), X.shape[1])
         if given.format == "csc" and given.nnz == X.nnz:
-            self._columns = given
+            self._columns = sparse.csc_array(given, dtype=np.float64)
 
     @cached_property
     def _columns(self) -> Any:

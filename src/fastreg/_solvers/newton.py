@@ -23,8 +23,8 @@ from .problem import Point, Problem
 # A step has overshot if the slope at its end is more than this share of that at its start.
 _OVERSHOOT = 0.3
 # The share of the Gram matrix in the Hessian. It bounds steps along which no row is curved; a
-# smoothed hinge has so few curved rows that it needs much more.
-_LIFT, _HINGE_LIFT = 1e-10, 0.05
+# smoothed hinge has so few curved rows that it needs much more, and more again if a step overshoots.
+_LIFT, _HINGE_LIFT, _MOST_LIFT = 1e-10, 0.015, 0.1
 _LINE_STEPS = 40
 _CONJUGATE_STEPS = 2000
 # Beyond this, a sparse problem has no Hessian matrix.
@@ -42,6 +42,7 @@ class Newton:
         self.design, self.terms = problem.design, problem.terms
         self.residuals = np.empty(self.design.n)
         self.steps, self.blend, self.move = 0, 0.0, math.inf
+        self._hinge_lift = _HINGE_LIFT
         self._weights: Array | None = None
         self._hessian = np.empty(0)
         self.restart(problem, theta)
@@ -107,6 +108,8 @@ class Newton:
         length = self._line_minimum(origin, target) if problem.shape.convex else 0.0
         if length < 0.25 and problem.shape.family != HINGE:
             self.blend = min(max(16 * self.blend, 1e-3 if problem.shape.convex else 0.25), 1.0)
+        if length < 0.5:
+            self._hinge_lift = min(3 * self._hinge_lift, _MOST_LIFT)
         self.move *= length
         self.restart(self.problem, target if length == 1 else origin + length * step)
 
@@ -170,7 +173,7 @@ class Newton:
 
         full, mean = self._updated_hessian(weights), design.margins.mean
         usual = abs(full[-1, -1]) or (1 / shape.d if shape.family == HINGE else 1.0)
-        share = _HINGE_LIFT if shape.family == HINGE else 0.0
+        share = self._hinge_lift if shape.family == HINGE else 0.0
         lift = (share or _LIFT) * usual
         hessian = (1 - share) * full[:-1, :-1] + lift * (design.gram + np.outer(mean, mean))
         pull, level_step, follow = self.sweep.pull[:-1], 0.0, np.zeros(design.p)
