@@ -93,11 +93,15 @@ class DenseStorage(Storage):
         return products
 
     def by_column(self, row_scale: Array, columns: Index) -> Array:
-        view, out = self._view(columns), np.empty((self.rows.n, len(columns)), order="F")
+        out = np.empty((len(columns), self.rows.n))
+        self.write_columns(row_scale, columns, np.zeros(len(columns)), out)
+        return out.T
+
+    def write_columns(self, row_scale: Array, columns: Index, mean: Array, out: Array) -> None:
+        view = self._view(columns)
         view.set_shift(self.shift[columns])
-        spans = blocks(len(out), _MISS * view.entries)
-        list(in_order(lambda span: view.rows.by_column(row_scale, out, *span), spans))
-        return out
+        spans = blocks(self.rows.n, _MISS * view.entries)
+        list(in_order(lambda span: view.rows.by_column(row_scale, mean, out, *span), spans))
 
     def first_non_finite(self) -> tuple[int, int, float] | None:
         raw = DenseRows(self._X, self._chosen_rows, self._chosen_columns)

@@ -103,6 +103,10 @@ class SparseStorage(Storage):
         part.data *= row_scale[part.indices]
         return part
 
+    def write_columns(self, row_scale: Array, columns: Index, mean: Array, out: Array) -> None:
+        self.by_column(row_scale, columns).toarray(out=out.T)
+        out -= np.outer(mean, row_scale)
+
     def first_non_finite(self) -> tuple[int, int, float] | None:
         bad = np.flatnonzero(~np.isfinite(self._X.data))
         if not len(bad):

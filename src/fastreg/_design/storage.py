@@ -108,6 +108,10 @@ class Storage(ABC):
         """A copy of some columns of X - shift with the rows scaled: column-major, or CSC."""
 
     @abstractmethod
+    def write_columns(self, row_scale: Array, columns: Index, mean: Array, out: Array) -> None:
+        """The same less `mean`, into the rows of `out`."""
+
+    @abstractmethod
     def first_non_finite(self) -> tuple[int, int, float] | None:
         """The row, column and value of a NaN or an infinity."""
 

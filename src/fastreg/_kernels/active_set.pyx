@@ -36,10 +36,10 @@ cdef class ActiveSet:
     cdef Py_ssize_t[::1] active, position
     cdef Py_ssize_t p, size, rounds, done
     cdef double alpha, noise, work, dependent, ceiling
-    cdef bint factored, curved, stationary, begun
+    cdef bint factored, curved, stationary, begun, inherited
 
-    def __init__(self, hessian, linear, l1, l2, lower, upper, start):
-        """The rows of `hessian` are contiguous."""
+    def __init__(self, hessian, linear, l1, l2, lower, upper, start, room):
+        """The rows of `hessian` are contiguous. `room`, for the factor, is at least as large."""
         self.hessian, self.linear, self.l1, self.l2 = hessian, linear, l1, l2
         self.lower, self.upper = lower, upper
         self.p = len(linear)
@@ -48,10 +48,26 @@ cdef class ActiveSet:
         self.spread = np.sqrt(np.maximum(hessian.diagonal(), 0))
         self.low, self.high, self.step, self.cosines, self.sines, self.safe = np.empty((6, self.p))
         self.dependent = DEPENDENT
-        self.factor = np.empty((self.p, self.p))
+        self.factor = room
         self.active, self.position = np.full((2, self.p), -1, dtype=np.intp)
         self.curved = l2.any()
         self.refresh()
+
+    def inherit(self, ActiveSet other, const Py_ssize_t[::1] places):
+        """Take over a factor, if every active column of `other` has a place here, and not -1."""
+        cdef Py_ssize_t i
+        if self.curved or other.curved or not other.factored or other.dependent != DEPENDENT:
+            return
+        for i in range(other.size):
+            if places[other.active[i]] < 0:
+                return
+        with nogil:
+            for i in range(other.size):
+                self.active[i] = places[other.active[i]]
+                self.position[self.active[i]] = i
+                if &self.factor[0, 0] != &other.factor[0, 0]:
+                    memcpy(&self.factor[i, 0], &other.factor[i, 0], (i + 1) * sizeof(double))
+            self.size, self.factored, self.inherited = other.size, True, True
 
     def follow(self, const double[:] alphas, Py_ssize_t max_rounds, double[:, ::1] coefs,
                Py_ssize_t[::1] rounds):
@@ -78,6 +94,9 @@ cdef class ActiveSet:
     cdef int advance(self, Py_ssize_t max_rounds) except -1 nogil:
         """Return whether this alpha was finished within the budget."""
         cdef Py_ssize_t crowd
+        if self.inherited:
+            self.inherited = False
+            self.adopt_support()
         while self.rounds < max_rounds:
             if self.work >= BUDGET:
                 return False
@@ -223,7 +242,7 @@ cdef class ActiveSet:
                     for k in range(i):
                         self.factor[i, k] = self.hessian[self.active[i], self.active[k]]
                     self.factor[i, i] = self.diagonal(self.active[i])
-                k = blas.cholesky("U", &self.factor[0, 0], self.size, self.p)
+                k = blas.cholesky("U", &self.factor[0, 0], self.size, self.factor.shape[1])
                 if k == 0:
                     break
                 self.size = k - 1

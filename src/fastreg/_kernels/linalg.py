@@ -6,7 +6,7 @@ import numpy as np
 import scipy.linalg
 from scipy.linalg import lapack
 
-from . import Array, eigen
+from . import Array, eigen, passes
 from .threads import in_order
 
 # Up to this order, exact singular values are as cheap as an estimate.
@@ -89,6 +89,20 @@ def product(left: Array, right: Array) -> Array:
     bands = [slice(len(left) * k // count, len(left) * (k + 1) // count) for k in range(count)]
     list(in_order(lambda band: np.matmul(left[band], right, out=out[band]), bands))
     return out
+
+
+def extend_gram(rows: Array, first: int, out: Array) -> None:
+    """Complete out = rows @ rows.T, whose leading block of order `first` is known, on threads."""
+    size = len(rows)
+    count = 1 << int((size**2 - first**2) * rows.shape[1] / _BAND**3).bit_length() // 2
+    edges = np.sqrt(np.linspace(first**2, size**2, count + 1)).round().astype(int).tolist()
+
+    def fill(band: slice) -> None:
+        np.matmul(rows[band], rows[: band.start].T, out=out[band, : band.start])
+        np.matmul(rows[band], rows[band].T, out=out[band, band])
+        passes.mirror(out, band.start, band.stop)
+
+    list(in_order(fill, list(map(slice, edges, edges[1:]))))
 
 
 def eigh(matrix: Array) -> tuple[Array, Array]:

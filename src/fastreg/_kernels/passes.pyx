@@ -82,6 +82,16 @@ def symmetrise(double[:, :] upper, double factor, Py_ssize_t pivot):
                         upper[i, j] = upper[j, i] = (upper[i, j] - ratio * sums[j]) * factor
 
 
+def mirror(double[:, :] matrix, Py_ssize_t start, Py_ssize_t stop):
+    """Copy some rows, as far as the block on the diagonal, into the same columns."""
+    cdef Py_ssize_t i, j, corner
+    with nogil:
+        for corner in range(start, stop, 32):
+            for j in range(start):
+                for i in range(corner, min(corner + 32, stop)):
+                    matrix[j, i] = matrix[i, j]
+
+
 def add_multiple(double[:, ::1] total, double factor, const double[:, :] matrix):
     """total += factor * matrix, whose rows are contiguous."""
     cdef Py_ssize_t i

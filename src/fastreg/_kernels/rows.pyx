@@ -79,9 +79,9 @@ cdef class Rows:
                             out[i, j] *= scale[j]
                 start += m
 
-    def by_column(self, const double[::1] row_scale, double[::1, :] out, Py_ssize_t start,
-                  Py_ssize_t stop):
-        """Write (x - shift) * row_scale into the same rows of a column-major array."""
+    def by_column(self, const double[::1] row_scale, const double[::1] mean, double[:, ::1] out,
+                  Py_ssize_t start, Py_ssize_t stop):
+        """Write (x - shift - mean) * row_scale, transposed, for some rows."""
         cdef Py_ssize_t i, j, m, p = self.p
         cdef Py_ssize_t rows[TILE]
         cdef double[:, ::1] panel = np.empty((TILE, p | 1))
@@ -93,7 +93,7 @@ cdef class Rows:
                 self.pack(rows, m, &self.shift[0], &panel[0, 0], p | 1)
                 for j in range(p):
                     for i in range(m):
-                        out[start + i, j] = panel[i, j] * row_scale[start + i]
+                        out[j, start + i] = (panel[i, j] - mean[j]) * row_scale[start + i]
                 start += m
 
     def pilot(self):

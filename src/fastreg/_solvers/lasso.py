@@ -1,7 +1,6 @@
 """Squared loss with an L1 term or bounds, along a descending grid of alphas.
 
-On the Gram matrix, coordinate descent and an exact active-set finish solve each alpha from the one
-before (see active_set.pyx). Where that matrix is too dear, solve a batch of alphas on a working
+The solver of quadratic.py needs the Gram matrix. Where that is too dear, solve a batch of alphas on a working
 set of the columns nearest to entering, check all the others for the whole batch in one product
 with X, and go on from the first alpha that fails. The trend of the pulls over one batch chooses the
 columns for the next.
@@ -12,12 +11,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._kernels import Array, Index
-from .._kernels.active_set import ActiveSet
-from .._kernels.threads import check_cancelled
+from .columns import Columns, fits_dense
 from .evidence import residual_evidence, squared_evidence
-from .large_support import descent_path, rough_fit, row_side_path, suits_rows
+from .large_support import descent_path, row_side_path, suits_rows
 from .path_certificate import certify_path
-from .problem import Fit, Problem, Terms, embed
+from .problem import Fit, Problem, embed
+from .quadratic import QuadraticPath
 from .working_set import choose_columns, is_crowd, outside_violations
 
 _METHOD = "working set"
@@ -26,56 +25,71 @@ _BATCH = 16
 _TRUST = 0.5
 # Rough fits go on for this many rounds, or until this share of the support is still missing.
 _SCOUTS, _STRAGGLERS = 8, 0.04
+_ROUGH_EPOCHS = 16
 # A Gram matrix may always have this many columns, or else a few times the entries of its data.
 _GRAM_COLUMNS = 4000
-# One outer iteration is a round of the active-set method for every this many columns.
-_COLUMNS_PER_ROUND = 8
 
 
-def quadratic_path(
-    hessian: Array, linear: Array, terms: Terms, alphas: Array, start: Array, max_iter: int
+class _Subsets:
+    """Fits on one working set after another, each taking over what it can from the last.
+
+    Columns are given ascending, and coefficients come back in their order.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.quadratic = problem, QuadraticPath(problem.max_iter)
+        self.data: Columns | None = None
+
+    def _load(self, columns: Index, dense: bool) -> Columns:
+        if self.data is None or self.data.dense != dense:
+            self.data = Columns(self.problem, dense)
+        return self.data.choose(columns)
+
+    def rough(self, alpha: float, columns: Index, start: Array) -> tuple[Array, Array]:
+        """Coefficients near enough to the optimum to show which columns matter, and residuals."""
+        design = self.problem.design
+        data = self._load(columns, fits_dense(design, len(columns)))
+        coef = start[data.index]
+        _, residual = data.descend(alpha, coef, _ROUGH_EPOCHS)
+        residual -= data.roots * (data.roots @ residual) * design.fit_intercept
+        return coef[np.argsort(data.index)], residual / data.roots
+
+    def exact(self, alphas: Array, columns: Index, start: Array) -> tuple[Array, Array, list[int]]:
+        """Thetas, residuals and iteration counts, for one or more of the alphas from the first."""
+        problem, design = self.problem, self.problem.design
+        if suits_rows(problem, np.count_nonzero(start[columns]), len(columns)):
+            data = self._load(columns, True)
+            coefs, counts = row_side_path(data, alphas, start[data.index], problem.max_iter)
+            if counts:
+                return *self._in_order(data, coefs), counts
+        if fits_dense(design, len(columns)) and len(columns) <= _GRAM_COLUMNS:
+            data = self._load(columns, True)
+            coefs, counts = self.quadratic.solve(
+                data.gram(), data.response @ data.matrix, data.terms, alphas, start[data.index],
+                data.index,
+            )  # fmt: skip
+            return *self._in_order(data, coefs), counts
+        self.data, part = None, problem.select(columns)
+        thetas, counts = _solve(part, self.quadratic, columns, alphas, start[columns])
+        return thetas, part.design.residuals(thetas), counts
+
+    def _in_order(self, data: Columns, coefs: Array) -> tuple[Array, Array]:
+        moments = self.problem.design.margins
+        levels = moments.y_mean - coefs @ moments.mean[data.index]
+        thetas = np.empty((len(coefs), len(data.index) + 1))
+        thetas[:, :-1], thetas[:, -1] = coefs[:, np.argsort(data.index)], levels
+        return thetas, data.residuals(coefs)
+
+
+def _solve(
+    problem: Problem, quadratic: QuadraticPath, columns: Index, alphas: Array, start: Array
 ) -> tuple[Array, list[int]]:
-    """Minimise βᵀHβ/2 − linear·β + alpha·terms: the minimisers, and the iterations of each."""
-    coefs, rounds = np.empty((len(alphas), len(linear))), np.empty(len(alphas), dtype=np.intp)
-    per_iteration = 1 + len(linear) // _COLUMNS_PER_ROUND
-    most = min(max_iter * per_iteration, 1 << 60)
-
-    def follow(total: Array, force: Array, start: Array, part: slice) -> None:
-        solver = ActiveSet(total, force, terms.l1, terms.l2, terms.lower, terms.upper, start)
-        while not solver.follow(alphas[part], most, coefs[part], rounds[part]):
-            check_cancelled()
-
-    if terms.matrix is None:
-        follow(hessian, linear, start, slice(None))
-    else:
-        offset = terms.quadratic_gradient(np.zeros(len(linear)))
-        for k, alpha in enumerate(alphas.tolist()):
-            total = terms.add_curvature(hessian, alpha)
-            follow(total, linear - alpha * offset, coefs[k - 1] if k else start, slice(k, k + 1))
-    return coefs, np.maximum(-(-rounds // per_iteration), 1).tolist()
-
-
-def _solve(problem: Problem, alphas: Array, start: Array) -> tuple[Array, list[int]]:
     """Thetas and iteration counts, with every column of the problem in play."""
-    design = problem.design
-    if design.has_gram or not suits_rows(problem, np.count_nonzero(start), design.p):
-        return _on_columns(problem, alphas, start)
-    coefs, counts = row_side_path(problem, alphas, start)
-    thetas = design.theta(coefs)
-    if len(coefs) < len(alphas):
-        rest, more = _on_columns(problem, alphas[len(coefs) :], coefs[-1] if counts else start)
-        thetas, counts = np.vstack([thetas, rest]), counts + more
-    return thetas, counts
-
-
-def _on_columns(problem: Problem, alphas: Array, start: Array) -> tuple[Array, list[int]]:
     design = problem.design
     if design.has_gram or design.p <= _GRAM_COLUMNS or design.p**2 <= 4 * design.storage.entries:
         moments = design.moments
         cross = np.where(design.spread > 0, moments.cross, 0.0)
-        coefs, counts = quadratic_path(
-            design.gram, cross, problem.terms, alphas, start, problem.max_iter
-        )
+        coefs, counts = quadratic.solve(design.gram, cross, problem.terms, alphas, start, columns)
     else:
         coefs, counts = descent_path(problem, alphas, start)
     return design.theta(coefs), counts
@@ -86,10 +100,10 @@ def gram_path(problem: Problem, alphas: Array, start: Array | None) -> Iterator[
     coef = np.zeros(design.p) if start is None else start[:-1]
     _ = design.gram
     # Batches grow no larger than keeps a progress bar moving.
-    size = max(_BATCH, 20_000 // design.p)
+    size, quadratic = max(_BATCH, 20_000 // design.p), QuadraticPath(problem.max_iter)
     for first in range(0, len(alphas), size):
         batch = alphas[first : first + size]
-        thetas, counts = _solve(problem, batch, coef)
+        thetas, counts = _solve(problem, quadratic, np.arange(design.p), batch, coef)
         coef = thetas[-1, :-1]
         evidence = squared_evidence(design, thetas)
         yield from certify_path(problem, "active set", batch, thetas, evidence, counts)
@@ -103,17 +117,18 @@ def working_set_path(problem: Problem, alphas: Array, start: Array | None) -> It
         pull = squared_evidence(design, design.theta(coef)[None])[0].pull
     alpha, done, rounds = float(alphas[0]), 0, 0
     needed: Index = np.flatnonzero(coef)
+    subsets = _Subsets(problem)
     while done < len(alphas):
         batch = alphas[done : done + _BATCH]
         columns = choose_columns(problem.at(alpha), pull, needed, growing=len(batch) > 1)
         most = 2 * len(columns) > design.p and design.p <= _GRAM_COLUMNS
         if most and not suits_rows(problem, np.count_nonzero(coef), design.p):
+            del subsets
             yield from gram_path(problem, alphas[done:], np.append(coef, 0.0))
             return
-        part = problem.select(columns)
-        thetas, counts = _solve(part, batch, coef[columns])
-        evidence = residual_evidence(design, part.design.residuals(thetas))
-        del part
+        thetas, residuals, counts = subsets.exact(batch, columns, coef)
+        batch, evidence = batch[: len(counts)], residual_evidence(design, residuals)
+        del residuals
         counts[0] = max(counts[0], rounds := rounds + 1)
 
         doubts, missing = np.abs(evidence.level_pulls), columns[:0]
@@ -137,7 +152,7 @@ def working_set_path(problem: Problem, alphas: Array, start: Array | None) -> It
         theta = embed(thetas[last], columns, design.p)
         if not good and rounds == 1 and is_crowd(problem, theta, missing):
             alpha = float(batch[0])
-            theta, pull, needed = _scouted(problem.at(alpha), theta, evidence[0].pull, missing)
+            theta, pull, needed = _scouted(subsets, alpha, theta, evidence[0].pull, missing)
         else:
             needed = np.append(columns[thetas[last:, :-1].any(axis=0)], missing)
             alpha, pull = _forecast(batch, evidence.pulls, alphas[: done + _BATCH][-1])
@@ -146,16 +161,17 @@ def working_set_path(problem: Problem, alphas: Array, start: Array | None) -> It
 
 
 def _scouted(
-    problem: Problem, theta: Array, pull: Array, missing: Index
+    subsets: _Subsets, alpha: float, theta: Array, pull: Array, missing: Index
 ) -> tuple[Array, Array, Index]:
     """Rough fits while columns crowd in, since exact ones would be thrown away.
 
     Returns the last one's theta, without its level, and pull, and the columns that it shows to be needed.
     """
+    problem = subsets.problem.at(alpha)
     needed = np.append(np.flatnonzero(theta[:-1] != 0), missing)
     for _ in range(_SCOUTS):
         columns = choose_columns(problem, pull, needed, growing=False)
-        coef, residuals = rough_fit(problem, columns, theta[columns])
+        coef, residuals = subsets.rough(alpha, columns, theta)
         (evidence,) = residual_evidence(problem.design, residuals[None])
         theta, pull = embed(np.append(coef, 0.0), columns, problem.design.p), evidence.pull
         missing = outside_violations(problem, theta, evidence, columns)

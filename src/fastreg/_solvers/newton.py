@@ -17,8 +17,8 @@ from .._kernels.shapes import HINGE, Shape
 from .certificate import ROUNDING, first_order
 from .evidence import sweep_evidence
 from .iterative import newton_system
-from .lasso import quadratic_path
 from .problem import Point, Problem
+from .quadratic import QuadraticPath
 
 # A step has overshot if the slope at its end is more than this share of that at its start.
 _OVERSHOOT = 0.3
@@ -192,8 +192,8 @@ class Newton:
         if terms.has_knots:
             if not shape.convex and self.blend < 1 and linalg.lifted_cholesky(hessian) is None:
                 return None
-            (new,), _ = quadratic_path(
-                hessian, pull + hessian @ coef, terms, np.array([alpha]), coef, 1000
+            (new,), _ = QuadraticPath(1000).solve(
+                hessian, pull + hessian @ coef, terms, np.array([alpha]), coef
             )
         else:
             factor = linalg.lifted_cholesky(terms.add_curvature(hessian, alpha))
