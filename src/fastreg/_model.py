@@ -109,10 +109,12 @@ class Model:
             )
         return lower, upper
 
-    def solution(
-        self, design: Design, fit: Fit, alpha: float, columns: Index | slice = slice(None)
-    ) -> Solution:
-        """With the coefficients of `columns` alone."""
+    def solution(self, design: Design, fit: Fit, alpha: float) -> Solution:
+        numbers = self._numbers(design, fit, alpha)
+        return Solution(fit.theta[:-1].copy(), *numbers, fit.certificate, design.names)
+
+    def _numbers(self, design: Design, fit: Fit, alpha: float) -> tuple[float, float, float]:
+        """The intercept, the scale and the objective."""
         coef, scale, objective = fit.theta[:-1], fit.scale, fit.objective
         if self.scale == "mad" and self.rule is None:
             scale = MedianScale()(design.residuals(fit.theta), design.weights, 0.0)
@@ -122,14 +124,12 @@ class Model:
             zeros, terms = np.zeros(design.p), self.terms(design)
             origin = zeros if terms.center is None else terms.center
             objective = alpha * terms.change(origin, coef)
-        coef, intercept = coef[columns].copy(), fit.intercept(design)
-        return Solution(coef, intercept, scale, objective, fit.certificate, design.names)
+        return fit.intercept(design), scale, objective
 
     def path(self, design: Design, alphas: Array, fits: Iterable[Fit]) -> "PathBuilder":
-        builder = PathBuilder(alphas, design.p)
+        builder = PathBuilder(alphas, design)
         for alpha, fit in zip(alphas.tolist(), fits, strict=True):
-            support = _support(fit)
-            builder.add(self.solution(design, fit, alpha, support), support)
+            builder.add(fit, self._numbers(design, fit, alpha))
         return builder
 
 
@@ -139,43 +139,44 @@ def _with_default(end: Any, default: float) -> Any:
     return default if end is None else end
 
 
-def _support(fit: Fit) -> Index | slice:
+def _support(fit: Fit) -> Index | None:
     """Columns that hold the nonzero coefficients, if listing them saves room."""
-    if fit.columns is not None:
-        return fit.columns
     p = len(fit.theta) - 1
-    if p > 1000 and 4 * len(nonzero := np.flatnonzero(fit.theta[:-1] != 0)) < p:
-        return nonzero
-    return slice(None)
+    if fit.columns is None and p > 1000 and 4 * np.count_nonzero(used := fit.theta[:-1] != 0) < p:
+        return np.flatnonzero(used)
+    return fit.columns
 
 
 class PathBuilder:
     """Keeps sparse coefficients packed, so that the result need not coexist with the work."""
 
-    def __init__(self, alphas: Array, p: int) -> None:
-        self.alphas, self.p = alphas, p
-        self.solutions: list[Solution] = []
-        self.supports: list[Index | slice] = []
+    def __init__(self, alphas: Array, design: Design) -> None:
+        self.alphas, self.p, self.names = alphas, design.p, design.names
+        self.packed: list[tuple[int, Index, Array]] = []
+        self.numbers: list[tuple[float, float, float]] = []
+        self.certificates: list[Certificate] = []
+        self._coefs: Array | None = None
 
-    def add(self, solution: Solution, support: Index | slice) -> None:
-        self.solutions.append(solution)
-        self.supports.append(support)
+    def coefs(self) -> Array:
+        if self._coefs is None:
+            self._coefs = np.zeros((len(self.alphas), self.p))
+        return self._coefs
+
+    def add(self, fit: Fit, numbers: tuple[float, float, float]) -> None:
+        if (support := _support(fit)) is None:
+            self.coefs()[len(self.numbers)] = fit.theta[:-1]
+        else:
+            self.packed.append((len(self.numbers), support, fit.theta[support]))
+        self.numbers.append(numbers)
+        self.certificates.append(fit.certificate)
 
     def build(self) -> Path:
-        coefs = np.zeros((len(self.alphas), self.p))
-        for row, support, solution in zip(coefs, self.supports, self.solutions, strict=True):
-            row[support] = solution.coef
-        numbers = np.array([(s.intercept, s.scale, s.objective) for s in self.solutions]).T.copy()
-        certificates = tuple(solution.certificate for solution in self.solutions)
-        return Path(
-            self.alphas,
-            coefs,
-            numbers[0],
-            numbers[1],
-            numbers[2],
-            certificates,
-            self.solutions[0].feature_names,
-        )
+        coefs = self.coefs()
+        for row, support, values in self.packed:
+            coefs[row, support] = values
+        intercepts, scales, objectives = np.array(self.numbers).T.copy()
+        certificates = tuple(self.certificates)
+        return Path(self.alphas, coefs, intercepts, scales, objectives, certificates, self.names)
 
 
 def check_alphas(alphas: Any) -> int | Array:

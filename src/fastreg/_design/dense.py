@@ -70,7 +70,9 @@ class DenseStorage(Storage):
             self._by_bands(batch, out, work)
         else:
             spans = blocks(n, work, k * p)
-            out[:] = added(in_order(lambda span: self.rows.correlate(batch, *span, 0, p), spans))[:k]
+            out[:] = added(in_order(lambda span: self.rows.correlate(batch, *span, 0, p), spans))[
+                :k
+            ]
 
     def _by_bands(self, batch: Array, out: Array, work: float) -> None:
         def fill(span: tuple[int, int]) -> None:

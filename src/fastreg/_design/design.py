@@ -85,10 +85,9 @@ class Design:
     # Other designs on the same data
 
     def take(self, rows: Index, moments: Moments | None = None) -> "Design":
-        weights = None if self.user_weights is None else self.user_weights[rows]
-        return Design(
-            self.storage.take(rows), self.y[rows], weights, self.fit_intercept, self.names, moments
-        )
+        weights = None if self.user_weights is None else self.user_weights.take(rows)
+        storage, y = self.storage.take(rows), self.y.take(rows)
+        return Design(storage, y, weights, self.fit_intercept, self.names, moments)
 
     def fork(self) -> Self:
         """For another thread: it knows what this one knows, and keeps what it learns to itself."""

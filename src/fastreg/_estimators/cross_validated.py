@@ -19,6 +19,7 @@ from .._distributed.summaries import summaries_of_folds
 from .._kernels.threads import own_threads
 from .._model import Model
 from .._selection.curve import RULES
+from .._selection.folds import consecutive_splits
 from .._streaming.condensed import Condensed, condense
 from .base import Fitted, LinearModel
 
@@ -89,7 +90,10 @@ class CrossValidated(LinearModel):
         if isinstance(data, Condensed):
             return data.splits()
         try:
-            return list(check_cv(self.cv).split(X, data.y, **metadata))
+            cv = check_cv(self.cv)
+            if type(cv) is KFold and not (cv.shuffle or metadata) and cv.n_splits <= len(data.y):
+                return consecutive_splits(len(data.y), cv.n_splits)
+            return list(cv.split(X, data.y, **metadata))
         except ValueError as error:
             raise ValueError(f"cv is not usable: {error}") from error
 

@@ -126,7 +126,7 @@ cdef class DualNewton:
         return sqrt(simd.dot(&self.step[0], &self.step[0], self.n))
 
     cdef int factorise(self) except -1 nogil:
-        """Bring X D X' up to date for the columns that have changed piece, and factor the Hessian."""
+        """Update X D X' for the columns that have changed piece, and factor the Hessian."""
         cdef Py_ssize_t i, j, m, sign
         cdef double root
         cdef double *panel = aligned(self.buffer)

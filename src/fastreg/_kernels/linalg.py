@@ -111,7 +111,9 @@ def eigh(matrix: Array) -> tuple[Array, Array]:
         return np.linalg.eigh(matrix)
     # A power of two keeps squares of the entries in range, as LAPACK's driver would.
     unit = 2.0 ** np.frexp(matrix.diagonal().max())[1]
-    basis = np.divide(matrix if matrix.strides[0] < matrix.strides[1] else matrix.T, unit, order="F")
+    basis = np.divide(
+        matrix if matrix.strides[0] < matrix.strides[1] else matrix.T, unit, order="F"
+    )
     values, beside, factors = eigen.tridiagonalise(basis)
     vectors = np.empty_like(basis)
     steps = [

@@ -227,7 +227,7 @@ cdef class DenseRows(Rows):
         return blas.add_gram(simd, sign, panel, m, p + 2, ld, out, ahead)
 
     def outer(self, const double[::1] scale, Py_ssize_t first, Py_ssize_t last):
-        """The upper triangle of the products of the rows of (X - shift) * scale, in some columns."""
+        """The upper triangle of the products of rows of (X - shift) * scale, in some columns."""
         cdef Py_ssize_t i, j, m, row, width, n = self.n, ld = min(OUTER_WIDTH, last - first)
         cdef const char *addresses[BAND_HEIGHT + 4]
         cdef layout_t layout = self.layout

@@ -127,7 +127,8 @@ def in_order(function: Callable[[_Item], _Result], items: Sequence[_Item]) -> It
             if pending[0][1].done():
                 break
             if future.cancel():
-                pending[place] = item, (own := Future())
+                own: Future[_Result] = Future()
+                pending[place] = item, own
                 try:
                     own.set_result(run(item))
                 except Exception as error:  # raised in its turn, as on any number of threads

@@ -12,7 +12,7 @@ import numpy as np
 
 from .._design import Design
 from .._design.build import Data
-from .._design.moments import Moments, merge
+from .._design.moments import merge
 from .._kernels import Index
 from .._kernels.threads import in_order
 
@@ -20,6 +20,15 @@ _Result = TypeVar("_Result")
 
 # Below these sizes a fold's time is spent in Python, and threads would only queue for it.
 _THREADED_ENTRIES, _THREADED_GRAM_COLUMNS = 200_000, 100
+
+
+# In place of a split's training rows: all but the consecutive ones that it holds out.
+_THE_REST = object()
+
+
+def consecutive_splits(n: int, count: int) -> list[tuple[Any, Index]]:
+    """Those of `KFold`, whose lists of training rows take as long as fits on the moments."""
+    return [(_THE_REST, test) for test in np.array_split(np.arange(n), count)]
 
 
 @dataclass
@@ -45,9 +54,10 @@ class Folds:
     def __len__(self) -> int:
         return len(self.splits)
 
-    def _checked(self, number: int, train: Any, test: Any) -> tuple[Index, Index]:
-        train, test = (self._rows(number, rows) for rows in (train, test))
-        if not len(train):
+    def _checked(self, number: int, train: Any, test: Any) -> tuple[Index | None, Index]:
+        train = None if train is _THE_REST else self._rows(number, train)
+        test = self._rows(number, test)
+        if len(test) == self.data.design.n if train is None else not len(train):
             raise ValueError(f"cv's split {number} has no training row of positive weight")
         return train, test
 
@@ -91,24 +101,25 @@ class Folds:
             raise
         self.data.design = design.with_moments(merge([p.moments for p in self._parts if p]))
 
-    def _merged(self, train: Index, number: int) -> Moments | None:
-        """The moments of these rows, if they are whole parts."""
+    def _parts_of(self, train: Index) -> list[Design]:
+        """The parts that make up these rows, if they are whole parts."""
         if not self._parts or not (train[1:] > train[:-1]).all():
-            return None
-        owners = self._part_of.take(train)
-        if len(train) + len(self.splits[number][1]) == len(self._part_of) and number not in owners:
-            present = np.arange(len(self._parts)) != number
-        else:
-            present = np.bincount(owners, minlength=len(self._parts)) > 0
-        used = [part for part, is_in in zip(self._parts, present, strict=True) if part and is_in]
-        if sum(part.n for part in used) != len(train):
-            return None
-        return merge([part.moments for part in used])
+            return []
+        counts = np.bincount(self._part_of.take(train), minlength=len(self._parts))
+        used = [part for part, count in zip(self._parts, counts, strict=True) if part and count]
+        return used if sum(part.n for part in used) == len(train) else []
 
     def _fold(self, number: int) -> Fold:
         design, (train, test) = self.data.design, self.splits[number]
         held_out = (self._parts and self._parts[number]) or design.take(test)
-        return Fold(design.take(train, self._merged(train, number)), held_out, train, test)
+        if train is None:
+            train = np.arange(design.n - len(test))
+            train[test[0] :] += len(test)
+            parts = [part for part in self._parts if part and part is not held_out]
+        else:
+            parts = self._parts_of(train)
+        moments = merge([part.moments for part in parts]) if parts else None
+        return Fold(design.take(train, moments), held_out, train, test)
 
     def run(
         self, task: Callable[[Fold], _Result], beside: Callable[[], None]

@@ -151,12 +151,11 @@ def _wide(targets: list[Design], axes: RowSpectrum, alphas: Array) -> Iterator[_
 
     But their rounding is the same for all rows, and swamps those with far less room than usual.
     """
-    left = np.hstack([axes.left[:, axes.stiffness > 0], axes.null_left])
-    strength = np.append(axes.strength[axes.stiffness > 0], np.zeros(axes.null_left.shape[1]))
-    unfitted, roots = alphas / (strength[:, None] + alphas), axes.side.roots
+    left, roots = axes.basis, axes.side.roots
+    unfitted = alphas / (axes.values[:, None] + alphas)
     projections = (_responses(targets) * roots) @ left
     least_room = _LEAST_SHARE * unfitted.sum(axis=0) / len(left)
-    height = max(_PIECE_ENTRIES // _width(len(targets), *unfitted.shape), 16)
+    height = min(max(_PIECE_ENTRIES // _width(len(targets), *unfitted.shape), 16), 256)
 
     def piece(start: int) -> _Piece:
         place = slice(start, start + height)

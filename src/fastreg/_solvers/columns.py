@@ -1,7 +1,7 @@
 """A working set of columns, laid out for solvers that take one column at a time.
 
-One set follows another and has most of its columns, so a dense set changes in place: it keeps those,
-with their part of the Gram matrix, and reads from X only the new ones.
+One set follows another and has most of its columns, so a dense set changes in place: it keeps
+those, with their part of the Gram matrix, and reads from X only the new ones.
 """
 
 from typing import Any, Self

@@ -44,9 +44,7 @@ def _null_fit(problem: Problem) -> tuple[Array, float]:
         # A loss of scale zero pulls on nothing. Fits that explain the other rows have a scale.
         point = solve_smooth(null.at(0.0, problem.shape.scaled(typical)), None)
     assert point.duals is not None
-    ratio = median_size(point.duals, design.weights) or design.average(
-        np.abs(point.duals)
-    )
+    ratio = median_size(point.duals, design.weights) or design.average(np.abs(point.duals))
     return design.centred(design.correlate(point.duals)), float(ratio / typical) or 1.0
 
 

@@ -22,10 +22,10 @@ _NEWTON_STEPS = 200
 _MOST_ROWS = 4000
 
 
-def suits_rows(problem: Problem, support: int, columns: int) -> bool:
+def suits_rows(problem: Problem, start: Array, columns: int) -> bool:
     """Whether a fit on these many columns is best made on the rows' side."""
     design = problem.design
-    crowded = support > design.n and columns > 1.5 * design.n
+    crowded = bool(np.count_nonzero(start != 0) > design.n) and columns > 1.5 * design.n
     roomy = design.n <= _MOST_ROWS and design.has_room(4 * design.n, columns)
     return crowded and roomy and bool(problem.terms.l2.all())
 

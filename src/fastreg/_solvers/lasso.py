@@ -1,9 +1,9 @@
 """Squared loss with an L1 term or bounds, along a descending grid of alphas.
 
-The solver of quadratic.py needs the Gram matrix. Where that is too dear, solve a batch of alphas on a working
-set of the columns nearest to entering, check all the others for the whole batch in one product
-with X, and go on from the first alpha that fails. The trend of the pulls over one batch chooses the
-columns for the next.
+The solver of quadratic.py needs the Gram matrix. Where that is too dear, solve a batch of alphas on
+a working set of the columns nearest to entering, check all the others for the whole batch in one
+product with X, and go on from the first alpha that fails. The trend of the pulls over one batch
+chooses the columns for the next.
 """
 
 from collections.abc import Iterator
@@ -57,7 +57,7 @@ class _Subsets:
     def exact(self, alphas: Array, columns: Index, start: Array) -> tuple[Array, Array, list[int]]:
         """Thetas, residuals and iteration counts, for one or more of the alphas from the first."""
         problem, design = self.problem, self.problem.design
-        if suits_rows(problem, np.count_nonzero(start[columns]), len(columns)):
+        if suits_rows(problem, start[columns], len(columns)):
             data = self._load(columns, True)
             coefs, counts = row_side_path(data, alphas, start[data.index], problem.max_iter)
             if counts:
@@ -122,7 +122,7 @@ def working_set_path(problem: Problem, alphas: Array, start: Array | None) -> It
         batch = alphas[done : done + _BATCH]
         columns = choose_columns(problem.at(alpha), pull, needed, growing=len(batch) > 1)
         most = 2 * len(columns) > design.p and design.p <= _GRAM_COLUMNS
-        if most and not suits_rows(problem, np.count_nonzero(coef), design.p):
+        if most and not suits_rows(problem, coef, design.p):
             del subsets
             yield from gram_path(problem, alphas[done:], np.append(coef, 0.0))
             return
@@ -165,7 +165,8 @@ def _scouted(
 ) -> tuple[Array, Array, Index]:
     """Rough fits while columns crowd in, since exact ones would be thrown away.
 
-    Returns the last one's theta, without its level, and pull, and the columns that it shows to be needed.
+    Returns the last one's theta (with no level) and pull, and the columns that it shows to be
+    needed.
     """
     problem = subsets.problem.at(alpha)
     needed = np.append(np.flatnonzero(theta[:-1] != 0), missing)

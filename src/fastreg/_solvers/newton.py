@@ -23,7 +23,7 @@ from .quadratic import QuadraticPath
 # A step has overshot if the slope at its end is more than this share of that at its start.
 _OVERSHOOT = 0.3
 # The share of the Gram matrix in the Hessian. It bounds steps along which no row is curved; a
-# smoothed hinge has so few curved rows that it needs much more, and more again if a step overshoots.
+# smoothed hinge has so few curved rows that it needs much more, and more after an overshoot.
 _LIFT, _HINGE_LIFT, _MOST_LIFT = 1e-10, 0.015, 0.1
 _LINE_STEPS = 40
 _CONJUGATE_STEPS = 2000
@@ -139,7 +139,9 @@ class Newton:
 
     def _row_weights(self) -> Array:
         shape, weights = self.problem.shape, np.empty(self.design.n)
-        in_slices(len(weights), lambda s: pointwise.evaluate(shape, self.residuals[s], 2, weights[s]))
+        in_slices(
+            len(weights), lambda s: pointwise.evaluate(shape, self.residuals[s], 2, weights[s])
+        )
         if shape.family != HINGE and not (self.blend or weights.any()):
             self.blend = 1.0
         if self.blend:

@@ -155,9 +155,12 @@ class RowSpectrum(Spectrum):
             left, values, right = linalg.graded_svd(rows, math.sqrt(least_alpha))
             values = _above_noise(values, right, column_noise(design) * side.scale) ** 2
             self.right = right[:, values > 0]
-        left, free = side.expand(left), side.free_scores.shape[1]
-        self.null_left = left[:, values == 0]
-        self.left = np.hstack([side.free_scores, left[:, values > 0]])
+        self.basis, free = side.expand(left), side.free_scores.shape[1]
+        """Of the rows' space less the intercept and the free columns, with these `values`."""
+        self.values = values
+        self.left = self.basis if values.all() else self.basis[:, values > 0]
+        if free:
+            self.left = np.hstack([side.free_scores, self.left])
         self.strength = np.append(np.ones(free), values[values > 0])
         self.stiffness = np.append(np.zeros(free), np.ones(np.count_nonzero(values)))
 
@@ -181,7 +184,7 @@ class RowSpectrum(Spectrum):
         """With coefficients Xᵀa and residuals r = y − XXᵀa, the gap is ‖r − alpha·a‖²/2, and that
         norm also bounds every violation, in its column's spreads."""
         side, design = self.side, problem.design
-        if self.right is not None or len(side.free) or self.null_left.size or not self.left.size:
+        if self.right is not None or len(side.free) or not (self.values.all() and self.left.size):
             return None
         duals = side.reduce(linalg.product(self.left, (coordinates / np.sqrt(self.strength)).T))
         fitted = linalg.product(side.kernel, duals)

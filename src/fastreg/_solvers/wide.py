@@ -44,7 +44,9 @@ class RowSide:
         if not (self.fixed and matrix.size):
             return matrix
         work = 64 * (max(matrix.shape) + 65)
-        rotated: Array = lapack.dormqr(side, transpose, *self._reflectors, matrix, work, overwrite)[0]
+        rotated: Array = lapack.dormqr(side, transpose, *self._reflectors, matrix, work, overwrite)[
+            0
+        ]
         return rotated
 
     def reduce(self, columns: Array) -> Array:
