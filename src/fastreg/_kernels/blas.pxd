@@ -14,14 +14,18 @@ cdef inline int narrow(Py_ssize_t size) except -1 nogil:
     return <int>size
 
 
+cdef inline bint is_tiled(Py_ssize_t ld, double sign) noexcept nogil:
+    """Up to this width our register tile beats dsyrk, which repacks its input."""
+    return ld <= 256 and sign > 0
+
+
 cdef inline int add_gram(const simd_t *simd, double sign, double *panel, Py_ssize_t m,
                          Py_ssize_t width, Py_ssize_t ld, double *out,
                          ahead_t ahead) except -1 nogil:
     """The upper triangle of out += sign * panel.T @ panel. Both have rows of ld."""
     cdef int n = narrow(width), k = narrow(m), lda = narrow(ld)
     cdef double one = 1
-    # Up to this width our register tile beats dsyrk, which repacks its input.
-    if ld <= 256 and sign > 0:
+    if is_tiled(ld, sign):
         simd.cross(panel, ld, width, panel, ld, m, out, ld, 1, ahead)
     else:
         dsyrk("L", "N", &n, &k, &sign, panel, &lda, &one, out, &lda)

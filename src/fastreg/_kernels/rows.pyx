@@ -208,11 +208,20 @@ cdef class DenseRows(Rows):
     cdef int add_gram(self, const Py_ssize_t *rows, Py_ssize_t m, const double *y,
                       const double *weights, double *panel, double *out) except -1 nogil:
         cdef double roots[MAX_PANEL]
-        cdef const char *addresses[MAX_PANEL]
+        cdef const char *addresses[2 * MAX_PANEL]
         cdef Py_ssize_t i, p = self.p, ld = self.ld
         cdef double sign = -1 if weights and weights[0] < 0 else 1
+        cdef layout_t layout = self.layout
         cdef ahead_t ahead = ahead_t(NULL, 0)
-        self.pack(rows, m, &self.shift[0], panel, ld)
+        if self.contiguous and blas.is_tiled(ld, sign) and rows[m - 1] - rows[0] < 2 * m:
+            # The next panel is fetched during this one's arithmetic, not while it is packed.
+            ahead, layout.rows_ahead = ahead_t(&addresses[m], p * layout.step), 0
+            for i in range(m):
+                addresses[i] = self.address(rows[i])
+                addresses[m + i] = self.address(rows[m - 1] + 1 + i)
+            simd.pack(addresses, m, p, layout, &self.shift[0], panel, ld)
+        else:
+            self.pack(rows, m, &self.shift[0], panel, ld)
         for i in range(m):
             panel[i * ld + p] = 1
             panel[i * ld + p + 1] = y[i]
@@ -220,10 +229,6 @@ cdef class DenseRows(Rows):
             for i in range(m):
                 roots[i] = sqrt(fabs(weights[i]))
             simd.scale(panel, m, ld, roots)
-        if self.contiguous and self.layout.rows_ahead < m and rows[m - 1] - rows[0] < 2 * m:
-            ahead = ahead_t(&addresses[0], p * self.layout.step)
-            for i in range(m):
-                addresses[i] = self.address(rows[m - 1] + 1 + i)
         return blas.add_gram(simd, sign, panel, m, p + 2, ld, out, ahead)
 
     def outer(self, const double[::1] scale, Py_ssize_t first, Py_ssize_t last):

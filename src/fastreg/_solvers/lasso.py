@@ -122,7 +122,8 @@ def working_set_path(problem: Problem, alphas: Array, start: Array | None) -> It
         batch = alphas[done : done + _BATCH]
         columns = choose_columns(problem.at(alpha), pull, needed, growing=len(batch) > 1)
         most = 2 * len(columns) > design.p and design.p <= _GRAM_COLUMNS
-        if most and not suits_rows(problem, coef, design.p):
+        one_more = len(batch) == 1 and fits_dense(design, len(columns))
+        if most and not (one_more or suits_rows(problem, coef, design.p)):
             del subsets
             yield from gram_path(problem, alphas[done:], np.append(coef, 0.0))
             return
