@@ -230,7 +230,10 @@ class Design:
         )
 
     def _column_moments(self) -> Moments:
-        sums = self.storage.column_sums(self.y, self.y_shift, self.weights) / self.total
+        sums = self.storage.column_sums(self.y, self.y_shift, self.weights)
+        return self._margins_from(sums / self.total)
+
+    def _margins_from(self, sums: Array) -> Moments:
         mean = sums[0] if self.fit_intercept else np.zeros(self.p)
         y_mean, y_variance = self._response_moments()
         return Moments(
@@ -296,6 +299,22 @@ class Design:
         sums = self._upper_gram(weights, vector.astype(np.float64, copy=False), 0.0)
         passes.symmetrise(sums, 1 / self.total, -1)
         return sums[:-1, :-1], sums[-1, :-1]
+
+    def gram_rows(self, columns: Index) -> Array:
+        """Some rows of the Gram matrix of a dense X. The margins come from the same pass."""
+        sums = np.empty(0)
+
+        def measure(y: Array | None) -> Array:
+            nonlocal sums
+            arguments, count = (columns, y, self.y_shift, self.weights), len(columns)
+            sums = self.storage.add(passes.gram_rows, arguments, count, count * self.p) / self.total
+            return sums[:3]
+
+        if self._moments is None:
+            self._moments = self._first_pass(lambda: self._margins_from(measure(self.y)))
+        else:
+            measure(None)
+        return sums[3:] - np.outer(self._moments.mean[columns], self._moments.mean)
 
     def factor(self) -> Array:
         """F with FᵀF the Gram matrix, without squaring: R of a QR, or the rows if they are few."""

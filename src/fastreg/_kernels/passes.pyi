@@ -1,8 +1,17 @@
-from . import Array, Code
+from . import Array, Code, Index
 from .rows import Rows
 
 def gram(
     rows: Rows, y: Array, y_shift: float, weights: Array | None, start: int, stop: int
+) -> Array: ...
+def gram_rows(
+    rows: Rows,
+    columns: Index,
+    y: Array | None,
+    y_shift: float,
+    weights: Array | None,
+    start: int,
+    stop: int,
 ) -> Array: ...
 def symmetrise(upper: Array, factor: float, pivot: int) -> None: ...
 def mirror(matrix: Array, start: int, stop: int) -> None: ...

@@ -7,7 +7,7 @@ from libc.math cimport sqrt
 
 from . cimport blas
 from .rows cimport MAX_PANEL, Rows, aligned
-from .simd cimport as_loss, loss_t, simd_select, simd_t
+from .simd cimport ahead_t, as_loss, loss_t, padded, simd_select, simd_t
 
 import numpy as np
 
@@ -16,6 +16,7 @@ cdef const simd_t *simd = simd_select()
 cdef enum:
     L1_DOUBLES = 2048
     QR_BLOCK = 16
+    TILE_HEIGHT = 32
 
 
 cdef inline Py_ssize_t cached_rows(Rows rows) noexcept:
@@ -59,6 +60,39 @@ def gram(Rows rows, const double[::1] y, double y_shift, const double[::1] weigh
                 break
             sign = -1
     return result[:rows.p + 2, :rows.p + 2]
+
+
+def gram_rows(Rows rows, const Py_ssize_t[::1] columns, const double[::1] y, double y_shift,
+              const double[::1] weights, Py_ssize_t start, Py_ssize_t stop):
+    """The three rows of `column_sums`, unless y is None; then the weighted sums of the products of
+    some columns of x - shift with all of them."""
+    cdef Py_ssize_t i, j, m, k = columns.shape[0], ld = padded(rows.p), left_ld = padded(k)
+    cdef Py_ssize_t chosen[TILE_HEIGHT]
+    cdef const char *later[TILE_HEIGHT]
+    cdef double factors[2 * TILE_HEIGHT]
+    cdef ahead_t ahead
+    result = np.zeros((3 + left_ld, ld))
+    cdef double[:, ::1] out = result
+    cdef double[::1] buffer = np.zeros(TILE_HEIGHT * (ld + left_ld) + 8)
+    cdef double *panel = aligned(buffer)
+    cdef double *left = panel + TILE_HEIGHT * ld
+    with nogil:
+        while start < stop:
+            m = min(TILE_HEIGHT, stop - start)
+            for i in range(m):
+                chosen[i] = start + i
+            ahead = rows.pack_for_tiles(chosen, m, panel, ld, later)
+            for i in range(m):
+                factors[2 * i] = 1 if weights is None else weights[start + i]
+                for j in range(k):
+                    left[i * left_ld + j] = factors[2 * i] * panel[i * ld + columns[j]]
+            if y is not None:
+                for i in range(m):
+                    factors[2 * i + 1] = y[start + i] - y_shift
+                simd.column_sums(panel, m, ld, factors, &out[0, 0], ld)
+            simd.cross(left, left_ld, k, panel, ld, m, &out[3, 0], ld, 0, ahead)
+            start += m
+    return result[:3 + k, :rows.p]
 
 
 def symmetrise(double[:, :] upper, double factor, Py_ssize_t pivot):

@@ -35,6 +35,12 @@ cdef class Rows:
                    double *panel, Py_ssize_t ld) noexcept nogil:
         """Write x - shift into the first p columns of a dense panel."""
 
+    cdef ahead_t pack_for_tiles(self, const Py_ssize_t *rows, Py_ssize_t m, double *panel,
+                                Py_ssize_t ld, const char **later) noexcept nogil:
+        """Pack, and say what a product should prefetch. `later` has room for m addresses."""
+        self.pack(rows, m, &self.shift[0], panel, ld)
+        return ahead_t(NULL, 0)
+
     cdef void load(self, Py_ssize_t start, Py_ssize_t m, double *panel) noexcept nogil:
         """Prepare consecutive rows for `multiply`, `accumulate` and `column_sums`."""
 
@@ -176,6 +182,19 @@ cdef class DenseRows(Rows):
             addresses[m + i] = self.address(rows[m - 1] + 1 + i)
         simd.pack(addresses, m, self.p, layout, shift, panel, ld)
 
+    cdef ahead_t pack_for_tiles(self, const Py_ssize_t *rows, Py_ssize_t m, double *panel,
+                                Py_ssize_t ld, const char **later) noexcept nogil:
+        cdef const char *addresses[MAX_PANEL]
+        cdef layout_t layout = self.layout
+        cdef Py_ssize_t i
+        if not self.contiguous or rows[m - 1] - rows[0] >= 2 * m:
+            return Rows.pack_for_tiles(self, rows, m, panel, ld, later)
+        layout.rows_ahead = 0
+        for i in range(m):
+            addresses[i], later[i] = self.address(rows[i]), self.address(rows[m - 1] + 1 + i)
+        simd.pack(addresses, m, self.p, layout, &self.shift[0], panel, ld)
+        return ahead_t(later, self.p * layout.step)
+
     cdef void load(self, Py_ssize_t start, Py_ssize_t m, double *panel) noexcept nogil:
         cdef const char *addresses[MAX_PANEL + MOST_ROWS_AHEAD]
         cdef const char *first = self.address(start)
@@ -208,18 +227,12 @@ cdef class DenseRows(Rows):
     cdef int add_gram(self, const Py_ssize_t *rows, Py_ssize_t m, const double *y,
                       const double *weights, double *panel, double *out) except -1 nogil:
         cdef double roots[MAX_PANEL]
-        cdef const char *addresses[2 * MAX_PANEL]
+        cdef const char *later[MAX_PANEL]
         cdef Py_ssize_t i, p = self.p, ld = self.ld
         cdef double sign = -1 if weights and weights[0] < 0 else 1
-        cdef layout_t layout = self.layout
         cdef ahead_t ahead = ahead_t(NULL, 0)
-        if self.contiguous and blas.is_tiled(ld, sign) and rows[m - 1] - rows[0] < 2 * m:
-            # The next panel is fetched during this one's arithmetic, not while it is packed.
-            ahead, layout.rows_ahead = ahead_t(&addresses[m], p * layout.step), 0
-            for i in range(m):
-                addresses[i] = self.address(rows[i])
-                addresses[m + i] = self.address(rows[m - 1] + 1 + i)
-            simd.pack(addresses, m, p, layout, &self.shift[0], panel, ld)
+        if blas.is_tiled(ld, sign):
+            ahead = self.pack_for_tiles(rows, m, panel, ld, later)
         else:
             self.pack(rows, m, &self.shift[0], panel, ld)
         for i in range(m):

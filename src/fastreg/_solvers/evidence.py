@@ -45,8 +45,13 @@ def squared_evidence(design: Design, thetas: Array) -> SquaredEvidence:
     """From the moments, unless they would cancel."""
     if not design.has_gram:
         return residual_evidence(design, design.residuals(thetas))
+    return moment_evidence(design, thetas, thetas[:, :-1] @ design.gram)
+
+
+def moment_evidence(design: Design, thetas: Array, images: Array) -> SquaredEvidence:
+    """Given the coefficients times the Gram matrix."""
     moments, coefs = design.margins, thetas[:, :-1]
-    pulls = moments.cross - coefs @ design.gram
+    pulls = moments.cross - images
     offsets = moments.y_mean - thetas[:, -1] - coefs @ moments.mean
     squares = moments.y_variance - np.einsum("ij,ij->i", coefs, moments.cross + pulls) + offsets**2
     terms = moments.y_variance + (np.abs(coefs) @ design.spread) ** 2

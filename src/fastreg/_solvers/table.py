@@ -8,6 +8,7 @@ from .._design import Design
 from .._kernels import Array
 from .._kernels.shapes import HINGE, SQUARED, Shape
 from .._kernels.threads import in_order
+from .few_columns import few_columns_fit
 from .hinges import solve_hinges
 from .iterative import iterative_least_squares, quick_ridge
 from .lasso import gram_path, working_set_path
@@ -144,6 +145,8 @@ def _route(problem: Problem, alphas: Array, start: Array | None) -> Iterator[Fit
         solver = solve_hinges if problem.shape.family == HINGE else solve_smooth
         return _each(lambda one, start: solve_reduced(one, solver, start), problem, alphas, start)
     if terms.has_knots:
+        if len(alphas) == 1 and (fit := few_columns_fit(problem, float(alphas[0]))):
+            return iter([fit])
         path = gram_path if wants_gram(problem, len(alphas)) else working_set_path
         return path(problem, alphas, start)
     if is_huge(design) and terms.matrix is None and "spectrum" not in design.factorisations:

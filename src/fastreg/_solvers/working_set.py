@@ -31,10 +31,10 @@ def choose_columns(problem: Problem, pull: Array, needed: Index, growing: bool =
     score = problem.separable.pressures(problem.alpha, pull)
     score[needed] = np.inf
     size = min(int((_GROWTH if growing else 1) * len(needed)) + _spare(problem), len(pull))
-    return _largest(score, size)
+    return largest(score, size)
 
 
-def _largest(scores: Array, count: int) -> Index:
+def largest(scores: Array, count: int) -> Index:
     """Their places, ascending. The first of equals win."""
     if count >= len(scores):
         return np.arange(len(scores))
@@ -54,7 +54,7 @@ def outside_violations(problem: Problem, theta: Array, evidence: Evidence, colum
     excess = np.abs(violations[found]) / design.spread[found]
     reference = dual_reference(design, problem.shape, evidence.dual_size)
     real = excess > ROUNDING * (reference + min(size, problem.shape.cap))
-    return found[real][_largest(excess[real], _most_entering(problem, theta))]
+    return found[real][largest(excess[real], _most_entering(problem, theta))]
 
 
 def on_working_set(
