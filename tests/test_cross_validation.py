@@ -99,6 +99,24 @@ def test_regressor_curve_is_the_held_out_loss(loss, penalty, name):
     assert_curve(model, scores)
 
 
+@widths
+@pytest.mark.parametrize("weightless", [slice(0), slice(5, 20), slice(-9, None)])
+@pytest.mark.parametrize("estimator", [fr.LassoCV, fr.RidgeCV])
+def test_a_number_of_folds_means_the_splits_of_kfold(estimator, weightless, p):
+    (X, y), w = regression(N, p), weights_for(N)
+    w[weightless] = 0
+    counted, listed = (
+        estimator(alphas=ALPHAS, cv=cv).fit(X, y, w)
+        for cv in (7, list(selection.KFold(7).split(X)))
+    )
+    assert_allclose(counted.cv_mean_, listed.cv_mean_, rtol=1e-12)
+
+
+def test_a_fold_that_holds_all_the_weight_is_refused():
+    with pytest.raises(ValueError, match="split 1 has no training row of positive weight"):
+        fr.LassoCV(cv=3).fit(*regression(N), np.arange(N) // 20 == 1)
+
+
 def test_a_mad_scale_does_not_reward_overfitting():
     X, y = regression(N, 45, df=2)
     model = fr.RegressorCV(Huber(), scale="mad", alphas=12).fit(X, y)

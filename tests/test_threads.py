@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import fastreg as fr
 from fastreg._design import Design
+from fastreg._kernels.threads import in_order
 
 X, Y = regression(30_000, 30, df=3)
 
@@ -75,6 +76,18 @@ def test_an_interrupted_fit_leaves_the_next_one_working(monkeypatch):
     assert_array_equal(coefficients(), expected)
 
 
+def test_the_first_failure_in_order_is_the_one_raised():
+    def fail_from_three(item):
+        if item >= 3:
+            raise ValueError(item)
+        return item
+
+    results = in_order(fail_from_three, range(20))
+    assert [next(results) for _ in range(3)] == [0, 1, 2]
+    with pytest.raises(ValueError, match=r"^3$"):
+        next(results)
+
+
 FITS = """
 import sys, numpy as np, fastreg as fr
 from fastreg._kernels.rows import vector_level
@@ -82,6 +95,7 @@ rng = np.random.default_rng(0)
 X = rng.standard_normal((5000, 37)) + 1
 y = X[:, :9].sum(axis=1) + rng.standard_t(3, 5000)
 models = fr.LinearRegression(), fr.Lasso(0.1), fr.HuberRegressor(), fr.LADRegressor()
+models += fr.RidgeCV(np.geomspace(1, 1e4, 200)), fr.ElasticNet(l1_ratio=0.01)
 data = (X, y), (X.astype("f", order="F"), y), (X[:300].T[:, ::-1], y[:37])
 np.save(sys.argv[1], np.concatenate([m.fit(*d).coef_ for m in models for d in data]))
 print(vector_level())

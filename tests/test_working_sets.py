@@ -57,6 +57,21 @@ def test_a_cold_start_with_a_large_support(holder):
     assert violation(X, y, np.ones(200), fit.coef, fit.intercept, 0.003, 0) < 1e-10
 
 
+@pytest.mark.parametrize("holder", HOLDERS)
+@pytest.mark.parametrize(("l1_ratio", "lower"), [(0.02, -np.inf), (0.02, -1e-3), (0, 0)])
+@pytest.mark.parametrize("alphas", [[0.5], [30, 1e-2], np.geomspace(50, 0.1, 30)], ids=len)
+def test_an_elastic_net_with_more_coefficients_than_rows(holder, l1_ratio, lower, alphas):
+    (X, y), w = wide(p=1500), weights_for(70)
+    path = fr.path(
+        HOLDERS[holder](X), y, penalty=L1L2(l1_ratio), alphas=alphas, sample_weight=w,
+        bounds=(lower, None),
+    )  # fmt: skip
+    assert np.count_nonzero(path.coefs[-1]) > 200
+    for alpha, coef, intercept in zip(alphas, path.coefs, path.intercepts, strict=True):
+        penalty = alpha * l1_ratio, alpha * (1 - l1_ratio)
+        assert violation(X, y, w, coef, intercept, *penalty, lower) < 1e-10
+
+
 def test_repeated_alphas_and_bounds_that_exclude_zero():
     (X, y), lower = wide(), np.where(np.arange(4203) % 1000 == 5, 0.25, -np.inf)
     alphas = np.repeat([0.3, 0.05], 20)

@@ -1,4 +1,4 @@
-"""What a way of storing X provides. Everything else is written once, in design.py."""
+"""What a way of storing X provides. Everything else is written once, above it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
