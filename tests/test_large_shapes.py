@@ -39,6 +39,20 @@ def test_leave_one_out_over_many_alphas(shape, targets, holder):
     assert_allclose(np.sqrt(model.cv_results_ / w[:, None, None]), np.abs(residuals), atol=1e-9)
 
 
+def test_leave_one_out_with_repeated_rows_and_a_faint_penalty():
+    X, y = regression(45, 900)
+    X[30:] = X[:15]
+    model = fr.RidgeCV([1e-4, 1.0], store_cv_results=True).fit(X, y)
+    for row in range(45):
+        others, responses = np.delete(X, row, axis=0), np.delete(y, row)
+        # Rows that repeat are one row with their weight and their mean response.
+        unique, owner, counts = np.unique(others, axis=0, return_inverse=True, return_counts=True)
+        means = np.bincount(owner, responses) / counts
+        coefs = ridge_by_svd(unique, means[:, None], counts, [1e-4, 1.0])[0][..., 0]
+        residuals = y[row] - responses.mean() - coefs @ (X[row] - others.mean(axis=0))
+        assert_allclose(np.sqrt(model.cv_results_[row]), np.abs(residuals), atol=1e-10)
+
+
 @pytest.mark.parametrize("seed", range(30))
 def test_thin_factors_hold_every_entry_or_are_declined(seed):
     rng = np.random.default_rng(seed)

@@ -72,6 +72,28 @@ def test_an_elastic_net_with_more_coefficients_than_rows(holder, l1_ratio, lower
         assert violation(X, y, w, coef, intercept, *penalty, lower) < 1e-10
 
 
+@pytest.mark.parametrize("free", [[3], [0, 5, 11, 12, -1]], ids=["one", "twins and constants"])
+@pytest.mark.parametrize("lower", [-np.inf, 0])
+def test_a_crowded_elastic_net_with_unpenalised_columns(free, lower):
+    (X, y), w, charged = wide(p=900), weights_for(70), np.ones(900)
+    charged[free] = 0
+    fit = fr.solve(
+        X, y, penalty=L1L2(0.01, charged), alpha=0.5, sample_weight=w, bounds=(lower, None)
+    )
+    assert np.count_nonzero(fit.coef) > 200
+    penalty = 0.005 * charged, 0.495 * charged
+    assert violation(X, y, w, fit.coef, fit.intercept, *penalty, lower) < 1e-10
+
+
+def test_a_faint_ridge_within_bounds_that_do_not_bind():
+    X, y = regression(5, 5000)
+    model = fr.ElasticNet(1e-5, l1_ratio=0, bounds=(-1, 1)).fit(X, y)
+    centred = X - X.mean(axis=0)
+    expected = np.linalg.solve(centred @ centred.T + 5e-5 * np.eye(5), y - y.mean()) @ centred
+    assert_allclose(model.coef_, expected, atol=1e-12)
+    assert model.n_iter_ < 30
+
+
 def test_repeated_alphas_and_bounds_that_exclude_zero():
     (X, y), lower = wide(), np.where(np.arange(4203) % 1000 == 5, 0.25, -np.inf)
     alphas = np.repeat([0.3, 0.05], 20)

@@ -83,7 +83,7 @@ def solve(
     model = Model(loss, penalty, standardize, bounds, scale, tol, max_iter)
     alpha = check_alpha(penalty, alpha)
     design = build_design(X, y, sample_weight, fit_intercept)
-    with own_threads(design.storage.entries):
+    with own_threads(design.n * design.p):
         solution = model.solution(design, fit_one(model.problem(design, alpha)), alpha)
     warn_unless_converged([solution.certificate], model.tol)
     return solution
@@ -136,7 +136,7 @@ def path(
     model = Model(loss, penalty, standardize, bounds, scale, tol, max_iter)
     grid = check_alphas(alphas)
     design = build_design(X, y, sample_weight, fit_intercept)
-    with own_threads(design.storage.entries):
+    with own_threads(design.n * design.p):
         problem = model.problem(design)
         grid = alpha_grid(problem, grid)
         builder = model.path(design, grid, progress(fit_path(problem, grid), len(grid), verbose))

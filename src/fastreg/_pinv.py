@@ -27,7 +27,7 @@ def pinv(X: Any) -> Array:
     """
     design = build_design(X, np.zeros(as_matrix(X).shape[0]), None, False)
     design.require_room(design.p, design.n)
-    with own_threads(design.storage.entries):
+    with own_threads(design.n * design.p):
         space = column_space(design)
         if not space.rank:
             return np.zeros((design.p, design.n))

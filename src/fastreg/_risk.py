@@ -39,7 +39,7 @@ class Risk:
         self._design, self._model, self._alpha = design, model, alpha
         if coef.shape != (design.p,):
             raise ValueError(f"coef has shape {coef.shape}, but X has {design.p} columns")
-        with own_threads(design.storage.entries):
+        with own_threads(design.n * design.p):
             theta = np.append(coef, intercept - design.intercept(np.append(coef, 0.0)))
             self._shape, self._residuals = model.shape, np.empty(design.n)
             if model.rule is not None:
@@ -75,7 +75,7 @@ class Risk:
     def hessian(self) -> Array:
         """The second derivatives in the coefficients, of shape (p, p)."""
         design = self._design
-        with own_threads(design.storage.entries):
+        with own_threads(design.n * design.p):
             full = design.hessian(pointwise.evaluate(self._shape, self._residuals, 2))
         shift = design.storage.shift
         mixed = np.outer(shift, full[-1, :-1] + shift * full[-1, -1] / 2)

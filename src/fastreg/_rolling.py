@@ -96,7 +96,7 @@ def rolling(
             windows.optimality, windows.gap, windows.converged, rank, None, method, 1
         )
 
-    with own_threads(design.storage.entries):
+    with own_threads(design.n * design.p):
         _ = design.margins  # the first pass checks the entries
         certificates = list(in_order(fit, blocks(n // window, n * (p + 4) ** 3 / 4)))
         starts = np.flatnonzero(~np.isfinite(intercepts[window - 1 :]))

@@ -102,7 +102,7 @@ def predict(X: Any, coef: Array, intercept: float | Array) -> Array:
         coef,
         np.reshape(intercept, (*np.shape(intercept)[: coef.ndim - 1], 1)),
     )
-    with own_threads(design.storage.entries):
+    with own_threads(design.n * design.p):
         fitted = design.multiply(thetas)
     if not np.isfinite(fitted).all():
         design.check_finite()

@@ -9,7 +9,11 @@ from scipy import sparse
 from .._kernels import Array, Index, Mask
 from .._kernels.rows import SparseRows, correlate_columns
 from .._kernels.threads import in_order
-from .storage import Storage, blocks
+from .storage import Storage, added, blocks
+
+# A product of two stored entries takes as long as this many in a dense matrix product.
+_SPARSE_COST = 100
+_TILE = 1 << 20
 
 
 def _arrays(X: Any) -> tuple[Any, Any, Any]:
@@ -92,6 +96,17 @@ class SparseStorage(Storage):
         return shifted
 
     def outer(self, scale: Array) -> Array:
+        n, p = self._X.shape
+        if _SPARSE_COST * np.square(self.column_counts(), dtype=np.float64).sum() > n * n * p:
+            roots, width = np.ones(n), max(_TILE // n, 512)
+            _ = self._columns  # before the threads each want it
+
+            def band(first: int) -> Array:
+                columns = np.arange(first, min(first + width, p))
+                tile: Array = self.by_column(roots, columns).toarray() * scale[columns]
+                return tile @ tile.T
+
+            return added(in_order(band, range(0, p, width)))
         scaled = self._shifted()
         scaled.data *= scale[scaled.indices]
         products: Array = (scaled @ scaled.T).toarray()

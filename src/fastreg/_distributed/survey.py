@@ -123,7 +123,7 @@ def survey_block(
         rows, none = np.empty((0, len(axes.whitener))), np.empty(0)
         empty = Rows(rows, none, none, none, none, none, none > 0, np.zeros((1, 4)))
         return [Survey(empty) for _ in queries]
-    with own_threads(design.storage.entries):
+    with own_threads(design.n * design.p):
         leverages, rng = axes.leverages(design), np.random.default_rng(seed)
         return [_survey(design, leverages, query, rng) for query in queries]
 

@@ -92,7 +92,7 @@ class LinearModel(Summarised, RegressorMixin, BaseEstimator):
             Whole weights act as repeated rows, and zero drops a row.
         """
         model, data = self._model(), self._read(X, y, sample_weight)
-        with own_threads(data.design.storage.entries):
+        with own_threads(data.design.n * data.design.p):
             fitted = self._fit(model, data)
         return self._adopt(X, fitted, model.tol)
 

@@ -60,7 +60,7 @@ class Bayesian(LinearModel):
         check_is_fitted(self)
         if not (X is None and y is None and sample_weight is None):
             data = read_again(self, X, y, sample_weight)
-            with own_threads(data.design.storage.entries):
+            with own_threads(data.design.n * data.design.p):
                 fit = self.coef_, self.intercept_, self.certificate_
                 require_same_data(Subject(self._problem(data), "squared", *fit))
         return Summary(type(self).__name__, self._report(), labels_of(self, X, names, terms))

@@ -67,7 +67,7 @@ class CrossValidated(LinearModel):
         if metadata and is_dask(X):
             raise ValueError(f"{' and '.join(metadata)} cannot be used on Dask: {_FOLDS_ON_DASK}")
         model, data = self._model(), self._read(X, y, sample_weight)
-        with own_threads(data.design.storage.entries):
+        with own_threads(data.design.n * data.design.p):
             fitted = self._search(model, data, X, metadata)
         return self._adopt(X, fitted, model.tol)
 

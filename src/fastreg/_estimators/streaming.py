@@ -85,7 +85,7 @@ class Streaming(LinearModel):
         with own_threads(0 if past is None else past.root.size):
             run = join([Run(past.count if past else 0, past), run], half_life)
             data = self._condensed(run)
-        with own_threads(data.design.storage.entries):
+        with own_threads(data.design.n * data.design.p):
             fitted = (self._fit_first_chunk if past is None else self._fit)(model, data)
         # The last underscore has the next `fit` drop it, with the other fitted attributes.
         fitted.attributes["_stream_"] = run.weighty().to_state()

@@ -95,7 +95,7 @@ class Summarised:
             data.kept,
             len(data.y),
         )
-        with own_threads(data.design.storage.entries):
+        with own_threads(data.design.n * data.design.p):
             subjects = subjects_of(self, data)
             reports, correlation = summarise(subjects, options, refitter(self, data))
 

@@ -16,6 +16,8 @@ cdef const simd_t *simd = simd_select()
 
 # The mismatch between r and y - Xb, as a share of r: what is aimed at, and what will do.
 cdef double EXACT = 1e-13, NEAR_ENOUGH = 1e-11
+# Where r is far smaller than y, this share of y is rounding.
+cdef double ROUNDING = 2e-15
 
 cdef enum:
     PANEL = 64
@@ -36,7 +38,7 @@ cdef class DualNewton:
     cdef double[:, ::1] kernel, factor
     cdef signed char[::1] piece, counted
     cdef Py_ssize_t n, p, ld
-    cdef double alpha, work
+    cdef double alpha, work, floor
     cdef readonly Py_ssize_t done
 
     def __init__(self, columns, response, l1, l2, lower, upper, start):
@@ -51,6 +53,7 @@ cdef class DualNewton:
         self.pull, self.change = np.empty((2, self.p))
         self.r, self.step = response - b @ columns, np.empty(self.n)
         self.kernel, self.factor = np.zeros((self.ld, self.ld)), np.empty((self.n, self.n))
+        self.floor = ROUNDING * np.linalg.norm(response)
         self.buffer = np.zeros(PANEL * self.ld + 8)
 
     def follow(self, const double[:] alphas, Py_ssize_t most_steps, double[:, ::1] coefs,
@@ -70,16 +73,21 @@ cdef class DualNewton:
     cdef Py_ssize_t solve(self, Py_ssize_t most_steps) except -1 nogil:
         """The steps taken, or 0 for failure."""
         cdef Py_ssize_t j, steps, polishes = 0
-        cdef double length, mismatch, size
+        cdef double length, mismatch, size, largest = INFINITY
         cdef bint moved = True
-        self.correlate(&self.r[0], &self.pull[0])
-        # The first step keeps the pieces of the last fit, which predict better than its pulls.
-        for j in range(self.p):
-            self.b[j] = self.on_piece(j, self.piece[j], self.pull[j])
         for steps in range(most_steps + 1):
-            mismatch, size = self.find_mismatch(), sqrt(simd.dot(&self.r[0], &self.r[0], self.n))
+            size = sqrt(simd.dot(&self.r[0], &self.r[0], self.n))
+            # The pulls hold the rounding of the largest r that they have followed. The first step
+            # keeps the pieces of the last fit, which predict better than its pulls.
+            if size < 1e-3 * largest:
+                self.correlate(&self.r[0], &self.pull[0])
+                for j in range(self.p):
+                    self.b[j] = self.on_piece(j, self.piece[j], self.pull[j])
+                largest, polishes = size, 0
+            largest, mismatch = max(largest, size), self.find_mismatch()
             polishes = 0 if moved else polishes + 1
-            if polishes and mismatch <= (EXACT if polishes < 3 else NEAR_ENOUGH) * size:
+            if polishes and mismatch <= (EXACT * size if polishes < 3
+                                         else NEAR_ENOUGH * size + self.floor):
                 for j in range(self.p):  # rounding may have taken it just past a knot
                     if self.b[j] * self.piece[j] < 0 and self.follows(j):
                         self.b[j] = 0

@@ -84,7 +84,7 @@ if os.name == "posix":
 
 
 def own_threads(entries: int) -> AbstractContextManager[None]:
-    """The context in which a job on this many entries of X runs."""
+    """The context in which a job on an X of this many entries, stored or not, runs."""
     return _hold if entries >= _SMALL else nullcontext()
 
 

@@ -30,6 +30,8 @@ _Piece = tuple[slice, Array, Mask]
 _LEAST_ROOM = 1e-4
 # For wide X, the same as a share of the mean room.
 _LEAST_SHARE = 1e-5
+# A part this small in the dependence among rows is rounding; it is cleared, down to this room.
+_APART, _LEAST_CLEARED_ROOM = 1e-13, 1e-10
 # A row that changes a column's variance by more than this share would iterate slowly.
 _MOST_CHANGE = 0.25
 # More multiply-adds than this in refits would take many minutes; a fit has some overhead too.
@@ -154,17 +156,24 @@ def _wide(targets: list[Design], axes: RowSpectrum, alphas: Array) -> Iterator[_
     left, roots = axes.basis, axes.side.roots
     unfitted = alphas / (axes.values[:, None] + alphas)
     projections = (_responses(targets) * roots) @ left
-    least_room = _LEAST_SHARE * unfitted.sum(axis=0) / len(left)
+    least_room, null = _LEAST_SHARE * unfitted.sum(axis=0) / len(left), axes.values == 0
+    # Dependent rows have much room at any alpha, but it need not swamp the rows apart from them.
+    least_apart = _LEAST_SHARE * unfitted[~null].sum(axis=0) / len(left)
+    least_apart = np.minimum(np.maximum(least_apart, _LEAST_CLEARED_ROOM), least_room)
     height = min(max(_PIECE_ENTRIES // _width(len(targets), *unfitted.shape), 16), 256)
 
     def piece(start: int) -> _Piece:
         place = slice(start, start + height)
-        squares = left[place] ** 2
+        part = left[place].copy(order="K")
+        apart = np.linalg.norm(part[:, null], axis=1) < _APART
+        part[np.ix_(apart, null)] = 0
+        squares = part**2
         room = squares @ unfitted
-        wrong = (squares.sum(axis=1) < _LEAST_ROOM**2) | (room < least_room).any(axis=1)
+        wrong = (room < np.where(apart[:, None], least_apart, least_room)).any(axis=1)
+        wrong |= squares.sum(axis=1) < _LEAST_ROOM**2
         room *= roots[place, None]
         room[wrong] = 1
-        return place, _mix(left[place], unfitted, projections) / room, wrong
+        return place, _mix(part, unfitted, projections) / room, wrong
 
     return in_order(piece, range(0, len(left), height))
 

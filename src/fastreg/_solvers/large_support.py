@@ -12,14 +12,17 @@ from .._kernels import Array
 from .._kernels.dual_newton import DualNewton
 from .._kernels.threads import check_cancelled
 from .certificate import ROUNDING, dual_reference
+from .column_space import column_noise, reveal
 from .columns import Columns
 from .iterative import conjugate_gradient
-from .problem import Problem
+from .problem import Problem, Terms
 
 _EPOCHS = 5
 _NEWTON_STEPS = 200
 # The rows' side holds two n×n matrices, and a dense copy of the columns.
 _MOST_ROWS = 4000
+# Projecting out columns of this condition costs as many digits as can be spared.
+_FREE_CONDITION = 1e4
 
 
 def suits_rows(problem: Problem, start: Array, columns: int) -> bool:
@@ -27,16 +30,40 @@ def suits_rows(problem: Problem, start: Array, columns: int) -> bool:
     design = problem.design
     crowded = bool(np.count_nonzero(start != 0) > design.n) and columns > 1.5 * design.n
     roomy = design.n <= _MOST_ROWS and design.has_room(4 * design.n, columns)
-    return crowded and roomy and bool(problem.terms.l2.all())
+    if not (crowded and roomy):
+        return False
+    terms, flat = problem.terms, problem.terms.l2 == 0
+    loose = terms.free[flat] & np.isinf(terms.lower[flat]) & np.isinf(terms.upper[flat])
+    return 2 * len(loose) < design.n and bool(loose.all())
 
 
 def row_side_path(
     data: Columns, alphas: Array, start: Array, max_iter: int
 ) -> tuple[Array, list[int]]:
     """Coefficients and iteration counts, as far down the alphas as their condition allows."""
-    penalty = data.terms.l1, data.terms.l2, data.terms.lower, data.terms.upper
+    free, columns, response = data.terms.free, data.matrix.T, data.response
+    if not free.any():
+        return _follow(columns, response, data.terms, alphas, start, max_iter)
+    # Unpenalised columns are projected out of the others, and fitted to what those leave.
+    space = reveal(columns[free].T, column_noise(data.problem.design)[data.index[free]])
+    if space.condition > _FREE_CONDITION or free.all():
+        return np.empty((0, len(start))), []
+    directions, charged = space.whitener(), np.flatnonzero(~free)
+    scores, columns = directions.T @ columns[free], columns[charged]
+    along, response_along = columns @ scores.T, scores @ response
+    columns -= along @ scores
+    response, terms = response - response_along @ scores, data.terms.select(charged)
+    found, steps = _follow(columns, response, terms, alphas, start[charged], max_iter)
+    coefs = np.empty((len(found), len(start)))
+    coefs[:, charged], coefs[:, free] = found, (response_along - found @ along) @ directions.T
+    return coefs, steps
+
+
+def _follow(
+    columns: Array, response: Array, terms: Terms, alphas: Array, start: Array, max_iter: int
+) -> tuple[Array, list[int]]:
     coefs, steps = np.empty((len(alphas), len(start))), np.empty(len(alphas), dtype=np.intp)
-    solver = DualNewton(data.matrix.T, data.response, *penalty, start)
+    solver = DualNewton(columns, response, terms.l1, terms.l2, terms.lower, terms.upper, start)
     while not solver.follow(alphas, min(max_iter, 1 << 60), coefs, steps):
         check_cancelled()
     return coefs[: solver.done], steps[: solver.done].tolist()

@@ -114,7 +114,13 @@ def working_set_path(problem: Problem, alphas: Array, start: Array | None) -> It
     coef = problem.terms.clip(np.zeros(design.p) if start is None else start[:-1])
     pull = design.margins.cross
     if coef.any():
-        pull = squared_evidence(design, design.theta(coef)[None])[0].pull
+        (warm,), zeros = squared_evidence(design, design.theta(coef)[None]), np.zeros(design.p)
+        objective = warm.loss + alphas[0] * problem.terms.change(zeros, coef)
+        # A start that is worse than none has many wrong columns, which would leave one by one.
+        if objective < design.margins.y_variance / 2 or problem.terms.clip(zeros).any():
+            pull = warm.pull
+        else:
+            coef = zeros
     alpha, done, rounds = float(alphas[0]), 0, 0
     needed: Index = np.flatnonzero(coef)
     subsets = _Subsets(problem)

@@ -86,7 +86,7 @@ def run_of(
     data = read_chunk(X, y, sample_weight, half_life)
     if data is None:
         return Run(length_of(y) or 0, None)
-    with own_threads(data.design.storage.entries):
+    with own_threads(data.design.n * data.design.p):
         summary = summarise(data, most_condition)
     n = len(data.y)
     last = n - 1 if data.kept is None else int(data.kept[-1])

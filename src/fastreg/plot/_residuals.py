@@ -130,7 +130,7 @@ def _panels(ax: Any, count: int) -> list[Axes]:
 def _leverages(X: Any, y: Array, fit_intercept: bool) -> Array:
     design = build_design(X, y, None, fit_intercept)
     total = np.full(design.n, float(fit_intercept))
-    with own_threads(design.storage.entries):
+    with own_threads(design.n * design.p):
         basis = column_space(design).basis().T
         for start in range(0, len(basis), _DIRECTIONS_AT_ONCE):
             thetas = design.theta(basis[start : start + _DIRECTIONS_AT_ONCE], 0.0)
