@@ -1,5 +1,7 @@
 """Wide fits, whose working sets are forecast and whose certificates skip most columns."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -92,6 +94,16 @@ def test_a_faint_ridge_within_bounds_that_do_not_bind():
     expected = np.linalg.solve(centred @ centred.T + 5e-5 * np.eye(5), y - y.mean()) @ centred
     assert_allclose(model.coef_, expected, atol=1e-12)
     assert model.n_iter_ < 30
+
+
+def test_a_very_sparse_path_is_an_ordinary_array():
+    X, y = regression(30, 20_000)
+    path = fr.path(X, y, alphas=np.geomspace(3, 1, 30))
+    assert 0 < np.count_nonzero(path.coefs) < 1000
+    assert violation(X, y, np.ones(30), path.coefs[-1], path.intercepts[-1], 1, 0) < 1e-10
+    restored = pickle.loads(pickle.dumps(path))
+    path.coefs[:] *= 2
+    assert_allclose(path.coefs, 2 * restored.coefs, rtol=0)
 
 
 def test_repeated_alphas_and_bounds_that_exclude_zero():

@@ -1,5 +1,6 @@
 """From public arguments to a solver's problem, and from its fits to public results."""
 
+import mmap
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -21,6 +22,8 @@ from .losses import Loss
 from .penalties import Penalty, Quadratic, _Elastic
 
 TOL, MAX_ITER = 1e-9, 1000
+# With this many entries for each nonzero, many of a path's pages of memory hold only zeros.
+_SPARSE = 200
 
 
 @dataclass
@@ -166,11 +169,17 @@ class PathBuilder:
         if (support := _support(fit)) is None:
             self.coefs()[len(self.numbers)] = fit.theta[:-1]
         else:
+            support = support[fit.theta[support] != 0]
             self.packed.append((len(self.numbers), support, fit.theta[support]))
         self.numbers.append(numbers)
         self.certificates.append(fit.certificate)
 
     def build(self) -> Path:
+        shape, nonzeros = (len(self.alphas), self.p), sum(len(row[1]) for row in self.packed)
+        if self._coefs is None and _SPARSE * (nonzeros + 1000) < shape[0] * shape[1]:
+            # NumPy asks for huge pages, so that one coefficient would bring in megabytes of zeros.
+            pages = mmap.mmap(-1, 8 * shape[0] * shape[1], access=mmap.ACCESS_COPY)
+            self._coefs = np.frombuffer(pages).reshape(shape)
         coefs = self.coefs()
         for row, support, values in self.packed:
             coefs[row, support] = values

@@ -58,7 +58,7 @@ class DenseStorage(Storage):
         list(in_order(gather, blocks(len(rows), _MISS * view.entries)))
         return type(self)(gathered).with_precision_of(view)
 
-    def correlate(self, vectors: Array, out: Array) -> None:
+    def correlate(self, vectors: Array, total: float, out: Array) -> None:
         (k, n), p = vectors.shape, self.rows.p
         if k == 1:
             batch = np.ascontiguousarray(vectors).reshape(n, 1)
@@ -67,12 +67,11 @@ class DenseStorage(Storage):
             batch[:, :k] = vectors.T
         work = self.entries * (1 + k / 4)
         if p > n:
-            self._by_bands(batch, out, work)
+            self._by_bands(batch / total, out, work)
         else:
             spans = blocks(n, work, k * p)
-            out[:] = added(in_order(lambda span: self.rows.correlate(batch, *span, 0, p), spans))[
-                :k
-            ]
+            sums = added(in_order(lambda span: self.rows.correlate(batch, *span, 0, p), spans))
+            out[:] = sums[:k] / total
 
     def _by_bands(self, batch: Array, out: Array, work: float) -> None:
         def fill(span: tuple[int, int]) -> None:

@@ -215,12 +215,9 @@ class Design(Measured):
     def correlate(self, vectors: Array) -> Array:
         """The weighted mean of vector * [x - shift, 1], for one vector or a batch."""
         batch = self.weighted(vectors).reshape(-1, self.n)
-        out, wide = np.empty((len(batch), self.p + 1)), self.p > self.n
-        batch = batch / self.total if wide else batch
-        self.storage.correlate(batch, out[:, :-1])
-        out[:, -1] = batch.sum(axis=1)
-        if not wide:
-            out /= self.total
+        out = np.empty((len(batch), self.p + 1))
+        self.storage.correlate(batch, self.total, out[:, :-1])
+        out[:, -1] = batch.sum(axis=1) / self.total
         return out[0] if vectors.ndim == 1 else out
 
     def sweep(

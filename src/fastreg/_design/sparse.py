@@ -77,16 +77,16 @@ class SparseStorage(Storage):
         source = self.__dict__.get("_columns", self._X)
         return type(self)(source[:, columns]).with_precision_of(self, columns)
 
-    def correlate(self, vectors: Array, out: Array) -> None:
+    def correlate(self, vectors: Array, total: float, out: Array) -> None:
         (k, n), p = vectors.shape, self.rows.p
         work = self.entries * (4 + k)
         if k * p < self.entries / 64:
             batch = np.ascontiguousarray(vectors.T)
             parts = in_order(lambda span: self.rows.correlate(batch, *span), blocks(n, work))
-            out[:] = sum(parts)
+            out[:] = sum(parts) / total
             return
         padded = _on_cache_lines(n, 1 if k == 1 else -(-k // 8) * 8)
-        padded[:, :k] = vectors.T
+        np.divide(vectors.T, total, out=padded[:, :k])
         arguments = *self._column_arrays, self.shift, padded, out
         list(in_order(lambda span: correlate_columns(*arguments, *span), blocks(p, work)))
 

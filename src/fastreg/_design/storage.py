@@ -96,8 +96,8 @@ class Storage(ABC):
         """Some columns, with the shift still to be set."""
 
     @abstractmethod
-    def correlate(self, vectors: Array, out: Array) -> None:
-        """out = vectors @ (X - shift), for a (k, n) batch."""
+    def correlate(self, vectors: Array, total: float, out: Array) -> None:
+        """out = vectors @ (X - shift) / total, for a (k, n) batch."""
 
     @abstractmethod
     def outer(self, scale: Array) -> Array:

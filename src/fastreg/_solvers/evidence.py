@@ -62,7 +62,7 @@ def moment_evidence(design: Design, thetas: Array, images: Array) -> SquaredEvid
 
 
 def residual_evidence(design: Design, residuals: Array) -> SquaredEvidence:
-    # Centring the residuals centres the columns too, and spares a pass over the pulls.
-    levels = design.average(residuals) * design.fit_intercept
-    pulls = design.correlate(residuals - levels[:, None])[:, :-1]
-    return SquaredEvidence(design.average(residuals**2), pulls, levels)
+    """It centres the residuals in place, which centres the columns too and spares a pass."""
+    levels, squares = design.average(residuals) * design.fit_intercept, design.average(residuals**2)
+    residuals -= levels[:, None]
+    return SquaredEvidence(squares, design.correlate(residuals)[:, :-1], levels)

@@ -69,8 +69,10 @@ class _Subsets:
                 data.index,
             )  # fmt: skip
             return *self._in_order(data, coefs), counts
-        self.data, part = None, problem.select(columns)
-        thetas, counts = _solve(part, self.quadratic, columns, alphas, start[columns])
+        # What is this large is not worth keeping through the check of the other columns.
+        self.data, self.quadratic = None, QuadraticPath(problem.max_iter)
+        part = problem.select(columns)
+        thetas, counts = _solve(part, QuadraticPath(problem.max_iter), alphas, start[columns])
         return thetas, part.design.residuals(thetas), counts
 
     def _in_order(self, data: Columns, coefs: Array) -> tuple[Array, Array]:
@@ -82,14 +84,16 @@ class _Subsets:
 
 
 def _solve(
-    problem: Problem, quadratic: QuadraticPath, columns: Index, alphas: Array, start: Array
+    problem: Problem, quadratic: QuadraticPath, alphas: Array, start: Array
 ) -> tuple[Array, list[int]]:
     """Thetas and iteration counts, with every column of the problem in play."""
     design = problem.design
     if design.has_gram or design.p <= _GRAM_COLUMNS or design.p**2 <= 4 * design.storage.entries:
         moments = design.moments
         cross = np.where(design.spread > 0, moments.cross, 0.0)
-        coefs, counts = quadratic.solve(design.gram, cross, problem.terms, alphas, start, columns)
+        coefs, counts = quadratic.solve(
+            design.gram, cross, problem.terms, alphas, start, np.arange(design.p)
+        )
     else:
         coefs, counts = descent_path(problem, alphas, start)
     return design.theta(coefs), counts
@@ -103,7 +107,7 @@ def gram_path(problem: Problem, alphas: Array, start: Array | None) -> Iterator[
     size, quadratic = max(_BATCH, 20_000 // design.p), QuadraticPath(problem.max_iter)
     for first in range(0, len(alphas), size):
         batch = alphas[first : first + size]
-        thetas, counts = _solve(problem, quadratic, np.arange(design.p), batch, coef)
+        thetas, counts = _solve(problem, quadratic, batch, coef)
         coef = thetas[-1, :-1]
         evidence = squared_evidence(design, thetas)
         yield from certify_path(problem, "active set", batch, thetas, evidence, counts)
@@ -126,7 +130,7 @@ def working_set_path(problem: Problem, alphas: Array, start: Array | None) -> It
     subsets = _Subsets(problem)
     while done < len(alphas):
         batch = alphas[done : done + _BATCH]
-        columns = choose_columns(problem.at(alpha), pull, needed, growing=len(batch) > 1)
+        columns = choose_columns(problem.at(alpha), pull, needed, (len(batch) - 1) / (_BATCH - 1))
         most = 2 * len(columns) > design.p and design.p <= _GRAM_COLUMNS
         one_more = len(batch) == 1 and fits_dense(design, len(columns))
         if most and not (one_more or suits_rows(problem, coef, design.p)):
@@ -178,7 +182,7 @@ def _scouted(
     problem = subsets.problem.at(alpha)
     needed = np.append(np.flatnonzero(theta[:-1] != 0), missing)
     for _ in range(_SCOUTS):
-        columns = choose_columns(problem, pull, needed, growing=False)
+        columns = choose_columns(problem, pull, needed, 0.0)
         coef, residuals = subsets.rough(alpha, columns, theta)
         (evidence,) = residual_evidence(problem.design, residuals[None])
         theta, pull = embed(np.append(coef, 0.0), columns, problem.design.p), evidence.pull

@@ -26,11 +26,11 @@ def is_crowd(problem: Problem, theta: Array, missing: Index) -> bool:
     return len(missing) >= _most_entering(problem, theta)
 
 
-def choose_columns(problem: Problem, pull: Array, needed: Index, growing: bool = True) -> Index:
-    """Those needed, and those nearest to entering: more of them if the support is `growing`."""
+def choose_columns(problem: Problem, pull: Array, needed: Index, growing: float = 1.0) -> Index:
+    """Those needed, and those nearest to entering: more, the more the support is `growing`."""
     score = problem.separable.pressures(problem.alpha, pull)
     score[needed] = np.inf
-    size = min(int((_GROWTH if growing else 1) * len(needed)) + _spare(problem), len(pull))
+    size = min(int(_GROWTH**growing * len(needed)) + _spare(problem), len(pull))
     return largest(score, size)
 
 
