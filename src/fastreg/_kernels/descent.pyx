@@ -15,15 +15,16 @@ def descend(const double[::1] data, const Py_ssize_t[::1] indices, const Py_ssiz
     The columns (CSC, or whole if `indices` is None) and the residual come multiplied by
     `root_weights`, which has norm 1. Columns are centred implicitly.
     """
-    cdef Py_ssize_t _epoch, j, k, n = residual.shape[0]
+    cdef Py_ssize_t epoch, j, k, n = residual.shape[0]
     cdef double pull, new, change, drift, largest = 0
-    cdef bint whole = indices is None
+    cdef bint everything, whole = indices is None
     with nogil:
         drift = simd.dot(&root_weights[0], &residual[0], n)
-        for _epoch in range(epochs):
-            largest = 0
+        for epoch in range(epochs):
+            # Most zeros stay zero, so they are visited in few epochs, and in the last.
+            largest, everything = 0, epoch % 3 == 0 or epoch == epochs - 1
             for j in range(coef.shape[0]):
-                if variance[j] <= 0:
+                if variance[j] <= 0 or not (everything or coef[j] != 0):
                     continue
                 pull = variance[j] * coef[j] - mean[j] * drift
                 if whole:
