@@ -1,12 +1,13 @@
 """A NumPy array, read where it lies."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._kernels import EPS, SINGLE_EPS, Array, Index, passes
+from .._kernels import EPS, SINGLE_EPS, Array, Index, passes, wide_passes
 from .._kernels.rows import DenseRows, Rows
 from .._kernels.threads import in_order
 from .storage import Storage, added, blocks
@@ -53,7 +54,7 @@ class DenseStorage(Storage):
         rows, gathered = np.arange(self.rows.n), np.empty((self.rows.n, len(columns)))
 
         def gather(span: tuple[int, int]) -> None:
-            view.rows.write(rows[slice(*span)], gathered[slice(*span)], None, None)
+            view.rows.write(rows[slice(*span)], gathered[slice(*span)], None)
 
         list(in_order(gather, blocks(len(rows), _MISS * view.entries)))
         return type(self)(gathered).with_precision_of(view)
@@ -63,19 +64,20 @@ class DenseStorage(Storage):
         if k == 1:
             batch = np.ascontiguousarray(vectors).reshape(n, 1)
         else:
-            batch = np.zeros((n, -(-k // 4) * 4))
+            batch = np.zeros((n, k + k % 2))
             batch[:, :k] = vectors.T
         work = self.entries * (1 + k / 4)
         if p > n:
-            self._by_bands(batch / total, out, work)
+            self._by_bands(
+                partial(wide_passes.correlate, self.rows, batch / total, 0, n), out, work
+            )
         else:
-            spans = blocks(n, work, k * p)
-            sums = added(in_order(lambda span: self.rows.correlate(batch, *span, 0, p), spans))
-            out[:] = sums[:k] / total
+            kernel, spans = partial(wide_passes.correlate, self.rows, batch), blocks(n, work, k * p)
+            out[:] = added(in_order(lambda span: kernel(*span, 0, p), spans))[:k] / total
 
-    def _by_bands(self, batch: Array, out: Array, work: float) -> None:
+    def _by_bands(self, kernel: Callable[[int, int], Array], out: Array, work: float) -> None:
         def fill(span: tuple[int, int]) -> None:
-            out[:, slice(*span)] = self.rows.correlate(batch, 0, len(batch), *span)[: len(out)]
+            out[:, slice(*span)] = kernel(*span)[: len(out)]
 
         list(in_order(fill, blocks(self.rows.p, work)))
 
@@ -83,13 +85,14 @@ class DenseStorage(Storage):
         if self.rows.p <= self.rows.n:
             return super().column_sums(y, y_shift, weights)
         factors = np.column_stack([np.ones(len(y)) if weights is None else weights, y - y_shift])
-        self._by_bands(factors, sums := np.empty((3, self.rows.p)), self.entries)
+        sums = np.empty((3, self.rows.p))
+        self._by_bands(partial(wide_passes.column_sums, self.rows, factors), sums, self.entries)
         return sums
 
     def outer(self, scale: Array) -> Array:
         n = self.rows.n
         spans = blocks(self.rows.p, self.entries * (1 + n / 8), 4 * n * n)
-        products = added(in_order(lambda span: self.rows.outer(scale, *span), spans))
+        products = added(in_order(lambda span: wide_passes.outer(self.rows, scale, *span), spans))
         passes.symmetrise(products, 1.0, -1)
         return products
 

@@ -125,17 +125,17 @@ class Measured:
             measure(None)
         return sums[3:] - np.outer(self._moments.mean[columns], self._moments.mean)
 
-    def _upper_gram(self, weights: Array | None, y: Array, y_shift: float) -> Array:
+    def _lower_gram(self, weights: Array | None, y: Array, y_shift: float) -> Array:
         self.require_room(self.p, self.p)
         cost = 1 + self.storage.entries / self.n / 8
         return self.storage.add(passes.gram, (y, y_shift, weights), cost, self.p**2 // 3)
 
     def _all_moments(self) -> Moments:
         p = self.p
-        sums = self._upper_gram(self.weights, self.y, self.y_shift)
+        sums = self._lower_gram(self.weights, self.y, self.y_shift)
         mean, y_mean = np.zeros(p), 0.0
         if self.fit_intercept:
-            mean, y_mean = sums[:p, p] / self.total, float(sums[p, p + 1]) / self.total
+            mean, y_mean = sums[p, :p] / self.total, float(sums[p + 1, p]) / self.total
         passes.symmetrise(sums, 1 / self.total, p if self.fit_intercept else -1)
         gram = sums[:p, :p]
         return Moments(

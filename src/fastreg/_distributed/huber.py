@@ -95,7 +95,7 @@ class _Sketch:
     ) -> None:
         self.problem, self.survey, self.scale, self.median = problem, survey, scale, median
         drawn = survey.drawn
-        gram = np.triu(survey.sums.inside) + np.triu(survey.sums.inside, 1).T
+        gram = np.tril(survey.sums.inside) + np.tril(survey.sums.inside, -1).T
         self.inside = float(gram[-2, -2])
         root = _SHRINK * _root(gram / self.inside) if self.inside else gram[:0]
         # A row beyond the threshold can only add curvature, so it may stand for others like it.

@@ -1,5 +1,4 @@
-# The one place that calls BLAS and LAPACK from compiled code. Matrices are row-major, so LAPACK's
-# "lower" is our upper triangle.
+# BLAS and LAPACK for row-major matrices: their "lower" is our upper triangle.
 from libc.limits cimport INT_MAX
 from scipy.linalg.cython_blas cimport dgemm, dsyrk
 from scipy.linalg.cython_lapack cimport dpotrf, dpotrs, dsyev, dtpqrt
@@ -22,22 +21,13 @@ cdef inline bint is_tiled(Py_ssize_t ld, double sign) noexcept nogil:
 cdef inline int add_gram(const simd_t *simd, double sign, double *panel, Py_ssize_t m,
                          Py_ssize_t width, Py_ssize_t ld, double *out,
                          ahead_t ahead) except -1 nogil:
-    """The upper triangle of out += sign * panel.T @ panel. Both have rows of ld."""
+    """The lower triangle of out += sign * panel.T @ panel. Both have rows of ld."""
     cdef int n = narrow(width), k = narrow(m), lda = narrow(ld)
     cdef double one = 1
     if is_tiled(ld, sign):
         simd.cross(panel, ld, width, panel, ld, m, out, ld, 1, ahead)
     else:
-        dsyrk("L", "N", &n, &k, &sign, panel, &lda, &one, out, &lda)
-    return 0
-
-
-cdef inline int add_outer(double *rows, Py_ssize_t m, Py_ssize_t width, Py_ssize_t ld,
-                          double *out) except -1 nogil:
-    """The upper triangle of out += rows @ rows.T"""
-    cdef int n = narrow(m), k = narrow(width), lda = narrow(ld)
-    cdef double one = 1
-    dsyrk("L", "T", &n, &k, &one, rows, &lda, &one, out, &n)
+        dsyrk("U", "N", &n, &k, &sign, panel, &lda, &one, out, &lda)
     return 0
 
 
@@ -63,10 +53,10 @@ cdef inline int cholesky(char *triangle, double *matrix, Py_ssize_t size,
     return info
 
 
-cdef inline int cholesky_solve(double *upper, Py_ssize_t size, Py_ssize_t ld,
+cdef inline int cholesky_solve(char *triangle, double *factor, Py_ssize_t size, Py_ssize_t ld,
                                double *vector) except -1 nogil:
     cdef int n = narrow(size), lda = narrow(ld), one = 1, info = 0
-    dpotrs("L", &n, &one, upper, &lda, vector, &n, &info)
+    dpotrs(triangle, &n, &one, factor, &lda, vector, &n, &info)
     return 0
 
 

@@ -95,7 +95,7 @@ cdef class DualNewton:
                 return steps
             if polishes > 3 or (moved and not self.factorise()):
                 break
-            blas.cholesky_solve(&self.factor[0, 0], self.n, self.n, &self.step[0])
+            blas.cholesky_solve("U", &self.factor[0, 0], self.n, self.n, &self.step[0])
             self.correlate(&self.step[0], &self.change[0])
             length = self.line_minimum(steps)
             simd.axpy(length, &self.step[0], &self.r[0], self.n)
@@ -153,11 +153,11 @@ cdef class DualNewton:
                     m = 0
         root = 1 / self.alpha
         for i in range(self.n):
-            for j in range(i, self.n):
+            for j in range(i + 1):
                 self.factor[i, j] = root * self.kernel[i, j]
             self.factor[i, i] += 1
         self.work += self.n * self.n * self.n / 6
-        return blas.cholesky("L", &self.factor[0, 0], self.n, self.n) == 0
+        return blas.cholesky("U", &self.factor[0, 0], self.n, self.n) == 0
 
     cdef double line_minimum(self, Py_ssize_t steps) noexcept nogil:
         """Near enough, by Newton's method on the slope within a bracket."""

@@ -103,7 +103,7 @@ cdef class InteriorPoint:
             memcpy(&self.factor[0, 0], &self.normal[0, 0], ld * ld * sizeof(double))
             for i in range(self.q):
                 self.factor[i, i] += lift * (self.normal[i, i] + 1e-3 * largest)
-            if blas.cholesky("L", &self.factor[0, 0], self.q, ld) == 0:
+            if blas.cholesky("U", &self.factor[0, 0], self.q, ld) == 0:
                 return 1
             lift *= 100
         return 0
@@ -123,7 +123,7 @@ cdef class InteriorPoint:
             i = chunk * PANEL
             simd.accumulate(&self.rows[i, 0], min(PANEL, self.m - i), self.ld, &self.move[i],
                             &self.step[0])
-        blas.cholesky_solve(&self.factor[0, 0], self.q, self.ld, &self.step[0])
+        blas.cholesky_solve("U", &self.factor[0, 0], self.q, self.ld, &self.step[0])
         simd.multiply(&self.rows[0, 0], self.m, self.ld, &self.step[0], False, &self.move[0])
         for i in range(self.m):
             du = self.d_dual[i] = self.weight[i] * (self.target[i] - self.move[i])

@@ -2,7 +2,9 @@ levels = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64'
   levels += {
     'avx2': ['-mavx2', '-mfma'],
-    'avx512': ['-mavx512f', '-mavx512dq', '-mavx512vl', '-mfma', '-mprefer-vector-width=512'],
+    'avx512': [
+      '-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl', '-mfma', '-mprefer-vector-width=512',
+    ],
   }
 endif
 
@@ -20,7 +22,7 @@ directives = [
 
 modules = [
   'active_set', 'descent', 'dual_newton', 'eigen', 'elemental', 'interior_point', 'left_out',
-  'optimality', 'passes', 'pointwise', 'rolling', 'rows', 'small',
+  'optimality', 'passes', 'pointwise', 'rolling', 'rows', 'small', 'wide_passes',
 ]
 foreach module : modules
   py.extension_module(

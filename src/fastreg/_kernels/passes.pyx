@@ -6,7 +6,7 @@
 from libc.math cimport sqrt
 
 from . cimport blas
-from .rows cimport MAX_PANEL, Rows, aligned
+from .rows cimport MAX_PANEL, STRIP, Rows, aligned
 from .simd cimport ahead_t, as_loss, loss_t, padded, simd_select, simd_t
 
 import numpy as np
@@ -21,7 +21,7 @@ cdef enum:
 
 cdef inline Py_ssize_t cached_rows(Rows rows) noexcept:
     """The height of a panel that takes half of the first-level cache."""
-    return max(4 if rows.ld < 65536 else 1, min(64, L1_DOUBLES // rows.ld // 4 * 4))
+    return max(8 if rows.ld < 32768 else 1, min(128, L1_DOUBLES // rows.ld // 8 * 8))
 
 
 cdef double[::1] padded_copy(Rows rows, const double[::1] values):
@@ -32,31 +32,39 @@ cdef double[::1] padded_copy(Rows rows, const double[::1] values):
 
 def gram(Rows rows, const double[::1] y, double y_shift, const double[::1] weights,
          Py_ssize_t start, Py_ssize_t stop):
-    """The upper triangle of the Gram of [x - shift, 1, y - y_shift]. Weights may have any sign."""
-    cdef Py_ssize_t i, m, ld = rows.ld
+    """The lower triangle of the Gram of [x - shift, 1, y - y_shift]. Weights may have any sign."""
+    cdef Py_ssize_t i, k, m, ld = rows.ld
     cdef Py_ssize_t height = min(stop - start, MAX_PANEL if ld > 256 else 64)
     cdef Py_ssize_t chosen[MAX_PANEL]
     cdef double chosen_y[MAX_PANEL]
     cdef double chosen_weights[MAX_PANEL]
-    cdef double sign = 1, weight = 1, least = 0
-    cdef bint weighted = weights is not None
+    cdef double sign = 1
+    cdef bint weighted = weights is not None, negative = False
     result = np.zeros((ld, ld))
     cdef double[:, ::1] out = result
-    cdef double[::1] buffer = np.zeros(height * ld + 8)
+    cdef double[::1] buffer = np.zeros(height * (ld + STRIP) + 8)
     with nogil:
         while True:
-            m = 0
-            for i in range(start, stop):
+            i = start
+            while i < stop:
+                m = 0
                 if weighted:
-                    weight = weights[i]
-                    least = min(least, weight)
-                chosen[m], chosen_y[m], chosen_weights[m] = i, y[i] - y_shift, weight
-                m += sign * weight > 0
-                if m == height or (m and i == stop - 1):
+                    while i < stop and m < height:
+                        chosen[m] = i
+                        m += sign * weights[i] > 0
+                        negative |= weights[i] < 0
+                        i += 1
+                    for k in range(m):
+                        chosen_y[k], chosen_weights[k] = y[chosen[k]] - y_shift, weights[chosen[k]]
+                else:
+                    m = min(height, stop - i)
+                    for k in range(m):
+                        chosen[k], chosen_y[k] = i + k, y[i + k] - y_shift
+                    i += m
+                if m:
                     rows.add_gram(chosen, m, chosen_y, &chosen_weights[0] if weighted else NULL,
                                   aligned(buffer), &out[0, 0])
-                    m = 0
-            if sign < 0 or least == 0:
+            if sign < 0 or not negative:
                 break
             sign = -1
     return result[:rows.p + 2, :rows.p + 2]
@@ -95,25 +103,25 @@ def gram_rows(Rows rows, const Py_ssize_t[::1] columns, const double[::1] y, dou
     return result[:3 + k, :rows.p]
 
 
-def symmetrise(double[:, :] upper, double factor, Py_ssize_t pivot):
-    """Scale an upper triangle and mirror it, in place.
+def symmetrise(double[:, :] lower, double factor, Py_ssize_t pivot):
+    """Scale a lower triangle and mirror it, in place.
 
     With a `pivot` of 0 or more that column is swept out of the others: for the ones, centring.
     """
-    cdef Py_ssize_t i, j, corner_i, corner_j, size = upper.shape[0]
+    cdef Py_ssize_t i, j, corner_i, corner_j, size = lower.shape[0]
     cdef double[::1] sums = np.zeros(size)
-    cdef double ratio, total = upper[pivot, pivot] if pivot >= 0 else 1
+    cdef double ratio, total = lower[pivot, pivot] if pivot >= 0 else 1
     with nogil:
         if pivot >= 0:
             for j in range(size):
                 if j != pivot:
-                    sums[j] = upper[min(j, pivot), max(j, pivot)]
+                    sums[j] = lower[max(j, pivot), min(j, pivot)]
         for corner_i in range(0, size, 32):
             for corner_j in range(corner_i, size, 32):
                 for i in range(corner_i, min(corner_i + 32, size)):
                     ratio = sums[i] / total
                     for j in range(max(i, corner_j), min(corner_j + 32, size)):
-                        upper[i, j] = upper[j, i] = (upper[i, j] - ratio * sums[j]) * factor
+                        lower[i, j] = lower[j, i] = (lower[j, i] - ratio * sums[j]) * factor
 
 
 def mirror(double[:, :] matrix, Py_ssize_t start, Py_ssize_t stop):
@@ -207,14 +215,13 @@ def sweep(Rows rows, const double[::1] y, double y_shift, const double[::1] weig
     """
     cdef Py_ssize_t i, m, height = cached_rows(rows)
     cdef loss_t loss = as_loss(code)
-    cdef double residual[MAX_PANEL]
-    cdef double value[MAX_PANEL]
-    cdef double derivative[MAX_PANEL]
-    cdef double curvature[MAX_PANEL]
+    cdef double fitted[MAX_PANEL]
+    cdef double unused[MAX_PANEL]
     cdef double force[MAX_PANEL]
     cdef double ones[MAX_PANEL]
+    cdef double values[MAX_PANEL]
+    cdef double squares[MAX_PANEL]
     cdef const double *weight = ones
-    cdef double total = 0, squares = 0
     result = np.zeros(rows.ld + 2)
     cdef double[::1] out = result, vector = padded_copy(rows, theta)
     cdef double[::1] scale = vector if metric is None else padded_copy(rows, metric)
@@ -222,30 +229,24 @@ def sweep(Rows rows, const double[::1] y, double y_shift, const double[::1] weig
     cdef double *panel = aligned(buffer)
     with nogil:
         for i in range(height):
-            ones[i] = 1
+            ones[i], values[i], squares[i] = 1, 0, 0
         while start < stop:
             m = min(height, stop - start)
+            rows.load(start, m, panel)
+            rows.multiply(start, m, panel, &vector[0], False, fitted)
             if weights is not None:
                 weight = &weights[start]
-            rows.load(start, m, panel)
-            rows.multiply(start, m, panel, &vector[0], False, residual)
-            for i in range(m):
-                residual[i] = (y[start + i] - y_shift) - residual[i]
-            if residuals is not None:
-                for i in range(m):
-                    residuals[start + i] = residual[i]
+            simd.forces(loss, &y[start], y_shift, fitted, weight, m,
+                        &unused[0] if residuals is None else &residuals[start],
+                        force, values, squares)
             if metric is not None:
-                rows.multiply(start, m, panel, &scale[0], True, value)
+                rows.multiply(start, m, panel, &scale[0], True, fitted)
                 for i in range(m):
-                    lengths[start + i] = sqrt(value[i])
-            simd.loss(loss, residual, m, value, derivative, curvature)
-            for i in range(m):
-                force[i] = weight[i] * derivative[i]
-            total += simd.dot(weight, value, m)
-            squares += simd.dot(force, derivative, m)
+                    lengths[start + i] = sqrt(fitted[i])
             rows.accumulate(start, m, panel, force, &out[0])
             start += m
-    out[rows.p + 1], out[rows.p + 2] = total, squares
+    out[rows.p + 1] = simd.dot(ones, values, height)
+    out[rows.p + 2] = simd.dot(ones, squares, height)
     return result[:rows.p + 3]
 
 

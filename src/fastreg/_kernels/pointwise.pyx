@@ -130,23 +130,28 @@ def check_duals(code, const double[::1] residual, const double[::1] dual,
     """For a hinge loss: the rows whose dual is no subgradient within `rounding * reach` of their
     residual, and the weighted sums of the loss and of its Fenchel-Young gap."""
     cdef loss_t loss = as_loss(code)
-    cdef Py_ssize_t i, chunk, start, count = 0, n = residual.shape[0]
-    cdef double r, u, weight, value, slack, least, most, part, total = 0, gap = 0
+    cdef Py_ssize_t i, m, chunk, start, count = 0, n = residual.shape[0]
+    cdef double value[CHUNK]
+    cdef double gap[CHUNK]
+    cdef double stray[CHUNK]
+    cdef double ones[CHUNK]
+    cdef const double *weight = ones
+    cdef double total = 0, total_gap = 0
     strays = np.empty(n, dtype=np.intp)
     cdef Py_ssize_t[::1] out = strays
     with nogil:
+        for i in range(CHUNK):
+            ones[i] = 1
         for chunk in range((n + CHUNK - 1) // CHUNK):
             start = chunk * CHUNK
-            part = 0
-            for i in range(start, min(start + CHUNK, n)):
-                r, u, slack = residual[i], dual[i], rounding * reach[i]
-                weight = 1 if weights is None else weights[i]
-                least = loss.b * (r - slack > loss.c) + loss.a * (r - slack <= -loss.c)
-                most = loss.b * (r + slack >= loss.c) + loss.a * (r + slack < -loss.c)
-                out[count] = i
-                count += (u < least) | (u > most)
-                value = max(max(loss.b * (r - loss.c), loss.a * (r + loss.c)), 0.0)
-                part += weight * value
-                gap += weight * (value + loss.c * fabs(u) - u * r)
-            total += part
-    return strays[:count].copy(), total, gap
+            m = min(CHUNK, n - start)
+            if simd.check_duals(loss, &residual[start], &dual[start], &reach[start], rounding, m,
+                                value, gap, stray):
+                for i in range(m):
+                    out[count] = start + i
+                    count += stray[i] != 0
+            if weights is not None:
+                weight = &weights[start]
+            total += simd.dot(weight, value, m)
+            total_gap += simd.dot(weight, gap, m)
+    return strays[:count].copy(), total, total_gap

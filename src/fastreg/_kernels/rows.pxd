@@ -1,8 +1,12 @@
-from .simd cimport ahead_t
+from .simd cimport ahead_t, layout_t, simd_t
 
 
 cdef enum:
     MAX_PANEL = 256
+    # A wide panel is held as strips of this many columns, each a panel of its own.
+    STRIP = 24
+    # So many strips stay in the second-level cache while the others pass by.
+    CACHED_STRIPS = 5
 
 
 cdef class Rows:
@@ -23,6 +27,36 @@ cdef class Rows:
                           const double *factors, double *out) noexcept nogil
     cdef int add_gram(self, const Py_ssize_t *rows, Py_ssize_t m, const double *y,
                       const double *weights, double *panel, double *out) except -1 nogil
+
+
+cdef class DenseRows(Rows):
+    cdef object owner
+    cdef const char *data
+    cdef Py_ssize_t row_step
+    cdef const Py_ssize_t *chosen_rows
+    cdef layout_t layout
+    cdef bint contiguous
+
+    cdef inline const char *address(self, Py_ssize_t row) noexcept nogil:
+        row = min(row, self.n - 1)
+        return self.data + self.row_step * (self.chosen_rows[row] if self.chosen_rows else row)
+
+    cdef void pack_columns(self, const char **starts, Py_ssize_t m, Py_ssize_t first,
+                           Py_ssize_t width, double *panel, Py_ssize_t ld) noexcept nogil
+    cdef void pack_strips(self, const Py_ssize_t *rows, Py_ssize_t m, double *strips) noexcept nogil
+
+
+cdef inline void add_strip_gram(const simd_t *simd, const double *strips, Py_ssize_t m,
+                                Py_ssize_t width, double *out, Py_ssize_t ld) noexcept nogil:
+    """The lower triangle of out += panel.T @ panel, for a panel of m rows held as strips."""
+    cdef Py_ssize_t i, j, first = 0, count = (width + STRIP - 1) // STRIP
+    while first < count:
+        for j in range(min(first + CACHED_STRIPS, count)):
+            for i in range(max(first, j), min(first + CACHED_STRIPS, count)):
+                simd.cross(strips + i * m * STRIP, STRIP, min(STRIP, width - i * STRIP),
+                           strips + j * m * STRIP, STRIP, m, out + (i * ld + j) * STRIP, ld,
+                           i == j, ahead_t(NULL, 0))
+        first += CACHED_STRIPS
 
 
 cdef inline double *aligned(double[::1] buffer) noexcept nogil:

@@ -15,11 +15,7 @@ cdef const simd_t *simd = simd_select()
 
 cdef enum:
     PILOT_ROWS = 7
-    # A product with a few vectors works on bands of X, or on square tiles of long rows.
-    BAND_WIDTH = 256
-    BAND_HEIGHT = 16
     TILE = 32
-    OUTER_WIDTH = 384
     # Prefetching stays about a panel ahead, so that memory is busy during the arithmetic.
     PANEL_BYTES = 12288
     MOST_ROWS_AHEAD = 64
@@ -28,6 +24,10 @@ cdef enum:
 
 def vector_level():
     return simd.name.decode()
+
+
+cdef inline Py_ssize_t in_strips(Py_ssize_t row, Py_ssize_t column, Py_ssize_t m) noexcept nogil:
+    return (column // STRIP * m + row) * STRIP + column % STRIP
 
 
 cdef class Rows:
@@ -58,31 +58,27 @@ cdef class Rows:
 
     cdef int add_gram(self, const Py_ssize_t *rows, Py_ssize_t m, const double *y,
                       const double *weights, double *panel, double *out) except -1 nogil:
-        """Add the Gram of [x - shift, 1, y] to out's upper triangle. Weights share one sign."""
+        """Add the Gram of [x - shift, 1, y] to out's lower triangle. Weights share one sign."""
         return 0
 
     def dense(self, const Py_ssize_t[::1] rows):
         """[x - shift, 1] for the given rows."""
         result = np.empty((rows.shape[0], self.p + 1))
         result[:, self.p] = 1
-        self.write(rows, result, None, None)
+        self.write(rows, result, None)
         return result
 
-    def write(self, const Py_ssize_t[::1] rows, double[:, ::1] out, const double[::1] mean,
-              const double[::1] scale):
-        """out[:, :p] = (x - shift - mean) * scale, for the given rows. Either may be None."""
-        cdef Py_ssize_t i, j, m, start = 0, p = self.p
+    def write(self, const Py_ssize_t[::1] rows, double[:, ::1] out, const double[::1] mean):
+        """out[:, :p] = x - shift - mean, for the given rows. The mean may be None."""
+        cdef Py_ssize_t i, m, start = 0, p = self.p
         cdef Py_ssize_t height = min(16 * PANEL_BYTES // (8 * p + 1) + 1, MAX_PANEL)
         with nogil:
             while start < rows.shape[0] and p:
                 m = min(height, rows.shape[0] - start)
                 self.pack(&rows[start], m, &self.shift[0], &out[start, 0], out.shape[1])
-                for i in range(start, start + m):
-                    if mean is not None:
+                if mean is not None:
+                    for i in range(start, start + m):
                         simd.axpy(-1, &mean[0], &out[i, 0], p)
-                    if scale is not None:
-                        for j in range(p):
-                            out[i, j] *= scale[j]
                 start += m
 
     def by_column(self, const double[::1] row_scale, const double[::1] mean, double[:, ::1] out,
@@ -130,13 +126,6 @@ cdef class Rows:
 cdef class DenseRows(Rows):
     """A float32 or float64 array of any strides, or chosen rows and columns of it, in place."""
 
-    cdef object owner
-    cdef const char *data
-    cdef Py_ssize_t row_step
-    cdef const Py_ssize_t *chosen_rows
-    cdef layout_t layout
-    cdef bint contiguous
-
     def __init__(self, X, const Py_ssize_t[::1] rows, const Py_ssize_t[::1] columns):
         cdef const double[:, :] doubles
         cdef const float[:, :] singles
@@ -165,10 +154,6 @@ cdef class DenseRows(Rows):
         else:
             self.layout.bytes_ahead = 2 * STREAM_BYTES
 
-    cdef inline const char *address(self, Py_ssize_t row) noexcept nogil:
-        row = min(row, self.n - 1)
-        return self.data + self.row_step * (self.chosen_rows[row] if self.chosen_rows else row)
-
     cdef void pack(self, const Py_ssize_t *rows, Py_ssize_t m, const double *shift,
                    double *panel, Py_ssize_t ld) noexcept nogil:
         cdef const char *addresses[MAX_PANEL + MOST_ROWS_AHEAD]
@@ -186,14 +171,49 @@ cdef class DenseRows(Rows):
                                 Py_ssize_t ld, const char **later) noexcept nogil:
         cdef const char *addresses[MAX_PANEL]
         cdef layout_t layout = self.layout
-        cdef Py_ssize_t i
-        if not self.contiguous or rows[m - 1] - rows[0] >= 2 * m:
+        cdef Py_ssize_t i, step = self.row_step, after = rows[m - 1] + 1
+        cdef const char *data = self.data
+        if not self.contiguous or after - rows[0] > 2 * m:
             return Rows.pack_for_tiles(self, rows, m, panel, ld, later)
         layout.rows_ahead = 0
-        for i in range(m):
-            addresses[i], later[i] = self.address(rows[i]), self.address(rows[m - 1] + 1 + i)
+        if self.chosen_rows:
+            for i in range(m):
+                addresses[i], later[i] = self.address(rows[i]), self.address(after + i)
+        else:
+            for i in range(m):
+                addresses[i], later[i] = data + rows[i] * step, data + (after + i) * step
         simd.pack(addresses, m, self.p, layout, &self.shift[0], panel, ld)
         return ahead_t(later, self.p * layout.step)
+
+    cdef void pack_columns(self, const char **starts, Py_ssize_t m, Py_ssize_t first,
+                           Py_ssize_t width, double *panel, Py_ssize_t ld) noexcept nogil:
+        """Pack some columns of the rows at these addresses, on the way along those rows."""
+        cdef const char *addresses[MAX_PANEL]
+        cdef layout_t layout = self.layout
+        cdef Py_ssize_t i, offset = 0 if layout.columns else first * layout.step
+        layout.rows_ahead = 0
+        if self.contiguous:
+            layout.bytes_ahead = PANEL_BYTES if width == self.p else STREAM_BYTES
+        if layout.columns:
+            layout.columns += first
+        for i in range(m):
+            addresses[i] = starts[i] + offset
+        simd.pack(addresses, m, width, layout, &self.shift[first], panel, ld)
+
+    cdef void pack_strips(self, const Py_ssize_t *rows, Py_ssize_t m,
+                          double *strips) noexcept nogil:
+        cdef const char *starts[MAX_PANEL]
+        cdef Py_ssize_t i, first, row = 0, height = 8 if self.contiguous else m
+        for i in range(m):
+            starts[i] = self.address(rows[i])
+        while row < m:
+            first = 0
+            while first < self.p:
+                self.pack_columns(starts + row, min(height, m - row), first,
+                                  min(STRIP, self.p - first), strips + first * m + row * STRIP,
+                                  STRIP)
+                first += STRIP
+            row += height
 
     cdef void load(self, Py_ssize_t start, Py_ssize_t m, double *panel) noexcept nogil:
         cdef const char *addresses[MAX_PANEL + MOST_ROWS_AHEAD]
@@ -209,8 +229,9 @@ cdef class DenseRows(Rows):
             for i in range(m):
                 addresses[i] = first + i * step
         simd.pack(addresses, m, self.p, layout, &self.shift[0], panel, self.ld)
-        for i in range(m):
-            panel[i * self.ld + self.p] = 1
+        if panel[(m - 1) * self.ld + self.p] != 1:  # the ones outlast the rows
+            for i in range(m):
+                panel[i * self.ld + self.p] = 1
 
     cdef void multiply(self, Py_ssize_t start, Py_ssize_t m, const double *panel,
                        const double *vector, bint squared, double *out) noexcept nogil:
@@ -228,10 +249,21 @@ cdef class DenseRows(Rows):
                       const double *weights, double *panel, double *out) except -1 nogil:
         cdef double roots[MAX_PANEL]
         cdef const char *later[MAX_PANEL]
-        cdef Py_ssize_t i, p = self.p, ld = self.ld
+        cdef Py_ssize_t i, j, p = self.p, ld = self.ld
         cdef double sign = -1 if weights and weights[0] < 0 else 1
         cdef ahead_t ahead = ahead_t(NULL, 0)
-        if blas.is_tiled(ld, sign):
+        if weights:
+            for i in range(m):
+                roots[i] = sqrt(fabs(weights[i]))
+        if sign > 0 and not blas.is_tiled(ld, sign):
+            self.pack_strips(rows, m, panel)
+            for i in range(m):
+                panel[in_strips(i, p, m)], panel[in_strips(i, p + 1, m)] = 1, y[i]
+            for j in range((p + 1) // STRIP + 1 if weights else 0):
+                simd.scale(panel + j * m * STRIP, m, STRIP, roots)
+            add_strip_gram(simd, panel, m, p + 2, out, ld)
+            return 0
+        if sign > 0:
             ahead = self.pack_for_tiles(rows, m, panel, ld, later)
         else:
             self.pack(rows, m, &self.shift[0], panel, ld)
@@ -239,85 +271,8 @@ cdef class DenseRows(Rows):
             panel[i * ld + p] = 1
             panel[i * ld + p + 1] = y[i]
         if weights:
-            for i in range(m):
-                roots[i] = sqrt(fabs(weights[i]))
             simd.scale(panel, m, ld, roots)
         return blas.add_gram(simd, sign, panel, m, p + 2, ld, out, ahead)
-
-    def outer(self, const double[::1] scale, Py_ssize_t first, Py_ssize_t last):
-        """The upper triangle of the products of rows of (X - shift) * scale, in some columns."""
-        cdef Py_ssize_t i, j, m, row, width, n = self.n, ld = min(OUTER_WIDTH, last - first)
-        cdef const char *addresses[BAND_HEIGHT + 4]
-        cdef layout_t layout = self.layout
-        result = np.zeros((n, n))
-        cdef double[:, ::1] out = result, tile = np.empty((n, ld))
-        layout.rows_ahead = 4 if layout.rows_ahead else 0
-        with nogil:
-            while first < last:
-                row, width = 0, min(ld, last - first)
-                if layout.columns:
-                    layout.columns = self.layout.columns + first
-                while row < n:
-                    m = min(BAND_HEIGHT, n - row)
-                    for i in range(m + layout.rows_ahead):
-                        addresses[i] = self.address(row + i)
-                        addresses[i] += 0 if layout.columns else first * layout.step
-                    simd.pack(addresses, m, width, layout, &self.shift[first], &tile[row, 0], ld)
-                    for i in range(row, row + m):
-                        for j in range(width):
-                            tile[i, j] *= scale[first + j]
-                    row += m
-                blas.add_outer(&tile[0, 0], n, width, ld, &out[0, 0])
-                first += width
-        return result
-
-    def correlate(self, const double[:, ::1] vectors, Py_ssize_t start, Py_ssize_t stop,
-                  Py_ssize_t first, Py_ssize_t last):
-        """vectors[start:stop].T @ (X - shift)[start:stop, first:last]. Their count is 1 or 4k.
-
-        Two are weights and a response, and give the three rows of `passes.column_sums`.
-        """
-        cdef Py_ssize_t i, m, row, width, column, end, k = vectors.shape[1]
-        cdef Py_ssize_t origin = first, band = BAND_WIDTH, height = BAND_HEIGHT, strip = BAND_WIDTH
-        cdef const char *starts[TILE + MOST_ROWS_AHEAD]
-        cdef const char *addresses[TILE + MOST_ROWS_AHEAD]
-        cdef layout_t layout = self.layout
-        cdef Py_ssize_t step = 0 if layout.columns else layout.step
-        if self.contiguous and last - first > BAND_WIDTH:
-            band, height, strip = last - first, TILE, TILE
-            layout.rows_ahead, layout.bytes_ahead = 0, STREAM_BYTES
-        result = np.zeros((3 if k == 2 else k, padded(last - first)))
-        cdef double[:, ::1] out = result
-        cdef double[::1] buffer = np.zeros(height * strip + 8)
-        cdef double *panel = aligned(buffer)
-        with nogil:
-            while first < last:
-                row, end = start, min(first + band, last)
-                while row < stop:
-                    m, column = min(height, stop - row), first
-                    for i in range(m + layout.rows_ahead):
-                        starts[i] = self.address(row + i)
-                    while column < end:
-                        width = min(strip, end - column)
-                        for i in range(m + layout.rows_ahead):
-                            addresses[i] = starts[i] + column * step
-                        if layout.columns:
-                            layout.columns = self.layout.columns + column
-                        simd.pack(addresses, m, width, layout, &self.shift[column], panel,
-                                  padded(width))
-                        if k == 1:
-                            simd.accumulate(panel, m, padded(width), &vectors[row, 0],
-                                            &out[0, column - origin])
-                        elif k == 2:
-                            simd.column_sums(panel, m, padded(width), &vectors[row, 0],
-                                             &out[0, column - origin], out.shape[1])
-                        else:
-                            simd.cross(&vectors[row, 0], k, k, panel, padded(width), m,
-                                       &out[0, column - origin], out.shape[1], 0, ahead_t(NULL, 0))
-                        column += width
-                    row += m
-                first = end
-        return result[:, :last - origin]
 
 
 cdef class SparseRows(Rows):
@@ -378,24 +333,24 @@ cdef class SparseRows(Rows):
 
     cdef int add_gram(self, const Py_ssize_t *rows, Py_ssize_t m, const double *y,
                       const double *weights, double *panel, double *out) except -1 nogil:
-        cdef Py_ssize_t i, k, other, stop, p = self.p, ld = self.ld
+        cdef Py_ssize_t i, k, other, start, p = self.p, ld = self.ld
         cdef double weight, x, count = 0, total = 0, squares = 0
         cdef double *line
         for i in range(m):
             weight = weights[i] if weights else 1
-            stop = self.indptr[rows[i] + 1]
-            for k in range(self.indptr[rows[i]], stop):
+            start = self.indptr[rows[i]]
+            for k in range(start, self.indptr[rows[i] + 1]):
                 x = weight * self.entry(k, False)
                 line = out + self.indices[k] * ld
-                for other in range(k, stop):
+                for other in range(start, k + 1):
                     line[self.indices[other]] += x * self.entry(other, False)
-                line[p] += x
-                line[p + 1] += x * y[i]
+                out[p * ld + self.indices[k]] += x
+                out[(p + 1) * ld + self.indices[k]] += x * y[i]
             count += weight
             total += weight * y[i]
             squares += weight * y[i] * y[i]
         out[p * ld + p] += count
-        out[p * ld + p + 1] += total
+        out[(p + 1) * ld + p] += total
         out[(p + 1) * ld + p + 1] += squares
         return 0
 

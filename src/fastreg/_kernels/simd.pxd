@@ -1,4 +1,10 @@
+from libc.stdint cimport int32_t
+
+
 cdef extern from "simd.h" nogil:
+    enum:
+        SKETCH_WIDTH
+
     ctypedef struct loss_t:
         int family
         double a, b, c, d
@@ -18,6 +24,8 @@ cdef extern from "simd.h" nogil:
         void pack(const char **, ptrdiff_t, ptrdiff_t, layout_t, const double *, double *,
                   ptrdiff_t) noexcept nogil
         void scale(double *, ptrdiff_t, ptrdiff_t, const double *) noexcept nogil
+        void transpose(const double *, ptrdiff_t, ptrdiff_t, ptrdiff_t, double *,
+                       ptrdiff_t) noexcept nogil
         void multiply(const double *, ptrdiff_t, ptrdiff_t, const double *, int,
                       double *) noexcept nogil
         void accumulate(const double *, ptrdiff_t, ptrdiff_t, const double *,
@@ -34,8 +42,16 @@ cdef extern from "simd.h" nogil:
                            double *, double *) noexcept nogil
         double exact_dot(const double *, const double *, ptrdiff_t, double *) noexcept nogil
         void loss(loss_t, const double *, ptrdiff_t, double *, double *, double *) noexcept nogil
+        void forces(loss_t, const double *, double, const double *, const double *, ptrdiff_t,
+                    double *, double *, double *, double *) noexcept nogil
+        ptrdiff_t check_duals(loss_t, const double *, const double *, const double *, double,
+                              ptrdiff_t, double *, double *, double *) noexcept nogil
         double dot(const double *, const double *, ptrdiff_t) noexcept nogil
         void axpy(double, const double *, double *, ptrdiff_t) noexcept nogil
+        void quantise(const double *, ptrdiff_t, const double *, const double *, const double *,
+                      int32_t *) noexcept nogil
+        void sketch_product(const int32_t *, ptrdiff_t, const int32_t *, ptrdiff_t,
+                            int32_t *) noexcept nogil
 
     const simd_t *simd_select()
 

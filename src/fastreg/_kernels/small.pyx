@@ -34,8 +34,8 @@ def fit(Rows rows, const double[::1] y, double y_shift, const double[::1] weight
     moments = gram(rows, y, y_shift, weights, 0, rows.n)
     cdef double[:, :] sums = moments, exact
     for j in range(p):
-        mean[j] = intercept * sums[j, p] / total
-    level_pull = intercept * sums[p, p + 1] / total
+        mean[j] = intercept * sums[p, j] / total
+    level_pull = intercept * sums[p + 1, p] / total
     symmetrise(moments, 1 / total, p if intercept else -1)
     cdef double y_variance = sums[p + 1, p + 1], loss = 0
     if not (1e-200 < y_variance < 1e200 and level_pull * level_pull < 900 * y_variance):
@@ -61,7 +61,7 @@ def fit(Rows rows, const double[::1] y, double y_shift, const double[::1] weight
     for steps in range(4):
         for j in range(p):
             step[j] = pull[j] / scale[j]
-        blas.cholesky_solve(&out[0, 0], p, p + 1, step)
+        blas.cholesky_solve("L", &out[0, 0], p, p + 1, step)
         level_step, size, change = level_pull, 0, 0
         for j in range(p):
             change += fabs(step[j])
@@ -91,7 +91,7 @@ def fit(Rows rows, const double[::1] y, double y_shift, const double[::1] weight
         loss -= step[i] * (pull[i] - change / 2)
         values[i] = pull[i] = (pull[i] - change) / scale[i]
         worst = max(worst, fabs(pull[i]))
-    blas.cholesky_solve(&out[0, 0], p, p + 1, values)
+    blas.cholesky_solve("L", &out[0, 0], p, p + 1, values)
     for i in range(p):
         doubt += values[i] * pull[i]
         for j in range(i, p):

@@ -14,7 +14,8 @@ const simd_t *simd_select(void) {
     if (strcmp(limit, "baseline") && __builtin_cpu_supports("avx2") &&
         __builtin_cpu_supports("fma")) {
         if (strcmp(limit, "avx2") && __builtin_cpu_supports("avx512f") &&
-            __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
+            __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+            __builtin_cpu_supports("avx512vl"))
             return &simd_avx512;
         return &simd_avx2;
     }

@@ -4,6 +4,9 @@
 #ifndef FASTREG_SIMD_H
 #define FASTREG_SIMD_H
 #include <stddef.h>
+#include <stdint.h>
+
+#define SKETCH_WIDTH 32
 
 typedef struct {
     int family;
@@ -32,6 +35,9 @@ typedef struct {
                  const double *shift, double *panel, ptrdiff_t ld);
     /* panel[i, :] *= factors[i] */
     void (*scale)(double *panel, ptrdiff_t m, ptrdiff_t ld, const double *factors);
+    /* out = panel[:m, :width].T, both sizes rounded up to 8 */
+    void (*transpose)(const double *panel, ptrdiff_t m, ptrdiff_t width, ptrdiff_t ld, double *out,
+                      ptrdiff_t out_ld);
     /* out = panel @ vector, with the entries of the panel squared on request */
     void (*multiply)(const double *panel, ptrdiff_t m, ptrdiff_t ld, const double *vector,
                      int squared, double *out);
@@ -41,9 +47,9 @@ typedef struct {
     /* With w, y = factors[i]: out[:3] += the sums of w * panel, w * panel² and w * y * panel */
     void (*column_sums)(const double *panel, ptrdiff_t m, ptrdiff_t ld, const double *factors,
                         double *out, ptrdiff_t out_ld);
-    /* out[:k, :ld] += left[:, :k].T @ panel, k rounded up to 4; if `upper`, one triangle will do */
+    /* out[:k, :ld] += left[:, :k].T @ panel, k rounded up to 2; if `lower`, one triangle will do */
     void (*cross)(const double *left, ptrdiff_t left_ld, ptrdiff_t k, const double *panel,
-                  ptrdiff_t ld, ptrdiff_t m, double *out, ptrdiff_t out_ld, int upper,
+                  ptrdiff_t ld, ptrdiff_t m, double *out, ptrdiff_t out_ld, int lower,
                   ahead_t ahead);
     /* out[:m] = left[:m, :depth] @ right, m rounded up to 4; out and right are panels */
     void (*product)(const double *left, ptrdiff_t left_ld, ptrdiff_t m, ptrdiff_t depth,
@@ -60,8 +66,24 @@ typedef struct {
     double (*exact_dot)(const double *x, const double *y, ptrdiff_t m, double *error);
     void (*loss)(loss_t loss, const double *residual, ptrdiff_t m, double *value,
                  double *derivative, double *curvature);
+    /* residual = y - y_shift - fitted; force = weight * derivative; values += weight * loss;
+     * squares += weight * derivative² */
+    void (*forces)(loss_t loss, const double *y, double y_shift, const double *fitted,
+                   const double *weights, ptrdiff_t m, double *residual, double *force,
+                   double *values, double *squares);
+    /* A hinge's value and Fenchel-Young gap; and a 1 for each dual that is no subgradient within
+     * rounding * reach of its residual. Returns how many are not. */
+    ptrdiff_t (*check_duals)(loss_t loss, const double *residual, const double *dual,
+                             const double *reach, double rounding, ptrdiff_t m, double *value,
+                             double *gap, double *stray);
     double (*dot)(const double *x, const double *y, ptrdiff_t m);
     void (*axpy)(double factor, const double *x, double *y, ptrdiff_t m);
+    /* out = (panel - mean) * scale * roots[:, None], rounded, for pairs of rows of SKETCH_WIDTH */
+    void (*quantise)(const double *panel, ptrdiff_t pairs, const double *mean, const double *scale,
+                     const double *roots, int32_t *out);
+    /* out = vectors.T @ block, for such pairs of rows; those of `vectors` are k wide */
+    void (*sketch_product)(const int32_t *block, ptrdiff_t pairs, const int32_t *vectors,
+                           ptrdiff_t k, int32_t *out);
 } simd_t;
 
 const simd_t *simd_select(void);

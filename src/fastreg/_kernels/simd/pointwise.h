@@ -1,0 +1,50 @@
+/* Loops over residuals, which the compiler vectorises. */
+#include "losses.h"
+
+static void loss_loop(loss_t loss, const double *restrict residual, ptrdiff_t m,
+                      double *restrict value, double *restrict derivative,
+                      double *restrict curvature) {
+#define LOOP(number, definition)                           \
+    if (loss.family == number)                             \
+        for (ptrdiff_t i = 0; i < m; i++) {                \
+            point_t point = definition(loss, residual[i]); \
+            value[i] = point.value;                        \
+            derivative[i] = point.derivative;              \
+            curvature[i] = point.curvature;                \
+        }
+    FAMILIES(LOOP)
+}
+
+static void forces(loss_t loss, const double *restrict y, double y_shift,
+                   const double *restrict fitted, const double *restrict weights, ptrdiff_t m,
+                   double *restrict residual, double *restrict force, double *restrict values,
+                   double *restrict squares) {
+#define FORCES(number, definition)                                      \
+    if (loss.family == number)                                          \
+        for (ptrdiff_t i = 0; i < m; i++) {                             \
+            residual[i] = (y[i] - y_shift) - fitted[i];                 \
+            point_t point = definition(loss, residual[i]);              \
+            force[i] = weights[i] * point.derivative;                   \
+            values[i] += weights[i] * point.value;                      \
+            squares[i] += force[i] * point.derivative;                  \
+        }
+    FAMILIES(FORCES)
+}
+
+static ptrdiff_t check_duals(loss_t loss, const double *restrict residual,
+                             const double *restrict dual, const double *restrict reach,
+                             double rounding, ptrdiff_t m, double *restrict value,
+                             double *restrict gap, double *restrict stray) {
+    ptrdiff_t count = 0;
+    for (ptrdiff_t i = 0; i < m; i++) {
+        double r = residual[i], u = dual[i], slack = rounding * reach[i];
+        double low = (r - slack > loss.c ? loss.b : 0.0) + (r - slack <= -loss.c ? loss.a : 0.0);
+        double high = (r + slack >= loss.c ? loss.b : 0.0) + (r + slack < -loss.c ? loss.a : 0.0);
+        double up = loss.b * (r - loss.c), down = loss.a * (r + loss.c);
+        value[i] = clip(up > down ? up : down, 0.0, INFINITY);
+        gap[i] = value[i] + loss.c * fabs(u) - u * r;
+        stray[i] = (u < low) | (u > high) ? 1.0 : 0.0;
+        count += stray[i] != 0;
+    }
+    return count;
+}
