@@ -97,7 +97,11 @@ y = X[:, :9].sum(axis=1) + rng.standard_t(3, 5000)
 models = fr.LinearRegression(), fr.Lasso(0.1), fr.HuberRegressor(), fr.LADRegressor()
 models += fr.RidgeCV(np.geomspace(1, 1e4, 200)), fr.ElasticNet(l1_ratio=0.01)
 data = (X, y), (X.astype("f", order="F"), y), (X[:300].T[:, ::-1], y[:37])
-np.save(sys.argv[1], np.concatenate([m.fit(*d).coef_ for m in models for d in data]))
+coefs = [m.fit(*d).coef_ for m in models for d in data]
+wide = rng.standard_normal((301, 1801))
+coefs += [fr.Ridge().fit(part, y[: len(part)]).coef_ for part in (wide, wide.T)]
+coefs += list(fr.path(wide, y[:301] + wide[:, 0], alphas=np.geomspace(1, 0.05, 43)).coefs)
+np.save(sys.argv[1], np.concatenate(coefs))
 print(vector_level())
 """
 

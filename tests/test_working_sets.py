@@ -9,6 +9,8 @@ from oracles import regression, weights_for
 from scipy import sparse
 
 import fastreg as fr
+from fastreg._design import build_design
+from fastreg._design.sketch import Sketch
 from fastreg.penalties import L1, L1L2
 
 HOLDERS = {
@@ -123,3 +125,43 @@ def test_a_fit_cut_short_says_so_and_bounds_its_own_error(max_iter):
     residuals = y - X @ rough.coef - rough.intercept
     assert_allclose(rough.objective, np.mean(residuals**2) / 2 + 0.003 * np.abs(rough.coef).sum())
     assert 0 < 1 - best.objective / rough.objective <= rough.certificate.gap
+
+
+@pytest.mark.parametrize("holder", [name for name in HOLDERS if name != "sparse"])
+@pytest.mark.parametrize(("l1_ratio", "lower"), [(1, -np.inf), (0.5, -np.inf), (1, 0)])
+@pytest.mark.parametrize("twins", [1, 300])
+def test_a_sketched_path_tells_apart_columns_that_round_alike(holder, l1_ratio, lower, twins):
+    (X, y), w = wide(131), weights_for(131)
+    jitter = np.random.default_rng(2).standard_normal((131, twins))
+    X[:, 100 : 100 + twins] = np.float32(X[:, [2]] * (1 + 1e-5 * jitter))
+    alphas = np.geomspace(2, 0.01, 40)
+    path = fr.path(
+        HOLDERS[holder](X), y, penalty=L1L2(l1_ratio), alphas=alphas, sample_weight=w,
+        bounds=(lower, None),
+    )  # fmt: skip
+    for alpha, coef, intercept in zip(alphas, path.coefs, path.intercepts, strict=True):
+        penalty = alpha * l1_ratio, alpha * (1 - l1_ratio)
+        assert violation(X, y, w, coef, intercept, *penalty, lower) < 1e-10
+
+
+@pytest.mark.parametrize("n", [2, 37, 4096])
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("count", [1, 11, 16])
+def test_a_sketch_overstates_each_product_and_by_little(n, order, count):
+    rng = np.random.default_rng(n)
+    X = rng.standard_t(1, (n, 77)) * 10.0 ** rng.uniform(-8, 8, 77)
+    w = 10.0 ** rng.uniform(-3, 3, n)
+    shares = w / w.sum()
+    columns = (X - shares @ X) * np.sqrt(shares)[:, None]
+    vectors = rng.standard_normal((count, n))
+    vectors[0] = -1e90 * columns[:, 0]  # the largest sum that the integers must hold
+    exact, lengths = vectors @ columns, np.linalg.norm(vectors, axis=1)
+    limits = np.abs(exact[0]) * np.where(np.arange(77) % 2, 1, 1e9) / lengths[0]
+
+    design = build_design(np.asarray(X, order=order), np.arange(n), w, True)
+    found, unclear = Sketch(design, limits).products(vectors, lengths)
+    allowed = 7e-5 * np.sqrt(n) * np.outer(lengths, np.linalg.norm(columns, axis=0))
+    assert (np.abs(found) >= np.abs(exact)).all()
+    assert (np.abs(found - exact) <= allowed).all()
+    assert unclear[1::2].all()
+    assert not unclear[::2].any()

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from .._kernels import Array, Index, Mask
+from .._kernels import Array, Index, Mask, on_cache_lines
 from .._kernels.rows import SparseRows, correlate_columns
 from .._kernels.threads import in_order
 from .storage import Storage, added, blocks
@@ -22,12 +22,6 @@ def _arrays(X: Any) -> tuple[Any, Any, Any]:
         np.ascontiguousarray(X.indices, dtype=np.int32),
         np.ascontiguousarray(X.indptr, dtype=np.intp),
     )
-
-
-def _on_cache_lines(n: int, width: int) -> Array:
-    """Zeros whose rows, read at random, straddle no more lines than they must."""
-    room = np.zeros(n * width + 8)
-    return room[-room.ctypes.data % 64 // 8 :][: n * width].reshape(n, width)
 
 
 class SparseStorage(Storage):
@@ -85,7 +79,9 @@ class SparseStorage(Storage):
             parts = in_order(lambda span: self.rows.correlate(batch, *span), blocks(n, work))
             out[:] = sum(parts) / total
             return
-        padded = _on_cache_lines(n, 1 if k == 1 else -(-k // 8) * 8)
+        width = 1 if k == 1 else -(-k // 8) * 8
+        padded = on_cache_lines(1, n * width).reshape(n, width)  # its rows are read at random
+        padded[:, k:] = 0
         np.divide(vectors.T, total, out=padded[:, :k])
         arguments = *self._column_arrays, self.shift, padded, out
         list(in_order(lambda span: correlate_columns(*arguments, *span), blocks(p, work)))

@@ -12,3 +12,11 @@ Code = tuple[int, float, float, float, float]
 EPS = float(np.finfo(np.float64).eps)
 SINGLE_EPS = float(np.finfo(np.float32).eps)
 TINY = 1e-300
+
+
+def on_cache_lines(rows: int, columns: int) -> Array:
+    """An empty matrix whose rows start on cache lines: an odd number apart, to use all its sets."""
+    stride = 8 * (-(-columns // 8) | 1)
+    room = np.empty(rows * stride + 8)
+    start = -room.ctypes.data % 64 // 8
+    return room[start : start + rows * stride].reshape(rows, stride)[:, :columns]

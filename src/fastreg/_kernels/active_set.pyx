@@ -24,31 +24,53 @@ cdef enum:
     # More violators than this enter faster by descent than by one update each.
     CROWD = 24
     DESCENT_EPOCHS = 12
+    # What it costs to update a factor, if a new one costs its order.
+    APPEND_COST = 4
+    REMOVE_COST = 16
     # Multiply-adds between returns to Python, for Ctrl-C.
     BUDGET = 200000000
+
+
+cdef inline void rotate(double *pair, double cosine, double sine) noexcept nogil:
+    pair[0], pair[1] = cosine * pair[0] + sine * pair[1], cosine * pair[1] - sine * pair[0]
+
+
+cdef Py_ssize_t highest(const double *scores, Py_ssize_t size, Py_ssize_t most,
+                        Py_ssize_t *places) noexcept nogil:
+    """List the places of the highest scores that are not negative, descending; return how many."""
+    cdef Py_ssize_t i, j, count = 0
+    for j in range(size):
+        if scores[j] >= (scores[places[most - 1]] if count == most else 0):
+            count = min(count + 1, most)
+            i = count - 1
+            while i and scores[j] >= scores[places[i - 1]]:
+                places[i] = places[i - 1]
+                i -= 1
+            places[i] = j
+    return count
 
 
 cdef class ActiveSet:
     cdef const double[:, :] hessian
     cdef const double[::1] linear, l1, l2, lower, upper
-    cdef double[::1] b, pull, spread, low, high, step, cosines, sines, safe
-    cdef double[:, ::1] factor
+    cdef double[::1] b, pull, spread, low, high, step, half, cosines, sines, safe
+    cdef double[:, :] factor
     cdef Py_ssize_t[::1] active, position
-    cdef Py_ssize_t p, size, rounds, done
+    cdef Py_ssize_t p, ld, size, rounds, done
     cdef double alpha, noise, work, dependent, ceiling
-    cdef bint factored, curved, stationary, begun, inherited
+    cdef bint factored, curved, stationary, begun, inherited, interrupted
 
     def __init__(self, hessian, linear, l1, l2, lower, upper, start, room):
-        """The rows of `hessian` are contiguous. `room`, for the factor, is at least as large."""
+        """`room`, for the factor, is at least as large as `hessian`. Both have contiguous rows."""
         self.hessian, self.linear, self.l1, self.l2 = hessian, linear, l1, l2
         self.lower, self.upper = lower, upper
         self.p = len(linear)
         self.b = np.minimum(np.maximum(start, lower), upper)
-        self.pull = np.empty(self.p)
         self.spread = np.sqrt(np.maximum(hessian.diagonal(), 0))
-        self.low, self.high, self.step, self.cosines, self.sines, self.safe = np.empty((6, self.p))
+        self.low, self.high, self.cosines, self.sines, self.safe = np.empty((5, self.p))
+        self.pull, self.step, self.half = np.empty((3, self.p))
         self.dependent = DEPENDENT
-        self.factor = room
+        self.factor, self.ld = room, room.strides[0] // sizeof(double)
         self.active, self.position = np.full((2, self.p), -1, dtype=np.intp)
         self.curved = l2.any()
         self.refresh()
@@ -88,7 +110,7 @@ cdef class ActiveSet:
         if self.curved and alpha != self.alpha:
             self.factored = False
         self.alpha, self.rounds, self.stationary, self.begun = alpha, 0, False, True
-        self.ceiling = INFINITY
+        self.ceiling, self.interrupted = INFINITY, False
         self.has_descended()
 
     cdef int advance(self, Py_ssize_t max_rounds) except -1 nogil:
@@ -114,7 +136,7 @@ cdef class ActiveSet:
             if not self.factored or (crowd > CROWD and self.rounds < 4):
                 self.descend()
                 self.adopt_support()
-            elif not self.admit(crowd):
+            elif not self.admit():
                 break
             self.stationary = False
         if not self.stationary:
@@ -123,15 +145,20 @@ cdef class ActiveSet:
 
     cdef void refresh(self) noexcept nogil:
         """pull = c - Hb, afresh, so that rounding does not build up."""
-        cdef Py_ssize_t j
+        cdef Py_ssize_t j, count = 0
         cdef double size = 0
-        for j in range(self.p):
-            self.pull[j] = self.linear[j]
+        cdef const double *rows[8]
+        cdef double factors[8]
+        memcpy(&self.pull[0], &self.linear[0], self.p * sizeof(double))
         for j in range(self.p):
             if self.b[j] != 0:
-                simd.axpy(-self.b[j], &self.hessian[j, 0], &self.pull[0], self.p)
+                rows[count], factors[count] = &self.hessian[j, 0], self.b[j]
                 size += fabs(self.b[j]) * self.spread[j]
-                self.work += self.p
+                count += 1
+            if count == 8 or j == self.p - 1:
+                simd.subtract_rows(rows, factors, count, &self.pull[0], self.p)
+                self.work += count * self.p
+                count = 0
         self.noise = ROUNDING * size
 
     cdef bint has_descended(self) noexcept nogil:
@@ -164,12 +191,15 @@ cdef class ActiveSet:
         cdef double b = self.b[j], l1 = self.alpha * self.l1[j]
         cdef double net = self.pull[j] - self.alpha * self.l2[j] * b
         cdef double up = net - (l1 if b >= 0 else -l1), down = net - (l1 if b > 0 else -l1)
-        cdef double noise = self.noise * self.spread[j] + ROUNDING * fabs(self.linear[j])
+        cdef double noise = self.pull_noise(j)
         if self.position[j] >= 0 or self.diagonal(j) <= 0:
             return 0
         if up > noise and b < self.upper[j]:
             return up
         return down if down < -noise and b > self.lower[j] else 0
+
+    cdef inline double pull_noise(self, Py_ssize_t j) noexcept nogil:
+        return self.noise * self.spread[j] + ROUNDING * fabs(self.linear[j])
 
     cdef inline double diagonal(self, Py_ssize_t j) noexcept nogil:
         return self.spread[j] * self.spread[j] + self.alpha * self.l2[j]
@@ -221,12 +251,15 @@ cdef class ActiveSet:
 
     cdef int adopt_support(self) except -1 nogil:
         """Make the coefficients that are off their knots the active ones."""
-        cdef Py_ssize_t i, j, k, changes = 0
+        cdef Py_ssize_t i, j, k, cost = 0
+        cdef Py_ssize_t queue[CROWD]
         for j in range(self.p):
-            changes += self.off_knots(j) != (self.position[j] >= 0)
             if self.off_knots(j):
                 self.confine(j, 0)
-        if self.factored and 16 * changes < self.size:
+                cost += APPEND_COST * (self.position[j] < 0)
+            else:
+                cost += REMOVE_COST * (self.position[j] >= 0)
+        if self.factored and cost < self.size:
             for i in range(self.size - 1, -1, -1):
                 if not self.off_knots(self.active[i]):
                     self.remove(i)
@@ -242,7 +275,7 @@ cdef class ActiveSet:
                     for k in range(i):
                         self.factor[i, k] = self.hessian[self.active[i], self.active[k]]
                     self.factor[i, i] = self.diagonal(self.active[i])
-                k = blas.cholesky("U", &self.factor[0, 0], self.size, self.factor.shape[1])
+                k = blas.cholesky("U", &self.factor[0, 0], self.size, self.ld)
                 if k == 0:
                     break
                 self.size = k - 1
@@ -251,71 +284,75 @@ cdef class ActiveSet:
                     self.size = i
                     break
                 self.position[self.active[i]] = i
-        self.factored = True
-        for j in range(self.p):
-            if self.position[j] < 0 and self.off_knots(j):
-                while not self.append(j) and self.slide(j) and self.off_knots(j):
-                    pass
+        self.factored, j = True, 0
+        while j < self.p:
+            k = 0
+            while j < self.p and k < CROWD:
+                queue[k] = j
+                k += self.position[j] < 0 and self.off_knots(j)
+                j += 1
+            for i in range(self.append_all(queue, k), k):
+                self.force_in(queue[i])
         return 0
 
-    cdef bint admit(self, Py_ssize_t crowd) noexcept nogil:
+    cdef void force_in(self, Py_ssize_t j) noexcept nogil:
+        """Until the coefficient is active or on a knot, or can do no more."""
+        while self.off_knots(j) and not self.append_all(&j, 1) and self.slide(j):
+            pass
+
+    cdef bint admit(self) noexcept nogil:
         """Let the worst violators in; return whether anything changed."""
-        cdef Py_ssize_t j, worst, admitted = 0
-        cdef double score, best
+        cdef Py_ssize_t j, count, most = CROWD
+        cdef Py_ssize_t queue[CROWD]
+        cdef double violation
+        cdef double *scores = &self.cosines[0]
         for j in range(self.p):
-            self.cosines[j] = self.violation(j)
-        while admitted < min(crowd, CROWD):
-            best, worst = 0, -1
-            for j in range(self.p):
-                if self.cosines[j] != 0:
-                    score = self.cosines[j] * self.cosines[j] / self.diagonal(j)
-                    if score >= best:
-                        best, worst = score, j
-            if worst < 0:
-                break
-            self.confine(worst, self.cosines[worst])
-            self.cosines[worst] = 0
-            if self.append(worst):
-                admitted += 1
-            elif admitted:
-                break
-            elif self.slide(worst):
-                while self.off_knots(worst) and not self.append(worst) and self.slide(worst):
-                    pass
+            violation, scores[j] = self.violation(j), -1
+            if violation != 0:
+                scores[j] = violation * violation / self.diagonal(j)
+                self.confine(j, violation)
+        while True:
+            count = highest(scores, self.p, most, queue)
+            if count == 0:
+                return False
+            if self.append_all(queue, count):
                 return True
-        return admitted > 0
+            if self.slide(queue[0]):
+                self.force_in(queue[0])
+                return True
+            scores[queue[0]], most = -1, 1
 
-    cdef void forward(self, double *x) noexcept nogil:
-        cdef Py_ssize_t i
-        for i in range(self.size):
-            x[i] = (x[i] - simd.dot(&self.factor[i, 0], x, i)) / self.factor[i, i]
-        self.work += self.size * self.size + self.p
-
-    cdef void backward(self, double *x) noexcept nogil:
-        cdef Py_ssize_t i
-        for i in range(self.size - 1, -1, -1):
-            x[i] /= self.factor[i, i]
-            simd.axpy(-x[i], &self.factor[i, 0], x, i)
-
-    cdef bint append(self, Py_ssize_t j) noexcept nogil:
-        """Add a row to the factor, unless column j depends on the active ones."""
-        cdef Py_ssize_t i
-        cdef double *row = &self.factor[self.size, 0]
-        for i in range(self.size):
-            row[i] = self.hessian[j, self.active[i]]
-        self.forward(row)
-        cdef double new = self.diagonal(j) - simd.dot(row, row, self.size)
-        if not new > self.dependent * self.diagonal(j):
-            return False
-        row[self.size] = sqrt(new)
-        self.active[self.size], self.position[j] = j, self.size
-        self.size += 1
-        return True
+    cdef Py_ssize_t append_all(self, const Py_ssize_t *columns, Py_ssize_t count) noexcept nogil:
+        """Add rows to the factor, up to the first column that depends on the active ones. Return
+        how many."""
+        cdef Py_ssize_t a, i, j, old = self.size
+        cdef double new
+        cdef double *row
+        if count == 0:
+            return 0
+        for a in range(count):
+            j, row = columns[a], &self.factor[old + a, 0]
+            for i in range(old):
+                row[i] = self.hessian[j, self.active[i]]
+            for i in range(a):
+                row[old + i] = self.hessian[j, columns[i]]
+        simd.forward(&self.factor[0, 0], self.ld, 0, old, &self.factor[old, 0], count)
+        self.work += count * (old * old + self.p)
+        for a in range(count):
+            j, row = columns[a], &self.factor[self.size, 0]
+            simd.forward(&self.factor[0, 0], self.ld, old, self.size, row, 1)
+            new = self.diagonal(j) - simd.dot(row, row, self.size)
+            if not new > self.dependent * self.diagonal(j):
+                break
+            row[self.size] = sqrt(new)
+            self.active[self.size], self.position[j] = j, self.size
+            self.size += 1
+        return self.size - old
 
     cdef void remove(self, Py_ssize_t gone) noexcept nogil:
         """Delete a row of the factor, and rotate the rows below it back into a triangle."""
         cdef Py_ssize_t i, k, last, first = gone
-        cdef double carried, norm, entry
+        cdef double norm
         cdef double *row
         self.position[self.active[gone]] = -1
         self.size -= 1
@@ -333,10 +370,7 @@ cdef class ActiveSet:
                     norm = hypot(row[0], row[1])
                     self.cosines[k], self.sines[k] = row[0] / norm, row[1] / norm
                 for i in range(max(first, k), last):
-                    row = &self.factor[i, k]
-                    carried, entry = row[0], row[1]
-                    row[0] = self.cosines[k] * carried + self.sines[k] * entry
-                    row[1] = self.cosines[k] * entry - self.sines[k] * carried
+                    rotate(&self.factor[i, k], self.cosines[k], self.sines[k])
             first = last
 
     cdef inline double room(self, Py_ssize_t j, double rate) noexcept nogil:
@@ -361,13 +395,17 @@ cdef class ActiveSet:
 
     cdef bint newton_step(self) noexcept nogil:
         """Step to the optimum of the active coefficients; False if a knot was in the way."""
-        cdef Py_ssize_t i, j, size = self.size
+        cdef Py_ssize_t i, j, k, size = self.size
         cdef double length, net
-        for i in range(size):
-            self.step[i] = self.net_pull(self.active[i])
-        self.forward(&self.step[0])
-        self.backward(&self.step[0])
+        cdef double *half = &self.half[0]
+        if not self.interrupted:
+            self.solve_half()
+        memcpy(&self.step[0], half, size * sizeof(double))
+        simd.backward(&self.factor[0, 0], self.ld, size, &self.step[0])
+        self.work += size * size + self.p
         length = self.longest(1)
+        for i in range(size):
+            half[i] *= 1 - length
         for i in range(size - 1, -1, -1):
             j = self.active[i]
             # Only the active pulls are kept current: the net pull falls in proportion.
@@ -375,16 +413,28 @@ cdef class ActiveSet:
             self.pull[j] -= length * (net - self.alpha * self.l2[j] * self.step[i])
             if self.move(j, self.step[i], length):
                 self.remove(i)
-        return self.size == size
+                for k in range(i, self.size):
+                    rotate(half + k, self.cosines[k], self.sines[k])
+        self.interrupted = self.size < size
+        return not self.interrupted
+
+    cdef void solve_half(self) noexcept nogil:
+        """half = factor⁻¹ @ net pulls. Those from before the latest entries are mostly rounding."""
+        cdef Py_ssize_t i, first = 0
+        for i in range(self.size):
+            self.half[i] = self.net_pull(self.active[i])
+            if first == i and fabs(self.half[i]) <= self.pull_noise(self.active[i]) / 4:
+                self.half[i], first = 0, i + 1
+        simd.forward(&self.factor[0, 0], self.ld, first, self.size, &self.half[0], 1)
 
     cdef bint slide(self, Py_ssize_t j) noexcept nogil:
-        """After `append` has failed: trade column j against the active ones that it depends on,
+        """After `append_all` has failed: trade column j against the active ones that it depends on,
         downhill, as far as the first knot. Return whether there was one."""
         cdef Py_ssize_t i
         cdef double length, direction, farthest = INFINITY
         cdef double slope = self.net_pull(j), size = self.spread[j]
         memcpy(&self.step[0], &self.factor[self.size, 0], self.size * sizeof(double))
-        self.backward(&self.step[0])
+        simd.backward(&self.factor[0, 0], self.ld, self.size, &self.step[0])
         for i in range(self.size):
             if fabs(self.step[i]) * self.spread[self.active[i]] < 1e-9 * self.spread[j]:
                 self.step[i] = 0

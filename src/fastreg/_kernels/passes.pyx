@@ -6,8 +6,8 @@
 from libc.math cimport sqrt
 
 from . cimport blas
-from .rows cimport MAX_PANEL, STRIP, Rows, aligned
-from .simd cimport ahead_t, as_loss, loss_t, padded, simd_select, simd_t
+from .rows cimport MAX_PANEL, Rows, aligned
+from .simd cimport STRIP, ahead_t, as_loss, loss_t, padded, simd_select, simd_t
 
 import numpy as np
 

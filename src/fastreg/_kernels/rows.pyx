@@ -7,7 +7,7 @@ from libc.math cimport fabs, sqrt
 from libc.string cimport memset
 
 from . cimport blas
-from .simd cimport ahead_t, layout_t, padded, simd_select, simd_t
+from .simd cimport STRIP, ahead_t, layout_t, padded, simd_select, simd_t
 
 import numpy as np
 

@@ -3,7 +3,7 @@ from libc.stdint cimport int32_t
 
 cdef extern from "simd.h" nogil:
     enum:
-        SKETCH_WIDTH
+        STRIP, SKETCH_WIDTH
 
     ctypedef struct loss_t:
         int family
@@ -34,6 +34,8 @@ cdef extern from "simd.h" nogil:
                          ptrdiff_t) noexcept nogil
         void cross(const double *, ptrdiff_t, ptrdiff_t, const double *, ptrdiff_t, ptrdiff_t,
                    double *, ptrdiff_t, int, ahead_t) noexcept nogil
+        void cross_strips(const double *, const double *, ptrdiff_t, double *,
+                          ptrdiff_t) noexcept nogil
         void product(const double *, ptrdiff_t, ptrdiff_t, ptrdiff_t, const double *, ptrdiff_t,
                      double *) noexcept nogil
         void gather(const double *, const int *, const ptrdiff_t *, const double *, ptrdiff_t,
@@ -52,6 +54,13 @@ cdef extern from "simd.h" nogil:
                       int32_t *) noexcept nogil
         void sketch_product(const int32_t *, ptrdiff_t, const int32_t *, ptrdiff_t,
                             int32_t *) noexcept nogil
+        void inflate(const int32_t *, double, double, const double *, double, const double *,
+                     double *, double *) noexcept nogil
+        void subtract_rows(const double **, const double *, ptrdiff_t, double *,
+                           ptrdiff_t) noexcept nogil
+        void forward(const double *, ptrdiff_t, ptrdiff_t, ptrdiff_t, double *,
+                     ptrdiff_t) noexcept nogil
+        void backward(const double *, ptrdiff_t, ptrdiff_t, double *) noexcept nogil
 
     const simd_t *simd_select()
 

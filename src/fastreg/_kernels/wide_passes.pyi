@@ -23,10 +23,13 @@ def quantise(
 def inflated_products(
     blocks: NDArray[np.int32],
     vectors: NDArray[np.int32],
-    margin: int,
+    margin: float,
     vector_units: Array,
     units: Array,
+    alphas: Array,
+    limits: Array,
     out: Array,
+    unclear: Array,
     first: int,
     last: int,
 ) -> None: ...

@@ -1,8 +1,8 @@
 """Passes over the columns first:last of a dense X, whose rows may be too long for a panel."""
 from libc.stdint cimport int32_t
 
-from .rows cimport MAX_PANEL, STRIP, DenseRows, add_strip_gram, aligned
-from .simd cimport SKETCH_WIDTH, ahead_t, padded, simd_select, simd_t
+from .rows cimport MAX_PANEL, DenseRows, add_strip_gram, aligned
+from .simd cimport SKETCH_WIDTH, STRIP, ahead_t, padded, simd_select, simd_t
 
 import numpy as np
 
@@ -129,22 +129,22 @@ def quantise(DenseRows rows, const double[::1] mean, const double[::1] scale,
                           &out[tiles.column // SKETCH_WIDTH, tiles.row // 2, 0])
 
 
-def inflated_products(const int32_t[:, :, ::1] blocks, const int32_t[:, ::1] vectors,
-                      int32_t margin, const double[::1] vector_units, const double[::1] units,
-                      double[:, ::1] out, Py_ssize_t first, Py_ssize_t last):
-    """Write each vector's products with the columns in the blocks first:last, moved away from
-    zero by `margin`, in the vector's units times the column's."""
-    cdef Py_ssize_t a, j, block, column, k = vectors.shape[1]
+def inflated_products(const int32_t[:, :, ::1] blocks, const int32_t[:, ::1] vectors, double margin,
+                      const double[::1] vector_units, const double[::1] units,
+                      const double[:] alphas, const double[::1] limits, double[:, ::1] out,
+                      double[::1] unclear, Py_ssize_t first, Py_ssize_t last):
+    """Write each vector's products with the columns in the blocks first:last, moved away from zero
+    by `margin`, in the vector's units times the column's.
+
+    `unclear` counts the products whose size may be on either side of alpha * limit.
+    """
+    cdef Py_ssize_t a, j, block, k = vectors.shape[1]
     cdef int32_t[:, ::1] sums = np.empty((k, SKETCH_WIDTH), dtype=np.int32)
-    cdef int32_t total
-    cdef double unit
     with nogil:
         for block in range(first, last):
             simd.sketch_product(&blocks[block, 0, 0], blocks.shape[1], &vectors[0, 0], k,
                                 &sums[0, 0])
-            column = block * SKETCH_WIDTH
+            j = block * SKETCH_WIDTH
             for a in range(k):
-                unit = vector_units[a]
-                for j in range(min(SKETCH_WIDTH, out.shape[1] - column)):
-                    total = sums[a, j] + (margin if sums[a, j] >= 0 else -margin)
-                    out[a, column + j] = total * unit * units[column + j]
+                simd.inflate(&sums[a, 0], margin, vector_units[a], &units[j], alphas[a], &limits[j],
+                             &out[a, j], &unclear[j])

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._design import Design
-from .._kernels import Array, Index, linalg
+from .._kernels import Array, Index, linalg, on_cache_lines
 from .._kernels.descent import descend
 from .problem import Problem
 
@@ -22,8 +22,7 @@ def fits_dense(design: Design, count: int) -> bool:
     return dense and design.n * count <= _MOST_ENTRIES
 
 
-def _enlarged(matrix: Array, rows: int, columns: int) -> Array:
-    larger = np.empty((rows, columns))
+def _moved(matrix: Array, larger: Array) -> Array:
     larger[: len(matrix), : matrix.shape[1]] = matrix
     return larger
 
@@ -68,7 +67,7 @@ class Columns:
             self._gram[:kept, holes] = self._gram[:kept, movers]
         self.index = np.append(self.index[:kept], entering)
         if size > len(self._rows):
-            self._rows = _enlarged(self._rows[:kept], self._capacity(size), design.n)
+            self._rows = _moved(self._rows[:kept], np.empty((self._capacity(size), design.n)))
         if len(entering):
             new = self._rows[kept:size]
             design.storage.write_columns(self.roots, entering, design.margins.mean[entering], new)
@@ -83,8 +82,8 @@ class Columns:
         """Of a dense set. It is good until the set changes."""
         size, known = len(self.index), self._known
         if size > len(self._gram):
-            room = self._capacity(size) | 1  # a power of two would crowd the cache's sets
-            self._gram = _enlarged(self._gram[:known, :known], room, room)
+            room = self._capacity(size)
+            self._gram = _moved(self._gram[:known, :known], on_cache_lines(room, room))
         gram = self._gram[:size, :size]
         linalg.extend_gram(self._rows[:size], known, gram)
         self._known = size

@@ -12,11 +12,12 @@ import numpy as np
 
 from .._kernels import Array, Index
 from .columns import Columns, fits_dense
-from .evidence import residual_evidence, squared_evidence
+from .evidence import squared_evidence
 from .large_support import descent_path, row_side_path, suits_rows
 from .path_certificate import certify_path
 from .problem import Fit, Problem, embed
 from .quadratic import QuadraticPath
+from .screening import Screen
 from .working_set import choose_columns, is_crowd, outside_violations
 
 _METHOD = "working set"
@@ -127,20 +128,25 @@ def working_set_path(problem: Problem, alphas: Array, start: Array | None) -> It
             coef = zeros
     alpha, done, rounds = float(alphas[0]), 0, 0
     needed: Index = np.flatnonzero(coef)
-    subsets = _Subsets(problem)
+    subsets, screen = _Subsets(problem), Screen(problem)
     while done < len(alphas):
         batch = alphas[done : done + _BATCH]
         columns = choose_columns(problem.at(alpha), pull, needed, (len(batch) - 1) / (_BATCH - 1))
         most = 2 * len(columns) > design.p and design.p <= _GRAM_COLUMNS
         one_more = len(batch) == 1 and fits_dense(design, len(columns))
         if most and not (one_more or suits_rows(problem, coef, design.p)):
-            del subsets
+            del subsets, screen
             yield from gram_path(problem, alphas[done:], np.append(coef, 0.0))
             return
         thetas, residuals, counts = subsets.exact(batch, columns, coef)
-        batch, evidence = batch[: len(counts)], residual_evidence(design, residuals)
-        del residuals
         counts[0] = max(counts[0], rounds := rounds + 1)
+        entered = np.count_nonzero(thetas[0]) - len(needed)
+        if len(alphas) - done > 2 * _BATCH or 3 * entered > len(columns):
+            screen.expect_passes()
+        # A fit that is cut short is certified as it stands, which takes exact pulls.
+        batch, held = batch[: len(counts)], subsets.data if rounds < problem.max_iter else None
+        evidence = screen.evidence(batch, residuals, held)
+        del residuals, held
 
         doubts, missing = np.abs(evidence.level_pulls), columns[:0]
         good = problem.separable.unpressed(batch, evidence.pulls, doubts, columns)
@@ -163,7 +169,8 @@ def working_set_path(problem: Problem, alphas: Array, start: Array | None) -> It
         theta = embed(thetas[last], columns, design.p)
         if not good and rounds == 1 and is_crowd(problem, theta, missing):
             alpha = float(batch[0])
-            theta, pull, needed = _scouted(subsets, alpha, theta, evidence[0].pull, missing)
+            screen.expect_passes()
+            theta, pull, needed = _scouted(subsets, screen, alpha, theta, evidence[0].pull, missing)
         else:
             needed = np.append(columns[thetas[last:, :-1].any(axis=0)], missing)
             alpha, pull = _forecast(batch, evidence.pulls, alphas[: done + _BATCH][-1])
@@ -172,7 +179,7 @@ def working_set_path(problem: Problem, alphas: Array, start: Array | None) -> It
 
 
 def _scouted(
-    subsets: _Subsets, alpha: float, theta: Array, pull: Array, missing: Index
+    subsets: _Subsets, screen: Screen, alpha: float, theta: Array, pull: Array, missing: Index
 ) -> tuple[Array, Array, Index]:
     """Rough fits while columns crowd in, since exact ones would be thrown away.
 
@@ -184,7 +191,7 @@ def _scouted(
     for _ in range(_SCOUTS):
         columns = choose_columns(problem, pull, needed, 0.0)
         coef, residuals = subsets.rough(alpha, columns, theta)
-        (evidence,) = residual_evidence(problem.design, residuals[None])
+        (evidence,) = screen.evidence(np.array([alpha]), residuals[None], subsets.data)
         theta, pull = embed(np.append(coef, 0.0), columns, problem.design.p), evidence.pull
         missing = outside_violations(problem, theta, evidence, columns)
         needed = np.append(columns[coef != 0], missing)

@@ -6,7 +6,7 @@ active_set.pyx).
 
 import numpy as np
 
-from .._kernels import Array, Index
+from .._kernels import Array, Index, on_cache_lines
 from .._kernels.active_set import ActiveSet
 from .._kernels.threads import check_cancelled
 from .problem import Terms
@@ -39,7 +39,7 @@ class QuadraticPath:
 
         if len(self._room) < len(linear):  # a set that has grown once will grow again
             size = 2 * len(linear) if self._last else len(linear)
-            self._room = np.empty((size | 1, size | 1))
+            self._room = on_cache_lines(size, size)
 
         def follow(total: Array, force: Array, start: Array, part: slice) -> None:
             penalty = terms.l1, terms.l2, terms.lower, terms.upper

@@ -7,9 +7,10 @@
 #include "products.h"
 #include "pointwise.h"
 #include "sketch.h"
+#include "triangles.h"
 
 const simd_t TABLE = {
-    LEVEL,  pack,        scale,     transpose, multiply, accumulate,  column_sums, cross, product,
-    gather, compensated, exact_dot, loss_loop, forces,   check_duals, dot,         axpy,  quantise,
-    sketch_product,
+    LEVEL, pack, scale, transpose, multiply, accumulate, column_sums, cross, cross_strips, product,
+    gather, compensated, exact_dot, loss_loop, forces, check_duals, dot, axpy, quantise,
+    sketch_product, inflate, subtract_rows, forward, backward,
 };

@@ -87,7 +87,7 @@ static void column_sums(const double *panel, ptrdiff_t m, ptrdiff_t ld, const do
 
 /* One register tile of left.T @ panel. It is summed apart from `out`, which keeps the rounding of
  * a long sum small. */
-INLINE void tile(int height, int width, const double *left, ptrdiff_t left_ld,
+INLINE void tile(int height, int width, int streamed, const double *left, ptrdiff_t left_ld,
                  const double *panel, ptrdiff_t ld, ptrdiff_t m, double *out, ptrdiff_t out_ld,
                  ahead_t ahead) {
     vec sums[TILE_ROWS][TILE_VECTORS] = {0};
@@ -97,7 +97,9 @@ INLINE void tile(int height, int width, const double *left, ptrdiff_t left_ld,
     for (ptrdiff_t i = 0; i < m; i++, left += left_ld, panel += ld) {
         vec x[TILE_VECTORS];
         if (ahead.rows) PREFETCH(ahead.rows[i] + ahead.bytes);
-        __builtin_prefetch(left + 8);
+        __builtin_prefetch(streamed ? left + 8 * left_ld : left + 8);
+        UNROLL for (int j = 0; j < streamed * width * LANES; j += 8)
+            __builtin_prefetch(panel + 8 * ld + j);
         UNROLL for (int b = 0; b < width; b++) x[b] = AT(panel + b * LANES);
         UNROLL for (int a = 0; a < height; a++) {
             vec factor = splat(left[a]);
@@ -114,7 +116,7 @@ INLINE void tile_of_size(ptrdiff_t height, ptrdiff_t width, const double *left, 
                          ptrdiff_t out_ld, ahead_t ahead) {
 #define SIZE(h, w)                                                         \
     if (h <= TILE_ROWS && w <= TILE_VECTORS && height == h && width == w) \
-        tile(h, w, left, left_ld, panel, ld, m, out, out_ld, ahead);
+        tile(h, w, 0, left, left_ld, panel, ld, m, out, out_ld, ahead);
 #define HEIGHT(h) SIZE(h, 1) SIZE(h, 2) SIZE(h, 3)
     HEIGHT(2) HEIGHT(4) HEIGHT(6) HEIGHT(8)
 }
@@ -141,6 +143,15 @@ static void cross(const double *left, ptrdiff_t left_ld, ptrdiff_t k, const doub
                 TILE(0);
             }
         }
+}
+
+/* Strips are too tall for the first-level cache, so both factors are fetched some rows ahead. */
+static void cross_strips(const double *left, const double *right, ptrdiff_t m, double *out,
+                         ptrdiff_t out_ld) {
+    for (int j = 0; j < STRIP; j += TILE_VECTORS * LANES)
+        for (int a = 0; a < STRIP; a += TILE_ROWS)
+            tile(TILE_ROWS, TILE_VECTORS, 1, left + a, STRIP, right + j, STRIP, m,
+                 out + a * out_ld + j, out_ld, (ahead_t){0});
 }
 
 #define PRODUCT_VECTORS (LANES == 8 ? 4 : TILE_VECTORS)

@@ -6,6 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define STRIP 24 /* a wide panel is held as strips of this many columns, each a panel of its own */
 #define SKETCH_WIDTH 32
 
 typedef struct {
@@ -51,6 +52,9 @@ typedef struct {
     void (*cross)(const double *left, ptrdiff_t left_ld, ptrdiff_t k, const double *panel,
                   ptrdiff_t ld, ptrdiff_t m, double *out, ptrdiff_t out_ld, int lower,
                   ahead_t ahead);
+    /* out += left.T @ right, for two whole strips */
+    void (*cross_strips)(const double *left, const double *right, ptrdiff_t m, double *out,
+                         ptrdiff_t out_ld);
     /* out[:m] = left[:m, :depth] @ right, m rounded up to 4; out and right are panels */
     void (*product)(const double *left, ptrdiff_t left_ld, ptrdiff_t m, ptrdiff_t depth,
                     const double *right, ptrdiff_t ld, double *out);
@@ -84,6 +88,18 @@ typedef struct {
     /* out = vectors.T @ block, for such pairs of rows; those of `vectors` are k wide */
     void (*sketch_product)(const int32_t *block, ptrdiff_t pairs, const int32_t *vectors,
                            ptrdiff_t k, int32_t *out);
+    /* out = (sums moved from zero by margin) * unit * units, for SKETCH_WIDTH of them; unclear += 1
+     * where the margin leaves open whether their size passes alpha * limits */
+    void (*inflate)(const int32_t *sums, double margin, double unit, const double *units,
+                    double alpha, const double *limits, double *out, double *unclear);
+    /* out[:m] -= factors @ rows, for `count` of each */
+    void (*subtract_rows)(const double *const *rows, const double *factors, ptrdiff_t count,
+                          double *out, ptrdiff_t m);
+    /* x = lower⁻¹ x for `count` vectors, ld apart, whose entries before `first` are done */
+    void (*forward)(const double *lower, ptrdiff_t ld, ptrdiff_t first, ptrdiff_t size, double *x,
+                    ptrdiff_t count);
+    /* x = lower⁻ᵀ x */
+    void (*backward)(const double *lower, ptrdiff_t ld, ptrdiff_t size, double *x);
 } simd_t;
 
 const simd_t *simd_select(void);

@@ -34,10 +34,11 @@ static void quantise(const double *panel, ptrdiff_t pairs, const double *mean, c
 }
 
 INLINE void sketch_tile(int height, const int32_t *block, ptrdiff_t pairs, const int32_t *vectors,
-                        ptrdiff_t k, int32_t *out) {
+                        ptrdiff_t k, int32_t *out, const int32_t *later, ptrdiff_t pace) {
     words sums[TILE_ROWS][2] = {0};
-    for (ptrdiff_t i = 0; i < pairs; i++, block += SKETCH_WIDTH, vectors += k) {
-        UNROLL for (int b = 0; b < 2 * 2 * LANES; b += 16) PREFETCH(block + 32 * SKETCH_WIDTH + b);
+    for (ptrdiff_t i = 0; i < pairs; i++, block += SKETCH_WIDTH, vectors += k, later += pace) {
+        PREFETCH(later);
+        if (LANES == 8) PREFETCH(later + 16);
         UNROLL for (int a = 0; a < height; a++) {
             UNROLL for (int b = 0; b < 2; b++)
                 sums[a][b] += pair_products(((const words *)block)[b], vectors[a] - (words){0});
@@ -50,11 +51,26 @@ INLINE void sketch_tile(int height, const int32_t *block, ptrdiff_t pairs, const
 
 static void sketch_product(const int32_t *block, ptrdiff_t pairs, const int32_t *vectors,
                            ptrdiff_t k, int32_t *out) {
-    for (ptrdiff_t j = 0; j < SKETCH_WIDTH; j += 2 * 2 * LANES) {
+    /* Each tile fetches its share of the next block, which keeps memory busy throughout. */
+    const ptrdiff_t groups = k / TILE_ROWS + (k % TILE_ROWS + 1) / 2;
+    const ptrdiff_t pace = (4 * LANES + groups - 1) / groups;
+    const int32_t *later = block + pairs * SKETCH_WIDTH;
+    for (ptrdiff_t j = 0; j < SKETCH_WIDTH; j += 4 * LANES) {
         ptrdiff_t a = 0;
-#define VECTORS(h)             \
-    for (; a + h <= k; a += h) \
-        sketch_tile(h, block + j, pairs, vectors + a, k, out + a * SKETCH_WIDTH + j);
+#define VECTORS(h)                                   \
+    for (; a + h <= k; a += h, later += pairs * pace) \
+        sketch_tile(h, block + j, pairs, vectors + a, k, out + a * SKETCH_WIDTH + j, later, pace);
         VECTORS(TILE_ROWS) VECTORS(2) VECTORS(1)
+    }
+}
+
+static void inflate(const int32_t *restrict sums, double margin, double unit,
+                    const double *restrict units, double alpha, const double *restrict limits,
+                    double *restrict out, double *restrict unclear) {
+    for (int j = 0; j < SKETCH_WIDTH; j++) {
+        double size = fabs((double)sums[j]), step = unit * units[j], limit = alpha * limits[j];
+        double most = (size + margin) * step, least = (size - margin) * step;
+        out[j] = copysign(most, sums[j]);
+        unclear[j] += (most > limit) & (least <= limit) ? 1.0 : 0.0;
     }
 }
