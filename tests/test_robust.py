@@ -10,6 +10,7 @@ from scipy import optimize, stats
 from sklearn import linear_model
 
 import fastreg as fr
+from fastreg._solvers.scale import median_size
 from fastreg.losses import Huber
 
 
@@ -199,3 +200,19 @@ def test_the_mad_of_many_rows_is_exact_even_if_a_sample_misleads(n, kind):
     fit = fr.solve(X, y, loss=fr.losses.Absolute(), scale="mad")
     mad = np.median(np.abs(y - X @ fit.coef - fit.intercept))
     assert fit.scale == pytest.approx(mad / 0.6744897501960817, rel=1e-12)
+
+
+@pytest.mark.parametrize("n", [32_769, 250_030])
+@pytest.mark.parametrize("weights", ["none", "integers", "one heavy row"])
+@pytest.mark.parametrize("values", ["spread", "tied", "periodic"])
+def test_the_median_size_of_many_rows(n, weights, values):
+    rng = np.random.default_rng(0)
+    r = rng.standard_t(2, n)
+    if values == "tied":
+        r = r.round()
+    elif values == "periodic":  # which misleads an evenly spaced sample
+        r[:: n // 4096] *= 100
+    w = rng.integers(1, 4, n) if weights == "integers" else np.ones(n, dtype=int)
+    w[1] += n // 3 * (weights == "one heavy row")
+    found = median_size(r, None if weights == "none" else w.astype(float))
+    assert found == np.median(np.abs(r).repeat(w))

@@ -136,7 +136,7 @@ class Design(Measured):
     def hessian_and_pull(self, curvature: Array, vector: Array) -> tuple[Array, Array]:
         """The same, and the weighted mean of curvature * vector * [x - shift, 1]."""
         weights = self.weighted(curvature).astype(np.float64, copy=False)
-        sums = self._lower_gram(weights, vector.astype(np.float64, copy=False), 0.0)
+        sums = self._lower_gram(weights, vector, 0.0)
         passes.symmetrise(sums, 1 / self.total, -1)
         return sums[:-1, :-1], sums[-1, :-1]
 

@@ -32,7 +32,9 @@ def blocks(length: int, work: float, output: int = 0) -> Sequence[tuple[int, int
 
 def in_slices(length: int, function: Callable[[slice], _Result]) -> list[_Result]:
     """Share out work on long vectors."""
-    return list(in_order(function, [slice(*span) for span in blocks(length, 4 * length)]))
+    if len(spans := blocks(length, 4 * length)) == 1:
+        return [function(slice(0, length))]
+    return list(in_order(function, [slice(*span) for span in spans]))
 
 
 def added(parts: Iterator[Array]) -> Array:

@@ -1,3 +1,6 @@
+import numpy as np
+from numpy.typing import NDArray
+
 from . import Array, Code, Index
 
 def evaluate(code: Code, residual: Array, order: int, result: Array | None = None) -> Array: ...
@@ -8,7 +11,12 @@ def along(
 def clipped_squares(
     residual: Array, weights: Array | None, threshold: float
 ) -> tuple[float, float]: ...
-def sizes_between(residual: Array, low: float, high: float) -> tuple[Array, int]: ...
+def sizes_in_bands(
+    residual: Array, weights: Array | None, first: tuple[float, float], second: tuple[float, float]
+) -> tuple[Index, float, float]: ...
+def change_sides(
+    residual: Array, threshold: float, side: NDArray[np.int8]
+) -> tuple[Index, NDArray[np.int8]]: ...
 def kink_distance(
     residual: Array, reach: Array, epsilon: float, smoothing: float, out: Array
 ) -> None: ...

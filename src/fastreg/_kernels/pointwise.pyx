@@ -94,18 +94,38 @@ def clipped_squares(const double[::1] residual, const double[::1] weights, doubl
     return squares, rest
 
 
-def sizes_between(const double[::1] residual, double low, double high):
-    """The absolute residuals from low to high, and how many are lower."""
-    cdef Py_ssize_t i, count = 0, below = 0
-    cdef double size
-    result = np.empty(residual.shape[0])
-    cdef double[::1] out = result
+def sizes_in_bands(const double[::1] residual, const double[::1] weights, first, second):
+    """The rows whose absolute residual is in either closed band; then the weight and the weighted
+    squares of the others below the first."""
+    cdef double[4] ends = [first[0], first[1], second[0], second[1]]
+    cdef double[2] sums = [0, 0]
+    cdef const double *weight = NULL
+    cdef Py_ssize_t count
+    result = np.empty(residual.shape[0], dtype=np.intp)
+    cdef Py_ssize_t[::1] out = result
+    if weights is not None:
+        weight = &weights[0]
     with nogil:
-        for i in range(residual.shape[0]):
-            size = out[count] = fabs(residual[i])
-            below += size < low
-            count += (size >= low) & (size <= high)
-    return result[:count].copy(), below
+        count = simd.sizes_in_bands(&residual[0], weight, residual.shape[0], ends,
+                                    <ptrdiff_t *>&out[0], sums)
+    return result[:count].copy(), sums[0], sums[1]
+
+
+def change_sides(const double[::1] residual, double threshold, signed char[::1] side):
+    """Set side to 1 above the threshold, -1 below minus it, and 0 between. Return the rows where
+    that is a change, and what they had."""
+    cdef Py_ssize_t i, count = 0, n = residual.shape[0]
+    cdef signed char new
+    rows, before = np.empty(n, dtype=np.intp), np.empty(n, dtype=np.int8)
+    cdef Py_ssize_t[::1] moved = rows
+    cdef signed char[::1] old = before
+    with nogil:
+        for i in range(n):
+            new = (residual[i] > threshold) - (residual[i] < -threshold)
+            if new != side[i]:
+                moved[count], old[count], side[i] = i, side[i], new
+                count += 1
+    return rows[:count].copy(), before[:count].copy()
 
 
 def kink_distance(const double[::1] residual, const double[::1] reach, double epsilon,

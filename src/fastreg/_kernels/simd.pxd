@@ -48,6 +48,8 @@ cdef extern from "simd.h" nogil:
                     double *, double *, double *, double *) noexcept nogil
         ptrdiff_t check_duals(loss_t, const double *, const double *, const double *, double,
                               ptrdiff_t, double *, double *, double *) noexcept nogil
+        ptrdiff_t sizes_in_bands(const double *, const double *, ptrdiff_t, const double *,
+                                 ptrdiff_t *, double *) noexcept nogil
         double dot(const double *, const double *, ptrdiff_t) noexcept nogil
         void axpy(double, const double *, double *, ptrdiff_t) noexcept nogil
         void quantise(const double *, ptrdiff_t, const double *, const double *, const double *,

@@ -54,8 +54,8 @@ def solve_hinges(problem: Problem, start: Array | None) -> Point:
     theta = cold_start(problem, quantile) if start is None else start.copy()
     theta[:-1] = problem.terms.clip(theta[:-1])
     if 2 * count > design.n:
-        residuals, nothing = design.residuals(theta), np.zeros(design.n)
-        pilot = _Pilot(theta, residuals, nothing, np.zeros(order), nothing, 0)
+        duals, distance = np.zeros((2, design.n))
+        pilot = _Pilot(theta, design.residuals(theta), duals, np.zeros(order), distance, 0)
         kept = np.arange(design.n)
     else:
         pilot = _smoothed_fit(problem, theta, quantile, band, count, start is None)
@@ -63,12 +63,14 @@ def solve_hinges(problem: Problem, start: Array | None) -> Point:
 
     steps, rounds = pilot.steps, 0
     while True:
+        pilot_duals = pilot.duals[kept]
         point, strays, escaped = _solve_kept(problem, pilot, kept)
         steps, rounds = steps + point.n_iter, rounds + 1
         if not (len(strays) or escaped) or rounds >= problem.max_iter:
             break
         if len(kept) == design.n and rounds > 2:
             break
+        pilot.duals[kept] = pilot_duals
         if len(kept) == design.n:
             # The start was far off, and its residuals' rounding with it: solve again from here.
             pilot.theta, pilot.residuals = point.theta, design.residuals(point.theta)
@@ -148,7 +150,10 @@ def _smoothed_fit(
 
 
 def _solve_kept(problem: Problem, pilot: _Pilot, kept: Index) -> tuple[Point, Index, bool]:
-    """The optimum if no other row changes side; those that do; whether it should be tried again."""
+    """The optimum if no other row changes side; those that do; whether it should be tried again.
+
+    The point takes over the pilot's duals, and overwrites those of the kept rows.
+    """
     design, shape, terms = problem.design, problem.shape, problem.terms
     everything = len(kept) == design.n
     rows = design.rows(kept)
@@ -193,7 +198,7 @@ def _solve_kept(problem: Problem, pilot: _Pilot, kept: Index) -> tuple[Point, In
         weighted += vertex.duals[len(kept) : 2 * len(kept)]
     own = np.clip(weighted / weights, shape.a, shape.b)
     own[weighted == shape.a * weights], own[weighted == shape.b * weights] = shape.a, shape.b
-    duals = pilot.duals.copy()
+    duals = pilot.duals
     duals[kept] = own
     pull = (collapsed + (weighted * (true_weights / weights)) @ rows) / design.total
 

@@ -1,41 +1,65 @@
 """Estimates of the residuals' scale. Integer weights act as repeated rows."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from .._design.storage import in_slices
-from .._kernels import Array, pointwise
+from .._kernels import Array, Index, pointwise
 
 # The median of |r| for standard normal r.
 NORMAL_MAD = 0.6744897501960817
 # The middle 6% of a sample this large nearly always holds the median.
 _SAMPLE = 4096
 
+_Band = tuple[float, float]
 
-def _around_middle(values: Array) -> tuple[Array, int]:
-    """Sizes that include the two in the middle, and the rank of the upper one among them."""
-    n = len(values)
-    if n > 8 * _SAMPLE:
-        sample = np.sort(np.abs(values[:: n // _SAMPLE]))
-        low, high = sample[[int(0.47 * len(sample)), int(0.53 * len(sample))]]
-        parts = in_slices(n, lambda s: pointwise.sizes_between(values[s], low, high))
-        near, rank = np.concatenate([part[0] for part in parts]), n // 2 - sum(p[1] for p in parts)
-        if 0 < rank < len(near):
-            return near, rank
-    return np.abs(values), n // 2
+
+def sizes_in_bands(
+    values: Array, weights: Array | None, first: _Band, second: _Band
+) -> tuple[Index, float, float]:
+    """Those whose size is in either band, and the weight and the weighted squares of the others
+    below the first."""
+
+    def search(s: slice) -> tuple[Index, float, float]:
+        part = None if weights is None else weights[s]
+        rows, mass, squares = pointwise.sizes_in_bands(values[s], part, first, second)
+        return rows + s.start, mass, squares
+
+    rows, masses, squares = zip(*in_slices(len(values), search), strict=True)
+    return np.concatenate(rows), sum(masses), sum(squares)
+
+
+def _around_middle(values: Array, weights: Array | None, total: float) -> tuple[Any, float]:
+    """Rows that include the two in the middle, and the weight of those that are smaller."""
+    if len(values) > 8 * _SAMPLE:
+        every = slice(None, None, len(values) // _SAMPLE)
+        sample, shares = np.abs(values[every]), np.array([0.47, 0.53])
+        if weights is None:
+            low, high = np.sort(sample)[(shares * len(sample)).astype(int)]
+        else:
+            low, high = np.quantile(sample, shares, method="inverted_cdf", weights=weights[every])
+            weights = np.ascontiguousarray(weights)
+        band = low, high
+        rows, below, _ = sizes_in_bands(np.ascontiguousarray(values), weights, band, band)
+        within, clear = len(rows) if weights is None else weights[rows].sum(), 1e-9 * total
+        if below + clear < total / 2 < below + within - clear:
+            return rows, below
+    return slice(None), 0.0
 
 
 def median_size(values: Array, weights: Array | None) -> float:
     """The median absolute value: midway between the middle two if the weight splits exactly."""
+    n = len(values)
+    total = n if weights is None else float(weights.sum())
+    rows, below = _around_middle(values, weights, total)
+    values = np.abs(values[rows])
     if weights is None:
-        odd, (values, middle) = len(values) % 2, _around_middle(np.ascontiguousarray(values))
-        values.partition(middle)
-        lower = values[middle] if odd else values[:middle].max()
+        values.partition(middle := n // 2 - int(below))
+        lower = values[middle] if n % 2 else values[:middle].max()
         return float(lower + values[middle]) / 2
-    values = np.abs(values)
-    total = float(weights.sum())
-    wanted, tie, above = total / 2, 1e-12 * total, math.inf
+    weights, wanted, tie, above = weights[rows], total / 2 - below, 1e-12 * total, math.inf
     while len(values) > 2048:
         pivot = np.median(values[:: len(values) // 255])
         low = values <= pivot
@@ -74,8 +98,13 @@ class JointScale:
         # Newton's method in σ², on a concave function that is linear in pieces.
         total = len(residuals) if weights is None else float(weights.sum())
         scale = guess or math.inf
+
+        def sums(s: slice) -> tuple[float, float]:
+            part = None if weights is None else weights[s]
+            return pointwise.clipped_squares(residuals[s], part, self.delta * scale)
+
         for _ in range(200):
-            squares, outside = pointwise.clipped_squares(residuals, weights, self.delta * scale)
+            squares, outside = map(sum, zip(*in_slices(len(residuals), sums), strict=True))
             room = total - self.delta**2 * outside
             scale, previous = math.sqrt(squares / room) if room > 0 else math.inf, scale
             if scale in (previous, 0):

@@ -8,14 +8,15 @@ is checked by a sweep; the search of smooth.py has the last word.
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from .._kernels import Array, Index, linalg
+from .._design.storage import in_slices
+from .._kernels import Array, Index, linalg, pointwise
 from .newton import Newton
 from .problem import Problem, ScaleRule
-from .scale import NORMAL_MAD, MedianScale
+from .scale import NORMAL_MAD, MedianScale, sizes_in_bands
 
 _MOST_PROPOSALS, _MOST_STEPS = 8, 40
 # A row is near if it is within this many typical moves. More than this share would cost a pass.
@@ -52,28 +53,40 @@ class _Sides:
     def __init__(self, newton: Newton) -> None:
         self.newton, design = newton, newton.design
         self.design, self.order = design, design.p + design.fit_intercept
-        self.side = self._sides()
-        outside, self.signs = design.hessian_and_pull(np.abs(self.side), self.side)
+        self.side, (sizes, signs) = np.empty(design.n, dtype=np.int8), np.empty((2, design.n))
+
+        def fill(s: slice) -> None:
+            residuals, threshold = newton.residuals[s], newton.problem.shape.c
+            above, below = residuals > threshold, residuals < -threshold
+            signs[s] = self.side[s] = above.view(np.int8) - below.view(np.int8)
+            sizes[s] = above | below
+
+        in_slices(design.n, fill)
+        outside, self.signs = design.hessian_and_pull(sizes, signs)
         mean = np.append(design.margins.mean, 1.0)
         self.hessian = np.outer(mean, mean) - outside
         self.hessian[:-1, :-1] += design.gram
+        self.fresh = True
 
-    def _sides(self) -> Any:
-        residuals, threshold = self.newton.residuals, self.newton.problem.shape.c
-        return (residuals > threshold).view(np.int8) - (residuals < -threshold).view(np.int8)
+    def _changes(self, s: slice) -> tuple[Index, NDArray[np.int8]]:
+        newton = self.newton
+        rows, old = pointwise.change_sides(
+            newton.residuals[s], newton.problem.shape.c, self.side[s]
+        )
+        return rows + s.start, old
 
     def _shares(self, rows: Index) -> Array:
         weights = self.design.weights
         return (np.ones(len(rows)) if weights is None else weights[rows]) / self.design.total
 
     def _update(self) -> bool:
-        old, self.side = self.side, self._sides()
-        moved = np.flatnonzero(old != self.side)
-        if len(moved) > 2 * _MOST_NEAR * len(old):
+        n = self.design.n
+        moved, old = map(np.concatenate, zip(*in_slices(n, self._changes), strict=True))
+        if len(moved) > 2 * _MOST_NEAR * n:
             return False
-        rows, shares = self.design.rows(moved), self._shares(moved)
-        self.signs += (shares * (self.side[moved] - old[moved])) @ rows
-        self.hessian += (rows.T * (shares * (np.abs(old[moved]) - np.abs(self.side[moved])))) @ rows
+        rows, shares, new = self.design.rows(moved), self._shares(moved), self.side[moved]
+        self.signs += (shares * (new - old)) @ rows
+        self.hessian += (rows.T * (shares * (np.abs(old) - np.abs(new)))) @ rows
         return True
 
     def propose(
@@ -82,8 +95,9 @@ class _Sides:
         """The next theta and scale. `found` is what the rule makes of the present residuals."""
         newton, order, terms = self.newton, self.order, self.newton.terms
         threshold, pull = newton.problem.shape.c, newton.sweep.pull
-        if not self._update():
+        if not self.fresh and not self._update():
             return None
+        self.fresh = False
         total = self.hessian.copy()
         total[:-1, :-1] = terms.add_curvature(total[:-1, :-1], newton.problem.alpha)
         if (factor := linalg.cholesky(total[:order, :order])) is None:
@@ -97,22 +111,17 @@ class _Sides:
         move = step(np.zeros(len(pull)), at(found), 0.0)
         margin = _REACH * math.sqrt(max(move @ self.hessian @ move, 0))
         margin += 2 * abs(found / scale - 1) * threshold
-        size, by_median = np.abs(newton.residuals), isinstance(rule, MedianScale)
+        design, by_median = self.design, isinstance(rule, MedianScale)
         pivot = found * NORMAL_MAD if by_median else threshold
-        low = size <= pivot - margin
-        is_near = (size < pivot + margin) & ~low
-        if by_median:
-            is_near |= (size > threshold - margin) & (size < threshold + margin)
-        if np.count_nonzero(is_near) > _MOST_NEAR * len(size):
+        bands = (pivot - margin, pivot + margin), (threshold - margin, threshold + margin)
+        near, below, squares = sizes_in_bands(newton.residuals, design.weights, *bands)
+        if len(near) > _MOST_NEAR * design.n:
             return newton.theta + move, found
 
-        near = np.flatnonzero(is_near)
-        rows, shares, start = self.design.rows(near), self._shares(near), newton.residuals[near]
-        side, low = self.side[near], low & ~is_near
-        below = float(self.design.average(low))
+        rows, shares, start = design.rows(near), self._shares(near), newton.residuals[near]
+        side, below, squares = self.side[near], below / design.total, squares / design.total
         # For the rule, the far rows are two: one for those below the pivot, one for those above.
         weights = np.append(shares, [below, max(1 - below - shares.sum(), 0)])
-        squares = 0.0 if by_median else float(self.design.average(np.square(size * low)))
         for _ in range(_MOST_STEPS):
             residuals, inner = start - rows @ move, 0.0
             if not by_median and below:

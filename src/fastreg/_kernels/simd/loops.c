@@ -11,6 +11,6 @@
 
 const simd_t TABLE = {
     LEVEL, pack, scale, transpose, multiply, accumulate, column_sums, cross, cross_strips, product,
-    gather, compensated, exact_dot, loss_loop, forces, check_duals, dot, axpy, quantise,
-    sketch_product, inflate, subtract_rows, forward, backward,
+    gather, compensated, exact_dot, loss_loop, forces, check_duals, sizes_in_bands, dot, axpy,
+    quantise, sketch_product, inflate, subtract_rows, forward, backward,
 };

@@ -48,3 +48,39 @@ static ptrdiff_t check_duals(loss_t loss, const double *restrict residual,
     }
     return count;
 }
+
+INLINE uint64_t in_bands(const double *residual, const double *weights, const double *ends,
+                         double *sums) {
+    uint64_t chosen = 0;
+    vec mass = {0}, squares = {0};
+    for (int i = 0; i < 64; i += LANES) {
+        vec size = (vec)((flags)AT(residual + i) & INT64_MAX);
+        flags inside = (size >= ends[0]) & (size <= ends[1]);
+        inside |= (size >= ends[2]) & (size <= ends[3]);
+        flags lower = (size < ends[0]) & ~inside;
+        vec weight = (vec)((flags)AT(weights + i) & lower), kept = (vec)((flags)size & lower);
+        chosen |= lane_bits(inside) << i;
+        mass += weight;
+        squares = FMA(weight * kept, kept, squares);
+    }
+    sums[0] += total(mass), sums[1] += total(squares);
+    return chosen;
+}
+
+static ptrdiff_t sizes_in_bands(const double *residual, const double *weights, ptrdiff_t m,
+                                const double *ends, ptrdiff_t *places, double *sums) {
+    double ones[64], last[2][64];
+    ptrdiff_t count = 0;
+    for (int i = 0; i < 64; i++) ones[i] = 1;
+    for (ptrdiff_t start = 0; start < m; start += 64) {
+        const double *r = residual + start, *w = weights ? weights + start : ones;
+        if (m - start < 64) { /* a NaN is in no band, and not lower */
+            for (int i = 0; i < 64; i++)
+                last[0][i] = i < m - start ? r[i] : NAN, last[1][i] = i < m - start ? w[i] : 0;
+            r = last[0], w = last[1];
+        }
+        for (uint64_t left = in_bands(r, w, ends, sums); left; left &= left - 1)
+            places[count++] = start + __builtin_ctzll(left);
+    }
+    return count;
+}

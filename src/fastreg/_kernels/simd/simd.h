@@ -80,6 +80,10 @@ typedef struct {
     ptrdiff_t (*check_duals)(loss_t loss, const double *residual, const double *dual,
                              const double *reach, double rounding, ptrdiff_t m, double *value,
                              double *gap, double *stray);
+    /* List the residuals whose size is within ends[:2] or ends[2:], and return how many. For the
+     * others below ends[0], sums += their weights (ones, if null) and weighted squares. */
+    ptrdiff_t (*sizes_in_bands)(const double *residual, const double *weights, ptrdiff_t m,
+                                const double *ends, ptrdiff_t *places, double *sums);
     double (*dot)(const double *x, const double *y, ptrdiff_t m);
     void (*axpy)(double factor, const double *x, double *y, ptrdiff_t m);
     /* out = (panel - mean) * scale * roots[:, None], rounded, for pairs of rows of SKETCH_WIDTH */

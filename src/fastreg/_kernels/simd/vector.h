@@ -36,6 +36,7 @@
 
 typedef double vec __attribute__((vector_size(8 * LANES), aligned(8), may_alias));
 typedef float vec32 __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+typedef int64_t flags __attribute__((vector_size(8 * LANES)));
 
 INLINE vec splat(double x) { return x - (vec){0}; }
 
@@ -46,6 +47,17 @@ INLINE double total(vec v) {
     return (v[0] + v[2]) + (v[1] + v[3]);
 #else
     return v[0] + v[1];
+#endif
+}
+
+/* A bit for each lane of a comparison. */
+INLINE uint64_t lane_bits(flags v) {
+#if LANES == 8
+    return _mm512_movepi64_mask((__m512i)v);
+#elif LANES == 4
+    return _mm256_movemask_pd((__m256d)v);
+#else
+    return (v[0] & 1) | (v[1] & 2);
 #endif
 }
 
