@@ -212,3 +212,26 @@ def test_a_singular_penalty_on_dependent_columns_in_raw_units_has_a_sound_path()
     for alpha, fit in zip(path.alphas[1:], list(path)[1:], strict=True):
         expected = tikhonov(X, y, np.ones(300), alpha * penalty.matrix, np.zeros(6), True)
         assert_allclose(fit.predict(X), X @ expected[:-1] + expected[-1], atol=1e-5)
+
+
+@pytest.mark.parametrize("p", [300, 333])
+@pytest.mark.parametrize("condition", [1e2, 5e4, 1e7])
+def test_a_nearly_square_fit_loses_no_more_digits_than_its_condition(p, condition):
+    rng = np.random.default_rng(0)
+    left, right = (np.linalg.qr(rng.standard_normal((size, 300)))[0] for size in (300, p))
+    values, y = np.geomspace(1, 1 / condition, 300), rng.standard_normal(300)
+    model = fr.LinearRegression(fit_intercept=False).fit((left * values) @ right.T, y)
+    expected = right @ (y @ left / values)
+    assert np.linalg.norm(model.coef_ - expected) < 1e-15 * condition * np.linalg.norm(expected)
+    assert model.rank_ == 300
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("p", [*range(1, 26), 47, 254, 255, 262, 263, 287])
+def test_every_width_of_row_gives_the_weighted_fit(order, p):
+    X, y = regression(2 * p + 301, p)
+    w = np.random.default_rng(p).uniform(0.5, 2, len(y))
+    rows = np.column_stack([X, np.ones(len(y))]) * np.sqrt(w)[:, None]
+    expected = np.linalg.lstsq(rows, y * np.sqrt(w))[0]
+    model = fr.LinearRegression().fit(np.asarray(X, order=order), y, sample_weight=w)
+    assert_allclose(np.append(model.coef_, model.intercept_), expected, atol=1e-10)

@@ -68,9 +68,9 @@ class ColumnSpace:
 
     def full_factor(self) -> Array:
         """F of shape (rank, p) with FᵀF the Gram matrix."""
-        full = np.empty((self.rank, self.rank + len(self.dependent)))
-        full[:, self.independent] = self.factor * self.scale
-        full[:, self.dependent] = full[:, self.independent] @ self.dependence
+        full = np.empty((self.rank, self.rank + len(self.dependent)), order="F")
+        full[:, self.independent] = scaled = self.factor * self.scale
+        full[:, self.dependent] = scaled @ self.dependence
         return full
 
     @cached_property

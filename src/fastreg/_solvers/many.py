@@ -49,7 +49,7 @@ class ManyTargets:
             problem = self.problem.at(alpha)
             if (found := kernel_factor(problem)) is None:
                 return None
-            coefs, residuals = kernel_solve(problem, found[0], self.responses)
+            coefs, residuals = kernel_solve(problem, *found, self.responses)
             return self._certified(coefs, alphas, "kernel cholesky", None, residuals)
         space = column_space(design, terms, alpha)
         if space.method != "cholesky" or space.condition > _PLAIN_REFINEMENT:

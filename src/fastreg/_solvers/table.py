@@ -168,7 +168,7 @@ def _direct(problem: Problem, start: Array | None) -> Fit:
     if design.n > design.p or terms.matrix is not None:
         return least_squares(problem)
     found = kernel_factor(problem)
-    if found and (fit := wide_least_squares(problem, found[0])).certificate.converged:
+    if found and (fit := wide_least_squares(problem, *found)).certificate.converged:
         return fit
     if terms.curved:
         return next(spectral_path(problem, np.array([problem.alpha])))

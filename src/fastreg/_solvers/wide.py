@@ -20,6 +20,8 @@ from .problem import Fit, Point, Problem, Terms
 
 # Beyond this condition of XXᵀ + alpha I, forming Xᵀa cancels more than six digits.
 KERNEL_CONDITION = 1e6
+# Without a penalty it cancels only the root of that, and each refinement still gains six digits.
+_UNPENALISED_CONDITION = 1e10
 
 
 class RowSide:
@@ -44,9 +46,8 @@ class RowSide:
         if not (self.fixed and matrix.size):
             return matrix
         work = 64 * (max(matrix.shape) + 65)
-        rotated: Array = lapack.dormqr(side, transpose, *self._reflectors, matrix, work, overwrite)[
-            0
-        ]
+        rotated: Array
+        rotated, _, _ = lapack.dormqr(side, transpose, *self._reflectors, matrix, work, overwrite)
         return rotated
 
     def reduce(self, columns: Array) -> Array:
@@ -101,19 +102,22 @@ def kernel_factor(problem: Problem) -> tuple[Array, float] | None:
         if factor is not None and len(factor):
             largest, smallest = linalg.extreme_singular_values(factor)
             noise = 0 if penalised else column_noise(design, design.storage.epsilon).max()
-            if smallest > max(largest / math.sqrt(KERNEL_CONDITION), 4 * noise):
+            limit = KERNEL_CONDITION if penalised else _UNPENALISED_CONDITION
+            if smallest > max(largest / math.sqrt(limit), 4 * noise):
                 known[problem.alpha] = factor, largest / smallest
     result: tuple[Array, float] | None = known[problem.alpha]
     return result
 
 
-def kernel_solve(problem: Problem, factor: Array, responses: Array) -> tuple[Array, Array]:
-    """Coefficients and residuals for rows of centred responses, refined once."""
+def kernel_solve(
+    problem: Problem, factor: Array, condition: float, responses: Array
+) -> tuple[Array, Array]:
+    """Coefficients and residuals for rows of centred responses, refined."""
     design = problem.design
     side = row_side(design, problem.terms if problem.terms.has_l2 else None)
     residuals, free_scores = responses, (responses * side.roots) @ side.free_scores
     coefs, duals = np.zeros((len(responses), design.p)), np.zeros((len(factor), len(responses)))
-    for _ in range(2):
+    for _ in range(3 if condition**2 > KERNEL_CONDITION else 2):
         unexplained = side.reduce((residuals * side.roots).T) - problem.alpha * duals
         step = linalg.cholesky_solve(factor, unexplained)
         duals += step
@@ -123,9 +127,9 @@ def kernel_solve(problem: Problem, factor: Array, responses: Array) -> tuple[Arr
     return coefs, residuals
 
 
-def wide_least_squares(problem: Problem, factor: Array) -> Fit:
+def wide_least_squares(problem: Problem, factor: Array, condition: float) -> Fit:
     design, penalised = problem.design, problem.terms.has_l2
-    coefs, residuals = kernel_solve(problem, factor, design.centred_response()[None])
+    coefs, residuals = kernel_solve(problem, factor, condition, design.centred_response()[None])
     (evidence,) = residual_evidence(design, residuals)
     point = Point(
         design.theta(coefs[0]), evidence, "kernel cholesky", 2, problem.shape, problem.alpha
