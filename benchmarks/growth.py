@@ -28,14 +28,23 @@ def median_seconds(function):
     return np.median(times)
 
 
+def seconds_on(threads, function):
+    with threadpool_limits(threads):
+        start = time.perf_counter()
+        function()
+        return time.perf_counter() - start
+
+
 def rows_and_threads(name):
     workload = WORKLOADS[name]
     job = workload.job()
     tenth = Job(job.X[: len(job.y) // 10], job.y[: len(job.y) // 10], job.alphas)
-    with threadpool_limits(1):
-        serial = median_seconds(partial(workload.fit, job))
-    with threadpool_limits(2):
-        full, part = (median_seconds(partial(workload.fit, rows)) for rows in (job, tenth))
+    runs = [(1, job), (2, job), (2, tenth)]
+    # Taking turns exposes all three to the same neighbours on a shared machine.
+    serial, full, part = np.median(
+        [[seconds_on(threads, partial(workload.fit, rows)) for threads, rows in runs]
+         for _ in range(25)], axis=0,
+    )  # fmt: skip
     print(f"{name}: ten times the rows {full / part:.1f}×, two threads {serial / full:.2f}×")
 
 

@@ -127,7 +127,7 @@ def test_a_fit_cut_short_says_so_and_bounds_its_own_error(max_iter):
     assert 0 < 1 - best.objective / rough.objective <= rough.certificate.gap
 
 
-@pytest.mark.parametrize("holder", [name for name in HOLDERS if name != "sparse"])
+@pytest.mark.parametrize("holder", ["C", "Fortran", "every other column", "reversed rows"])
 @pytest.mark.parametrize(("l1_ratio", "lower"), [(1, -np.inf), (0.5, -np.inf), (1, 0)])
 @pytest.mark.parametrize("twins", [1, 300])
 def test_a_sketched_path_tells_apart_columns_that_round_alike(holder, l1_ratio, lower, twins):
@@ -165,3 +165,14 @@ def test_a_sketch_overstates_each_product_and_by_little(n, order, count):
     assert (np.abs(found - exact) <= allowed).all()
     assert unclear[1::2].all()
     assert not unclear[::2].any()
+
+
+@pytest.mark.parametrize("lower", [-np.inf, 0])
+def test_a_path_on_which_dozens_enter_at_each_step(lower):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((900, 801))
+    y, alphas = X @ rng.standard_normal(801), np.geomspace(3, 0.01, 40)
+    path = fr.path(X, y, alphas=alphas, bounds=(lower, None))
+    assert np.count_nonzero(path.coefs[-1]) > 400
+    for alpha, coef, intercept in zip(alphas, path.coefs, path.intercepts, strict=True):
+        assert violation(X, y, np.ones(900), coef, intercept, alpha, 0, lower) < 1e-10

@@ -149,9 +149,8 @@ class Design(Measured):
         parts = self.storage.map(passes.triangle, (self.weights,), cost, self.p**3 // 4)
         triangle = next(parts)
         for part in parts:
-            triangle = scipy.linalg.qr(np.vstack([triangle, part]), mode="raw", check_finite=False)[
-                1
-            ]
+            stacked = np.vstack([triangle, part])
+            triangle = scipy.linalg.qr(stacked, mode="raw", check_finite=False)[1]
         return triangle[int(self.fit_intercept) :, 1:] / math.sqrt(self.total)
 
     def rows(self, rows: Index) -> Array:
@@ -226,7 +225,7 @@ class Design(Measured):
         """The loss and its gradient in one pass, which on request fills `residuals` and `reach`."""
         metric = lengths = None
         if with_reach and "reach" not in self.__dict__:
-            metric, lengths = self._metric(), np.empty(self.n)
+            metric, lengths = self.metric(), np.empty(self.n)
         arguments = self.y, self.y_shift, self.weights, theta, code, residuals, metric, lengths
         sums = self.storage.add(passes.sweep, arguments, 1, self.p) / self.total
         if lengths is not None:
@@ -247,10 +246,11 @@ class Design(Measured):
     @cached_property
     def reach(self) -> Array:
         """Each row's length in spreads, with the level: its leverage, were columns independent."""
-        squares = self.multiply(self._metric(), squared=True)
+        squares = self.multiply(self.metric(), squared=True)
         return np.sqrt(squares, out=squares)
 
-    def _metric(self) -> Array:
+    def metric(self) -> Array:
+        """What turns the squares of [x - shift, 1] into squared spreads."""
         scale = np.divide(1, self.spread**2, out=np.zeros(self.p), where=self.spread > 0)
         return np.append(scale, 1.0)
 

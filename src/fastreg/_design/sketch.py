@@ -9,20 +9,25 @@ from functools import partial
 
 import numpy as np
 
-from .._kernels import Array, on_cache_lines, wide_passes
+from .._kernels import EPS, Array, on_cache_lines, wide_passes
 from .._kernels.rows import DenseRows
 from .._kernels.threads import in_order
 from .design import Design
 from .storage import blocks
 
 _LENGTH = 32_000.0
-# A smaller X stays in cache, and with more rows the bound would settle too little.
-_LEAST_ENTRIES, _MOST_ROWS = 1 << 19, 4096
+# A smaller X stays in cache, and in a squarer one the passes are a small part of a fit.
+_LEAST_ENTRIES, _LEAST_ASPECT = 1 << 19, 4
+# With more rows the bound would settle too little.
+_MOST_ROWS = 4096
 
 
 def suits_sketch(design: Design) -> bool:
+    wide = design.n <= min(design.p / _LEAST_ASPECT, _MOST_ROWS)
     large = design.storage.entries >= _LEAST_ENTRIES
-    return large and design.n <= _MOST_ROWS and isinstance(design.storage.rows, DenseRows)
+    # Of float32 it would take half the room again, and save little.
+    doubles = design.storage.epsilon == EPS and isinstance(design.storage.rows, DenseRows)
+    return wide and large and doubles
 
 
 def _padded(values: Array, multiple: int) -> Array:

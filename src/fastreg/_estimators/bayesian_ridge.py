@@ -189,7 +189,7 @@ class BayesianRidge(Bayesian):
             return seen + unseen
 
         rows = new_rows(X)
-        with own_threads(rows.storage.entries):
+        with own_threads(rows.n * rows.p):
             parts = list(tiles_about(rows, self.X_offset_, variances))
         return np.sqrt(np.concatenate(parts) + 1 / self.alpha_)
 

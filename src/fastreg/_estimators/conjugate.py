@@ -169,7 +169,7 @@ class BayesianLinearRegression(Bayesian, Streaming):
 
     def _deviations(self, X: Any) -> Array:
         found, rows = self._posterior(), new_rows(X)
-        with own_threads(rows.storage.entries):
+        with own_threads(rows.n * rows.p):
             spread = found.uncertainty(1.0).at_rows(rows)
         deviations: Array = np.hypot(1, spread) * math.sqrt(found.mean_variance)
         return deviations

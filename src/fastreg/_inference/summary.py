@@ -266,7 +266,7 @@ class Summary:
         rows = new_rows(X)
         weights = as_weights(sample_weight, rows.n)
         fitted = predict(rows, self._parameters[1:], self._parameters[0])
-        with own_threads(rows.storage.entries):
+        with own_threads(rows.n * rows.p):
             scales, df = uncertainty.at_rows(rows), self.df
         if kind == "observation" and self._noise:
             noise, df = self._noise

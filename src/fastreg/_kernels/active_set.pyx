@@ -21,8 +21,11 @@ cdef double DEPENDENT = 1e-13, MOST_DEPENDENT = 1e-6
 cdef double ROUNDING = 4e-16
 
 cdef enum:
-    # More violators than this enter faster by descent than by one update each.
+    # More violators than this, and than a share of the active ones, enter faster by descent.
     CROWD = 24
+    CROWD_SHARE = 12
+    # The factor grows by at most this many rows at a time.
+    QUEUE = 96
     DESCENT_EPOCHS = 12
     # What it costs to update a factor, if a new one costs its order.
     APPEND_COST = 4
@@ -133,7 +136,7 @@ cdef class ActiveSet:
             if crowd == 0 and self.factored:
                 break
             self.rounds += 1
-            if not self.factored or (crowd > CROWD and self.rounds < 4):
+            if not self.factored or (crowd > self.crowd_size() and self.rounds < 4):
                 self.descend()
                 self.adopt_support()
             elif not self.admit():
@@ -142,6 +145,9 @@ cdef class ActiveSet:
         if not self.stationary:
             self.refresh()
         return True
+
+    cdef inline Py_ssize_t crowd_size(self) noexcept nogil:
+        return max(CROWD, self.size // CROWD_SHARE)
 
     cdef void refresh(self) noexcept nogil:
         """pull = c - Hb, afresh, so that rounding does not build up."""
@@ -252,7 +258,7 @@ cdef class ActiveSet:
     cdef int adopt_support(self) except -1 nogil:
         """Make the coefficients that are off their knots the active ones."""
         cdef Py_ssize_t i, j, k, cost = 0
-        cdef Py_ssize_t queue[CROWD]
+        cdef Py_ssize_t queue[QUEUE]
         for j in range(self.p):
             if self.off_knots(j):
                 self.confine(j, 0)
@@ -287,7 +293,7 @@ cdef class ActiveSet:
         self.factored, j = True, 0
         while j < self.p:
             k = 0
-            while j < self.p and k < CROWD:
+            while j < self.p and k < QUEUE:
                 queue[k] = j
                 k += self.position[j] < 0 and self.off_knots(j)
                 j += 1
@@ -302,8 +308,8 @@ cdef class ActiveSet:
 
     cdef bint admit(self) noexcept nogil:
         """Let the worst violators in; return whether anything changed."""
-        cdef Py_ssize_t j, count, most = CROWD
-        cdef Py_ssize_t queue[CROWD]
+        cdef Py_ssize_t j, count, most = min(self.crowd_size(), QUEUE)
+        cdef Py_ssize_t queue[QUEUE]
         cdef double violation
         cdef double *scores = &self.cosines[0]
         for j in range(self.p):

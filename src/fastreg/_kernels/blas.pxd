@@ -3,7 +3,14 @@ from libc.limits cimport INT_MAX
 from scipy.linalg.cython_blas cimport dgemm, dsyrk
 from scipy.linalg.cython_lapack cimport dpotrf, dpotrs, dsyev, dtpqrt
 
-from .simd cimport ahead_t, simd_t
+from .simd cimport STRIP, ahead_t, simd_t
+
+
+cdef enum:
+    # Up to this width a panel is multiplied as it is: repacking it would cost more than it saves.
+    MOST_TILED = 256
+    # So many strips stay in the second-level cache while the others pass by.
+    CACHED_STRIPS = 5
 
 
 cdef inline int narrow(Py_ssize_t size) except -1 nogil:
@@ -13,21 +20,43 @@ cdef inline int narrow(Py_ssize_t size) except -1 nogil:
     return <int>size
 
 
-cdef inline bint is_tiled(Py_ssize_t ld, double sign) noexcept nogil:
-    """Up to this width our register tile beats dsyrk, which repacks its input."""
-    return ld <= 256 and sign > 0
-
-
 cdef inline int add_gram(const simd_t *simd, double sign, double *panel, Py_ssize_t m,
                          Py_ssize_t width, Py_ssize_t ld, double *out,
                          ahead_t ahead) except -1 nogil:
     """The lower triangle of out += sign * panel.T @ panel. Both have rows of ld."""
     cdef int n = narrow(width), k = narrow(m), lda = narrow(ld)
     cdef double one = 1
-    if is_tiled(ld, sign):
+    if ld <= MOST_TILED and sign > 0:
         simd.cross(panel, ld, width, panel, ld, m, out, ld, 1, ahead)
     else:
         dsyrk("U", "N", &n, &k, &sign, panel, &lda, &one, out, &lda)
+    return 0
+
+
+cdef inline int add_strip_gram(const simd_t *simd, double *strips, int m, Py_ssize_t width,
+                               double *out, Py_ssize_t ld) except -1 nogil:
+    """The lower triangle of out += panel.T @ panel, for a panel of m rows held as strips."""
+    cdef Py_ssize_t i, j, first = 0, count = (width + STRIP - 1) // STRIP
+    cdef int height, breadth, strip = STRIP, ldc = narrow(ld)
+    cdef double one = 1
+    cdef double *left
+    cdef double *right
+    cdef double *block
+    while first < count:
+        for j in range(min(first + CACHED_STRIPS, count)):
+            for i in range(max(first, j), min(first + CACHED_STRIPS, count)):
+                left, right = strips + i * m * STRIP, strips + j * m * STRIP
+                height, breadth = min(STRIP, width - i * STRIP), min(STRIP, width - j * STRIP)
+                block = out + (i * ld + j) * STRIP
+                if simd.lanes == 2:  # the portable loops, which BLAS's own outrun
+                    dgemm("N", "T", &breadth, &height, &m, &one, right, &strip, left, &strip, &one,
+                          block, &ldc)
+                elif j < i and height == STRIP:
+                    simd.cross_strips(left, right, m, block, ld)
+                else:
+                    simd.cross(left, STRIP, height, right, STRIP, m, block, ld, i == j,
+                               ahead_t(NULL, 0))
+        first += CACHED_STRIPS
     return 0
 
 

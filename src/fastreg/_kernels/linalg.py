@@ -50,7 +50,7 @@ def lifted_cholesky(matrix: Array) -> Array | None:
     factor, lift = cholesky(matrix), 1e-14
     while factor is None and lift < 1e-7:
         diagonal = matrix.diagonal()
-        factor = cholesky(matrix + np.diag(np.where(diagonal == 0, 1.0, lift * diagonal)))
+        factor = cholesky(plus_diagonal(matrix, np.where(diagonal == 0, 1.0, lift * diagonal)))
         lift *= 100
     return factor
 

@@ -1,10 +1,8 @@
-from .simd cimport STRIP, ahead_t, layout_t, simd_t
+from .simd cimport ahead_t, layout_t
 
 
 cdef enum:
     MAX_PANEL = 256
-    # So many strips stay in the second-level cache while the others pass by.
-    CACHED_STRIPS = 5
 
 
 cdef class Rows:
@@ -42,24 +40,6 @@ cdef class DenseRows(Rows):
     cdef void pack_columns(self, const char **starts, Py_ssize_t m, Py_ssize_t first,
                            Py_ssize_t width, double *panel, Py_ssize_t ld) noexcept nogil
     cdef void pack_strips(self, const Py_ssize_t *rows, Py_ssize_t m, double *strips) noexcept nogil
-
-
-cdef inline void add_strip_gram(const simd_t *simd, const double *strips, Py_ssize_t m,
-                                Py_ssize_t width, double *out, Py_ssize_t ld) noexcept nogil:
-    """The lower triangle of out += panel.T @ panel, for a panel of m rows held as strips."""
-    cdef Py_ssize_t i, j, first = 0, count = (width + STRIP - 1) // STRIP
-    cdef const double *left
-    cdef const double *right
-    while first < count:
-        for j in range(min(first + CACHED_STRIPS, count)):
-            for i in range(max(first, j), min(first + CACHED_STRIPS, count)):
-                left, right = strips + i * m * STRIP, strips + j * m * STRIP
-                if j < i < width // STRIP:
-                    simd.cross_strips(left, right, m, out + (i * ld + j) * STRIP, ld)
-                else:
-                    simd.cross(left, STRIP, min(STRIP, width - i * STRIP), right, STRIP, m,
-                               out + (i * ld + j) * STRIP, ld, i == j, ahead_t(NULL, 0))
-        first += CACHED_STRIPS
 
 
 cdef inline double *aligned(double[::1] buffer) noexcept nogil:

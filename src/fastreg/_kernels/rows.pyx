@@ -255,14 +255,13 @@ cdef class DenseRows(Rows):
         if weights:
             for i in range(m):
                 roots[i] = sqrt(fabs(weights[i]))
-        if sign > 0 and not blas.is_tiled(ld, sign):
+        if sign > 0 and ld > blas.MOST_TILED:
             self.pack_strips(rows, m, panel)
             for i in range(m):
                 panel[in_strips(i, p, m)], panel[in_strips(i, p + 1, m)] = 1, y[i]
             for j in range((p + 1) // STRIP + 1 if weights else 0):
                 simd.scale(panel + j * m * STRIP, m, STRIP, roots)
-            add_strip_gram(simd, panel, m, p + 2, out, ld)
-            return 0
+            return blas.add_strip_gram(simd, panel, m, p + 2, out, ld)
         if sign > 0:
             ahead = self.pack_for_tiles(rows, m, panel, ld, later)
         else:

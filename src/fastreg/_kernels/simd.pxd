@@ -21,6 +21,7 @@ cdef extern from "simd.h" nogil:
 
     ctypedef struct simd_t:
         const char *name
+        int lanes
         void pack(const char **, ptrdiff_t, ptrdiff_t, layout_t, const double *, double *,
                   ptrdiff_t) noexcept nogil
         void scale(double *, ptrdiff_t, ptrdiff_t, const double *) noexcept nogil

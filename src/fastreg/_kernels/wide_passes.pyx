@@ -1,7 +1,8 @@
 """Passes over the columns first:last of a dense X, whose rows may be too long for a panel."""
 from libc.stdint cimport int32_t
 
-from .rows cimport MAX_PANEL, DenseRows, add_strip_gram, aligned
+from . cimport blas
+from .rows cimport MAX_PANEL, DenseRows, aligned
 from .simd cimport SKETCH_WIDTH, STRIP, ahead_t, padded, simd_select, simd_t
 
 import numpy as np
@@ -109,7 +110,7 @@ def outer(DenseRows rows, const double[::1] scale, Py_ssize_t first, Py_ssize_t 
                 simd.transpose(panel, m, width, ld, strips + row * width, STRIP)
                 simd.scale(strips + row * width, width, STRIP, &scale[first])
                 row += m
-            add_strip_gram(simd, strips, width, n, &out[0, 0], out.shape[1])
+            blas.add_strip_gram(simd, strips, width, n, &out[0, 0], out.shape[1])
             first += width
     return result[:n, :n]
 

@@ -13,13 +13,14 @@ from .._kernels import Array, Index, linalg, on_cache_lines
 from .._kernels.descent import descend
 from .problem import Problem
 
-# A dense set may have this many entries. Up to this many rows, that suits a sparse X too.
+# A dense set may have this many entries, or a quarter of those of X. Up to this many rows, that
+# suits a sparse X too.
 _MOST_ENTRIES, _SHORT = 1 << 21, 1000
 
 
 def fits_dense(design: Design, count: int) -> bool:
     dense = design.n <= _SHORT or 8 * design.storage.entries > design.n * design.p
-    return dense and design.n * count <= _MOST_ENTRIES
+    return dense and design.n * count <= max(_MOST_ENTRIES, design.storage.entries / 4)
 
 
 def _moved(matrix: Array, larger: Array) -> Array:

@@ -162,7 +162,7 @@ def _solve_kept(problem: Problem, pilot: _Pilot, kept: Index) -> tuple[Point, In
     collapsed = 0 * pilot.pull
     if not everything:
         collapsed = design.total * pilot.pull - (true_weights * pilot.duals[kept]) @ rows
-    lengths = np.sqrt(1 + rows[:, :-1] ** 2 @ _inverse_variance(design.spread))
+    lengths = np.sqrt(rows**2 @ design.metric())
     rounding = KINK_ROUNDING * design.size(pilot.theta) * lengths / 2
 
     parts = _Hinges(design.p + 1)
@@ -236,10 +236,6 @@ def _checked(
 
     strays, losses, slacks, squares = zip(*in_slices(design.n, check), strict=True)
     return np.concatenate(strays), sum(losses), sum(slacks), sum(squares)
-
-
-def _inverse_variance(spread: Array) -> Array:
-    return np.divide(1, spread**2, out=np.zeros(len(spread)), where=spread > 0)
 
 
 class _Hinges:

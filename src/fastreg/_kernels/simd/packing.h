@@ -68,8 +68,8 @@ INLINE void pack_scattered(const char **rows, ptrdiff_t m, ptrdiff_t p, layout_t
         ptrdiff_t offsets[8], count = p - first < 8 ? p - first : 8;
         for (ptrdiff_t j = 0; j < count; j++)
             offsets[j] = layout.step * (layout.columns ? layout.columns[first + j] : first + j);
-#define FEW(k)                                                                              \
-    if (count == k)                                                                         \
+#define FEW(k)                                                                               \
+    if (count == k)                                                                          \
         pack_few(k, rows, m, neighbours, offsets, layout.bytes_ahead, single, shift + first, \
                  panel + first, ld);
         FEW(1) FEW(2) FEW(3) FEW(4) FEW(5) FEW(6) FEW(7) FEW(8)
@@ -90,7 +90,7 @@ INLINE void pack_chosen(const char **rows, ptrdiff_t m, ptrdiff_t p, layout_t la
 
 static void pack(const char **rows, ptrdiff_t m, ptrdiff_t p, layout_t layout,
                  const double *shift, double *panel, ptrdiff_t ld) {
-#define PACK(way) \
+#define PACK(way)                                                \
     layout.single ? way(rows, m, p, layout, 1, shift, panel, ld) \
                   : way(rows, m, p, layout, 0, shift, panel, ld)
     int row_major = layout.step == (layout.single ? 4 : 8);

@@ -19,14 +19,14 @@ static void forces(loss_t loss, const double *restrict y, double y_shift,
                    const double *restrict fitted, const double *restrict weights, ptrdiff_t m,
                    double *restrict residual, double *restrict force, double *restrict values,
                    double *restrict squares) {
-#define FORCES(number, definition)                                      \
-    if (loss.family == number)                                          \
-        for (ptrdiff_t i = 0; i < m; i++) {                             \
-            residual[i] = (y[i] - y_shift) - fitted[i];                 \
-            point_t point = definition(loss, residual[i]);              \
-            force[i] = weights[i] * point.derivative;                   \
-            values[i] += weights[i] * point.value;                      \
-            squares[i] += force[i] * point.derivative;                  \
+#define FORCES(number, definition)                         \
+    if (loss.family == number)                             \
+        for (ptrdiff_t i = 0; i < m; i++) {                \
+            residual[i] = (y[i] - y_shift) - fitted[i];    \
+            point_t point = definition(loss, residual[i]); \
+            force[i] = weights[i] * point.derivative;      \
+            values[i] += weights[i] * point.value;         \
+            squares[i] += force[i] * point.derivative;     \
         }
     FAMILIES(FORCES)
 }

@@ -92,7 +92,8 @@ INLINE void tile(int height, int width, int streamed, const double *left, ptrdif
                  ahead_t ahead) {
     vec sums[TILE_ROWS][TILE_VECTORS] = {0};
     UNROLL for (int a = 0; a < height; a++) {
-        UNROLL for (int j = 0; j < width * LANES; j += 8) __builtin_prefetch(out + a * out_ld + j, 1);
+        UNROLL for (int j = 0; j < width * LANES; j += 8)
+            __builtin_prefetch(out + a * out_ld + j, 1);
     }
     for (ptrdiff_t i = 0; i < m; i++, left += left_ld, panel += ld) {
         vec x[TILE_VECTORS];
@@ -114,7 +115,7 @@ INLINE void tile(int height, int width, int streamed, const double *left, ptrdif
 INLINE void tile_of_size(ptrdiff_t height, ptrdiff_t width, const double *left, ptrdiff_t left_ld,
                          const double *panel, ptrdiff_t ld, ptrdiff_t m, double *out,
                          ptrdiff_t out_ld, ahead_t ahead) {
-#define SIZE(h, w)                                                         \
+#define SIZE(h, w)                                                        \
     if (h <= TILE_ROWS && w <= TILE_VECTORS && height == h && width == w) \
         tile(h, w, 0, left, left_ld, panel, ld, m, out, out_ld, ahead);
 #define HEIGHT(h) SIZE(h, 1) SIZE(h, 2) SIZE(h, 3)
@@ -133,7 +134,7 @@ static void cross(const double *left, ptrdiff_t left_ld, ptrdiff_t k, const doub
         for (ptrdiff_t a = lower ? j : 0; a < k; a += TILE_ROWS, due += ahead.bytes / 64 + 1) {
             const ptrdiff_t height = least((k - a + 1) / 2 * 2, TILE_ROWS);
             const ptrdiff_t columns = (lower ? a + height : ld) - j;
-#define TILE(...)                                                                              \
+#define TILE(...)                                                                               \
     tile_of_size(height, least((columns + LANES - 1) / LANES, TILE_VECTORS), left + a, left_ld, \
                  panel + j, ld, m, out + a * out_ld + j, out_ld, (ahead_t){__VA_ARGS__})
             if (ahead.rows && fetched < ahead.bytes && due >= tiles) {
@@ -175,7 +176,7 @@ static void product(const double *left, ptrdiff_t left_ld, ptrdiff_t m, ptrdiff_
                     const double *right, ptrdiff_t ld, double *out) {
     for (ptrdiff_t j = 0; j < ld; j += PRODUCT_VECTORS * LANES)
         for (ptrdiff_t a = 0; a < m; a += 4) {
-#define PRODUCT(w)                                                            \
+#define PRODUCT(w)                                                             \
     if (w <= PRODUCT_VECTORS && least((ld - j) / LANES, PRODUCT_VECTORS) == w) \
         product_tile(w, left + a * left_ld, left_ld, depth, right + j, ld, out + a * ld + j);
             PRODUCT(1) PRODUCT(2) PRODUCT(3) PRODUCT(4)

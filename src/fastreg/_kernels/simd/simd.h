@@ -31,6 +31,7 @@ typedef struct {
 
 typedef struct {
     const char *name;
+    int lanes;
     /* panel[i, :p] = rows[i] - shift */
     void (*pack)(const char **rows, ptrdiff_t m, ptrdiff_t p, layout_t layout,
                  const double *shift, double *panel, ptrdiff_t ld);

@@ -57,7 +57,7 @@ static void sketch_product(const int32_t *block, ptrdiff_t pairs, const int32_t 
     const int32_t *later = block + pairs * SKETCH_WIDTH;
     for (ptrdiff_t j = 0; j < SKETCH_WIDTH; j += 4 * LANES) {
         ptrdiff_t a = 0;
-#define VECTORS(h)                                   \
+#define VECTORS(h)                                    \
     for (; a + h <= k; a += h, later += pairs * pace) \
         sketch_tile(h, block + j, pairs, vectors + a, k, out + a * SKETCH_WIDTH + j, later, pace);
         VECTORS(TILE_ROWS) VECTORS(2) VECTORS(1)
