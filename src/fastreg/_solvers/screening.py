@@ -35,9 +35,9 @@ class Screen:
         peaks = np.abs(vectors).max(axis=1)
         if not _LEAST_SIZE < peaks.min() <= peaks.max() < _MOST_SIZE:
             return residual_evidence(design, residuals)
-        pulls, doubts = self.sketch.products(vectors, alphas)
-        doubts[held.index] = 0
-        unclear = np.flatnonzero(doubts != 0)
+        pulls, close_calls = self.sketch.products(vectors, alphas)
+        close_calls[held.index] = 0
+        unclear = np.flatnonzero(close_calls != 0)
         if len(unclear) > _MOST_UNCLEAR * design.p:
             self.sketch, self.suited = None, False
             return residual_evidence(design, residuals)
