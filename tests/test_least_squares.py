@@ -235,3 +235,25 @@ def test_every_width_of_row_gives_the_weighted_fit(order, p):
     expected = np.linalg.lstsq(rows, y * np.sqrt(w))[0]
     model = fr.LinearRegression().fit(np.asarray(X, order=order), y, sample_weight=w)
     assert_allclose(np.append(model.coef_, model.intercept_), expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("shape", [(30, 100), (120, 130)], ids=str)
+@pytest.mark.parametrize("offset", [0, 1e4])
+def test_wide_float32_with_a_repeated_row_is_fitted_exactly(shape, offset):
+    rng = np.random.default_rng(0)
+    X, y = np.float32(rng.standard_normal(shape) + offset), rng.standard_normal(shape[0])
+    X[-1], y[-1] = X[0], y[0]
+    differences = X[1:-1].astype(float) - X[0]
+    expected = np.linalg.lstsq(differences, y[1:-1] - y[0])[0]
+    assert_allclose(fr.LinearRegression().fit(X, y).coef_, expected, atol=1e-10)
+
+
+@pytest.mark.parametrize(("n", "repeats"), [(110, 1), (130, 14)])
+def test_float32_rows_that_nearly_repeat_are_fitted_to_their_rounding(n, repeats):
+    rng = np.random.default_rng(0)
+    X, y = np.float32(rng.standard_normal((n, 120)) + 1e4), rng.standard_normal(n)
+    towards = X[:repeats] + np.float32(rng.integers(-1, 2, (repeats, 120)))
+    X[-repeats:], y[-repeats:] = np.nextafter(X[:repeats], towards), y[:repeats]
+    model = fr.LinearRegression().fit(X, y)
+    rounding = np.spacing(np.float32(1e4)) * np.linalg.norm(model.coef_)
+    assert_allclose(model.predict(X), y, atol=3 * rounding)

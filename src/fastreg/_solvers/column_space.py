@@ -22,6 +22,8 @@ _CHOLESKY_CONDITION = 1e5
 # What a factorisation itself may leave in a dependent column, per root of the number of columns.
 _ARITHMETIC = 256 * EPS
 _PROBES = 4
+# Clearing a dependent column's noise may cost this many times what the others leave unexplained.
+_MOST_MISFIT = 3.0
 
 
 @dataclass
@@ -204,7 +206,14 @@ def reveal(factor: Array, noise: Array) -> ColumnSpace:
     # Under wild units, rounding in a ratio that should be zero would swamp the minimum norm.
     norms = np.linalg.norm(leading, axis=0)
     harmless = np.minimum(np.linalg.norm(inverse, axis=1), 10 / norms)
-    ratios[np.abs(ratios) <= np.outer(harmless, np.sqrt(1 + (ratios**2).sum(axis=0)))] = 0
+    noisy = np.abs(ratios) <= np.outer(harmless, np.sqrt(1 + (ratios**2).sum(axis=0)))
+    # But where the others make a column almost exactly, as when X is wide, its small ratios are
+    # real, and only those that the arithmetic could have left may go.
+    unexplained = np.linalg.norm(triangle[rank:, rank:], axis=0)
+    real = np.linalg.norm(leading @ (ratios * noisy), axis=0) > _MOST_MISFIT * unexplained
+    arithmetic = _ARITHMETIC * math.sqrt(len(noise)) * np.linalg.norm(triangle, axis=0)
+    left = np.sqrt(arithmetic[rank:] ** 2 + arithmetic[:rank] ** 2 @ ratios**2)
+    ratios[noisy & (~real | (np.abs(ratios) <= np.outer(harmless, left)))] = 0
 
     order = order.astype(np.intp)
     independent, dependent = order[:rank], order[rank:]
