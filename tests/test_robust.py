@@ -216,3 +216,31 @@ def test_the_median_size_of_many_rows(n, weights, values):
     w[1] += n // 3 * (weights == "one heavy row")
     found = median_size(r, None if weights == "none" else w.astype(float))
     assert found == np.median(np.abs(r).repeat(w))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_huber_is_certified_on_heavy_tailed_columns(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_cauchy((20_000, 5))
+    y = X @ [1, 2, -3, 1, 2] + rng.standard_normal(20_000)
+    y[::10] += 30 * rng.standard_normal(2000)
+    assert fr.HuberRegressor().fit(X, y).certificate_.gap <= 1e-9
+
+
+@pytest.mark.parametrize("penalty", [None, fr.penalties.L2(), fr.penalties.L1()], ids=repr)
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.filterwarnings("ignore:.*not converged")
+def test_the_gap_of_an_unfinished_huber_fit_is_a_bound(penalty, fit_intercept):
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        X, w = rng.standard_t(2, (300, 4)) + 1, rng.uniform(0.1, 3, 300)
+        y = X @ [1, 0, -2, 0.1] + rng.standard_cauchy(300)
+        fits = [
+            fr.solve(
+                X, y, loss=fr.losses.Huber(1.0), penalty=penalty, alpha=penalty and 0.1,
+                sample_weight=w, fit_intercept=fit_intercept, max_iter=most,
+            )
+            for most in (1, 2, 3, 1000)
+        ]  # fmt: skip
+        for fit in fits:
+            assert 1 - fits[-1].objective / fit.objective <= fit.certificate.gap + 1e-14

@@ -8,6 +8,7 @@ on everything else, so a certificate normally costs no pass over X.
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -167,7 +168,7 @@ class _Gap:
             clear = max(2 * self.peak * point.evidence.dual_size / shape.a, TINY)
             problem = problem.at(problem.alpha, shape._replace(c=min(shape.c, clear)))
         self.problem, self.violations, self.goal = problem, violations, goal
-        self.theta, self.evidence = point.theta, point.evidence
+        self.theta, self.evidence, self.residuals = point.theta, point.evidence, point.residuals
 
     def least(self, space: ColumnSpace | None) -> float | None:
         problem = self.problem
@@ -241,24 +242,43 @@ class _Gap:
         if not (stacked or design.spread.all()):
             pull = np.where(design.spread > 0, pull, 0.0)
 
+        def penalty_gap(excess_dual: float) -> tuple[float, float]:
+            """The shrinking factor and the gap, if no dual is more than this beyond the cap."""
+            limit = 1 / (1 + excess_dual / problem.shape.cap)
+            shrink, gap = separable.dual_gap(alpha, coef, pull, doubt, settled, limit)
+            return shrink, gap + stacked * ((1 - shrink) * root_size + doubt) ** 2 / 2
+
         def total(largest: float) -> float:
             """`largest` bounds the projection's change to any one dual."""
-            cap = problem.shape.cap
-            limit = 1 / (1 + largest / cap)
-            shrink, gap = separable.dual_gap(alpha, coef, pull, doubt, settled, limit)
-            if stacked:
-                gap += ((1 - shrink) * root_size + doubt) ** 2 / 2
+            shrink, gap = penalty_gap(largest)
             return gap + self._loss_gap(shrink, doubt, largest)
 
         if problem.shape.cap == math.inf:
             return total(0.0)
-        gap = total(doubt * self.peak)
-        if gap > self.goal / 10:
-            change = 0.0
-            if space is not None and len(columns):
-                change = np.abs(part.multiply(part.theta(space.solve(excess), 0.0))).max()
-            gap = total(change + abs(evidence.level_pull))
+        if (gap := total(doubt * self.peak)) <= self.goal / 10:
+            return gap
+        change = np.full(1, evidence.level_pull)
+        if space is not None and len(columns):
+            change = change + part.multiply(part.theta(space.solve(excess), 0.0))
+        gap = total(float(np.abs(change).max()))
+        if (
+            gap > self.goal / 10
+            and problem.shape.family == QUADRATIC
+            and self.residuals is not None
+        ):
+            gap = min(gap, self._row_by_row(self.residuals, change, penalty_gap))
         return gap
+
+    def _row_by_row(
+        self, residuals: Array, change: Array, penalty_gap: Callable[[float], tuple[float, float]]
+    ) -> float:
+        """For Huber's loss. The rows whose duals change most are far out in X, and so lie near the
+        fit, where a change costs only its square."""
+        cap = self.problem.shape.cap
+        duals = residuals.clip(-cap, cap)
+        shrink, gap = penalty_gap(max(float(np.abs(duals - change).max()) - cap, 0))
+        drop = (1 - shrink) * duals + shrink * change
+        return gap + float(self.problem.design.average(drop * (residuals - duals + drop / 2)))
 
     def _space(self, columns: Index, stacked: bool) -> tuple[Design, ColumnSpace]:
         problem, key = self.problem, columns.tobytes()
