@@ -9,6 +9,7 @@ import scipy.linalg
 from .._design.build import Data
 from .._design.validation import as_floats, check_number
 from .._kernels import Array
+from .._kernels.threads import own_threads
 from .._model import MAX_ITER, TOL, Model
 from .._solvers.problem import Problem
 from .._solvers.table import fit_each_target, known_root
@@ -121,7 +122,8 @@ def _rank_facts(problem: Problem, rows: int) -> dict[str, Any]:
 def _singular_values(source: Array, count: int) -> tuple[Array, int]:
     """From a matrix that has them, unless they are known already."""
     if source.ndim == 2:
-        source = np.pad(scipy.linalg.svdvals(source), (0, count - min(source.shape)))
+        with own_threads(source.size):
+            source = np.pad(scipy.linalg.svdvals(source), (0, count - min(source.shape)))
     return source, count
 
 

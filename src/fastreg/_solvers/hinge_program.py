@@ -100,7 +100,9 @@ def _solve(program: HingeProgram, usual: Array, to_vertex: bool, spread: float) 
         stalls = stalls + 1 if method.iterate() < 1e-8 else 0
         last = stalls > 2 or steps == _MOST_STEPS or method.mu < 1e-30 * spread
         if method.mu <= due or last:
-            vertex = finisher.finish(*method.state(), method.mu, spread)
+            with np.errstate(over="ignore", invalid="ignore"):  # an attempt may run off to infinity
+                vertex = finisher.finish(*method.state(), method.mu, spread)
+            vertex.imbalance = math.inf if math.isnan(vertex.imbalance) else vertex.imbalance
             if best is None or vertex.imbalance < best.imbalance:
                 best = vertex
             if best.imbalance <= _BALANCED or last:
