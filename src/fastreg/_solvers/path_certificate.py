@@ -45,7 +45,7 @@ def _measures(
     """Each fit's objective, optimality and gap."""
     design, separable, pulls = problem.design, problem.separable, evidence.pulls
     if columns is not None:
-        separable, pulls = separable.select(columns), pulls.take(columns, axis=1)
+        separable, pulls = separable.select(columns), np.ascontiguousarray(pulls[:, columns])
     doubts, sizes = np.abs(evidence.level_pulls), np.sqrt(evidence.squares)
     worst, penalties, shrinks, excess = separable.along_path(alphas, thetas, pulls, doubts)
     excess += ((1 - shrinks) * sizes + shrinks * doubts) ** 2 / 2
