@@ -19,7 +19,7 @@ cdef enum:
 BLOCK = SKETCH_WIDTH
 
 
-cdef class Tiles:
+cdef class _Tiles:
     """Walks over some rows and columns of X - shift in the order of memory, packing each tile."""
 
     cdef DenseRows rows
@@ -62,7 +62,8 @@ def correlate(DenseRows rows, const double[:, ::1] vectors, Py_ssize_t start, Py
     """vectors[start:stop].T @ (X - shift)[start:stop, first:last]. Their count is 1 or even."""
     cdef Py_ssize_t k = vectors.shape[1]
     cdef bint whole = rows.contiguous and rows.p <= SHORT
-    cdef Tiles tiles = Tiles(rows, start, stop, first, last, padded(rows.p) if whole else 2 * STRIP)
+    strip = padded(rows.p) if whole else 2 * STRIP
+    cdef _Tiles tiles = _Tiles(rows, start, stop, first, last, strip)
     result = np.zeros((k, padded(last - first)))
     cdef double[:, ::1] out = result
     cdef double *place
@@ -80,7 +81,7 @@ def correlate(DenseRows rows, const double[:, ::1] vectors, Py_ssize_t start, Py
 
 def column_sums(DenseRows rows, const double[:, ::1] factors, Py_ssize_t first, Py_ssize_t last):
     """Those of `passes.column_sums`, given each row's weight and shifted response."""
-    cdef Tiles tiles = Tiles(rows, 0, rows.n, first, last, 32)
+    cdef _Tiles tiles = _Tiles(rows, 0, rows.n, first, last, 32)
     result = np.zeros((3, padded(last - first)))
     cdef double[:, ::1] out = result
     with nogil:
@@ -122,7 +123,7 @@ def quantise(DenseRows rows, const double[::1] mean, const double[::1] scale,
     A block has a word for each pair of rows and each of its columns. The vectors are padded to
     whole blocks and pairs with zeros.
     """
-    cdef Tiles tiles = Tiles(rows, 0, rows.n, first * BLOCK, min(last * BLOCK, rows.p), BLOCK)
+    cdef _Tiles tiles = _Tiles(rows, 0, rows.n, first * BLOCK, min(last * BLOCK, rows.p), BLOCK)
     with nogil:
         while tiles.advance(True):
             simd.quantise(tiles.panel, (tiles.m + 1) // 2, &mean[tiles.column],

@@ -43,7 +43,7 @@ static ptrdiff_t check_duals(loss_t loss, const double *restrict residual,
         double up = loss.b * (r - loss.c), down = loss.a * (r + loss.c);
         value[i] = clip(up > down ? up : down, 0.0, INFINITY);
         gap[i] = value[i] + loss.c * fabs(u) - u * r;
-        stray[i] = (u < low) | (u > high) ? 1.0 : 0.0;
+        stray[i] = ((u < low) | (u > high)) ? 1.0 : 0.0;
         count += stray[i] != 0;
     }
     return count;

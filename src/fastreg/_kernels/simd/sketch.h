@@ -71,6 +71,6 @@ static void inflate(const int32_t *restrict sums, double margin, double unit,
         double size = fabs((double)sums[j]), step = unit * units[j], limit = alpha * limits[j];
         double most = (size + margin) * step, least = (size - margin) * step;
         out[j] = copysign(most, sums[j]);
-        unclear[j] += (most > limit) & (least <= limit) ? 1.0 : 0.0;
+        unclear[j] += ((most > limit) & (least <= limit)) ? 1.0 : 0.0;
     }
 }
