@@ -140,6 +140,12 @@ class Design(Measured):
         passes.symmetrise(sums, 1 / self.total, -1)
         return sums[:-1, :-1], sums[-1, :-1]
 
+    def hessian_product(self, curvature: Array | None) -> Callable[[Array], Array]:
+        """What multiplies a theta by that Hessian, in one pass. A curvature of None is 1."""
+        weights = self.weights if curvature is None else self.weighted(curvature)
+        add = self.storage.add
+        return lambda theta: add(passes.hessian_product, (weights, theta), 2, self.p) / self.total
+
     def factor(self) -> Array:
         """F with FᵀF the Gram matrix, without squaring: R of a QR, or the rows if they are few."""
         self.require_room(min(self.n, self.p), self.p)

@@ -23,6 +23,9 @@ def column_sums(
 def multiply(
     rows: Rows, thetas: Array, squared: bool, out: Array, start: int, stop: int
 ) -> None: ...
+def hessian_product(
+    rows: Rows, weights: Array | None, theta: Array, start: int, stop: int
+) -> Array: ...
 def sweep(
     rows: Rows,
     y: Array,

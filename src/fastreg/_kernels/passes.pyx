@@ -206,6 +206,28 @@ def multiply(Rows rows, const double[:, ::1] thetas, bint squared, double[:, ::1
             start += m
 
 
+def hessian_product(Rows rows, const double[::1] weights, const double[::1] theta,
+                    Py_ssize_t start, Py_ssize_t stop):
+    """The weighted sum of [x - shift, 1] times its product with theta."""
+    cdef Py_ssize_t i, m, height = cached_rows(rows)
+    cdef double fitted[MAX_PANEL]
+    cdef double[::1] vector = padded_copy(rows, theta), buffer = np.zeros(height * rows.ld + 8)
+    result = np.zeros(rows.ld)
+    cdef double[::1] out = result
+    cdef double *panel = aligned(buffer)
+    with nogil:
+        while start < stop:
+            m = min(height, stop - start)
+            rows.load(start, m, panel)
+            rows.multiply(start, m, panel, &vector[0], False, fitted)
+            if weights is not None:
+                for i in range(m):
+                    fitted[i] *= weights[start + i]
+            rows.accumulate(start, m, panel, fitted, &out[0])
+            start += m
+    return result[:rows.p + 1]
+
+
 def sweep(Rows rows, const double[::1] y, double y_shift, const double[::1] weights,
           const double[::1] theta, code, double[::1] residuals, const double[::1] metric,
           double[::1] lengths, Py_ssize_t start, Py_ssize_t stop):

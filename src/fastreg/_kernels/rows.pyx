@@ -280,11 +280,15 @@ cdef class SparseRows(Rows):
     cdef const double[::1] data
     cdef const int[::1] indices
     cdef const Py_ssize_t[::1] indptr
+    cdef bint shifted
 
     def __init__(self, const double[::1] data, const int[::1] indices,
                  const Py_ssize_t[::1] indptr, Py_ssize_t p):
         self.data, self.indices, self.indptr = data, indices, indptr
         self.n, self.p, self.ld = indptr.shape[0] - 1, p, padded(p + 2)
+
+    def set_shift(self, shift):
+        self.shift, self.shifted = shift, shift.any()
 
     cdef inline double entry(self, Py_ssize_t k, bint squared) noexcept nogil:
         cdef double x = self.data[k] - self.shift[self.indices[k]]
@@ -316,18 +320,27 @@ cdef class SparseRows(Rows):
         cdef double total
         for i in range(m):
             total = vector[self.p]
-            for k in range(self.indptr[start + i], self.indptr[start + i + 1]):
-                total += self.entry(k, squared) * vector[self.indices[k]]
+            if squared or self.shifted:
+                for k in range(self.indptr[start + i], self.indptr[start + i + 1]):
+                    total += self.entry(k, squared) * vector[self.indices[k]]
+            else:
+                for k in range(self.indptr[start + i], self.indptr[start + i + 1]):
+                    total += self.data[k] * vector[self.indices[k]]
             out[i] = total
 
     cdef void accumulate(self, Py_ssize_t start, Py_ssize_t m, const double *panel,
                          const double *factors, double *out) noexcept nogil:
         cdef Py_ssize_t i, k
-        cdef double total = 0
+        cdef double factor, total = 0
         for i in range(m):
-            total += factors[i]
-            for k in range(self.indptr[start + i], self.indptr[start + i + 1]):
-                out[self.indices[k]] += self.entry(k, False) * factors[i]
+            factor = factors[i]
+            total += factor
+            if self.shifted:
+                for k in range(self.indptr[start + i], self.indptr[start + i + 1]):
+                    out[self.indices[k]] += self.entry(k, False) * factor
+            else:
+                for k in range(self.indptr[start + i], self.indptr[start + i + 1]):
+                    out[self.indices[k]] += self.data[k] * factor
         out[self.p] += total
 
     cdef int add_gram(self, const Py_ssize_t *rows, Py_ssize_t m, const double *y,

@@ -49,6 +49,7 @@ class Columns:
         else:
             self.matrix = design.storage.by_column(self.roots, chosen)
             self.index, self.mean = chosen, design.margins.mean[chosen]
+            self._places = self.matrix.indices.astype(np.intp), self.matrix.indptr.astype(np.intp)
         self.terms = self.problem.terms.select(self.index)
         self.variance = design.spread[self.index] ** 2
         return self
@@ -106,7 +107,7 @@ class Columns:
         if isinstance(matrix, np.ndarray):
             arrays = matrix.ravel(order="F"), None, np.arange(len(coef) + 1) * len(matrix)
         else:
-            arrays = matrix.data, matrix.indices.astype(np.intp), matrix.indptr.astype(np.intp)
+            arrays = matrix.data, *self._places
         penalty = alpha * terms.l1, alpha * terms.l2, terms.lower, terms.upper
         moments = self.mean, self.variance, self.roots
         return descend(*arrays, *moments, *penalty, coef, residual, epochs), residual

@@ -10,7 +10,8 @@ from collections.abc import Callable
 import numpy as np
 
 from .._design import Design
-from .._kernels import EPS, Array
+from .._kernels import EPS, Array, Mask
+from .._kernels.threads import check_cancelled
 from .certificate import certify, dual_reference
 from .column_space import column_space
 from .evidence import squared_evidence
@@ -60,23 +61,33 @@ def newton_system(
     design: Design,
     terms: Terms,
     alpha: float,
-    curvature: Array | float,
+    curvature: Array | None,
     pull: Array,
     goal: float,
     most: int,
+    movable: Mask | bool = True,
 ) -> tuple[Array, int]:
     """The step in theta that cancels a pull on the centred coefficients and the mean fit."""
-    live = np.append(design.spread > 0, design.fit_intercept)
+    live = np.append(movable & (design.spread > 0), design.fit_intercept)
+    product, stiffness = design.hessian_product(curvature), alpha * terms.l2
 
     def apply(step: Array) -> Array:
-        image = design.correlate(curvature * design.multiply(design.theta(step[:-1], step[-1])))
-        image[:-1] = design.centred(image) + alpha * terms.l2 * step[:-1]
+        check_cancelled()
+        image = product(design.theta(step[:-1], step[-1]))
+        image[:-1] = design.centred(image) + stiffness * step[:-1]
         return image
 
-    usual = float(design.average(curvature * np.ones(design.n)))
-    diagonal = np.append(usual * design.spread**2 + alpha * terms.l2, usual) * live
+    usual = 1.0 if curvature is None else float(design.average(curvature))
+    diagonal = np.append(usual * design.spread**2 + stiffness, usual) * live
     step, steps = conjugate_gradient(apply, pull, diagonal, goal, most)
     return design.theta(step[:-1], step[-1]), steps
+
+
+def affordable_steps(design: Design, flops: float) -> int:
+    """The steps that take as long as this much dense algebra; none if too few to be worth a try."""
+    step_flops = _FLOPS_PER_ENTRY * (design.storage.entries + 4 * (design.n + design.p) + 20_000)
+    steps = int(flops / step_flops)
+    return steps if steps >= _FEWEST_STEPS else 0
 
 
 def quick_ridge(problem: Problem, start: Array | None) -> Fit | None:
@@ -84,9 +95,7 @@ def quick_ridge(problem: Problem, start: Array | None) -> Fit | None:
     design = problem.design
     if not problem.terms.l2.all() or design.has_gram or "rows" in design.factorisations:
         return None
-    step_flops = _FLOPS_PER_ENTRY * (design.storage.entries + 4 * (design.n + design.p) + 20_000)
-    steps = int(min(design.n, design.p) ** 3 / 6 / step_flops)
-    if steps < _FEWEST_STEPS:
+    if not (steps := affordable_steps(design, min(design.n, design.p) ** 3 / 6)):
         return None
     exact = copy.copy(problem)
     exact.tol = min(problem.tol, _ROUNDING_TOL)
@@ -102,7 +111,7 @@ def iterative_least_squares(problem: Problem, start: Array | None, most: int = 0
         (evidence,) = squared_evidence(design, theta[None])
         pull = np.append(evidence.pull - problem.alpha * terms.l2 * theta[:-1], 0.0)
         goal = problem.tol * dual_reference(design, problem.shape, evidence.dual_size) / 100
-        step, steps = newton_system(design, terms, problem.alpha, 1.0, pull, goal, left)
+        step, steps = newton_system(design, terms, problem.alpha, None, pull, goal, left)
         theta, left = theta + step, left - steps
     if not terms.has_l2:
         theta = shortest_theta(design, theta, problem.tol, most)
@@ -140,7 +149,7 @@ def shortest_theta(design: Design, theta: Array, tol: float, most: int) -> Array
     short, size = coef(duals), float(np.linalg.norm(target))
     pull = np.append(design.centred(design.correlate((target - fitted(short)) / roots)), 0.0)
     plain = Terms.ridge(np.zeros(design.p))
-    short += newton_system(design, plain, 0.0, 1.0, pull, 1e-5 * tol * size, most)[0][:-1]
+    short += newton_system(design, plain, 0.0, None, pull, 1e-5 * tol * size, most)[0][:-1]
     # Among themselves and the full columns, their own units can still decide.
     odd = np.union1d(odd, np.flatnonzero(2 * counts > design.n)) if len(odd) else odd
     if 1 < len(odd) <= _MOST_ODD:

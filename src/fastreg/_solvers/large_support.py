@@ -1,10 +1,12 @@
-"""The lasso and the elastic net where the support is too large for a Gram matrix.
+"""The lasso and the elastic net where the support is too large, or X too sparse, for a Gram.
 
 With an L2 term and fewer rows than coefficients in use, Newton's method works on the rows' side
 (see dual_newton.pyx). Otherwise coordinate descent on the columns finds the signs; conjugate
 gradients then take a Newton step on the support, cut back to those signs. The two alternate until
 descent has nothing left to move.
 """
+
+import math
 
 import numpy as np
 
@@ -14,11 +16,16 @@ from .._kernels.threads import check_cancelled
 from .certificate import ROUNDING, dual_reference
 from .column_space import column_noise, reveal
 from .columns import Columns
-from .iterative import conjugate_gradient
+from .iterative import affordable_steps, newton_system
 from .problem import Problem, Terms
 
 _EPOCHS = 5
 _NEWTON_STEPS = 200
+# For each entry of a Gram matrix, a fit on it takes the time of this many flops, and forming it and
+# finding the first signs that of this many fits.
+_FIT_FLOPS, _GRAM_FITS = 150, 6
+# Descent seldom gets a fit to rounding in fewer passes than these.
+_FEWEST_PASSES = 250
 # The rows' side holds two n×n matrices, and a dense copy of the columns.
 _MOST_ROWS = 4000
 # Projecting out columns of this condition costs as many digits as can be spared.
@@ -69,39 +76,28 @@ def _follow(
     return coefs[: solver.done], steps[: solver.done].tolist()
 
 
-def descent_path(problem: Problem, alphas: Array, start: Array) -> tuple[Array, list[int]]:
-    design, terms, moments = problem.design, problem.terms, problem.design.margins
+def descent_budget(problem: Problem, count: int) -> int:
+    """The passes over X that take as long as `count` fits on its Gram matrix, if worth a try."""
+    design = problem.design
+    # Without an L2 term one factor serves a whole path, and nothing is cheaper.
+    if design.has_gram or (count > 1 and not problem.terms.has_l2):
+        return 0
+    flops = design.p**3 / 3 + (1 + _GRAM_FITS / count) * _FIT_FLOPS * design.p**2
+    passes = affordable_steps(design, flops)
+    return count * passes if passes >= _FEWEST_PASSES else 0
+
+
+def descent_path(
+    problem: Problem, alphas: Array, start: Array, budget: float = math.inf
+) -> tuple[Array, list[int]]:
+    """Coefficients and iteration counts, as far down the alphas as `budget` passes go."""
+    design, terms = problem.design, problem.terms
     data, coef = Columns(problem, False).choose(np.arange(design.p)), terms.clip(start)
-    matrix, roots, variance = data.matrix, data.roots, data.variance
-
-    def newton_step(alpha: float, residual: Array) -> None:
-        support = np.flatnonzero((coef != 0) & (coef > terms.lower) & (coef < terms.upper))
-        columns, mean, l2 = matrix[:, support], moments.mean[support], alpha * terms.l2[support]
-        old = coef[support]
-
-        def fitted(step: Array) -> Array:
-            values: Array = columns @ step - roots * (mean @ step)
-            return values
-
-        def apply(step: Array) -> Array:
-            check_cancelled()
-            image: Array = fitted(step) @ columns + l2 * step
-            return image
-
-        pull = residual @ columns - l2 * old - alpha * terms.l1[support] * np.sign(old)
-        diagonal = variance[support] + l2
-        goal = 1e-3 * float(np.linalg.norm(pull / np.sqrt(diagonal)))
-        step, _ = conjugate_gradient(apply, pull, diagonal, goal, _NEWTON_STEPS)
-        for length in 0.5 ** np.arange(12):
-            new = np.clip(old + length * step, terms.lower[support], terms.upper[support])
-            new[(new * old < 0) & (terms.l1[support] > 0)] = 0
-            change = new - old
-            if (fitted(change) ** 2).sum() + l2 @ change**2 < 2 * pull @ change:
-                coef[support] = new
-                return
-
-    coefs, counts = np.empty((len(alphas), design.p)), []
-    for alpha, row in zip(alphas.tolist(), coefs, strict=True):
+    coefs, counts = np.empty((len(alphas), design.p)), list[int]()
+    for k, alpha in enumerate(alphas.tolist()):
+        if k > 1 and alphas[k - 2] - alphas[k - 1] > (alphas[k - 1] - alpha) / 2:
+            reach = (alphas[k - 1] - alpha) / (alphas[k - 2] - alphas[k - 1])
+            coef = _same_signs(terms, coef, coef + reach * (coef - coefs[k - 2]))
         n_iter = 0
         while n_iter < problem.max_iter:
             check_cancelled()
@@ -111,7 +107,32 @@ def descent_path(problem: Problem, alphas: Array, start: Array) -> tuple[Array, 
             rounding = ROUNDING * float(np.linalg.norm(coef * design.spread))
             if moved <= max(1e-4 * problem.tol * reference, rounding):
                 break
-            newton_step(alpha, data.residual(coef))
-        row[:] = coef
+            if budget <= 0:
+                return coefs[:k], counts
+            budget -= _EPOCHS + _newton_step(data, alpha, coef)
+        coefs[k] = coef
         counts.append(n_iter)
     return coefs, counts
+
+
+def _same_signs(terms: Terms, old: Array, new: Array) -> Array:
+    return terms.clip(np.where((new * old <= 0) & (terms.l1 > 0), 0.0, new))
+
+
+def _newton_step(data: Columns, alpha: float, coef: Array) -> int:
+    """Move the support's coefficients in place; return the passes that it took."""
+    design, terms, l2 = data.problem.design, data.terms, alpha * data.terms.l2
+    support = (coef != 0) & (coef > terms.lower) & (coef < terms.upper) & (data.variance > 0)
+    pull = data.residual(coef) @ data.matrix - l2 * coef - alpha * terms.l1 * np.sign(coef)
+    goal = 1e-3 * float(np.linalg.norm(pull[support] / np.sqrt((data.variance + l2)[support])))
+    step, steps = newton_system(
+        design, terms, alpha, None, np.append(pull * support, 0.0), goal, _NEWTON_STEPS, support
+    )
+    for length in 0.5 ** np.arange(12):
+        new = _same_signs(terms, coef, coef + length * step[:-1])
+        change = new - coef
+        fitted = data.matrix @ change - data.roots * (data.mean @ change)
+        if fitted @ fitted + l2 @ change**2 < 2 * pull @ change:
+            coef[:] = new
+            break
+    return steps + 2

@@ -7,13 +7,15 @@ chooses the columns for the next.
 """
 
 from collections.abc import Iterator
+from itertools import takewhile
 
 import numpy as np
 
+from .._design import Design
 from .._kernels import Array, Index
 from .columns import Columns, fits_dense
 from .evidence import squared_evidence
-from .large_support import descent_path, row_side_path, suits_rows
+from .large_support import descent_budget, descent_path, row_side_path, suits_rows
 from .path_certificate import certify_path
 from .problem import Fit, Problem, embed
 from .quadratic import QuadraticPath
@@ -40,6 +42,8 @@ class _Subsets:
     def __init__(self, problem: Problem) -> None:
         self.problem, self.quadratic = problem, QuadraticPath(problem.max_iter)
         self.data: Columns | None = None
+        self.descends = True
+        """Until descent on sparse columns has once been slower than their Gram matrix would be."""
 
     def _load(self, columns: Index, dense: bool) -> Columns:
         if self.data is None or self.data.dense != dense:
@@ -73,8 +77,24 @@ class _Subsets:
         # What is this large is not worth keeping through the check of the other columns.
         self.data, self.quadratic = None, QuadraticPath(problem.max_iter)
         part = problem.select(columns)
-        thetas, counts = _solve(part, QuadraticPath(problem.max_iter), alphas, start[columns])
+        thetas, counts = self._by_descent(part, alphas, start[columns])
+        if not counts:
+            thetas, counts = _solve(part, QuadraticPath(problem.max_iter), alphas, start[columns])
         return thetas, part.design.residuals(thetas), counts
+
+    def _by_descent(self, part: Problem, alphas: Array, start: Array) -> tuple[Array, list[int]]:
+        """The fits, from the first, that descent gets certified within its budget."""
+        design, budget = part.design, descent_budget(part, len(alphas))
+        if not (self.descends and budget and _allows_gram(design)):
+            return np.empty(0), []
+        coefs, counts = descent_path(part, alphas, start, budget)
+        thetas = design.theta(coefs)
+        if counts:
+            evidence = squared_evidence(design, thetas)
+            fits = certify_path(part, _METHOD, alphas[: len(counts)], thetas, evidence, counts)
+            counts = counts[: len(list(takewhile(lambda fit: fit.certificate.converged, fits)))]
+        self.descends = len(counts) == len(alphas)
+        return thetas[: len(counts)], counts
 
     def _in_order(self, data: Columns, coefs: Array) -> tuple[Array, Array]:
         moments = self.problem.design.margins
@@ -84,12 +104,16 @@ class _Subsets:
         return thetas, data.residuals(coefs)
 
 
+def _allows_gram(design: Design) -> bool:
+    return design.has_gram or design.p <= _GRAM_COLUMNS or design.p**2 <= 4 * design.storage.entries
+
+
 def _solve(
     problem: Problem, quadratic: QuadraticPath, alphas: Array, start: Array
 ) -> tuple[Array, list[int]]:
     """Thetas and iteration counts, with every column of the problem in play."""
     design = problem.design
-    if design.has_gram or design.p <= _GRAM_COLUMNS or design.p**2 <= 4 * design.storage.entries:
+    if _allows_gram(design):
         moments = design.moments
         cross = np.where(design.spread > 0, moments.cross, 0.0)
         coefs, counts = quadratic.solve(
@@ -133,8 +157,11 @@ def working_set_path(problem: Problem, alphas: Array, start: Array | None) -> It
         batch = alphas[done : done + _BATCH]
         columns = choose_columns(problem.at(alpha), pull, needed, (len(batch) - 1) / (_BATCH - 1))
         most = 2 * len(columns) > design.p and design.p <= _GRAM_COLUMNS
-        one_more = len(batch) == 1 and fits_dense(design, len(columns))
-        if most and not (one_more or suits_rows(problem, coef, design.p)):
+        if fits_dense(design, len(columns)):
+            cheaper = len(batch) == 1
+        else:
+            cheaper = subsets.descends and descent_budget(problem, len(batch)) > 0
+        if most and not (cheaper or suits_rows(problem, coef, design.p)):
             del subsets, screen
             yield from gram_path(problem, alphas[done:], np.append(coef, 0.0))
             return

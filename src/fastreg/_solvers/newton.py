@@ -16,7 +16,7 @@ from .._kernels import TINY, Array, linalg, pointwise
 from .._kernels.shapes import HINGE, Shape
 from .certificate import ROUNDING, first_order
 from .evidence import sweep_evidence
-from .iterative import newton_system
+from .iterative import affordable_steps, newton_system
 from .problem import Point, Problem
 from .quadratic import QuadraticPath
 
@@ -27,6 +27,10 @@ _OVERSHOOT = 0.3
 _LIFT, _HINGE_LIFT, _MOST_LIFT = 1e-10, 0.015, 0.1
 _LINE_STEPS = 40
 _CONJUGATE_STEPS = 2000
+# Forming the Hessian takes as long as this many flops for each of its entries.
+_FLOPS_PER_HESSIAN_ENTRY = 500
+# Inexact steps that have not converged after this many give way to exact ones.
+_MOST_INEXACT = 60
 # Beyond this, a sparse problem has no Hessian matrix.
 DIRECT_COLUMNS = 4000
 
@@ -45,6 +49,8 @@ class Newton:
         self._hinge_lift = _HINGE_LIFT
         self._weights: Array | None = None
         self._hessian = np.empty(0)
+        flops = self.design.p**3 / 3 + _FLOPS_PER_HESSIAN_ENTRY * self.design.p**2
+        self._conjugate_steps = affordable_steps(self.design, flops)
         self.restart(problem, theta)
 
     def restart(self, problem: Problem, theta: Array) -> None:
@@ -159,19 +165,32 @@ class Newton:
         self._hessian = self.design.hessian(weights)
         return self._hessian
 
+    def _by_conjugate_gradients(self, weights: Array, penalty: Array) -> Array | None:
+        """On a sparse X. Where a factorisation is possible, only until one would be quicker."""
+        design, problem, huge = self.design, self.problem, is_huge(self.design)
+        most = _CONJUGATE_STEPS if huge else self._conjugate_steps
+        if self.terms.has_knots or not most:
+            return None
+        plain = problem.shape.convex and problem.shape.family != HINGE and self.terms.matrix is None
+        if not (huge or plain):
+            return None
+        pull = np.append(self.evidence.pull - penalty, self.evidence.level_pull)
+        goal = min(0.1, math.sqrt(self.optimality)) * self.optimality * self.sweep.dual_size
+        step, steps = newton_system(
+            design, self.terms, problem.alpha, np.maximum(weights, _LIFT), pull, goal, most
+        )
+        if not huge and (steps == most or self.steps > _MOST_INEXACT):
+            self._conjugate_steps = 0
+            return None
+        return self.theta + step
+
     def _model_minimum(self) -> Array | None:
         """None if the model has no minimum."""
         design, terms, alpha, coef = self.design, self.terms, self.problem.alpha, self.theta[:-1]
         shape, weights = self.problem.shape, self._row_weights()
         penalty = alpha * terms.quadratic_gradient(coef)
-        if is_huge(design) and not terms.has_knots:
-            pull = np.append(self.evidence.pull - penalty, self.evidence.level_pull)
-            goal = min(0.1, math.sqrt(self.optimality)) * self.optimality * self.sweep.dual_size
-            weights = np.maximum(weights, _LIFT)
-            return (
-                self.theta
-                + newton_system(design, terms, alpha, weights, pull, goal, _CONJUGATE_STEPS)[0]
-            )
+        if (target := self._by_conjugate_gradients(weights, penalty)) is not None:
+            return target
 
         full, mean = self._updated_hessian(weights), design.margins.mean
         usual = abs(full[-1, -1]) or (1 / shape.d if shape.family == HINGE else 1.0)

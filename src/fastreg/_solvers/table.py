@@ -11,6 +11,7 @@ from .._kernels.threads import in_order
 from .few_columns import few_columns_fit
 from .hinges import solve_hinges
 from .iterative import iterative_least_squares, quick_ridge
+from .large_support import descent_budget
 from .lasso import gram_path, working_set_path
 from .least_squares import least_squares
 from .many import ManyTargets
@@ -41,7 +42,7 @@ def wants_gram(problem: Problem, count: int) -> bool:
     if not terms.has_knots:
         return design.n > design.p + 1 and not is_huge(design)
     limit = _GRAM_COLUMNS if count == 1 and terms.has_l1 else _PATH_GRAM_COLUMNS
-    return design.p <= max(min(design.n, limit), 200)
+    return design.p <= max(min(design.n, limit), 200) and not descent_budget(problem, count)
 
 
 def fit_path(problem: Problem, alphas: Array, start: Array | None = None) -> Iterator[Fit]:
