@@ -3,11 +3,19 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import minimax_optimum, objective, quantile_optimum, regression, weights_for
+from oracles import (
+    conic_optimum,
+    minimax_optimum,
+    objective,
+    quantile_optimum,
+    regression,
+    weights_for,
+)
 from sklearn import linear_model, svm
 from statsmodels import datasets
 
 import fastreg as fr
+from fastreg._solvers import hinge_program
 from fastreg.losses import Quantile
 from fastreg.penalties import L1
 
@@ -101,3 +109,21 @@ def test_minimax_numbers_its_support_among_all_rows():
     X, y = np.arange(6.0)[:, None], [50, 0, 1, 2, 1, 0]
     model = fr.MinimaxRegressor().fit(X, y, sample_weight=[0, 1, 9, 1, 0.1, 1])
     assert (model.half_width_, model.support_.tolist()) == (pytest.approx(1), [1, 3, 5])
+
+
+@pytest.mark.parametrize("n", [140, 160, 200])
+def test_a_warm_start_that_fits_most_rows_is_no_hindrance(monkeypatch, n):
+    steps, solve = [], hinge_program._solve
+
+    def counted(*arguments):
+        vertex = solve(*arguments)
+        steps.append(vertex.steps)
+        return vertex
+
+    monkeypatch.setattr(hinge_program, "_solve", counted)
+    (X, y), alphas = regression(n, 150), np.geomspace(0.1, 1e-4, 6)
+    loss, penalty = fr.losses.Absolute(), fr.penalties.L2()
+    path = fr.path(X, y, loss=loss, penalty=penalty, alphas=alphas)
+    assert sum(steps) <= 12 * len(alphas)
+    found = objective(X, y, path.coefs[-1], path.intercepts[-1], loss, penalty, 1e-4)
+    assert found <= conic_optimum(X, y, loss, penalty, 1e-4) * (1 + 1e-8)

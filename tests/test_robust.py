@@ -1,5 +1,6 @@
 """Huber, Student's t and MM fits."""
 
+import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
@@ -244,3 +245,20 @@ def test_the_gap_of_an_unfinished_huber_fit_is_a_bound(penalty, fit_intercept):
         ]  # fmt: skip
         for fit in fits:
             assert 1 - fits[-1].objective / fit.objective <= fit.certificate.gap + 1e-14
+
+
+@pytest.mark.parametrize("n", [30, 44, 50, 60, 70, 80])
+@pytest.mark.parametrize("alpha", [1e-4, 5.0])
+def test_the_joint_scale_of_a_nearly_square_x_is_zero_only_where_that_is_best(n, alpha):
+    (X, y), w = regression(n, 40, df=3), weights_for(n)
+    model = fr.HuberRegressor(alpha=alpha).fit(X, y, w)
+    # Each residual is a part that is charged by its square, and one that is charged by its size.
+    coef, level, scale, inner = cp.Variable(40), cp.Variable(), cp.Variable(), cp.Variable(n)
+    cost = w.sum() * scale + cp.quad_over_lin(cp.multiply(np.sqrt(w), inner), scale)
+    cost += 2.7 * w @ cp.abs(y - X @ coef - level - inner) + alpha * cp.sum_squares(coef)
+    least = cp.Problem(cp.Minimize(cost)).solve(cp.CLARABEL)
+    sizes = np.abs(y - model.predict(X))
+    clipped = np.minimum(sizes, 1.35 * model.scale_)
+    found = w @ (model.scale_ + clipped**2 / (model.scale_ or 1) + 2.7 * (sizes - clipped))
+    assert found + alpha * model.coef_ @ model.coef_ <= least * (1 + 1e-6) + 1e-7
+    assert_allclose(model.scale_, scale.value, atol=1e-3)

@@ -127,8 +127,7 @@ class Measured:
 
     def _lower_gram(self, weights: Array | None, y: Array, y_shift: float) -> Array:
         self.require_room(self.p, self.p)
-        cost = 1 + self.storage.entries / self.n / 8
-        return self.storage.add(passes.gram, (y, y_shift, weights), cost, self.p**2 // 3)
+        return self.storage.lower_gram(weights, y, y_shift)
 
     def _all_moments(self) -> Moments:
         p = self.p

@@ -85,6 +85,11 @@ class Storage(ABC):
     ) -> Array:
         return added(self.map(kernel, arguments, cost, output))
 
+    def lower_gram(self, weights: Array | None, y: Array, y_shift: float) -> Array:
+        """The lower triangle of the weighted Gram matrix of [X - shift, 1, y - y_shift]."""
+        cost = 1 + self.entries / self.rows.n / 8
+        return self.add(passes.gram, (y, y_shift, weights), cost, self.rows.p**2 // 3)
+
     def column_sums(self, y: Array, y_shift: float, weights: Array | None) -> Array:
         """For each column, the weighted sums of it, its square, and it times y - y_shift."""
         return self.add(passes.column_sums, (y, y_shift, weights), 2, 3 * self.rows.p)

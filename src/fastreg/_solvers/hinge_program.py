@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.linalg
 
+from .._design.dense import DenseStorage
 from .._kernels import EPS, TINY, Array, Index, Mask, linalg
 from .._kernels.interior_point import InteriorPoint
 from .._kernels.threads import check_cancelled
@@ -25,6 +26,8 @@ _DUAL_REFINEMENTS = 3
 _FROZEN = 1e-15
 # A Gram matrix resolves singular values down to the first; below the second they are rounding.
 _SQUARABLE, _NULL = 1e-5, 1e-13
+# A fit through every row expects to move by this share of its size.
+_SMALL_MOVE = 1e-3
 # Rounding in a residual, as a share of its terms, after a solve for a vertex.
 KINK_ROUNDING = 256 * EPS
 
@@ -63,12 +66,26 @@ def solve_program(program: HingeProgram, usual: Array, to_vertex: bool) -> Verte
     # Where a few rows hold most of the weight, theirs are the residuals that matter.
     rows = slice(program.observations)
     spread = max(spread, _typical(np.abs(program.y[rows])) * float(width[rows].mean()))
+    spread = max(spread, _beyond_a_vertex(program, width))
     best = _solve(program, usual, to_vertex, spread)
     # If x = 0 nearly fits the rows, their residuals say too little about the way ahead.
     for factor in (1e4, 1e9):
         if best.imbalance > _FAILED:
             best = min(best, _solve(program, usual, to_vertex, factor * spread), key=_imbalance)
     return best
+
+
+def _beyond_a_vertex(program: HingeProgram, width: Array) -> float:
+    """A start from a like problem fits as many rows as it has coefficients, and on a nearly square
+    X those are most. This is the size of the others' residuals, up to that of the fit."""
+    rows, order = slice(program.observations), len(program.linear)
+    sizes = np.abs(program.y[rows] * width[rows])
+    if len(sizes) >= 2 * order:
+        return 0.0
+    fit_size = float(np.median(program.rounding[rows] * width[rows])) / KINK_ROUNDING
+    if len(sizes) <= order:
+        return _SMALL_MOVE * fit_size
+    return float(min(np.median(np.sort(sizes)[order:]) / 4, fit_size))
 
 
 def _imbalance(vertex: Vertex) -> float:
@@ -80,7 +97,7 @@ def _solve(program: HingeProgram, usual: Array, to_vertex: bool, spread: float) 
     width = program.high - program.low
     rows, y = program.rows * width[:, None], program.y * width
     whitener = _whitener(rows * usual[:, None], program.quadratic * spread)
-    whitened = rows @ whitener
+    whitened = linalg.product(rows, whitener)
     unit = HingeProgram(
         whitened,
         y,
@@ -93,11 +110,14 @@ def _solve(program: HingeProgram, usual: Array, to_vertex: bool, spread: float) 
     )
     method = InteriorPoint(unit.rows, y, unit.low, unit.quadratic, unit.linear, spread / 4)
     finisher = _Finisher(unit, rows, program, whitener, to_vertex)
+    storage = DenseStorage(whitened)
+    storage.set_shift(np.zeros(whitened.shape[1]))
     best, due, steps, stalls = None, spread * 1e-3 / len(y), 0, 0
     while True:
         check_cancelled()
         steps += 1
-        stalls = stalls + 1 if method.iterate() < 1e-8 else 0
+        length = method.iterate(storage.lower_gram(method.weights(), y, 0.0))
+        stalls = stalls + 1 if length < 1e-8 else 0
         last = stalls > 2 or steps == _MOST_STEPS or method.mu < 1e-30 * spread
         if method.mu <= due or last:
             with np.errstate(over="ignore", invalid="ignore"):  # an attempt may run off to infinity

@@ -29,6 +29,8 @@ _COLLAPSED, _NEAR_ROUNDING, _LEAST_SCALE = 1e-8, 300.0, 1e-120
 # With its threshold at this share of the residuals, Huber's loss is absolute to any tolerance.
 _ABSOLUTE = 1e-10
 _MOST_SHRINK = 100.0
+# A scale that falls by this share in one round, or to it in all, may be on its way to zero.
+_STEEP = 0.3
 # Below this many entries of X, solving exactly at each scale costs little.
 _SMALL = 100_000
 _HUBER = Shape(QUADRATIC, 1.0, 1.0, 1.345)
@@ -122,6 +124,7 @@ class _ScaleSearch:
         newton, scale = self.begin()
         theta = theta if newton is None else newton.theta
         previous, rounds, first = None, 0, scale
+        may_vanish = self.may_vanish()
         while scale > (zero := self.zero(first, theta)):
             if newton is None:
                 newton = Newton(self.at(scale), theta)
@@ -134,6 +137,10 @@ class _ScaleSearch:
                 point = newton.point()
                 point.scale, point.scale_error, point.n_iter = scale, excess, rounds
                 return point
+            if may_vanish and (error < -_STEEP * scale or scale < _STEEP * first):
+                may_vanish, point = False, self.limit(newton.theta, zero, rounds)
+                if self.vanishes(point):
+                    return point
             current = scale, error, newton.theta
             scale, theta = (
                 self.propose(current, previous)
@@ -142,6 +149,16 @@ class _ScaleSearch:
             )
             previous = current
         return self.limit(theta, max(zero, scale), rounds)
+
+    def may_vanish(self) -> bool:
+        """Whether the fit can pass through most rows, and `vanishes` would tell."""
+        design, shape = self.design, self.problem.shape
+        few = design.n < 2 * (design.p + 1) and not is_huge(design)
+        return few and isinstance(self.rule, JointScale) and shape.convex
+
+    def vanishes(self, limit: Point) -> bool:
+        """The joint objective rises from a scale of zero if the L1 fit's duals are this small."""
+        return self.problem.shape.c * limit.evidence.dual_size < 1
 
     def settle(self, newton: Newton, scale: float, rounds: int) -> tuple[float, bool]:
         """Fit well enough to trust the rule's verdict: return that, and whether it is exact."""
