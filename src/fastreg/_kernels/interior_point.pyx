@@ -4,11 +4,11 @@ It minimises  x'Mx/2 - c'x + sum_i max{u * (y_i - a_i'x)}  with u in
 [low_i, low_i + 1]. `below` and `above` are u's distances to the ends, kept apart so that both stay
 accurate near zero; `deficit` and `excess` are their multipliers, the two parts of the residual.
 """
-from libc.math cimport fabs, hypot
+from libc.math cimport fabs, hypot, sqrt
 from libc.string cimport memcpy, memset
 
 from . cimport blas
-from .simd cimport padded, simd_select, simd_t
+from .simd cimport ahead_t, padded, simd_select, simd_t
 
 import numpy as np
 
@@ -21,7 +21,7 @@ cdef enum:
 
 
 cdef class InteriorPoint:
-    cdef double[:, ::1] rows, quadratic, factor
+    cdef double[:, ::1] rows, quadratic, normal, factor, panel
     cdef const double[::1] low
     cdef double[::1] point, force, step, base, residual, below, above, deficit, excess
     cdef double[::1] weight, target, move, d_dual, d_deficit, d_excess, over_below, over_above
@@ -37,13 +37,14 @@ cdef class InteriorPoint:
         self.ld = padded(self.q)
         padded_rows = np.zeros((self.m, self.ld))
         padded_rows[:, :self.q] = rows
-        squares = np.zeros((2, self.ld, self.ld))
+        squares = np.zeros((3, self.ld, self.ld))
         squares[0, :self.q, :self.q] = quadratic
         vectors = np.zeros((4, self.ld))
         vectors[0, :self.q] = linear
         self.rows, self.low, self.mu = padded_rows, low, mu
-        self.quadratic, self.factor = squares
+        self.quadratic, self.normal, self.factor = squares
         self.force, self.point, self.step, self.base = vectors
+        self.panel = np.empty((PANEL, self.ld))
         self.residual = y.copy()
         self.curved = quadratic.any()
         (self.below, self.above, self.deficit, self.excess, self.weight, self.target, self.move,
@@ -60,22 +61,25 @@ cdef class InteriorPoint:
         """x, and each u's distances to its lower and upper end."""
         return np.array(self.point[:self.q]), np.array(self.below), np.array(self.above)
 
-    def weights(self):
-        """The D of the next step's matrix, M + A'DA."""
+    def iterate(self, gram_of):
+        """Take one step; return the shorter of its two lengths, or 0 if none can be taken.
+
+        Unless it is None, `gram_of` makes the lower triangle of A'DA from D.
+        """
+        cdef double primal = 0, dual = 0, goal, reached
         cdef Py_ssize_t i
+        cdef const double[:, :] gram = self.normal
+        cdef bint own = gram_of is None
         with nogil:
             for i in range(self.m):
                 self.over_below[i], self.over_above[i] = 1 / self.below[i], 1 / self.above[i]
                 self.weight[i] = 1 / (self.deficit[i] * self.over_below[i]
                                       + self.excess[i] * self.over_above[i])
-        return np.asarray(self.weight)
-
-    def iterate(self, const double[:, :] gram):
-        """Take one step, given the lower triangle of A'DA. Return the shorter of its two lengths,
-        or 0 if none can be taken."""
-        cdef double primal = 0, dual = 0, goal, reached
-        cdef Py_ssize_t i
-        with nogil:
+            if own:
+                self.form_normal()
+            else:
+                with gil:
+                    gram = gram_of(np.asarray(self.weight))
             if self.factorise(gram):
                 for i in range(self.m):
                     self.d_deficit[i] = self.d_excess[i] = 0
@@ -89,6 +93,20 @@ cdef class InteriorPoint:
                 primal, dual = min(TO_BOUNDARY * primal, 1.0), min(TO_BOUNDARY * dual, 1.0)
                 self.advance(primal, dual)
         return min(primal, dual) if self.mu > 0 else 0.0
+
+    cdef int form_normal(self) except -1 nogil:
+        cdef Py_ssize_t i, count, chunk, start, ld = self.ld
+        for i in range(self.m):
+            self.target[i] = sqrt(self.weight[i])
+        memset(&self.normal[0, 0], 0, ld * ld * sizeof(double))
+        for chunk in range((self.m + PANEL - 1) // PANEL):
+            start = chunk * PANEL
+            count = min(PANEL, self.m - start)
+            memcpy(&self.panel[0, 0], &self.rows[start, 0], count * ld * sizeof(double))
+            simd.scale(&self.panel[0, 0], count, ld, &self.target[start])
+            blas.add_gram(simd, 1, &self.panel[0, 0], count, self.q, ld, &self.normal[0, 0],
+                          ahead_t(NULL, 0))
+        return 0
 
     cdef int factorise(self, const double[:, :] gram) except -1 nogil:
         """Factor M + A'DA, with the least lift of the diagonal that rounding calls for."""

@@ -18,7 +18,7 @@ def change_sides(
     residual: Array, threshold: float, side: NDArray[np.int8]
 ) -> tuple[Index, NDArray[np.int8]]: ...
 def kink_distance(
-    residual: Array, reach: Array, epsilon: float, smoothing: float, out: Array
+    residual: Array, reach: Array, epsilon: float, smoothing: float, far: float, out: Array
 ) -> None: ...
 def check_duals(
     code: Code, residual: Array, dual: Array, weights: Array | None, reach: Array, rounding: float

@@ -129,8 +129,8 @@ def change_sides(const double[::1] residual, double threshold, signed char[::1] 
 
 
 def kink_distance(const double[::1] residual, const double[::1] reach, double epsilon,
-                  double smoothing, double[::1] out):
-    """Write how far theta must move for each row to meet a kink.
+                  double smoothing, double far, double[::1] out):
+    """Write how far theta must move for each row to meet a kink, or 0 if its reach exceeds `far`.
 
     Rows within `smoothing` of one are shuffled, so that the nearest are a fair sample of ties.
     """
@@ -142,7 +142,7 @@ def kink_distance(const double[::1] residual, const double[::1] reach, double ep
             state += 0x9E3779B97F4A7C15ULL  # 2**64 over the golden ratio spreads most evenly
             shuffled = smoothing * (<double><int>(state >> 33)) / 2147483648.0
             distance = fabs(fabs(residual[i]) - epsilon)
-            out[i] = (distance if distance > smoothing else shuffled) / reach[i]
+            out[i] = (distance if distance > smoothing else shuffled) / reach[i] * (reach[i] <= far)
 
 
 def check_duals(code, const double[::1] residual, const double[::1] dual,

@@ -6,6 +6,7 @@ fails, the method runs on. Where the optimum is not unique it can be moved to a 
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +18,8 @@ from .._kernels.interior_point import InteriorPoint
 from .._kernels.threads import check_cancelled
 
 _MOST_STEPS = 500
+# A step's matrix of fewer multiply-adds does not repay handing it to threads.
+_THREADED_WORK = 30_000_000
 # Rows are whitened, so this much of a row outside the span of the others is rounding.
 _DEPENDENT = 1e-9
 # Duals balance if what is left is below this share of their terms.
@@ -26,6 +29,8 @@ _DUAL_REFINEMENTS = 3
 _FROZEN = 1e-15
 # A Gram matrix resolves singular values down to the first; below the second they are rounding.
 _SQUARABLE, _NULL = 1e-5, 1e-13
+# Down to this ratio of a factor's pivots, refinement makes up for squaring the condition.
+_PLAIN = 1e-4
 # A fit through every row expects to move by this share of its size.
 _SMALL_MOVE = 1e-3
 # Rounding in a residual, as a share of its terms, after a solve for a vertex.
@@ -97,7 +102,7 @@ def _solve(program: HingeProgram, usual: Array, to_vertex: bool, spread: float) 
     width = program.high - program.low
     rows, y = program.rows * width[:, None], program.y * width
     whitener = _whitener(rows * usual[:, None], program.quadratic * spread)
-    whitened = linalg.product(rows, whitener)
+    whitened = linalg.product(rows, whitener) if _is_large(rows) else rows @ whitener
     unit = HingeProgram(
         whitened,
         y,
@@ -110,14 +115,12 @@ def _solve(program: HingeProgram, usual: Array, to_vertex: bool, spread: float) 
     )
     method = InteriorPoint(unit.rows, y, unit.low, unit.quadratic, unit.linear, spread / 4)
     finisher = _Finisher(unit, rows, program, whitener, to_vertex)
-    storage = DenseStorage(whitened)
-    storage.set_shift(np.zeros(whitened.shape[1]))
+    gram_of = _threaded_gram(whitened)
     best, due, steps, stalls = None, spread * 1e-3 / len(y), 0, 0
     while True:
         check_cancelled()
         steps += 1
-        length = method.iterate(storage.lower_gram(method.weights(), y, 0.0))
-        stalls = stalls + 1 if length < 1e-8 else 0
+        stalls = stalls + 1 if method.iterate(gram_of) < 1e-8 else 0
         last = stalls > 2 or steps == _MOST_STEPS or method.mu < 1e-30 * spread
         if method.mu <= due or last:
             with np.errstate(over="ignore", invalid="ignore"):  # an attempt may run off to infinity
@@ -135,6 +138,18 @@ def _solve(program: HingeProgram, usual: Array, to_vertex: bool, spread: float) 
         best.duals >= unit.high, program.high, np.where(best.duals <= unit.low, program.low, inside)
     )
     return best
+
+
+def _is_large(rows: Array) -> bool:
+    return bool(rows.size * rows.shape[1] >= _THREADED_WORK)
+
+
+def _threaded_gram(rows: Array) -> Callable[[Array], Array] | None:
+    if not _is_large(rows):
+        return None
+    storage, zeros = DenseStorage(rows), np.zeros(len(rows))
+    storage.set_shift(np.zeros(rows.shape[1]))
+    return lambda weights: storage.lower_gram(weights, zeros, 0.0)
 
 
 def _lengths(rows: Array) -> Array:
@@ -166,6 +181,15 @@ def _whitener(rows: Array, quadratic: Array) -> Array:
     rank = max(np.count_nonzero(values > _NULL * values[0]), 1)
     whitener: Array = right[:rank].T / (values[:rank] + (values[0] == 0)) / scale[:, None]
     return whitener
+
+
+def _shortest_solution(wide: Array, right: Array) -> Array:
+    gram = wide @ wide.T
+    factor = linalg.cholesky(gram)
+    if factor is not None and factor.diagonal().min() > _PLAIN * math.sqrt(gram.max()):
+        return linalg.cholesky_solve(factor, right) @ wide
+    solution: Array = scipy.linalg.lstsq(wide, right, lapack_driver="gelsy", check_finite=False)[0]
+    return solution
 
 
 class _Finisher:
@@ -215,8 +239,7 @@ class _Finisher:
                 duals[basic] -= linalg.solve_upper(triangle, pull) / self.lengths[basic]
             elif len(basic):
                 scaled = (unit.rows[kinks] @ span).T * room[kinks]
-                change = scipy.linalg.lstsq(scaled, pull, lapack_driver="gelsy", check_finite=False)
-                duals[kinks] -= room[kinks] * change[0]
+                duals[kinks] -= room[kinks] * _shortest_solution(scaled, pull)
             vertex = self._judged(x, duals, spread)
             if not _BALANCED < vertex.imbalance < _NEARLY_BALANCED:
                 break

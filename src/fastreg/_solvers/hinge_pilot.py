@@ -1,0 +1,109 @@
+"""A point near the optimum of a hinge loss, found by Newton steps on a smoothing that shrinks."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._design.storage import in_slices
+from .._kernels import Array, pointwise
+from .._kernels.shapes import Shape
+from .newton import Newton
+from .problem import Problem
+from .start import order_statistic, sample_rows
+
+_MOST_STEPS = 14
+# So many steps cut to this share show that a few rows hold a direction, which smoothing misjudges.
+_MOST_CUTS, _CUT = 3, 0.1
+_FASTEST_SHRINK = 8.0
+# The pilot ends with a step below this share of the distance that the kept rows span.
+_NEAR = 0.6
+# Rows are always kept if this few would hold a direction, and their leverage is this much above the
+# mean: no pilot places such a direction well.
+_FEW_ROWS, _FAR_OUT = 50, 4
+
+
+@dataclass
+class Pilot:
+    theta: Array
+    residuals: Array
+    duals: Array
+    pull: Array
+    """The mean of dual * [x - shift, 1]."""
+    distance: Array
+    """How far theta must move for each row to meet a kink; 0 for those that are always kept."""
+    loss: float = 0.0
+
+
+def pilot_at(problem: Problem, theta: Array, shape: Shape, least: float, residuals: Array) -> Pilot:
+    """Rows within `least` of a kink, or within the smoothing of `shape`, count as on it."""
+    design = problem.design
+    sweep = design.sweep(shape, theta, residuals, with_reach=True)
+    reach, distance, duals = design.reach, np.empty(design.n), np.empty(design.n)
+    far = math.sqrt(design.n / _FEW_ROWS + _FAR_OUT * (design.p + 1))
+
+    def measure(s: slice) -> None:
+        pointwise.kink_distance(residuals[s], reach[s], shape.c, shape.d or least, far, distance[s])
+        pointwise.evaluate(shape, residuals[s], 1, duals[s])
+
+    in_slices(design.n, measure)
+    if design.weights is not None:  # a heavy row moves the fit further
+        distance /= np.maximum(design.weights * (design.n / design.total), 1)
+    if shape.d:
+        duals.clip(shape.a, shape.b, out=duals)
+    return Pilot(theta, residuals, duals, sweep.pull, distance, sweep.loss)
+
+
+def negligible_distance(problem: Problem, theta: Array, away: Array) -> float:
+    """Given some rows' distances from a kink."""
+    usual = problem.design.size(theta) + order_statistic(away, 0.9)
+    return float(1e-9 * usual or 1e-9 * away.max() or 1e-100)
+
+
+def smoothed_pilot(
+    problem: Problem, theta: Array, quantile: float, band: float, count: int, cold: bool
+) -> Pilot | Array:
+    """Or, if the steps do not get within about `count` rows of exact, the theta that they reach."""
+    design, shape, share = problem.design, problem.shape, band / problem.design.n
+    rows, y = sample_rows(design)
+    if design.fit_intercept and not shape.c:
+        theta[-1] += order_statistic(y - rows @ theta, quantile)
+
+    def distances(theta: Array) -> Array:
+        away: Array = np.abs(np.abs(y - rows @ theta) - shape.c)
+        return away
+
+    def smoothed(width: float) -> Shape:
+        return shape._replace(d=width)
+
+    away = distances(theta)
+    least = negligible_distance(problem, theta, away)
+    width = order_statistic(away, max(share, 0.3 * min(quantile, 1 - quantile)) if cold else share)
+    width = max(width, order_statistic(away[away > least], 0.02) if (away > least).any() else least)
+    # Widening moves the optimum of a lopsided loss, which would call for widening without end.
+    widest = max(width, order_statistic(away, 0.5 * min(quantile, 1 - quantile)))
+    newton = Newton(problem.at(problem.alpha, smoothed(width)), theta)
+    tied, widths, cuts = False, [], 0
+    while True:
+        target = newton.direction()
+        away = distances(target)
+        goal, inside = max(order_statistic(away, share), least), float(np.mean(away < width))
+        # With many rows exactly on a kink, narrowing the band stops emptying it.
+        widths.append((width, inside))
+        tied = tied or any(
+            old > 30 * width and inside > max(0.6 * held, share) for old, held in widths
+        )
+        narrow = tied or width <= 1.5 * goal
+        accurate = newton.move <= _NEAR * width * count / (max(inside, share) * design.n)
+        if narrow and accurate:
+            break
+        if not tied:
+            width = max(min(newton.move, 2 * width), width / _FASTEST_SHRINK, min(goal, 2 * width))
+            width = min(width, widest)
+        whole = newton.move
+        newton.arrive(target, smoothed(width))
+        cuts += newton.move < _CUT * whole
+        if cuts >= _MOST_CUTS or newton.steps >= _MOST_STEPS:
+            return newton.theta
+
+    return pilot_at(problem, target, smoothed(width) if tied else shape, least, newton.residuals)
