@@ -127,3 +127,13 @@ def test_a_warm_start_that_fits_most_rows_is_no_hindrance(monkeypatch, n):
     assert sum(steps) <= 12 * len(alphas)
     found = objective(X, y, path.coefs[-1], path.intercepts[-1], loss, penalty, 1e-4)
     assert found <= conic_optimum(X, y, loss, penalty, 1e-4) * (1 + 1e-8)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_first_alpha_of_an_extreme_quantile_path_on_a_square_x_keeps_no_column(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((50, 50))
+    y = X[:, :4].sum(axis=1) + rng.standard_normal(50)
+    path = fr.path(X, y, loss=Quantile(0.95), alphas=2)
+    assert not path.coefs[0].any()
+    assert_allclose(path.intercepts[0], np.sort(y)[47])

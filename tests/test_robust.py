@@ -11,7 +11,7 @@ from scipy import optimize, stats
 from sklearn import linear_model
 
 import fastreg as fr
-from fastreg._solvers.scale import median_size
+from fastreg._solvers.scale import JointScale, median_size
 from fastreg.losses import Huber
 
 
@@ -262,3 +262,10 @@ def test_the_joint_scale_of_a_nearly_square_x_is_zero_only_where_that_is_best(n,
     found = w @ (model.scale_ + clipped**2 / (model.scale_ or 1) + 2.7 * (sizes - clipped))
     assert found + alpha * model.coef_ @ model.coef_ <= least * (1 + 1e-6) + 1e-7
     assert_allclose(model.scale_, scale.value, atol=1e-3)
+
+
+def test_the_joint_scale_at_an_epsilon_of_one_is_at_most_the_least_residual():
+    for seed in range(300):
+        rng = np.random.default_rng(seed)
+        residuals, w = rng.standard_normal(20), np.exp(2 * rng.standard_normal(20))
+        assert JointScale(1.0)(residuals, w, 0.0) <= np.abs(residuals).min() * (1 + 1e-6)

@@ -27,6 +27,8 @@ _BALANCED, _FAILED, _NEARLY_BALANCED = 1e-13, 1e-7, 1e-4
 _DUAL_REFINEMENTS = 3
 # With mu below this share of the residuals, further steps add little.
 _FROZEN = 1e-15
+# A step of this many times the residuals passes any kink that it is heading for.
+_LONG_STEP = 1e9
 # A Gram matrix resolves singular values down to the first; below the second they are rounding.
 _SQUARABLE, _NULL = 1e-5, 1e-13
 # Down to this ratio of a factor's pivots, refinement makes up for squaring the condition.
@@ -220,12 +222,17 @@ class _Finisher:
             kinks = np.flatnonzero(on_kink)
             basic, span, triangle, null = self._basis(kinks)
             x = self._project(x, basic, span, triangle)
-            if not (null.size and self.curved):
+            # Rounding freezes the method along a very weak curvature or slope, short of a kink.
+            frozen, off_kink = mu < _FROZEN * spread, np.where(on_kink, 0, duals)
+            if not (null.size and (self.curved or frozen)):
                 break
-            step, null = self._curved_step(x, np.where(on_kink, 0, duals), null)
-            # Rounding freezes the method along very weak curvature, short of the kinks there.
-            length, row = self._first_kink(x, step, on_kink) if mu < _FROZEN * spread else (1, None)
-            x = x + length * step
+            if self.curved:
+                step, null = self._curved_step(x, off_kink, null)
+            else:
+                step = self._downhill(off_kink, null) * _LONG_STEP * spread
+            length, row = self._first_kink(x, step, on_kink) if frozen else (1, None)
+            if self.curved or row is not None:
+                x = x + length * step
             if row is None:
                 break
             on_kink[row] = True
@@ -258,6 +265,12 @@ class _Finisher:
         bent = values > 1e-14 * np.abs(unit.quadratic).max()
         curved = null @ vectors[:, bent]
         return curved @ (pull @ curved / values[bent]), null @ vectors[:, ~bent]
+
+    def _downhill(self, duals: Array, null: Array) -> Array:
+        """The steepest unit step within the directions `null`; zero if they are level."""
+        slope = (duals @ self.unit.rows + self.unit.linear) @ null
+        size = float(np.linalg.norm(slope))
+        return null @ slope * (1 / size if size > _BALANCED * (np.abs(duals) @ self.lengths) else 0)
 
     def _first_kink(self, x: Array, step: Array, on_kink: Mask) -> tuple[float, int | None]:
         """How much of the step brings another row to its kink, and that row."""

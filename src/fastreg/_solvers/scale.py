@@ -103,10 +103,13 @@ class JointScale:
             part = None if weights is None else weights[s]
             return pointwise.clipped_squares(residuals[s], part, self.delta * scale)
 
-        for _ in range(200):
+        for step in range(200):
             squares, outside = map(sum, zip(*in_slices(len(residuals), sums), strict=True))
             room = total - self.delta**2 * outside
             scale, previous = math.sqrt(squares / room) if room > 0 else math.inf, scale
+            # After the first step the scale only falls, until rounding takes over.
+            if step and scale >= previous:
+                return previous
             if scale in (previous, 0):
                 break
         return scale

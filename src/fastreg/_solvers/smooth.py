@@ -151,10 +151,14 @@ class _ScaleSearch:
         return self.limit(theta, max(zero, scale), rounds)
 
     def may_vanish(self) -> bool:
-        """Whether the fit can pass through most rows, and `vanishes` would tell."""
-        design, shape = self.design, self.problem.shape
-        few = design.n < 2 * (design.p + 1) and not is_huge(design)
-        return few and isinstance(self.rule, JointScale) and shape.convex
+        """Whether the fit can pass through most rows, and `vanishes` would tell.
+
+        On a sparse X, an L1 fit in vain would cost many times the whole search.
+        """
+        design = self.design
+        dense = 4 * design.storage.entries > design.n * design.p
+        few = design.n < (1 + dense) * (design.p + 1) and not is_huge(design)
+        return few and isinstance(self.rule, JointScale)
 
     def vanishes(self, limit: Point) -> bool:
         """The joint objective rises from a scale of zero if the L1 fit's duals are this small."""
