@@ -34,9 +34,10 @@ kinds = pytest.mark.parametrize("kind", [far_rows, ratings_by_group, heavy_rows]
 
 @pytest.fixture
 def programs(monkeypatch):
-    """Leave every pilot to sampling. Lists the rows of each exact program."""
+    """Try sampling first. Lists the rows of each exact program."""
     sizes, solve = [], hinges.solve_kept
-    monkeypatch.setattr(hinges, "smoothed_pilot", lambda _, theta, *rest: theta)
+    smoothed = hinges.smoothed_pilot
+    monkeypatch.setattr(hinges, "smoothed_pilot", lambda *a: a[-1](a[1]) or smoothed(*a))
     monkeypatch.setattr(hinges, "solve_kept", lambda *a: sizes.append(len(a[2])) or solve(*a))
     return sizes
 

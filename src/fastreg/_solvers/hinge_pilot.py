@@ -1,7 +1,8 @@
 """A point near the optimum of a hinge loss, found by Newton steps on a smoothing that shrinks."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from .newton import Newton
 from .problem import Problem
 from .start import order_statistic, sample_rows
 
-_MOST_STEPS = 14
+_PATIENCE, _MOST_STEPS = 14, 24
 # So many steps cut to this share show that a few rows hold a direction, which smoothing misjudges.
 _MOST_CUTS, _CUT = 3, 0.1
 _FASTEST_SHRINK = 8.0
@@ -33,6 +34,10 @@ class Pilot:
     distance: Array
     """How far theta must move for each row to meet a kink; 0 for those that are always kept."""
     loss: float = 0.0
+    ties: int = 0
+    """How many rows are on a kink with no dual yet, and so must be kept."""
+    faltered: bool = False
+    """Whether smoothing did, so that the nearest rows may leave a direction out."""
 
 
 def pilot_at(problem: Problem, theta: Array, shape: Shape, least: float, residuals: Array) -> Pilot:
@@ -40,7 +45,8 @@ def pilot_at(problem: Problem, theta: Array, shape: Shape, least: float, residua
     design = problem.design
     sweep = design.sweep(shape, theta, residuals, with_reach=True)
     reach, distance, duals = design.reach, np.empty(design.n), np.empty(design.n)
-    far = math.sqrt(design.n / _FEW_ROWS + _FAR_OUT * (design.p + 1))
+    leverage = design.n / _FEW_ROWS + _FAR_OUT * (design.p + 1)
+    far = math.sqrt(leverage) if design.weights is None else math.inf
 
     def measure(s: slice) -> None:
         pointwise.kink_distance(residuals[s], reach[s], shape.c, shape.d or least, far, distance[s])
@@ -48,7 +54,8 @@ def pilot_at(problem: Problem, theta: Array, shape: Shape, least: float, residua
 
     in_slices(design.n, measure)
     if design.weights is not None:  # a heavy row moves the fit further
-        distance /= np.maximum(design.weights * (design.n / design.total), 1)
+        relative = design.weights * (design.n / design.total)
+        distance *= (relative * reach**2 <= leverage) / np.maximum(relative, 1)
     if shape.d:
         duals.clip(shape.a, shape.b, out=duals)
     return Pilot(theta, residuals, duals, sweep.pull, distance, sweep.loss)
@@ -61,9 +68,15 @@ def negligible_distance(problem: Problem, theta: Array, away: Array) -> float:
 
 
 def smoothed_pilot(
-    problem: Problem, theta: Array, quantile: float, band: float, count: int, cold: bool
-) -> Pilot | Array:
-    """Or, if the steps do not get within about `count` rows of exact, the theta that they reach."""
+    problem: Problem,
+    theta: Array,
+    quantile: float,
+    band: float,
+    count: int,
+    cold: bool,
+    rescue: Callable[[Array], Pilot | None],
+) -> Pilot:
+    """One within about `count` rows of exact. If the steps falter, `rescue` gets one try."""
     design, shape, share = problem.design, problem.shape, band / problem.design.n
     rows, y = sample_rows(design)
     if design.fit_intercept and not shape.c:
@@ -83,7 +96,7 @@ def smoothed_pilot(
     # Widening moves the optimum of a lopsided loss, which would call for widening without end.
     widest = max(width, order_statistic(away, 0.5 * min(quantile, 1 - quantile)))
     newton = Newton(problem.at(problem.alpha, smoothed(width)), theta)
-    tied, widths, cuts = False, [], 0
+    tied, widths, cuts, rescued = False, [], 0, False
     while True:
         target = newton.direction()
         away = distances(target)
@@ -103,7 +116,14 @@ def smoothed_pilot(
         whole = newton.move
         newton.arrive(target, smoothed(width))
         cuts += newton.move < _CUT * whole
-        if cuts >= _MOST_CUTS or newton.steps >= _MOST_STEPS:
-            return newton.theta
+        if not rescued and (cuts >= _MOST_CUTS or newton.steps >= _PATIENCE):
+            rescued = True
+            if found := rescue(newton.theta):
+                return replace(found, faltered=True)
+        if newton.steps >= _MOST_STEPS:
+            target = newton.theta
+            break
 
-    return pilot_at(problem, target, smoothed(width) if tied else shape, least, newton.residuals)
+    pilot = pilot_at(problem, target, smoothed(width) if tied else shape, least, newton.residuals)
+    pilot.faltered = rescued
+    return pilot

@@ -17,7 +17,7 @@ from .._kernels import EPS, TINY, Array, Index, Mask, linalg
 from .._kernels.interior_point import InteriorPoint
 from .._kernels.threads import check_cancelled
 
-_MOST_STEPS = 500
+_MOST_STEPS, _FEW_ATTEMPTS = 500, 4
 # A step's matrix of fewer multiply-adds does not repay handing it to threads.
 _THREADED_WORK = 30_000_000
 # Rows are whitened, so this much of a row outside the span of the others is rounding.
@@ -53,6 +53,8 @@ class HingeProgram:
     """What each y may be off by."""
     observations: int | None = None
     """How many rows, from the first, are those of the data."""
+    rough: bool = False
+    """Whether to stop trying for the exact optimum after a few attempts."""
 
 
 @dataclass
@@ -77,7 +79,7 @@ def solve_program(program: HingeProgram, usual: Array, to_vertex: bool) -> Verte
     best = _solve(program, usual, to_vertex, spread)
     # If x = 0 nearly fits the rows, their residuals say too little about the way ahead.
     for factor in (1e4, 1e9):
-        if best.imbalance > _FAILED:
+        if best.imbalance > _FAILED and not program.rough:
             best = min(best, _solve(program, usual, to_vertex, factor * spread), key=_imbalance)
     return best
 
@@ -118,7 +120,7 @@ def _solve(program: HingeProgram, usual: Array, to_vertex: bool, spread: float) 
     method = InteriorPoint(unit.rows, y, unit.low, unit.quadratic, unit.linear, spread / 4)
     finisher = _Finisher(unit, rows, program, whitener, to_vertex)
     gram_of = _threaded_gram(whitened)
-    best, due, steps, stalls = None, spread * 1e-3 / len(y), 0, 0
+    best, due, steps, stalls, attempts = None, spread * 1e-3 / len(y), 0, 0, 0
     while True:
         check_cancelled()
         steps += 1
@@ -130,7 +132,8 @@ def _solve(program: HingeProgram, usual: Array, to_vertex: bool, spread: float) 
             vertex.imbalance = math.inf if math.isnan(vertex.imbalance) else vertex.imbalance
             if best is None or vertex.imbalance < best.imbalance:
                 best = vertex
-            if best.imbalance <= _BALANCED or last:
+            attempts += 1
+            if best.imbalance <= _BALANCED or last or (program.rough and attempts == _FEW_ATTEMPTS):
                 break
             due = method.mu / 10
     best.x, best.steps = whitener @ best.x, steps

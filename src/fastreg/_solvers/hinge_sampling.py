@@ -18,7 +18,7 @@ from .newton import Newton
 from .problem import Problem
 from .start import order_statistic, sample_rows
 
-_MOST_ROUNDS, _MOST_REFUSALS, _TIE_STEPS = 12, 3, 6
+_MOST_ROUNDS, _MOST_REFUSALS, _MOST_ESCAPES, _TIE_STEPS = 12, 3, 3, 6
 _SHORTENINGS, _LEAST_GAIN = 14, 1e-9
 # The sample, as a multiple of the rows that the exact finish keeps.
 _SAMPLE = 1.5
@@ -28,8 +28,8 @@ _STRAYS, _MOST_TIES = 0.05, 3
 _UNSEEN, _REACHING = 1e-13, 1e-3
 
 
-def sampled_pilot(problem: Problem, theta: Array, count: int) -> tuple[Pilot, int]:
-    """One within about `count` rows of exact, and how many rows it has on a kink."""
+def sampled_pilot(problem: Problem, theta: Array, count: int) -> Pilot | None:
+    """One within about `count` rows of exact; None if samples do not hold the fit."""
     design, terms, random = problem.design, problem.terms, np.random.default_rng(0)
     rows, y = sample_rows(design)
     least = negligible_distance(problem, theta, np.abs(np.abs(y - rows @ theta) - problem.shape.c))
@@ -37,17 +37,20 @@ def sampled_pilot(problem: Problem, theta: Array, count: int) -> tuple[Pilot, in
     pilot = pilot_at(problem, theta, shape, least, np.empty(design.n))
     sure = pilot.distance == 0
 
-    gaps, refusals = _gaps(pilot, shape), 0
+    gaps, refusals, escapes, held, found = _gaps(pilot, shape), 0, 0, False, None
     for _ in range(_MOST_ROUNDS):
         if not refusals and (found := _at_many_ties(problem, pilot.theta, gaps, least, count)):
-            found.distance[sure] = 0
-            return found, 0
+            break
         distance = pilot.distance * (gaps > least)
         kept, copies = _sample(distance, sure, count, random)
         if len(missing := missing_rows(design, pilot, kept, count)):
             sure[missing] = True
             kept, copies = np.append(kept, missing), np.append(copies, np.ones(len(missing)))
-        target = solve_kept(problem, pilot, kept, copies).theta
+        fit = solve_kept(problem, pilot, kept, copies)
+        target, escapes = fit.theta, escapes + 1 if fit.escaped else 0
+        held = held or not fit.escaped
+        if escapes == _MOST_ESCAPES:
+            break
         trial = pilot_at(problem, target, shape, least, np.empty(design.n))
         crossed = np.flatnonzero(np.abs(trial.duals - pilot.duals) > min(-shape.a, shape.b) / 4)
         far = distance[crossed] > order_statistic(distance[:: count // 64], count / design.n)
@@ -63,10 +66,12 @@ def sampled_pilot(problem: Problem, theta: Array, count: int) -> tuple[Pilot, in
                 gaps, refusals = _gaps(pilot, shape), 0
         if np.count_nonzero(far) <= _STRAYS * count or refusals == _MOST_REFUSALS:
             break
-    found = None if refusals else _at_many_ties(problem, pilot.theta, gaps, least, count)
-    pilot, ties = (found, 0) if found else (pilot, int(np.count_nonzero(gaps <= least)))
+    if not (found or refusals):
+        found = _at_many_ties(problem, pilot.theta, gaps, least, count)
+    pilot.ties = int(np.count_nonzero(gaps <= least))
+    pilot = found or pilot
     pilot.distance[sure] = 0
-    return pilot, ties
+    return pilot if found or (held and pilot.ties <= _MOST_TIES * count) else None
 
 
 def _part_way(problem: Problem, shape: Shape, pilot: Pilot, trial: Pilot) -> Array:

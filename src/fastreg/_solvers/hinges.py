@@ -7,6 +7,7 @@ Laplacian tortoise".
 """
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -36,12 +37,10 @@ def solve_hinges(problem: Problem, start: Array | None) -> Point:
         pilot = Pilot(theta, design.residuals(theta), duals, np.zeros(order), distance)
         kept = np.arange(design.n)
     else:
-        found = smoothed_pilot(problem, theta, quantile, band, count, start is None)
-        if isinstance(found, Pilot):
-            pilot, kept = found, _nearest(found.distance, count)
-        else:
-            pilot, ties = sampled_pilot(problem, found, count)
-            kept = _nearest(pilot.distance, count + ties)
+        rescue = partial(sampled_pilot, problem, count=count)
+        pilot = smoothed_pilot(problem, theta, quantile, band, count, start is None, rescue)
+        kept = _nearest(pilot.distance, count + pilot.ties)
+        if pilot.faltered:
             kept = np.union1d(kept, missing_rows(design, pilot, kept, count))
 
     rounds = 0
@@ -57,7 +56,7 @@ def solve_hinges(problem: Problem, start: Array | None) -> Point:
         if len(kept) == design.n:
             # The start was far off, and its residuals' rounding with it: solve again from here.
             pilot.theta, pilot.residuals = point.theta, design.residuals(point.theta)
-        elif len(strays) > len(kept) or (escaped and (rounds > 2 or not len(strays))):
+        elif len(strays) > len(kept) or escaped:
             strays = strays[np.argsort(pilot.distance[strays])[: len(kept)]]
             strays = np.union1d(strays, _nearest(pilot.distance, 2 * len(kept)))
         kept = np.union1d(kept, strays)

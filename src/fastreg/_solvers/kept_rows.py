@@ -65,7 +65,7 @@ def solve_kept(problem: Problem, pilot: Pilot, kept: Index, copies: Array | None
     quadratic[:-1, :-1] = terms.add_curvature(quadratic[:-1, :-1], strength)
     linear[:-1] = -strength * terms.quadratic_gradient(pilot.theta[:-1])
     program, usual = parts.program(quadratic[:order, :order], linear[:order])
-    program.observations = len(kept)
+    program.observations, program.rough = len(kept), copies is not None
     vertex = solve_program(program, usual, to_vertex=not shape.c and copies is None)
 
     theta = pilot.theta.copy()
@@ -79,7 +79,8 @@ def solve_kept(problem: Problem, pilot: Pilot, kept: Index, copies: Array | None
     own = np.clip(weighted / weights, shape.a, shape.b)
     own[weighted == shape.a * weights], own[weighted == shape.b * weights] = shape.a, shape.b
     pull = (collapsed + (weighted * (true_weights / weights)) @ rows) / design.total
-    escaped = vertex.imbalance > 1e-11 or (not everything and vertex.duals[first_knot - 1] < 1)
+    unsolved = vertex.imbalance > (1e-3 if program.rough else 1e-11)
+    escaped = unsolved or (not everything and vertex.duals[first_knot - 1] < 1)
     return KeptFit(theta, own, pull, escaped)
 
 
