@@ -61,6 +61,11 @@ def pilot_at(problem: Problem, theta: Array, shape: Shape, least: float, residua
     return Pilot(theta, residuals, duals, sweep.pull, distance, sweep.loss)
 
 
+def kink_gaps(residuals: Array, shape: Shape) -> Array:
+    gaps: Array = np.abs(np.abs(residuals) - shape.c)
+    return gaps
+
+
 def negligible_distance(problem: Problem, theta: Array, away: Array) -> float:
     """Given some rows' distances from a kink."""
     usual = problem.design.size(theta) + order_statistic(away, 0.9)
@@ -83,8 +88,7 @@ def smoothed_pilot(
         theta[-1] += order_statistic(y - rows @ theta, quantile)
 
     def distances(theta: Array) -> Array:
-        away: Array = np.abs(np.abs(y - rows @ theta) - shape.c)
-        return away
+        return kink_gaps(y - rows @ theta, shape)
 
     def smoothed(width: float) -> Shape:
         return shape._replace(d=width)

@@ -12,7 +12,7 @@ import numpy as np
 from .._design import Design
 from .._kernels import Array, Index, Mask, linalg, pointwise
 from .._kernels.shapes import Shape
-from .hinge_pilot import Pilot, negligible_distance, pilot_at
+from .hinge_pilot import Pilot, kink_gaps, negligible_distance, pilot_at
 from .kept_rows import solve_kept
 from .newton import Newton
 from .problem import Problem
@@ -32,12 +32,12 @@ def sampled_pilot(problem: Problem, theta: Array, count: int) -> Pilot | None:
     """One within about `count` rows of exact; None if samples do not hold the fit."""
     design, terms, random = problem.design, problem.terms, np.random.default_rng(0)
     rows, y = sample_rows(design)
-    least = negligible_distance(problem, theta, np.abs(np.abs(y - rows @ theta) - problem.shape.c))
+    least = negligible_distance(problem, theta, kink_gaps(y - rows @ theta, problem.shape))
     shape = problem.shape._replace(d=least)
     pilot = pilot_at(problem, theta, shape, least, np.empty(design.n))
     sure = pilot.distance == 0
 
-    gaps, refusals, escapes, held, found = _gaps(pilot, shape), 0, 0, False, None
+    gaps, refusals, escapes, held, found = kink_gaps(pilot.residuals, shape), 0, 0, False, None
     for _ in range(_MOST_ROUNDS):
         if not refusals and (found := _at_many_ties(problem, pilot.theta, gaps, least, count)):
             break
@@ -55,7 +55,7 @@ def sampled_pilot(problem: Problem, theta: Array, count: int) -> Pilot | None:
         crossed = np.flatnonzero(np.abs(trial.duals - pilot.duals) > min(-shape.a, shape.b) / 4)
         far = distance[crossed] > order_statistic(distance[:: count // 64], count / design.n)
         if trial.loss + problem.alpha * terms.change(pilot.theta[:-1], target[:-1]) <= pilot.loss:
-            pilot, gaps, refusals = trial, _gaps(trial, shape), 0
+            pilot, gaps, refusals = trial, kink_gaps(trial.residuals, shape), 0
         else:  # the sample lacked the rows that would have stopped this step
             moves = np.abs(trial.residuals - pilot.residuals)[crossed]
             sure[crossed[np.argsort(gaps[crossed] / moves)[: count // 4]]] = True
@@ -63,10 +63,10 @@ def sampled_pilot(problem: Problem, theta: Array, count: int) -> Pilot | None:
                 refusals += 1
             else:
                 pilot = pilot_at(problem, theta, shape, least, trial.residuals)
-                gaps, refusals = _gaps(pilot, shape), 0
+                gaps, refusals = kink_gaps(pilot.residuals, shape), 0
         if np.count_nonzero(far) <= _STRAYS * count or refusals == _MOST_REFUSALS:
             break
-    if not (found or refusals):
+    if not (found or refusals or escapes == _MOST_ESCAPES):  # or else this point has been tried
         found = _at_many_ties(problem, pilot.theta, gaps, least, count)
     pilot.ties = int(np.count_nonzero(gaps <= least))
     pilot = found or pilot
@@ -101,11 +101,6 @@ def missing_rows(design: Design, pilot: Pilot, kept: Index, count: int) -> Index
     rates[kept] = 0
     reaching = np.flatnonzero(np.abs(rates) > _REACHING * design.reach)
     return reaching[np.argsort(pilot.distance[reaching])[:count]]
-
-
-def _gaps(pilot: Pilot, shape: Shape) -> Array:
-    gaps: Array = np.abs(np.abs(pilot.residuals) - shape.c)
-    return gaps
 
 
 def _sample(

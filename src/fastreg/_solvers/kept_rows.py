@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._kernels import TINY, Array, Index
-from .hinge_pilot import Pilot
+from .hinge_pilot import Pilot, kink_gaps
 from .hinge_program import KINK_ROUNDING, HingeProgram, solve_program
 from .problem import Problem
 
@@ -54,7 +54,7 @@ def solve_kept(problem: Problem, pilot: Pilot, kept: Index, copies: Array | None
         parts.add(rows, residuals, shape.a * weights, shape.b * weights, rounding)
     if not everything:
         # As a hinge, the collapsed term cannot drag the program off to infinity.
-        near = np.abs(np.abs(residuals) - shape.c).max() + rounding.max() + TINY
+        near = kink_gaps(residuals, shape).max() + rounding.max() + TINY
         radius = _TRUST * near * design.total * (shape.b - shape.a)
         parts.add(collapsed[None], np.array([radius]), np.zeros(1), np.ones(1), np.zeros(1), 0.1)
     first_knot = parts.count
