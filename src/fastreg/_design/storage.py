@@ -8,7 +8,7 @@ import numpy as np
 
 from .._kernels import Array, Index, Mask, passes
 from .._kernels.rows import Rows
-from .._kernels.threads import in_order
+from .._kernels.threads import in_order, is_nested
 
 _Result = TypeVar("_Result")
 
@@ -20,12 +20,12 @@ _USUAL_BLOCKS = 16
 
 
 def blocks(length: int, work: float, output: int = 0) -> Sequence[tuple[int, int]]:
-    """Split a range by the size of the job alone. Each block returns `output` numbers."""
+    """Split a range by the job alone, never by the threads. Each block returns `output` numbers."""
     affordable = int(work / (_LEAST_WORK + 64 * output))
     if affordable < 2:
         return [(0, length)]
     # Blocks grow more slowly than the work, and come in powers of two, which share out evenly.
-    count = min(1 << (affordable.bit_length() + 1) // 2, _USUAL_BLOCKS)
+    count = 1 if is_nested() else min(1 << (affordable.bit_length() + 1) // 2, _USUAL_BLOCKS)
     count = min(max(count, min(int(work / _MOST_WORK), affordable)), length)
     return [(length * k // count, length * (k + 1) // count) for k in range(count)]
 

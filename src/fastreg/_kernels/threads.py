@@ -93,6 +93,11 @@ def budget() -> int:
         return _hold.budget
 
 
+def is_nested() -> bool:
+    """Whether this is one of several items of `in_order`, on any number of threads."""
+    return _worker.cancelled is not None
+
+
 def check_cancelled() -> None:
     """Stop a worker whose caller has been interrupted."""
     if _worker.cancelled is not None and _worker.cancelled.is_set():
@@ -104,7 +109,7 @@ def in_order(function: Callable[[_Item], _Result], items: Sequence[_Item]) -> It
 
     The caller is one of the workers: waking it after each item would cost as much as a small one.
     """
-    if len(items) < 2 or _worker.cancelled is not None or budget() == 1:
+    if len(items) < 2 or is_nested():
         for item in items:
             check_cancelled()
             yield function(item)
@@ -136,6 +141,9 @@ def in_order(function: Callable[[_Item], _Result], items: Sequence[_Item]) -> It
         return pending.popleft()[1].result()
 
     with _hold:
+        if _hold.budget == 1:
+            yield from map(run, items)
+            return
         try:
             for item in items:
                 pending.append((item, _pool(_hold.budget - 1).submit(run, item)))

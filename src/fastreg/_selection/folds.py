@@ -6,6 +6,7 @@ each test set. A training set's are then the merge of those that it is made of.
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,7 +14,7 @@ import numpy as np
 from .._design import Design
 from .._design.build import Data
 from .._design.moments import merge
-from .._kernels import Index
+from .._kernels import Array, Index
 from .._kernels.threads import in_order
 
 _Result = TypeVar("_Result")
@@ -112,14 +113,29 @@ class Folds:
     def _fold(self, number: int) -> Fold:
         design, (train, test) = self.data.design, self.splits[number]
         held_out = (self._parts and self._parts[number]) or design.take(test)
+        if train is None and self._parts:
+            return self._rotated_fold(held_out, test)
         if train is None:
-            train = np.arange(design.n - len(test))
-            train[test[0] :] += len(test)
-            parts = [part for part in self._parts if part and part is not held_out]
-        else:
-            parts = self._parts_of(train)
+            train = np.delete(np.arange(design.n), test)
+        parts = self._parts_of(train)
         moments = merge([part.moments for part in parts]) if parts else None
         return Fold(design.take(train, moments), held_out, train, test)
+
+    @cached_property
+    def _twice(self) -> tuple[Index, Array]:
+        design = self.data.design
+        return np.tile(np.arange(design.n), 2), np.tile(design.y, 2)
+
+    def _rotated_fold(self, held_out: Design, test: Index) -> Fold:
+        """Its training rows begin after the test rows and wrap round, so that all folds share one
+        list of them: a fit on the moments takes no longer than writing such a list."""
+        design = self.data.design
+        rows, y = (twice[test[-1] + 1 : test[0] + design.n] for twice in self._twice)
+        weights = None if design.user_weights is None else design.user_weights.take(rows)
+        moments = merge([part.moments for part in self._parts if part and part is not held_out])
+        storage = design.storage.take(rows)
+        train = Design(storage, y, weights, design.fit_intercept, design.names, moments)
+        return Fold(train, held_out, rows, test)
 
     def run(
         self, task: Callable[[Fold], _Result], beside: Callable[[], None]
