@@ -9,7 +9,7 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 import fastreg as fr
-from fastreg._kernels import linalg
+from fastreg._kernels.symmetric import eigh
 from fastreg._solvers.resolvent import thin_factors
 
 
@@ -71,7 +71,7 @@ def test_thin_factors_hold_every_entry_or_are_declined(seed):
 def test_the_eigendecomposition_agrees_with_scipys(unit, rank):
     root = np.random.default_rng(0).standard_normal((300, rank))
     matrix = root @ root.T
-    values, vectors = linalg.eigh(matrix * unit)
+    values, vectors = eigh(matrix * unit)
     assert_allclose(values / unit, scipy.linalg.eigvalsh(matrix), atol=1e-11)
     assert_allclose(vectors * (values / unit) @ vectors.T, matrix, atol=1e-11)
     assert_allclose(vectors.T @ vectors, np.eye(300), atol=1e-13)

@@ -10,6 +10,7 @@ from .._kernels import SINGLE_EPS, Array, Index
 from .._kernels.threads import own_threads
 from .dense import DenseStorage
 from .design import Design
+from .responses import Responses
 from .sparse import SparseStorage
 from .storage import Storage
 from .validation import (
@@ -42,6 +43,13 @@ class Data:
     def targets(self) -> int:
         return 1 if self.y.ndim == 1 else int(self.y.shape[1])
 
+    def columns(self, rows: Index | None = None) -> Array:
+        """y with a column for each target, on the design's rows or some of them."""
+        y = self.y.reshape(len(self.y), -1)
+        if self.kept is not None:
+            rows = self.kept if rows is None else self.kept[rows]
+        return y if rows is None else y[rows]
+
     def designs(self, first: Design | None = None, rows: Index | None = None) -> Iterator[Design]:
         """One for each target. `first` is the design of the first target on some of its rows.
 
@@ -50,8 +58,7 @@ class Data:
         first = first or self.design
         yield first
         if self.targets > 1:
-            others = self.y[:, 1:] if self.kept is None else self.y[self.kept, 1:]
-            yield from first.with_responses((others if rows is None else others[rows]).T)
+            yield from map(Responses(first, self.columns(rows)).design, range(1, self.targets))
 
     def every_row(self, residuals: Array, theta: Array) -> Array:
         """From the design's residuals, those of all rows, whatever their weight."""

@@ -96,31 +96,12 @@ class Design(Measured):
         y = (self.y - self.y_shift) - offset
         return Design(DenseStorage(columns), y, self.user_weights, self.fit_intercept)
 
-    def with_responses(self, responses: Array) -> list[Self]:
-        """One design for each row of `responses`, sharing all work on X."""
-        # A small fit keeps no moments, and the others should not each compute a Gram matrix.
-        known = self.margins if self.has_moments else self.moments
-        responses, siblings = np.ascontiguousarray(responses), []
-        shifts = means = np.zeros(len(responses))
-        with np.errstate(over="ignore", invalid="ignore"):
-            if self.fit_intercept:
-                shifts = magnitudes.pilot_response(responses)
-                means = self.average(responses - shifts[:, None])
-            centred = responses - shifts[:, None]
-            centred -= means[:, None]
-            variances = self.average(centred**2)
-            crosses = self.centred(self.correlate(centred))
-        numbers = np.array([shifts, means, variances]).T.tolist()
-        for y, (shift, mean, variance), cross in zip(responses, numbers, crosses, strict=True):
-            siblings.append(sibling := copy.copy(self))
-            sibling.y, sibling.y_shift = y, shift
-            sibling.__dict__.pop("_usual_response", None)
-            sibling._moments = Moments(
-                known.mass, known.shift, shift, known.mean, mean, known.variance, variance, cross,
-                known.gram,
-            )  # fmt: skip
-            magnitudes.check_response(y, shift, variance)
-        return siblings
+    def with_response(self, number: int, y: Array, moments: Moments) -> Self:
+        """For another of the targets, sharing all work on X."""
+        sibling = copy.copy(self)
+        sibling.y, sibling.y_shift, sibling._moments = y, moments.y_shift, moments
+        sibling.__dict__.pop("_usual_response", None)
+        return sibling
 
     def standard_deviations(self) -> Array:
         """About the mean, even without an intercept. A constant column gets its size, or 1."""
@@ -295,6 +276,10 @@ class Design(Measured):
             return passes.intercept(self.storage.shift, self.y_shift, theta)
         theta = np.append(theta[columns], theta[-1])
         return passes.intercept(self.storage.shift[columns], self.y_shift, theta)
+
+    def intercepts(self, thetas: Array, y_shifts: Array) -> Array:
+        """Given a theta and a shift for each of the targets."""
+        return passes.intercepts(self.storage.shift, y_shifts, thetas)
 
     def theta_from(self, coef: Array, intercept: float) -> Array:
         """The inverse of `intercept`."""

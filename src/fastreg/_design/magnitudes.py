@@ -62,3 +62,8 @@ def check_response(y: Array, y_shift: float, variance: float) -> None:
         raise ValueError("y has values too large to square: rescale it")
     if variance < _LEAST_VARIANCE and (y != y_shift).any():
         raise ValueError("y has values too small to square: rescale it")
+
+
+def check_responses(responses: Array, shifts: Array, variances: Array) -> None:
+    for k in np.flatnonzero(~((variances >= _LEAST_VARIANCE) & (variances < _MOST_VARIANCE))):
+        check_response(responses[k], shifts[k], variances[k])

@@ -42,12 +42,22 @@ class Fitted:
     @classmethod
     def stacked(cls, fits: list[tuple[Design, Fit]]) -> Self:
         """A row of coefficients for each fit."""
-        certificates = [fit.certificate for _, fit in fits]
+        return cls.of_rows(
+            np.array([fit.theta[:-1] for _, fit in fits]),
+            np.array([fit.intercept(design) for design, fit in fits]),
+            [fit.certificate for _, fit in fits],
+        )
+
+    @classmethod
+    def of_rows(
+        cls, coefs: Array, intercepts: Array | float, certificates: list[Certificate]
+    ) -> Self:
+        certificate = worst(certificates)
         attributes = {
-            "coef_": np.array([fit.theta[:-1] for _, fit in fits]),
-            "intercept_": np.array([fit.intercept(design) for design, fit in fits]),
-            "certificate_": worst(certificates),
-            "n_iter_": worst(certificates).n_iter,
+            "coef_": coefs,
+            "intercept_": intercepts,
+            "certificate_": certificate,
+            "n_iter_": certificate.n_iter,
         }
         return cls(attributes, certificates)
 

@@ -20,7 +20,7 @@ from .._kernels.threads import own_threads
 from .._model import Model
 from .._solvers.least_squares import least_squares
 from .._solvers.problem import Problem
-from .._solvers.spectrum import spectral_path
+from .._solvers.ridge_path import ridge_path
 from .base import Fitted
 from .bayes import Bayesian
 
@@ -142,7 +142,7 @@ class BayesianRidge(Bayesian):
         variances = 1 / (coef + noise * evidence.strength)
         used = design.fit_intercept + noise * float(evidence.strength @ variances)
         alpha = coef / noise / design.mass
-        fit = next(spectral_path(problem, np.array([alpha])))
+        fit = next(ridge_path(problem, np.array([alpha])))
         if not fit.certificate.converged and design.n > design.p:  # it refines, at a pass a step
             fit = least_squares(problem.at(alpha))
         return Fitted.of(

@@ -12,7 +12,8 @@ from .._kernels import Array
 from .._kernels.threads import own_threads
 from .._model import MAX_ITER, TOL, Model
 from .._solvers.problem import Problem
-from .._solvers.table import fit_each_target, known_root
+from .._solvers.table import fit_one, known_root
+from .._solvers.targets import fit_targets
 from .._streaming.condensed import Condensed
 from ..losses import Squared
 from ..penalties import L2
@@ -20,6 +21,16 @@ from .base import Fitted
 from .streaming import Streaming
 
 _SQUARED = Squared()
+
+
+def _fit_each(problem: Problem, data: Data, alphas: list[float], squeeze: bool) -> Fitted:
+    """With an alpha for each target."""
+    if data.targets == 1:
+        problem.alpha = alphas[0]
+        return Fitted.of_targets(data, [(data.design, fit_one(problem))], squeeze)
+    fits = fit_targets(problem, data.columns(), np.array([alphas]))
+    intercepts = fits.intercepts[:, 0].copy() if data.design.fit_intercept else 0.0
+    return Fitted.of_rows(fits.coefs[:, 0], intercepts, [only for (only,) in fits.certificates])
 
 
 class LinearRegression(Streaming):
@@ -86,8 +97,7 @@ class LinearRegression(Streaming):
 
     def _fit(self, model: Model, data: Data) -> Fitted:
         problem = model.problem(data.design)
-        fits = fit_each_target(problem, data.designs(), [0.0] * data.targets)
-        fitted = Fitted.of_targets(data, fits, squeeze=False)
+        fitted = _fit_each(problem, data, [0.0] * data.targets, squeeze=False)
         del fitted.attributes["n_iter_"]
         rows = data.summary.count if isinstance(data, Condensed) else len(data.y)
         fitted.attributes |= _rank_facts(problem, rows)
@@ -224,8 +234,7 @@ class Ridge(Streaming):
 
     def _fit(self, model: Model, data: Data) -> Fitted:
         alphas = [alpha / data.design.mass for alpha in self._alphas(data.targets)]
-        fits = fit_each_target(model.problem(data.design), data.designs(), alphas)
-        fitted = Fitted.of_targets(data, fits, squeeze=True)
+        fitted = _fit_each(model.problem(data.design), data, alphas, squeeze=True)
         fitted.attributes["n_iter_"] = np.array([c.n_iter for c in fitted.certificates])
         fitted.attributes["solver_"] = fitted.attributes["certificate_"].method
         return fitted

@@ -1,6 +1,7 @@
 """`RidgeCV`."""
 
 import warnings
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -154,14 +155,16 @@ class RidgeCV(CrossValidated):
         if self.cv is None and self.scoring is None:
             scores *= data.design.mass / len(data.y)  # scikit-learn divides by n, not by Σ w
         one: int | slice = 0 if len(curves) == 1 else slice(None)
-        fits = [path[chosen[k % len(chosen)]] for k, path in enumerate(search.paths)]
+        fits = list(zip(search.paths, cycle(chosen)))
         attributes |= _coefficients(
-            data, np.array([fit.coef for fit in fits]), np.array([fit.intercept for fit in fits])
+            data,
+            np.array([path.coefs[k] for path, k in fits]),
+            np.array([path.intercepts[k] for path, k in fits]),
         )
         attributes |= {
             "alpha_": search.alphas[chosen][one] if one else float(search.alphas[chosen[0]]),
             "best_score_": scores[one],
-            "certificate_": worst([fit.certificate for fit in fits]),
+            "certificate_": worst([path.certificates[k] for path, k in fits]),
             "cv_alphas_": search.alphas,
             "cv_mean_": np.array([curve.mean for curve in curves])[one],
             "cv_stderr_": np.array([curve.stderr for curve in curves])[one],

@@ -108,18 +108,19 @@ def error_sums(const double[:, :, ::1] residuals, const double[::1] shares):
     cdef Py_ssize_t i, k, t, targets = residuals.shape[0], count = residuals.shape[2]
     result = np.zeros((3, targets + 1, count))
     cdef double[:, :, ::1] out = result
-    cdef double[::1] errors = np.empty(count), mean = np.zeros(count)
+    cdef double[::1] errors = np.empty(count)
+    cdef double[:, ::1] means = np.zeros((residuals.shape[1] if targets > 1 else 0, count))
+    cdef double part = 1.0 / targets
     with nogil:
-        for i in range(residuals.shape[1]):
-            for t in range(targets):
+        for t in range(targets):
+            for i in range(residuals.shape[1]):
                 for k in range(count):
                     errors[k] = residuals[t, i, k] * residuals[t, i, k]
                 add_moments(&errors[0], count, shares[i], &out[0, t, 0], &out[1, t, 0],
                             &out[2, t, 0])
-                for k in range(count if targets > 1 else 0):
-                    mean[k] += errors[k] / targets
-            if targets > 1:
-                add_moments(&mean[0], count, shares[i], &out[0, targets, 0], &out[1, targets, 0],
-                            &out[2, targets, 0])
-                mean[:] = 0
+                if targets > 1:
+                    simd.axpy(part, &errors[0], &means[i, 0], count)
+        for i in range(means.shape[0]):
+            add_moments(&means[i, 0], count, shares[i], &out[0, targets, 0], &out[1, targets, 0],
+                        &out[2, targets, 0])
     return result

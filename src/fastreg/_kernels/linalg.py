@@ -1,6 +1,6 @@
 """Small dense linear algebra, straight on LAPACK: SciPy's checks cost more than a small fit."""
 
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 import scipy.linalg
@@ -15,7 +15,7 @@ _POWER_STEPS = 8
 # Past this ratio of singular values, bidiagonalisation loses digits in the small ones.
 _GRADED = 1e5
 # A product is shared out in bands of about this many rows; so is work on a matrix of this order.
-_BAND = 256
+BAND = 256
 
 
 def cholesky(matrix: Array) -> Array | None:
@@ -80,21 +80,24 @@ def extreme_singular_values(factor: Array) -> tuple[float, float]:
     return large**0.5, inverse**-0.5
 
 
+def bands(length: int) -> list[slice]:
+    count = -(-length // BAND)
+    return [slice(length * k // count, length * (k + 1) // count) for k in range(count)]
+
+
 def product(left: Array, right: Array) -> Array:
     """left @ right, on threads."""
-    if len(left) <= _BAND:
+    if len(left) <= BAND:
         return left @ right
     out = np.empty((len(left), right.shape[1]))
-    count = -(-len(left) // _BAND)
-    bands = [slice(len(left) * k // count, len(left) * (k + 1) // count) for k in range(count)]
-    list(in_order(lambda band: np.matmul(left[band], right, out=out[band]), bands))
+    list(in_order(lambda band: np.matmul(left[band], right, out=out[band]), bands(len(left))))
     return out
 
 
 def extend_gram(rows: Array, first: int, out: Array) -> None:
     """Complete out = rows @ rows.T, whose leading block of order `first` is known, on threads."""
     size = len(rows)
-    count = 1 << int((size**2 - first**2) * rows.shape[1] / _BAND**3).bit_length() // 2
+    count = 1 << int((size**2 - first**2) * rows.shape[1] / BAND**3).bit_length() // 2
     edges = np.sqrt(np.linspace(first**2, size**2, count + 1)).round().astype(int).tolist()
 
     def fill(band: slice) -> None:
@@ -103,25 +106,6 @@ def extend_gram(rows: Array, first: int, out: Array) -> None:
         passes.mirror(out, band.start, band.stop)
 
     list(in_order(fill, list(map(slice, edges, edges[1:]))))
-
-
-def eigh(matrix: Array) -> tuple[Array, Array]:
-    """Ascending eigenvalues, and their vectors. The threads cannot change them, as BLAS's would."""
-    if len(matrix) <= _BAND:
-        return np.linalg.eigh(matrix)
-    # A power of two keeps squares of the entries in range, as LAPACK's driver would.
-    unit = 2.0 ** np.frexp(matrix.diagonal().max())[1]
-    basis = np.divide(
-        matrix if matrix.strides[0] < matrix.strides[1] else matrix.T, unit, order="F"
-    )
-    values, beside, factors = eigen.tridiagonalise(basis)
-    vectors = np.empty_like(basis)
-    steps = [
-        partial(eigen.multiply_reflectors, basis, factors),
-        partial(eigen.diagonalise, values, beside, vectors),
-    ]
-    list(in_order(lambda step: step(), steps))
-    return values * unit, product(vectors.T, basis.T).T
 
 
 def graded_svd(matrix: Array, floor: float) -> tuple[Array, Array, Array]:

@@ -22,7 +22,7 @@ directives = [
 
 modules = [
   'active_set', 'descent', 'dual_newton', 'eigen', 'elemental', 'interior_point', 'left_out',
-  'optimality', 'passes', 'pointwise', 'rolling', 'rows', 'small', 'wide_passes',
+  'optimality', 'passes', 'pointwise', 'rolling', 'rows', 'small', 'tridiagonal', 'wide_passes',
 ]
 foreach module : modules
   py.extension_module(
@@ -37,4 +37,6 @@ foreach module : modules
   )
   py.install_sources(module + '.pyi', subdir: 'fastreg/_kernels')
 endforeach
-py.install_sources('__init__.py', 'linalg.py', 'shapes.py', 'threads.py', subdir: 'fastreg/_kernels')
+py.install_sources(
+  '__init__.py', 'linalg.py', 'shapes.py', 'symmetric.py', 'threads.py', subdir: 'fastreg/_kernels',
+)

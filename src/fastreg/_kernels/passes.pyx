@@ -306,12 +306,26 @@ def exact_sweep(Rows rows, const double[::1] y, double y_shift, const double[::1
     return result[:, :p + 2]
 
 
-def intercept(const double[::1] shift, double y_shift, const double[::1] theta):
-    """y_shift + level - shift @ coef, rounded once."""
+cdef double exact_intercept(const double[::1] shift, double y_shift, const double *theta) noexcept:
     cdef Py_ssize_t p = shift.shape[0]
     cdef double error = 0
-    cdef double rough = simd.exact_dot(&shift[0], &theta[0], p, &error) if p else 0
+    cdef double rough = simd.exact_dot(&shift[0], theta, p, &error) if p else 0
     cdef double[4] terms = [y_shift, theta[p], rough, error]
     cdef double[4] signs = [1, 1, -1, -1]
     rough = simd.exact_dot(terms, signs, 4, &error)
     return rough + error
+
+
+def intercept(const double[::1] shift, double y_shift, const double[::1] theta):
+    """y_shift + level - shift @ coef, rounded once."""
+    return exact_intercept(shift, y_shift, &theta[0])
+
+
+def intercepts(const double[::1] shift, const double[::1] y_shifts, const double[:, ::1] thetas):
+    """The same for each row."""
+    cdef Py_ssize_t k
+    result = np.empty(thetas.shape[0])
+    cdef double[::1] out = result
+    for k in range(thetas.shape[0]):
+        out[k] = exact_intercept(shift, y_shifts[k], &thetas[k, 0])
+    return result

@@ -64,6 +64,8 @@ cdef extern from "simd.h" nogil:
         void forward(const double *, ptrdiff_t, ptrdiff_t, ptrdiff_t, double *,
                      ptrdiff_t) noexcept nogil
         void backward(const double *, ptrdiff_t, ptrdiff_t, double *) noexcept nogil
+        void bidiagonal_squares(const double *, ptrdiff_t, const double *, const double *,
+                                double *) noexcept nogil
 
     const simd_t *simd_select()
 

@@ -130,7 +130,8 @@ class Folds:
         """Its training rows begin after the test rows and wrap round, so that all folds share one
         list of them: a fit on the moments takes no longer than writing such a list."""
         design = self.data.design
-        rows, y = (twice[test[-1] + 1 : test[0] + design.n] for twice in self._twice)
+        others = slice(test[-1] + 1, test[0] + design.n)
+        rows, y = self._twice[0][others], self._twice[1][others]
         weights = None if design.user_weights is None else design.user_weights.take(rows)
         moments = merge([part.moments for part in self._parts if part and part is not held_out])
         storage = design.storage.take(rows)

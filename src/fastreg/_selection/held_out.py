@@ -1,6 +1,6 @@
 """Fit a path on a fold's training rows, and measure it on the rows held out."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from itertools import islice
 from typing import Any
@@ -26,7 +26,7 @@ class Monitor:
 
     def __init__(self, total: int, verbose: Any) -> None:
         self.bar: AbstractContextManager[Any] = nullcontext()
-        self._step: Callable[[], Any] = lambda: None
+        self._step: Callable[[int], Any] = lambda _: None
         if verbose:
             self.bar = bar = tqdm(total=total, unit="fit")
             self._step = bar.update
@@ -35,14 +35,17 @@ class Monitor:
     def watch(self, fits: Iterable[Fit]) -> Iterator[Fit]:
         for fit in fits:
             self.certificates.append(fit.certificate)
-            self._step()
+            self._step(1)
             yield fit
 
+    def record(self, certificates: Sequence[Certificate]) -> None:
+        self.certificates.extend(certificates)
+        self._step(len(certificates))
 
-def carried_over(fits: Iterable[Fit], train: Design, test: Design) -> Iterator[Array]:
+
+def carried_over(thetas: Iterator[Array], train: Design, test: Design) -> Iterator[Array]:
     """Batches of thetas, in the test rows' coordinates."""
     size = max(_BATCH_ENTRIES // max(test.p, 0 if test.has_gram else test.n), 1)
-    thetas = (fit.theta for fit in fits)
     while batch := list(islice(thetas, size)):
         yield test.rebase(np.array(batch), train)
 

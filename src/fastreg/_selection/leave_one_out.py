@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from .._design import Design
+from .._design import Responses
 from .._design.build import Data
 from .._kernels import EPS, Array, Index, Mask, linalg
 from .._kernels.left_out import TallResiduals
@@ -19,7 +19,8 @@ from .._solvers.column_space import column_space
 from .._solvers.newton import is_huge
 from .._solvers.problem import Fit, Terms
 from .._solvers.resolvent import thin_factors
-from .._solvers.spectrum import ColumnSpectrum, RowSpectrum, spectrum
+from .._solvers.ridge_path import RowTridiagonal, decomposition
+from .._solvers.spectrum import ColumnSpectrum, RowSpectrum
 from .._solvers.table import fit_path
 from .held_out import Monitor
 
@@ -56,7 +57,7 @@ class LeaveOneOut:
         if self.refits_all:
             self._require_time(design.n)
         elif not model.standardize:  # now, so that the fits on all rows can use it too
-            spectrum(design, terms, float(alphas.min()) / design.mass)
+            decomposition(design, terms, float(alphas.min()) / design.mass)
 
     def _require_time(self, refits: int) -> None:
         n, p, k = self.design.n, self.design.p, len(self.alphas)
@@ -68,7 +69,7 @@ class LeaveOneOut:
                 "of folds"
             )
 
-    def residuals(self, targets: list[Design]) -> Iterator[tuple[Index, Array]]:
+    def residuals(self, targets: Responses) -> Iterator[tuple[Index, Array]]:
         """Rows, and their residuals of shape (targets, rows, alphas). Each row comes once."""
         everything = np.arange(self.design.n)
         doubtful = [everything] if self.refits_all else []
@@ -84,11 +85,13 @@ class LeaveOneOut:
                 self._require_time(len(rows))
             yield rows, np.stack(list(in_order(self._refit, rows.tolist())), axis=1)
 
-    def _pieces(self, targets: list[Design]) -> Iterator[_Piece]:
+    def _pieces(self, targets: Responses) -> Iterator[_Piece]:
         alphas = self.alphas / self.design.mass
         if self.model.standardize:
             return _restandardized(targets, self.terms, alphas)
-        axes = spectrum(self.design, self.terms, float(alphas.min()))
+        axes = decomposition(self.design, self.terms, float(alphas.min()))
+        if isinstance(axes, RowTridiagonal):
+            return iter([_from_duals(targets, axes, alphas)])
         if isinstance(axes, RowSpectrum):
             return _wide(targets, axes, alphas)
         assert isinstance(axes, ColumnSpectrum)
@@ -109,10 +112,6 @@ class LeaveOneOut:
         return np.array(residuals)
 
 
-def _responses(targets: list[Design]) -> Array:
-    return np.array([target.centred_response() for target in targets])
-
-
 def _mix(scores: Array, factors: Array, projections: Array) -> Array:
     """Σⱼ projections[t, j] · scores[i, j] · factors[j, k], of shape (t, i, k)."""
     if len(projections) < _MANY_TARGETS:
@@ -126,19 +125,24 @@ def _width(targets: int, directions: int, alphas: int) -> int:
     return alphas * (targets + directions * (targets >= _MANY_TARGETS))
 
 
-def _tall(targets: list[Design], axes: ColumnSpectrum, alphas: Array) -> Iterator[_Piece]:
-    design = targets[0]
+def _tall(targets: Responses, axes: ColumnSpectrum, alphas: Array) -> Iterator[_Piece]:
+    design = targets.first
     inverse, spread = thin_factors(axes.strength, axes.stiffness, alphas, design.n) or (
         1 / (axes.strength[:, None] + axes.stiffness[:, None] * alphas),
         None,
     )
-    coordinates = np.hstack([axes.projections(target)[:, None] * inverse for target in targets])
+    if axes.method == "svd":
+        projections = np.array([axes.projections(target) for target in targets])
+    else:
+        projections = axes.projections_of(targets.centred, targets.cross)
+    coordinates = np.einsum("tj,jk->jtk", projections, inverse, order="C")
+    coordinates = coordinates.reshape(len(inverse), targets.count * inverse.shape[1])
     residuals = TallResiduals(
-        design.storage.rows, np.ascontiguousarray(design.margins.mean), _responses(targets),
-        design.root_shares() ** 2, design.fit_intercept, _LEAST_ROOM,
-        linalg.product(axes.directions, coordinates), axes.directions, inverse, spread,
+        design.storage.rows, np.ascontiguousarray(design.margins.mean),
+        np.ascontiguousarray(targets.centred), design.root_shares() ** 2, design.fit_intercept,
+        _LEAST_ROOM, linalg.product(axes.directions, coordinates), axes.directions, inverse, spread,
     )  # fmt: skip
-    height = _PIECE_ENTRIES // 8 // max(len(targets) * len(alphas), design.p // 4)
+    height = _PIECE_ENTRIES // 8 // max(targets.count * len(alphas), design.p // 4)
     height = min(max(height, 64), 8192)
 
     def piece(start: int) -> _Piece:
@@ -148,19 +152,32 @@ def _tall(targets: list[Design], axes: ColumnSpectrum, alphas: Array) -> Iterato
     return in_order(piece, range(0, design.n, height))
 
 
-def _wide(targets: list[Design], axes: RowSpectrum, alphas: Array) -> Iterator[_Piece]:
+def _from_duals(targets: Responses, axes: RowTridiagonal, alphas: Array) -> _Piece:
+    """A row's dual, over its entry on the diagonal of (XXᵀ + alpha I)⁻¹: see `_wide`."""
+    projections = np.tile(axes.projections_of(targets.centred, targets.cross), (len(alphas), 1))
+    duals = axes.shrunk(projections, np.repeat(alphas, targets.count))
+    room = axes.form.inverse_forms(alphas, axes.basis)
+    wrong = (room < _LEAST_SHARE * room.mean(axis=0)).any(axis=1)
+    wrong |= np.einsum("ij,ij->i", axes.basis, axes.basis) < _LEAST_ROOM**2
+    room *= axes.side.roots[:, None]
+    room[wrong] = 1
+    by_target = duals.reshape(len(alphas), targets.count, -1).transpose(1, 2, 0)
+    return slice(None), np.divide(by_target, room, order="C"), wrong
+
+
+def _wide(targets: Responses, axes: RowSpectrum, alphas: Array) -> Iterator[_Piece]:
     """Residual and 1 − leverage are both sums of what is not fitted, so a leverage may be near 1.
 
     But their rounding is the same for all rows, and swamps those with far less room than usual.
     """
     left, roots = axes.basis, axes.side.roots
     unfitted = alphas / (axes.values[:, None] + alphas)
-    projections = (_responses(targets) * roots) @ left
+    projections = (targets.centred * roots) @ left
     least_room, null = _LEAST_SHARE * unfitted.sum(axis=0) / len(left), axes.values == 0
     # Dependent rows have much room at any alpha, but it need not swamp the rows apart from them.
     least_apart = _LEAST_SHARE * unfitted[~null].sum(axis=0) / len(left)
     least_apart = np.minimum(np.maximum(least_apart, _LEAST_CLEARED_ROOM), least_room)
-    height = min(max(_PIECE_ENTRIES // _width(len(targets), *unfitted.shape), 16), 256)
+    height = min(max(_PIECE_ENTRIES // _width(targets.count, *unfitted.shape), 16), 256)
 
     def piece(start: int) -> _Piece:
         place = slice(start, start + height)
@@ -178,15 +195,15 @@ def _wide(targets: list[Design], axes: RowSpectrum, alphas: Array) -> Iterator[_
     return in_order(piece, range(0, len(left), height))
 
 
-def _restandardized(targets: list[Design], terms: Terms, alphas: Array) -> Iterator[_Piece]:
+def _restandardized(targets: Responses, terms: Terms, alphas: Array) -> Iterator[_Piece]:
     """Without a row, each variance, and so each penalty weight, changes by a small share δ.
 
     With H the penalised Gram matrix, P the penalty's diagonal and c the row's effective share, the
     coefficients move by the d that solves (H − c·xxᵀ) d = −c·r·x − P·δ·(coef + d). Iterating on the
     right-hand side contracts by the largest |δ|.
     """
-    design = targets[0]
-    shares, responses = design.root_shares() ** 2, _responses(targets)
+    design = targets.first
+    shares, responses = design.root_shares() ** 2, targets.centred
     centred = design.with_intercept()
     offset = design.storage.shift + design.margins.mean
     offset = (offset - centred.storage.shift) - centred.margins.mean
@@ -195,7 +212,7 @@ def _restandardized(targets: list[Design], terms: Terms, alphas: Array) -> Itera
     design.require_room(len(alphas) * design.p, design.p, "pass cv=5, or fewer alphas")
     for alpha in alphas.tolist():
         whitener = column_space(design, terms, alpha).whitener()
-        coefs = np.array([target.margins.cross for target in targets]) @ whitener @ whitener.T
+        coefs = targets.cross @ whitener @ whitener.T
         solvers.append((whitener @ whitener.T, coefs, alpha * terms.l2))
 
     def piece(place: slice, tile: Array) -> _Piece:
@@ -205,7 +222,7 @@ def _restandardized(targets: list[Design], terms: Terms, alphas: Array) -> Itera
         wrong = np.abs(change).max(axis=1) > _MOST_CHANGE
         change[wrong] = 0
         rest = rest if design.fit_intercept else np.ones_like(rest)
-        residuals = np.empty((len(targets), len(tile), len(alphas)))
+        residuals = np.empty((targets.count, len(tile), len(alphas)))
         for k, (inverse, coefs, penalty) in enumerate(solvers):
             pulled = tile @ inverse
             room = rest - share * (pulled * tile).sum(axis=1, keepdims=True)

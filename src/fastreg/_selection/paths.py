@@ -60,7 +60,7 @@ def cross_validate(
         results: list[Any] = []
         for one in candidates:
             fits = monitor.watch(fit_path(one.model.problem(fold.train), one.alphas))
-            batches = carried_over(fits, fold.train, fold.test)
+            batches = carried_over((fit.theta for fit in fits), fold.train, fold.test)
             if one.model.rule is None:
                 results.append(mean_losses(one.model.shape, fold.test, batches))
             else:  # scoring must wait for a scale that all folds share

@@ -4,18 +4,20 @@ Alphas are on Ridge's scale: each fit divides them by the total weight of its ow
 """
 
 from collections.abc import Callable, Iterator
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 
-from .._design import Design
+from .._design import Design, Responses
 from .._design.build import Data
 from .._kernels import Array, Index
 from .._kernels.left_out import error_sums
 from .._model import Model
 from .._results import Path
-from .._solvers.problem import Fit, Terms
-from .._solvers.table import fit_targets, wants_gram
+from .._solvers.problem import Terms
+from .._solvers.table import wants_gram
+from .._solvers.targets import Fits, fit_targets
 from .curve import Curve
 from .folds import Fold, Folds
 from .held_out import Monitor, carried_over, squared_errors
@@ -31,17 +33,17 @@ class RidgeSearch:
         self.paths: list[Path] = []
         """One for each target, on all rows, once a search has run."""
 
-    def _fits(
-        self, designs: Iterator[Design], first: Design, terms: Terms
-    ) -> list[tuple[Design, Iterator[Fit]]]:
-        alphas = np.outer(self.alphas / first.mass, np.ones(self.data.targets))
-        targets, paths = fit_targets(self.model.problem(first, 0.0, terms), designs, alphas)
-        return list(zip(targets, map(self.monitor.watch, paths), strict=True))
+    def _fits(self, design: Design, rows: Index | None, terms: Terms) -> Fits:
+        alphas = np.outer(self.alphas / design.mass, np.ones(self.data.targets))
+        problem = self.model.problem(design, 0.0, terms)
+        return fit_targets(problem, self.data.columns(rows), alphas, self.monitor.record)
 
-    def _on_all_rows(self, terms: Terms) -> list[Design]:
-        found = self._fits(self.data.designs(), self.data.design, terms)
-        self.paths = [self.model.path(d, self.alphas.copy(), fits).build() for d, fits in found]
-        return [design for design, _ in found]
+    def _on_all_rows(self, terms: Terms) -> Responses:
+        fits, names = self._fits(self.data.design, None, terms), self.data.design.names
+        alphas = np.tile(self.alphas, (self.data.targets, 1))
+        fields = alphas, fits.coefs, fits.intercepts, np.ones_like(alphas), fits.objectives
+        self.paths = list(map(Path, *fields, fits.certificates, repeat(names)))
+        return fits.responses
 
     def _wants_gram(self) -> bool:
         design = self.data.design
@@ -63,29 +65,23 @@ class RidgeSearch:
             self._on_all_rows(self.model.terms(self.data.design))
 
         def on_fold(fold: Fold) -> Array:
-            designs = self.data.designs(fold.train, fold.train_rows)
-            found = self._fits(designs, fold.train, self.model.terms(fold.train))
+            fits = self._fits(fold.train, fold.train_rows, self.model.terms(fold.train))
             if scorer is not None:
-                return -self._scores(scorer, found, fold.test_rows)
-            tests = self.data.designs(fold.test, fold.test_rows)
+                return -self._scores(scorer, fits, fold.test_rows)
+            pairs = zip(fits.responses, self.data.designs(fold.test, fold.test_rows), strict=True)
             scores = [
-                _r_squared(test, carried_over(fits, train, test))
-                for (train, fits), test in zip(found, tests, strict=True)
+                _r_squared(test, carried_over(iter(fits.thetas(k)), train, test))
+                for k, (train, test) in enumerate(pairs)
             ]
             mean: Array = -np.mean(scores, axis=0)
             return mean
 
         return Curve.over(folds.run(on_fold, on_all_rows))
 
-    def _scores(
-        self, scorer: Scorer, found: list[tuple[Design, Iterator[Fit]]], rows: Index
-    ) -> Array:
-        paths = [self.model.path(design, self.alphas, fits).build() for design, fits in found]
-        coefs = np.stack([path.coefs for path in paths], axis=1)
-        intercepts = np.stack([path.intercepts for path in paths], axis=1)
+    def _scores(self, scorer: Scorer, fits: Fits, rows: Index) -> Array:
         rows = rows if self.data.kept is None else self.data.kept[rows]
-        fits = zip(coefs, intercepts, self.alphas.tolist(), strict=True)
-        return np.array([scorer(*fit, rows) for fit in fits])
+        by_alpha = fits.coefs.swapaxes(0, 1), fits.intercepts.T, self.alphas.tolist()
+        return np.array(list(map(scorer, *by_alpha, repeat(rows))))
 
 
 def _r_squared(test: Design, batches: Iterator[Array]) -> Array:

@@ -5,106 +5,126 @@ does not certify is left to them.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
-from .._design import Design
+from .._design import Responses
 from .._kernels import TINY, Array, Mask, linalg
 from .._results import Certificate
 from .certificate import NEGLIGIBLE
 from .column_space import ColumnSpace, column_space
 from .evidence import CANCELLED
 from .least_squares import WELL_CONDITIONED
-from .problem import Fit, Problem
-from .spectrum import RowSpectrum, spectrum
+from .problem import Problem
+from .ridge_path import RowTridiagonal, decomposition
+from .spectrum import ColumnSpectrum
 from .wide import kernel_factor, kernel_solve
 
 # Up to this condition, one step of refinement in working precision is as accurate as QR.
 _PLAIN_REFINEMENT = 1e4
 
 
+@dataclass
+class Batch:
+    """A fit for each target."""
+
+    thetas: Array
+    objectives: Array
+    certificates: list[Certificate]
+
+
 class ManyTargets:
     """The penalty is diagonal, and there are no bounds. Row k of any array is for target k."""
 
-    def __init__(self, problem: Problem, targets: list[Design]) -> None:
-        self.problem, self.design = problem, problem.design
-        moments = [target.margins for target in targets]
-        self.cross = np.array([each.cross for each in moments])
-        self.means = np.array([each.y_mean for each in moments])
-        self.variances = np.array([each.y_variance for each in moments])
-        self.responses = np.array([target.centred_response() for target in targets])
+    def __init__(self, problem: Problem, responses: Responses) -> None:
+        self.problem, self.design, self.responses = problem, problem.design, responses
 
     def _residuals(self, coefs: Array, rows: slice | Mask = slice(None)) -> Array:
         fitted = self.design.multiply(self.design.theta(coefs[rows], 0.0))
-        np.subtract(self.responses[rows], fitted, out=fitted)
+        np.subtract(self.responses.centred[rows], fitted, out=fitted)
         return fitted
 
     def _pulls(self, residuals: Array) -> Array:
         return self.design.centred(self.design.correlate(residuals))
 
-    def by_factor(self, alpha: float) -> list[Fit | None] | None:
+    def by_factor(self, alpha: float) -> Batch | None:
         """None if X is too ill conditioned."""
-        design, terms, alphas = self.design, self.problem.terms, np.full(len(self.means), alpha)
+        design, terms = self.design, self.problem.terms
+        alphas = np.full(self.responses.count, alpha)
         if design.n <= design.p:
             problem = self.problem.at(alpha)
             if (found := kernel_factor(problem)) is None:
                 return None
-            coefs, residuals = kernel_solve(problem, *found, self.responses)
-            return self._certified(coefs, alphas, "kernel cholesky", None, residuals)
+            coefs, residuals = kernel_solve(problem, *found, self.responses.centred)
+            measures = self._measures(coefs, alphas, None, residuals)
+            return self._batch(coefs, measures, "kernel cholesky")
         space = column_space(design, terms, alpha)
         if space.method != "cholesky" or space.condition > _PLAIN_REFINEMENT:
             return None
-        coefs = space.solve(self.cross)
+        coefs = space.solve(self.responses.cross)
         if space.condition > WELL_CONDITIONED:
             coefs += space.solve(self._pulls(self._residuals(coefs)) - alpha * terms.l2 * coefs)
-        return self._certified(space.shortest(coefs.T).T, alphas, "cholesky", space)
+        coefs = space.shortest(coefs.T).T
+        measures = self._measures(coefs, alphas, space)
+        return self._batch(coefs, measures, "cholesky", None if terms.curved else space)
 
-    def by_spectrum(self, least_alpha: float) -> Callable[[Array], list[Fit | None]]:
+    def by_decomposition(self, least_alpha: float) -> Callable[[Array], Batch]:
         """A solver for any alphas from `least_alpha` up, one for each target."""
-        axes = spectrum(self.design, self.problem.terms, least_alpha)
-        projections = axes.projections_of(self.responses, self.cross)
-        if axes.method == "svd" and not isinstance(axes, RowSpectrum):
+        axes, responses = (
+            decomposition(self.design, self.problem.terms, least_alpha),
+            self.responses,
+        )
+        projections = axes.projections_of(responses.centred, responses.cross)
+        if axes.method == "svd" and isinstance(axes, ColumnSpectrum):
             coordinates = axes.shrunk(projections, np.array([axes.least_alpha]))
             residuals = self._residuals(axes.coefs(coordinates))
             left = axes.projections_of(residuals, self._pulls(residuals))
             projections = axes.strength * coordinates + left
 
-        def solve(alphas: Array) -> list[Fit | None]:
-            return self._certified(
-                axes.coefs(axes.shrunk(projections, alphas)), alphas, axes.method
-            )
+        def solve(alphas: Array) -> Batch:
+            coefs = axes.coefs(coordinates := axes.shrunk(projections, alphas))
+            if isinstance(axes, RowTridiagonal):
+                quick = axes.measures(responses.centred, responses.variances, alphas, coordinates)
+                if quick[1:].max() <= self.problem.tol:
+                    return self._batch(coefs, quick, axes.method)
+            return self._batch(coefs, self._measures(coefs, alphas), axes.method)
 
         return solve
 
     def _evidence(self, coefs: Array, residuals: Array | None) -> tuple[Array, Array]:
         """The pulls and the mean squared residuals: from the moments, unless they would cancel."""
-        design = self.design
+        design, cross, variances = self.design, self.responses.cross, self.responses.variances
         if residuals is not None or not design.has_gram:
             residuals = self._residuals(coefs) if residuals is None else residuals
             return self._pulls(residuals), design.average(residuals**2)
-        pulls = self.cross - coefs @ design.gram
-        squares = self.variances - (coefs * (self.cross + pulls)).sum(axis=1)
-        inexact = squares < CANCELLED * (self.variances + (np.abs(coefs) @ design.spread) ** 2)
+        pulls = cross - coefs @ design.gram
+        squares = variances - np.einsum("kj,kj->k", coefs, cross + pulls)
+        inexact = squares < CANCELLED * (variances + (np.abs(coefs) @ design.spread) ** 2)
         if inexact.any():
             residuals = self._residuals(coefs, inexact)
             pulls[inexact], squares[inexact] = self._pulls(residuals), design.average(residuals**2)
         return pulls, squares
 
-    def _certified(
+    def _measures(
         self,
         coefs: Array,
         alphas: Array,
-        method: str,
         space: ColumnSpace | None = None,
         residuals: Array | None = None,
-    ) -> list[Fit | None]:
-        design, terms = self.design, self.problem.terms
-        pulls, squares = self._evidence(coefs, residuals)
-        stiffness = alphas[:, None] * terms.l2
-        objectives = (squares + (stiffness * coefs**2).sum(axis=1)) / 2
-        violations = (pulls - stiffness * coefs) * (design.spread > 0)
-        worst = (np.abs(violations) / np.where(design.spread > 0, design.spread, 1)).max(axis=1)
-        optimality = worst / np.sqrt(np.maximum(squares, NEGLIGIBLE * self.variances) + TINY)
+    ) -> Array:
+        """Each fit's objective, optimality and gap."""
+        design, l2 = self.design, self.problem.terms.l2
+        violations, squares = self._evidence(coefs, residuals)
+        gradients = coefs * l2
+        gradients *= alphas[:, None]
+        objectives = (squares + np.einsum("kj,kj->k", coefs, gradients)) / 2
+        violations -= gradients
+        violations[:, design.spread == 0] = 0
+        sizes = np.abs(violations, out=gradients)
+        sizes /= np.where(design.spread > 0, design.spread, 1)
+        least = NEGLIGIBLE * self.responses.variances
+        optimality = sizes.max(axis=1) / np.sqrt(np.maximum(squares, least) + TINY)
 
         # The objective is quadratic, so its excess is half the violation's norm in the inverse
         # Hessian, which the penalty alone bounds.
@@ -112,24 +132,18 @@ class ManyTargets:
         if space is not None:
             scaled = violations[:, space.independent] / space.scale
             excess = (linalg.solve_upper(space.factor, scaled.T, True) ** 2).sum(axis=0) / 2
-        elif stiffness.all():
-            excess = (violations**2 / stiffness).sum(axis=1) / 2
-        unit = np.maximum(objectives, NEGLIGIBLE * self.variances / 2) + TINY
-        gaps = np.minimum(excess, objectives) / unit
+        elif l2.all() and alphas.all():
+            excess = np.einsum("kj,kj->k", violations / l2, violations) / (2 * alphas)
+        gaps = np.minimum(excess, objectives) / (np.maximum(objectives, least / 2) + TINY)
+        return np.array([objectives, optimality, gaps])
 
-        rank, condition = None, None
-        if space is not None and not stiffness.any():
-            rank, condition = space.rank, space.condition
-        rows = zip(
-            design.theta(coefs, self.means),
-            objectives.tolist(),
-            optimality.tolist(),
-            gaps.tolist(),
-            strict=True,
-        )
-        return [
-            Fit(theta, objective, Certificate(violation, gap, True, rank, condition, method, 1))
-            if violation <= self.problem.tol and gap <= self.problem.tol
-            else None
-            for theta, objective, violation, gap in rows
+    def _batch(
+        self, coefs: Array, measures: Array, method: str, space: ColumnSpace | None = None
+    ) -> Batch:
+        rank, condition = (space.rank, space.condition) if space else (None, None)
+        converged = (measures[1:].max(axis=0) <= self.problem.tol).tolist()
+        certificates = [
+            Certificate(optimality, gap, good, rank, condition, method, 1)
+            for optimality, gap, good in zip(*measures[1:].tolist(), converged, strict=True)
         ]
+        return Batch(self.design.theta(coefs, self.responses.means), measures[0], certificates)

@@ -12,7 +12,7 @@ import numpy as np
 from .._kernels import EPS, Array
 
 # The sizes of an entry's terms add up to no more than this multiple of it.
-MOST_GROWTH = 4.0
+_MOST_GROWTH = 4.0
 # Fewer multiply-adds than this with the whole table take less time than factoring it.
 _LEAST_WORK = 3e7
 
@@ -43,8 +43,8 @@ def thin_factors(
             used = slice(int(charged.all()), rank + 1)
             left, right = left[used].T, right[used]
             growth = np.abs(left) @ np.abs(right) / (left @ right)
-            return (left, right) if np.abs(growth).max() <= MOST_GROWTH else None
-        if not error <= MOST_GROWTH:
+            return (left, right) if np.abs(growth).max() <= _MOST_GROWTH else None
+        if not error <= _MOST_GROWTH:
             break
         q *= r[i]  # which keeps either from overflowing
         r /= r[i]

@@ -1,10 +1,9 @@
 """The one table from loss, penalty and shape of X to a solver."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from .._design import Design
 from .._kernels import Array
 from .._kernels.shapes import HINGE, SQUARED, Shape
 from .._kernels.threads import in_order
@@ -14,13 +13,12 @@ from .iterative import iterative_least_squares, quick_ridge
 from .large_support import descent_budget
 from .lasso import gram_path, working_set_path
 from .least_squares import least_squares
-from .many import ManyTargets
 from .newton import is_huge
 from .problem import Fit, Problem
 from .reduction import level_alone, solve_reduced
+from .ridge_path import is_decomposed, ridge_path
 from .small import small_least_squares
 from .smooth import solve_smooth
-from .spectrum import spectral_path
 from .wide import kernel_factor, wide_least_squares
 
 # Up to this many columns the whole Gram matrix is cheaper than the passes of a working set: for
@@ -28,8 +26,6 @@ from .wide import kernel_factor, wide_least_squares
 _GRAM_COLUMNS, _PATH_GRAM_COLUMNS = 600, 3000
 # From this many alphas on, one decomposition is cheaper than a Cholesky factor for each.
 _SPECTRAL_ALPHAS = 4
-# From this many targets on, they are fitted as one matrix.
-_MANY_TARGETS = 4
 # Fits of fewer rows spend their time in Python, and threads would only queue for it.
 _THREADED_ROWS = 10_000
 
@@ -64,43 +60,6 @@ def fit_one(problem: Problem, start: Array | None = None) -> Fit:
     if plain and not problem.design.has_moments and (fit := small_least_squares(problem)):
         return fit
     return next(fit_path(problem, np.array([problem.alpha]), start))
-
-
-def fit_targets(
-    problem: Problem, designs: Iterable[Design], alphas: Array
-) -> tuple[list[Design], list[Iterator[Fit]]]:
-    """The designs of several targets, and for each its fits down a column of `alphas`."""
-    terms, design = problem.terms, problem.design
-    _ = design.gram if wants_gram(problem, len(alphas)) else design.margins
-    targets, found = list(designs), None
-    plain = not (terms.has_knots or is_huge(design)) and terms.matrix is None
-    if plain and len(targets) >= _MANY_TARGETS and (alphas.all() or not alphas.any()):
-        if not alphas.any():
-            problem = problem.with_(design, terms.bounds_only()) if terms.curved else problem
-        batch = ManyTargets(problem, targets)
-        one_factor = not problem.terms.curved or np.ptp(alphas) == 0
-        if one_factor and (row := batch.by_factor(alphas[0, 0] * problem.terms.curved)):
-            found = [row] * len(alphas)
-        elif problem.terms.curved:
-            found = list(map(batch.by_spectrum(float(alphas.min())), alphas))
-
-    def fits(k: int) -> Iterator[Fit]:
-        column = [row[k] for row in found or ()]
-        if found and all(column):
-            return filter(None, column)
-        return fit_path(problem.with_(targets[k], problem.terms), alphas[:, k])
-
-    return targets, [fits(k) for k in range(len(targets))]
-
-
-def fit_each_target(
-    problem: Problem, designs: Iterable[Design], alphas: list[float]
-) -> list[tuple[Design, Fit]]:
-    if len(alphas) == 1:
-        problem.alpha = alphas[0]
-        return [(problem.design, fit_one(problem))]
-    targets, paths = fit_targets(problem, designs, np.array([alphas]))
-    return list(zip(targets, map(next, paths), strict=True))
 
 
 def fit_quantiles(problem: Problem, shapes: list[Shape]) -> list[Fit]:
@@ -150,14 +109,14 @@ def _route(problem: Problem, alphas: Array, start: Array | None) -> Iterator[Fit
             return iter([fit])
         path = gram_path if wants_gram(problem, len(alphas)) else working_set_path
         return path(problem, alphas, start)
-    if is_huge(design) and terms.matrix is None and "spectrum" not in design.factorisations:
+    if is_huge(design) and terms.matrix is None and not is_decomposed(design):
         return _each(iterative_least_squares, problem, alphas, start)
-    if terms.curved and (len(alphas) >= _SPECTRAL_ALPHAS or "spectrum" in design.factorisations):
+    if terms.curved and (len(alphas) >= _SPECTRAL_ALPHAS or is_decomposed(design)):
         return (
             fit
             if fit.certificate.converged or design.n <= design.p
             else least_squares(problem.at(a))
-            for a, fit in zip(alphas.tolist(), spectral_path(problem, alphas), strict=True)
+            for a, fit in zip(alphas.tolist(), ridge_path(problem, alphas), strict=True)
         )
     return _each(_direct, problem, alphas, start)
 
@@ -172,7 +131,7 @@ def _direct(problem: Problem, start: Array | None) -> Fit:
     if found and (fit := wide_least_squares(problem, *found)).certificate.converged:
         return fit
     if terms.curved:
-        return next(spectral_path(problem, np.array([problem.alpha])))
+        return next(ridge_path(problem, np.array([problem.alpha])))
     if design.has_room(8 * design.n, design.p) or design.storage.entries * 4 > design.n * design.p:
         return least_squares(problem)
     return iterative_least_squares(problem, start)

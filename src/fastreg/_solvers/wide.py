@@ -6,13 +6,13 @@ coefficients are Xᵀa, where (XXᵀ + alpha I) a = y.
 
 import math
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack
 
 from .._design import Design
 from .._kernels import EPS, Array, linalg
+from .._kernels.symmetric import Tridiagonal
 from .certificate import certify
 from .column_space import column_noise, column_space
 from .evidence import residual_evidence
@@ -27,10 +27,16 @@ _UNPENALISED_CONDITION = 1e10
 class RowSide:
     """Rows are scaled by the roots of their weights, and columns by those of their penalties."""
 
+    # Python 3.11's cached_property has one lock for all instances, on which folds would queue.
+    _kernel: Array | None = None
+    _tridiagonal: Tridiagonal | None = None
+
     def __init__(self, design: Design, l2: Array) -> None:
         design.require_room(design.n, design.n)
         self.design, self.roots, self.free = design, design.root_shares(), np.flatnonzero(l2 == 0)
         self.scale = np.divide(design.spread > 0, np.sqrt(l2), out=np.zeros(design.p), where=l2 > 0)
+        self.null_share = 16 * EPS * math.sqrt(design.n)
+        """An eigenvalue of the kernel below this share of the largest is rounding."""
         self.free_directions, self.free_scores = np.zeros((0, 0)), np.zeros((design.n, 0))
         if len(self.free):
             part = design.select(self.free)
@@ -59,13 +65,24 @@ class RowSide:
         padded[self.fixed :] = columns
         return self._rotate(padded, "L", "N", True)
 
-    @cached_property
+    @property
     def kernel(self) -> Array:
+        if self._kernel is None:
+            self._kernel = self._reduced_products()
+        return self._kernel
+
+    def _reduced_products(self) -> Array:
         products = self.design.storage.outer(self.scale)
         products *= self.roots
         products *= self.roots[:, None]
         products = self._rotate(self._rotate(products.T, "L", "T", True), "R", "N", True)
         return products[self.fixed :, self.fixed :]
+
+    @property
+    def tridiagonal(self) -> Tridiagonal:
+        if self._tridiagonal is None:
+            self._tridiagonal = Tridiagonal(self.kernel)
+        return self._tridiagonal
 
     def from_duals(self, duals: Array) -> Array:
         """The penalised coefficients for each row of expanded duals."""

@@ -54,11 +54,10 @@ class CondensedDesign(Design):
         part.origin = replace(self.origin, x=self.origin.x[:, columns])
         return part
 
-    def with_responses(self, responses: Array) -> list[Self]:
-        siblings = super().with_responses(responses)
-        for target, sibling in enumerate(siblings, 1):
-            sibling.target = target
-        return siblings
+    def with_response(self, number: int, y: Array, moments: Moments) -> Self:
+        sibling = super().with_response(number, y, moments)
+        sibling.target = number
+        return sibling
 
     def rounding(self, epsilon: float = EPS) -> Array:
         moments = self.margins
@@ -72,6 +71,10 @@ class CondensedDesign(Design):
 
     def intercept(self, theta: Array, columns: Index | None = None) -> float:
         return super().intercept(theta, columns) + self.origin.intercept(theta[:-1], self.target)
+
+    def intercepts(self, thetas: Array, y_shifts: Array) -> Array:
+        origins = list(map(self.origin.intercept, thetas[:, :-1], range(len(thetas))))
+        return super().intercepts(thetas, y_shifts) + origins
 
 
 @dataclass(slots=True)

@@ -12,5 +12,5 @@
 const simd_t TABLE = {
     LEVEL, LANES, pack, scale, transpose, multiply, accumulate, column_sums, cross, cross_strips,
     product, gather, compensated, exact_dot, loss_loop, forces, check_duals, sizes_in_bands, dot,
-    axpy, quantise, sketch_product, inflate, subtract_rows, forward, backward,
+    axpy, quantise, sketch_product, inflate, subtract_rows, forward, backward, bidiagonal_squares,
 };

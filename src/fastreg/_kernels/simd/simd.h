@@ -105,6 +105,9 @@ typedef struct {
                     ptrdiff_t count);
     /* x = lower⁻ᵀ x */
     void (*backward)(const double *lower, ptrdiff_t ld, ptrdiff_t size, double *x);
+    /* For each column x of a strip: out = weights @ z², where z[j] = x[j] - links[j] * z[j - 1] */
+    void (*bidiagonal_squares)(const double *strip, ptrdiff_t m, const double *links,
+                               const double *weights, double *out);
 } simd_t;
 
 const simd_t *simd_select(void);
