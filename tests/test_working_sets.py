@@ -176,3 +176,15 @@ def test_a_path_on_which_dozens_enter_at_each_step(lower):
     assert np.count_nonzero(path.coefs[-1]) > 400
     for alpha, coef, intercept in zip(alphas, path.coefs, path.intercepts, strict=True):
         assert violation(X, y, np.ones(900), coef, intercept, alpha, 0, lower) < 1e-10
+
+
+@pytest.mark.parametrize("holder", ["C", "Fortran", "float32"])
+@pytest.mark.parametrize("shape", [(1500, 400), (9000, 700), (3100, 3200)], ids=str)
+@pytest.mark.parametrize("used", [0.01, 0.25, 0.8])
+def test_one_fit_on_hundreds_of_dense_columns_whatever_share_is_in_use(holder, shape, used):
+    rng = np.random.default_rng(0)
+    X, count = np.float32(rng.standard_normal(shape)).astype(float), int(used * min(*shape, 2400))
+    y = X[:, :count].sum(axis=1) + rng.standard_normal(len(X))
+    model = fr.Lasso(0.3).fit(HOLDERS[holder](X), y)
+    assert np.count_nonzero(model.coef_[:count]) > count / 2
+    assert violation(X, y, np.ones(len(y)), model.coef_, model.intercept_, 0.3, 0) < 1e-10

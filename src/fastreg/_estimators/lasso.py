@@ -10,7 +10,7 @@ from .._design.build import Data
 from .._design.validation import check_number
 from .._model import MAX_ITER, TOL, Model
 from .._solvers.certificate import absolute_gap
-from .._solvers.table import fit_one
+from .._solvers.table import fit_one, wants_gram
 from ..losses import Squared
 from ..penalties import L1L2
 from .base import Fitted
@@ -110,6 +110,8 @@ class ElasticNet(Streaming):
 
     def _fit(self, model: Model, data: Data) -> Fitted:
         alpha, terms = check_number(self.alpha, "alpha"), model.terms(data.design)
+        if data.targets > 1 and wants_gram(model.problem(data.design, alpha, terms), data.targets):
+            _ = data.design.gram  # for all of them
         fits = [
             (
                 design,

@@ -34,6 +34,8 @@ class Columns:
     matrix: Any
     index: Index
     """The chosen columns, in the order in which they are held."""
+    _stored: tuple[Array, Index | None, Index]
+    """The matrix as `descend` takes it."""
 
     def __init__(self, problem: Problem, dense: bool) -> None:
         self.problem, self.dense, design = problem, dense, problem.design
@@ -49,7 +51,11 @@ class Columns:
         else:
             self.matrix = design.storage.by_column(self.roots, chosen)
             self.index, self.mean = chosen, design.margins.mean[chosen]
-            self._places = self.matrix.indices.astype(np.intp), self.matrix.indptr.astype(np.intp)
+        if isinstance(self.matrix, np.ndarray):
+            self._stored = self.matrix.ravel(order="F"), None, np.arange(len(chosen) + 1) * design.n
+        else:
+            indices, starts = self.matrix.indices, self.matrix.indptr
+            self._stored = self.matrix.data, indices.astype(np.intp), starts.astype(np.intp)
         self.terms = self.problem.terms.select(self.index)
         self.variance = design.spread[self.index] ** 2
         return self
@@ -102,12 +108,7 @@ class Columns:
 
     def descend(self, alpha: float, coef: Array, epochs: int) -> tuple[float, Array]:
         """Move `coef` in place: its last largest change in spreads, and the residual."""
-        terms, matrix, residual = self.terms, self.matrix, self.residual(coef)
-        arrays: tuple[Array, Index | None, Index]
-        if isinstance(matrix, np.ndarray):
-            arrays = matrix.ravel(order="F"), None, np.arange(len(coef) + 1) * len(matrix)
-        else:
-            arrays = matrix.data, *self._places
+        terms, residual = self.terms, self.residual(coef)
         penalty = alpha * terms.l1, alpha * terms.l2, terms.lower, terms.upper
         moments = self.mean, self.variance, self.roots
-        return descend(*arrays, *moments, *penalty, coef, residual, epochs), residual
+        return descend(*self._stored, *moments, *penalty, coef, residual, epochs), residual

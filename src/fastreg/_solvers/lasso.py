@@ -20,7 +20,7 @@ from .path_certificate import certify_path
 from .problem import Fit, Problem, embed
 from .quadratic import QuadraticPath
 from .screening import Screen
-from .working_set import choose_columns, is_crowd, outside_violations
+from .working_set import choose_columns, is_crowd, is_filling, outside_violations
 
 _METHOD = "working set"
 _BATCH = 16
@@ -196,6 +196,10 @@ def working_set_path(problem: Problem, alphas: Array, start: Array | None) -> It
         theta = embed(thetas[last], columns, design.p)
         if not good and rounds == 1 and is_crowd(problem, theta, missing):
             alpha = float(batch[0])
+            if is_filling(problem.at(alpha), theta[:-1], evidence[0].pull):
+                del subsets, screen
+                yield from gram_path(problem, alphas[done:], theta)
+                return
             screen.expect_passes()
             theta, pull, needed = _scouted(subsets, screen, alpha, theta, evidence[0].pull, missing)
         else:

@@ -20,10 +20,13 @@ from .ridge_path import is_decomposed, ridge_path
 from .small import small_least_squares
 from .smooth import solve_smooth
 from .wide import kernel_factor, wide_least_squares
+from .working_set import is_filling
 
 # Up to this many columns the whole Gram matrix is cheaper than the passes of a working set: for
 # one alpha, and for a path.
 _GRAM_COLUMNS, _PATH_GRAM_COLUMNS = 600, 3000
+# From this many columns on, a pass costs little beside that matrix.
+_PROBED_COLUMNS = 350
 # From this many alphas on, one decomposition is cheaper than a Cholesky factor for each.
 _SPECTRAL_ALPHAS = 4
 # Fits of fewer rows spend their time in Python, and threads would only queue for it.
@@ -107,8 +110,8 @@ def _route(problem: Problem, alphas: Array, start: Array | None) -> Iterator[Fit
     if terms.has_knots:
         if len(alphas) == 1 and (fit := few_columns_fit(problem, float(alphas[0]))):
             return iter([fit])
-        path = gram_path if wants_gram(problem, len(alphas)) else working_set_path
-        return path(problem, alphas, start)
+        whole = wants_gram(problem, len(alphas)) and not _stays_sparse(problem, alphas)
+        return (gram_path if whole else working_set_path)(problem, alphas, start)
     if is_huge(design) and terms.matrix is None and not is_decomposed(design):
         return _each(iterative_least_squares, problem, alphas, start)
     if terms.curved and (len(alphas) >= _SPECTRAL_ALPHAS or is_decomposed(design)):
@@ -119,6 +122,15 @@ def _route(problem: Problem, alphas: Array, start: Array | None) -> Iterator[Fit
             for a, fit in zip(alphas.tolist(), ridge_path(problem, alphas), strict=True)
         )
     return _each(_direct, problem, alphas, start)
+
+
+def _stays_sparse(problem: Problem, alphas: Array) -> bool:
+    """Whether few columns are pressed at zero, where it is worth a pass to find out."""
+    design, terms = problem.design, problem.terms
+    dense = design.storage.entries == design.n * design.p and design.p >= _PROBED_COLUMNS
+    if len(alphas) > 1 or not (dense and terms.has_l1) or design.has_gram:
+        return False
+    return not is_filling(problem.at(float(alphas[0])), np.zeros(design.p), design.margins.cross)
 
 
 def _direct(problem: Problem, start: Array | None) -> Fit:

@@ -11,6 +11,9 @@ from .problem import Evidence, Point, Problem, embed
 # The working set is this multiple of the columns known to be needed, and some more: a third of the
 # rows, within these limits, since the support can grow with the rows.
 _GROWTH, _LEAST_SPARE, _MOST_SPARE = 1.35, 60, 150
+# With this share of the columns wanted, a quarter or more end up in use. On a square X a working
+# set keeps its lead for this much longer.
+_FILLING, _SQUARE = 0.42, 0.3
 
 
 def _spare(problem: Problem) -> int:
@@ -24,6 +27,18 @@ def _most_entering(problem: Problem, theta: Array) -> int:
 def is_crowd(problem: Problem, theta: Array, missing: Index) -> bool:
     """Whether more columns may want to enter than `outside_violations` lets in."""
     return len(missing) >= _most_entering(problem, theta)
+
+
+def is_filling(problem: Problem, coef: Array, pull: Array) -> bool:
+    """Whether so many columns are in use, or pressed to be, that the whole Gram matrix is cheaper.
+
+    Only for a tall, dense X, where that is no larger than X and takes one pass.
+    """
+    design = problem.design
+    if design.p > design.n or design.storage.entries < design.n * design.p:
+        return False
+    wanted = (coef != 0) | (problem.separable.pressures(problem.alpha, pull) > 0)
+    return bool(np.count_nonzero(wanted) > (_FILLING + _SQUARE * design.p / design.n) * design.p)
 
 
 def choose_columns(problem: Problem, pull: Array, needed: Index, growing: float = 1.0) -> Index:
