@@ -9,7 +9,7 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 import fastreg as fr
-from fastreg._kernels.symmetric import eigh
+from fastreg._kernels.symmetric import Tridiagonal, eigh
 from fastreg._solvers.resolvent import thin_factors
 
 
@@ -26,7 +26,7 @@ def ridge_by_svd(X, Y, w, alphas):
     return np.array(coefs), np.stack(residuals, axis=-1)
 
 
-@pytest.mark.parametrize("shape", [(4003, 90), (1500, 301), (299, 1500), (290, 291)])
+@pytest.mark.parametrize("shape", [(4003, 90), (1500, 301), (299, 1500), (290, 291), (41, 6001)])
 @pytest.mark.parametrize("targets", [1, 3])
 @pytest.mark.parametrize("holder", [np.asarray, np.asfortranarray, sparse.csr_array])
 def test_leave_one_out_over_many_alphas(shape, targets, holder):
@@ -37,6 +37,37 @@ def test_leave_one_out_over_many_alphas(shape, targets, holder):
     paths = model.path_ if targets > 1 else [model.path_]
     assert_allclose(np.stack([path.coefs for path in paths], axis=-1), coefs, atol=1e-11)
     assert_allclose(np.sqrt(model.cv_results_ / w[:, None, None]), np.abs(residuals), atol=1e-9)
+
+
+@pytest.mark.parametrize("shape", [(300, 7), (1300, 1001), (27, 1003), (2, 5)], ids=str)
+@pytest.mark.parametrize("targets", [5, 21])
+def test_each_of_many_targets_has_its_own_path(shape, targets):
+    X, w, alphas = regression(*shape)[0], weights_for(shape[0]), np.geomspace(1e4, 1, 5)
+    Y = np.random.default_rng(0).standard_normal((len(X), targets)) + 100 * np.arange(targets)
+    Y[:, 2] = 7
+    model = fr.RidgeCV(alphas, alpha_per_target=True).fit(X, Y, w)
+    coefs, residuals = ridge_by_svd(X, Y, w, alphas)
+    assert_allclose(model.cv_mean_, np.average(residuals**2, axis=0, weights=w), 1e-8, 1e-18)
+    for path, y, expected in zip(model.path_, Y.T, coefs.transpose(2, 0, 1), strict=True):
+        assert_allclose(path.coefs, expected, atol=1e-10)
+        errors = y[:, None] - path.predict(X)
+        assert_allclose(w @ errors / w.sum(), 0, atol=1e-10)
+        objectives = (w @ errors**2 + alphas * (expected**2).sum(axis=1)) / (2 * w.sum())
+        assert_allclose(path.objectives, objectives, 1e-8, 1e-18)
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1, 1e200])
+@pytest.mark.parametrize("order", [1, 2, 25, 300])
+def test_the_tridiagonal_form_inverts_as_numpy_does(unit, order):
+    root = np.random.default_rng(0).standard_normal((order, order + 3))
+    matrix, alphas, right = root @ root.T, np.array([5, 5, 0.1]), root[:, :3].T
+    form = Tridiagonal(matrix * unit)
+    inverses = np.linalg.inv(matrix + alphas[:, None, None] * np.eye(order))
+    assert_allclose(np.divide(form.extremes, unit), np.linalg.eigvalsh(matrix)[[0, -1]], 1e-9)
+    solutions = form.solve(alphas * unit, right @ form.basis()) @ form.basis().T
+    assert_allclose(solutions * unit, np.einsum("kij,kj->ki", inverses, right), atol=1e-11)
+    diagonals = form.inverse_forms(alphas * unit, form.basis())
+    assert_allclose(diagonals * unit, np.einsum("kii->ik", inverses), 1e-10)
 
 
 def test_leave_one_out_with_repeated_rows_and_a_faint_penalty():

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from oracles import lasso_violation, weights_for
+from oracles import lasso_violation, regression, weights_for
 from scipy import sparse
 
 import fastreg as fr
@@ -81,3 +81,16 @@ def test_smooth_losses(calls, loss, alpha):
     assert calls
     assert_allclose((w * slopes) @ X / w.sum(), alpha * model.coef_, atol=1e-10)
     assert abs(np.average(slopes, weights=w)) < 1e-10
+
+
+@pytest.mark.parametrize("p", [12, 300])
+def test_full_rows_among_sparse_ones_give_the_dense_fit(p):
+    (X, y), w = regression(3000, p, df=3), weights_for(3000)
+    X[:2000, 1:] *= np.random.default_rng(0).random((2000, p - 1)) < 0.05
+    X[:, 0] += 1e6
+    roots = np.sqrt(w)[:, None]
+    rows, responses = (roots * (A - np.average(A, axis=0, weights=w)) for A in (X, y[:, None]))
+    expected = np.linalg.lstsq(rows, responses)[0][:, 0]
+    assert_allclose(fr.LinearRegression().fit(sparse.csr_array(X), y, w).coef_, expected, atol=1e-9)
+    held, dense = (fr.HuberRegressor().fit(A, y, w) for A in (sparse.csr_array(X), X))
+    assert_allclose(held.coef_, dense.coef_, atol=1e-8)

@@ -35,6 +35,16 @@ def test_eight_threads_get_the_serial_answer_and_leave_blas_as_it_was():
     assert limits() == before
 
 
+@pytest.mark.parametrize("estimator", [fr.LassoCV, fr.RidgeCV])
+@pytest.mark.parametrize("shape", [(20_000, 120), (300, 3000)], ids=str)
+def test_folds_give_the_same_digits_on_any_number_of_threads(estimator, shape):
+    data, curves = regression(*shape), []
+    for threads in (1, 2, 3):
+        with threadpool_limits(threads):
+            curves.append(estimator(alphas=np.geomspace(9, 0.1, 9), cv=4).fit(*data).cv_mean_)
+    assert_array_equal(curves[1:], [curves[0]] * 2)
+
+
 @pytest.mark.skipif(os.name != "posix", reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*multi-threaded.*:DeprecationWarning")
 def test_a_forked_child_fits_after_its_parent():

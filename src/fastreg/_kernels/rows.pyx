@@ -20,6 +20,10 @@ cdef enum:
     PANEL_BYTES = 12288
     MOST_ROWS_AHEAD = 64
     STREAM_BYTES = 512
+    # A product of two stored entries takes as long as this many in a panel, and adding a panel's
+    # products to the total as long as this many of its rows.
+    SPARSE_COST = 24
+    PANEL_OVERHEAD = 16
 
 
 def vector_level():
@@ -59,7 +63,23 @@ cdef class Rows:
     cdef int add_gram(self, const Py_ssize_t *rows, Py_ssize_t m, const double *y,
                       const double *weights, double *panel, double *out) except -1 nogil:
         """Add the Gram of [x - shift, 1, y] to out's lower triangle. Weights share one sign."""
-        return 0
+        cdef const char *later[MAX_PANEL]
+        cdef double roots[MAX_PANEL]
+        cdef Py_ssize_t i, p = self.p, ld = self.ld
+        cdef double sign = -1 if weights and weights[0] < 0 else 1
+        cdef ahead_t ahead = ahead_t(NULL, 0)
+        if sign > 0:
+            ahead = self.pack_for_tiles(rows, m, panel, ld, later)
+        else:
+            self.pack(rows, m, &self.shift[0], panel, ld)
+        for i in range(m):
+            panel[i * ld + p] = 1
+            panel[i * ld + p + 1] = y[i]
+        if weights:
+            for i in range(m):
+                roots[i] = sqrt(fabs(weights[i]))
+            simd.scale(panel, m, ld, roots)
+        return blas.add_gram(simd, sign, panel, m, p + 2, ld, out, ahead)
 
     def dense(self, const Py_ssize_t[::1] rows):
         """[x - shift, 1] for the given rows."""
@@ -248,30 +268,18 @@ cdef class DenseRows(Rows):
     cdef int add_gram(self, const Py_ssize_t *rows, Py_ssize_t m, const double *y,
                       const double *weights, double *panel, double *out) except -1 nogil:
         cdef double roots[MAX_PANEL]
-        cdef const char *later[MAX_PANEL]
-        cdef Py_ssize_t i, j, p = self.p, ld = self.ld
-        cdef double sign = -1 if weights and weights[0] < 0 else 1
-        cdef ahead_t ahead = ahead_t(NULL, 0)
-        if weights:
-            for i in range(m):
-                roots[i] = sqrt(fabs(weights[i]))
-        if sign > 0 and ld > blas.MOST_TILED:
-            self.pack_strips(rows, m, panel)
-            for i in range(m):
-                panel[in_strips(i, p, m)], panel[in_strips(i, p + 1, m)] = 1, y[i]
-            for j in range((p + 1) // STRIP + 1 if weights else 0):
-                simd.scale(panel + j * m * STRIP, m, STRIP, roots)
-            return blas.add_strip_gram(simd, panel, m, p + 2, out, ld)
-        if sign > 0:
-            ahead = self.pack_for_tiles(rows, m, panel, ld, later)
-        else:
-            self.pack(rows, m, &self.shift[0], panel, ld)
+        cdef Py_ssize_t i, j, p = self.p
+        if self.ld <= blas.MOST_TILED or (weights and weights[0] < 0):
+            return Rows.add_gram(self, rows, m, y, weights, panel, out)
+        self.pack_strips(rows, m, panel)
         for i in range(m):
-            panel[i * ld + p] = 1
-            panel[i * ld + p + 1] = y[i]
+            panel[in_strips(i, p, m)], panel[in_strips(i, p + 1, m)] = 1, y[i]
         if weights:
-            simd.scale(panel, m, ld, roots)
-        return blas.add_gram(simd, sign, panel, m, p + 2, ld, out, ahead)
+            for i in range(m):
+                roots[i] = sqrt(weights[i])
+            for j in range((p + 1) // STRIP + 1):
+                simd.scale(panel + j * m * STRIP, m, STRIP, roots)
+        return blas.add_strip_gram(simd, panel, m, p + 2, out, self.ld)
 
 
 cdef class SparseRows(Rows):
@@ -346,8 +354,13 @@ cdef class SparseRows(Rows):
     cdef int add_gram(self, const Py_ssize_t *rows, Py_ssize_t m, const double *y,
                       const double *weights, double *panel, double *out) except -1 nogil:
         cdef Py_ssize_t i, k, other, start, p = self.p, ld = self.ld
-        cdef double weight, x, count = 0, total = 0, squares = 0
+        cdef double weight, x, count = 0, total = 0, squares = 0, pairs = 0
         cdef double *line
+        for i in range(m):
+            x = self.indptr[rows[i] + 1] - self.indptr[rows[i]]
+            pairs += x * x
+        if SPARSE_COST * pairs > (m + PANEL_OVERHEAD) * <double>ld * ld:
+            return Rows.add_gram(self, rows, m, y, weights, panel, out)
         for i in range(m):
             weight = weights[i] if weights else 1
             start = self.indptr[rows[i]]

@@ -37,8 +37,8 @@ class QuadraticPath:
         per_iteration = 1 + len(linear) // _COLUMNS_PER_ROUND
         most = min(self.max_iter * per_iteration, 1 << 60)
 
-        if len(self._room) < len(linear):  # a set that has grown once will grow again
-            size = 2 * len(linear) if self._last else len(linear)
+        if len(self._room) < len(linear):  # a path's set that has grown once will grow again
+            size = 2 * len(linear) if self._last and len(alphas) > 1 else len(linear)
             self._room = on_cache_lines(size, size)
 
         def follow(total: Array, force: Array, start: Array, part: slice) -> None:
