@@ -70,6 +70,16 @@ def test_the_tridiagonal_form_inverts_as_numpy_does(unit, order):
     assert_allclose(diagonals * unit, np.einsum("kii->ik", inverses), 1e-10)
 
 
+@pytest.mark.parametrize("spread", [0, 1e-15, 1])
+def test_extreme_eigenvalues_in_tight_clusters(spread):
+    rng = np.random.default_rng(0)
+    for order in rng.integers(1, 40, 300):
+        values = 1 + spread * rng.integers(-1, 3, order)
+        vectors = np.linalg.qr(rng.standard_normal((order, order)))[0]
+        extremes = Tridiagonal(vectors * values @ vectors.T).extremes
+        assert_allclose(extremes, [values.min(), values.max()], atol=2e-14, rtol=0)
+
+
 def test_leave_one_out_with_repeated_rows_and_a_faint_penalty():
     X, y = regression(45, 900)
     X[30:] = X[:15]

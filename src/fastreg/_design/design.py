@@ -174,11 +174,7 @@ class Design(Measured):
         """[x - shift, 1] @ theta, for one theta or a batch; on request with entries squared."""
         batch = np.ascontiguousarray(thetas).reshape(-1, self.p + 1)
         out = np.empty((len(batch), self.n))
-        if (
-            len(batch) >= _MATRIX_BATCH
-            and not squared
-            and 8 * self.storage.entries > self.n * self.p
-        ):
+        if len(batch) >= _MATRIX_BATCH and not squared and self.density > 1 / 8:
             height = min(max(_TILE // (self.p + 1), 64), 4096)
 
             def run(start: int) -> None:

@@ -191,6 +191,11 @@ class Measured:
 
     # Sizes
 
+    @property
+    def density(self) -> float:
+        """The share of the entries that are stored."""
+        return self.storage.entries / max(self.n * self.p, 1)
+
     def has_room(self, rows: int, columns: int) -> bool:
         return rows * columns <= max(_ROOM, 4 * self.storage.entries)
 

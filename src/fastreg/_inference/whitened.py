@@ -80,7 +80,7 @@ class Whitened:
     def leverages(self) -> Array:
         design, matrix = self.design, self._from_rows()
         plain = self.space.condition <= _PLAIN_CONDITION
-        mostly_zero = plain and _SPARSE * design.storage.entries < design.n * design.p
+        mostly_zero = plain and _SPARSE * design.density < 1
         inverse = matrix @ matrix.T if mostly_zero else None
         lengths, height = np.empty(design.n), tile_height(design)
 

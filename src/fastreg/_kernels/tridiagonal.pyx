@@ -1,13 +1,17 @@
-"""A symmetric tridiagonal matrix T, given by its two diagonals. T + alpha is positive definite."""
-from scipy.linalg.cython_lapack cimport dstebz
+"""A symmetric tridiagonal matrix T, given by its diagonal and the one beside it, which ends in an
+extra zero. T + alpha is positive definite."""
+from libc.float cimport DBL_MIN
+from libc.math cimport fabs
 
-from .blas cimport narrow
 from .rows cimport aligned
 from .simd cimport STRIP, simd_select, simd_t
 
 import numpy as np
 
 cdef const simd_t *simd = simd_select()
+
+cdef enum:
+    HALVINGS = 55
 
 
 cdef void factor(const double[::1] diagonal, const double[::1] beside, double alpha,
@@ -20,18 +24,25 @@ cdef void factor(const double[::1] diagonal, const double[::1] beside, double al
         inverses[j] = 1 / ((diagonal[j] + alpha) - links[j] * beside[j - 1])
 
 
-def eigenvalue(double[::1] diagonal, double[::1] beside, int number):
-    """The one with this number, counting from 1 for the least, by bisection."""
-    cdef int n = narrow(diagonal.shape[0]), found = 0, parts = 0, info = 0
-    cdef double zero = 0
-    cdef double[:, ::1] work = np.empty((5, n))
-    cdef int[:, ::1] integers = np.empty((5, n), dtype=np.intc)
-    dstebz("I", "E", &n, &zero, &zero, &number, &number, &zero, &diagonal[0], &beside[0], &found,
-           &parts, &work[0, 0], &integers[0, 0], &integers[1, 0], &work[1, 0], &integers[2, 0],
-           &info)
-    if info:
-        raise np.linalg.LinAlgError("the eigenvalues did not converge")
-    return work[0, 0]
+def eigenvalue(const double[::1] diagonal, const double[::1] beside, Py_ssize_t number):
+    """The one with this number, from 1 for the least, to the rounding of the largest.
+
+    Bisection, since T - x has a negative pivot for each eigenvalue below x. LAPACK's dstebz gives
+    up on a tight cluster.
+    """
+    cdef Py_ssize_t _step, j, below, m = diagonal.shape[0]
+    cdef double pivot, middle = 0, reach = 0
+    for j in range(m):
+        reach = max(reach, fabs(diagonal[j]) + fabs(beside[j]) + (fabs(beside[j - 1]) if j else 0))
+    for _step in range(HALVINGS):
+        pivot = diagonal[0] - middle
+        below = pivot < 0
+        for j in range(1, m):
+            pivot = diagonal[j] - middle - beside[j - 1] * beside[j - 1] / (pivot or DBL_MIN)
+            below += pivot < 0
+        reach /= 2
+        middle += -reach if below >= number else reach
+    return middle
 
 
 def solve(const double[::1] diagonal, const double[::1] beside, const double[:] alphas,

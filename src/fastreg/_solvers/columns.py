@@ -19,7 +19,7 @@ _MOST_ENTRIES, _SHORT = 1 << 21, 1000
 
 
 def fits_dense(design: Design, count: int) -> bool:
-    dense = design.n <= _SHORT or 8 * design.storage.entries > design.n * design.p
+    dense = design.n <= _SHORT or design.density > 1 / 8
     return dense and design.n * count <= max(_MOST_ENTRIES, design.storage.entries / 4)
 
 

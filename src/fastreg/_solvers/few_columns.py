@@ -31,8 +31,7 @@ def few_columns_fit(problem: Problem, alpha: float) -> Fit | None:
     design, terms = problem.design, problem.terms
     tall = _LEAST_COLUMNS <= design.p <= _MOST_SAMPLED * design.n / _SAMPLE_ROWS
     plain = terms.has_l1 and terms.matrix is None and not terms.clip(np.zeros(design.p)).any()
-    dense = design.storage.entries == design.n * design.p
-    if not (tall and plain and dense) or design.has_gram:
+    if not (tall and plain and design.density == 1) or design.has_gram:
         return None
     if (entering := _clear_in_sample(problem.at(alpha))) is None:
         return None

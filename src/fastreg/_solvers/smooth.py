@@ -156,7 +156,7 @@ class _ScaleSearch:
         On a sparse X, an L1 fit in vain would cost many times the whole search.
         """
         design = self.design
-        dense = 4 * design.storage.entries > design.n * design.p
+        dense = design.density > 1 / 4
         few = design.n < (1 + dense) * (design.p + 1) and not is_huge(design)
         return few and isinstance(self.rule, JointScale)
 

@@ -127,8 +127,8 @@ def _route(problem: Problem, alphas: Array, start: Array | None) -> Iterator[Fit
 def _stays_sparse(problem: Problem, alphas: Array) -> bool:
     """Whether few columns are pressed at zero, where it is worth a pass to find out."""
     design, terms = problem.design, problem.terms
-    dense = design.storage.entries == design.n * design.p and design.p >= _PROBED_COLUMNS
-    if len(alphas) > 1 or not (dense and terms.has_l1) or design.has_gram:
+    probed = len(alphas) == 1 and terms.has_l1 and design.p >= _PROBED_COLUMNS
+    if not probed or design.density < 1 or design.has_gram:
         return False
     return not is_filling(problem.at(float(alphas[0])), np.zeros(design.p), design.margins.cross)
 
@@ -144,7 +144,7 @@ def _direct(problem: Problem, start: Array | None) -> Fit:
         return fit
     if terms.curved:
         return next(ridge_path(problem, np.array([problem.alpha])))
-    if design.has_room(8 * design.n, design.p) or design.storage.entries * 4 > design.n * design.p:
+    if design.has_room(8 * design.n, design.p) or design.density > 1 / 4:
         return least_squares(problem)
     return iterative_least_squares(problem, start)
 

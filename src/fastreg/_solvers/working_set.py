@@ -35,7 +35,7 @@ def is_filling(problem: Problem, coef: Array, pull: Array) -> bool:
     Only for a tall, dense X, where that is no larger than X and takes one pass.
     """
     design = problem.design
-    if design.p > design.n or design.storage.entries < design.n * design.p:
+    if design.p > design.n or design.density < 1:
         return False
     wanted = (coef != 0) | (problem.separable.pressures(problem.alpha, pull) > 0)
     return bool(np.count_nonzero(wanted) > (_FILLING + _SQUARE * design.p / design.n) * design.p)
