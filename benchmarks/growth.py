@@ -14,7 +14,10 @@ from workloads import WORKLOADS, Job
 import fastreg as fr
 
 TALL = ["ols-tall", "lasso-path-tall", "huber", "l1-tall"]
-SHAPES = [(10, 2), (200, 10), (100, 100), (50, 500), (20_000, 5), (2000, 200), (200, 5000)]
+SHAPES = [
+    (10, 2), (200, 10), (100, 100), (50, 500), (20_000, 5), (2000, 200), (200, 5000), (1000, 1500),
+    (8000, 700),
+]  # fmt: skip
 
 
 def median_seconds(function):
@@ -48,6 +51,16 @@ def rows_and_threads(name):
     print(f"{name}: ten times the rows {full / part:.1f}×, two threads {serial / full:.2f}×")
 
 
+def reading_on_threads():
+    """What memory allows: the gain of a product that only reads X."""
+    X = np.ones((1_000_000, 50))
+    serial, full = np.median(
+        [[seconds_on(threads, partial(np.dot, X, X[0])) for threads in (1, 2)] for _ in range(25)],
+        axis=0,
+    )
+    print(f"reading X: two threads {serial / full:.2f}×")
+
+
 def against_scikit_learn(shape):
     """scikit-learn runs at its default tolerances, which are far looser than fastreg's."""
     X, y = gaussian(*shape, min(shape[1], 20))
@@ -68,5 +81,6 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", ConvergenceWarning)
     for name in TALL:
         rows_and_threads(name)
+    reading_on_threads()
     for shape in SHAPES:
         against_scikit_learn(shape)

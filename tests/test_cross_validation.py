@@ -242,3 +242,14 @@ def test_leaving_out_the_one_row_that_carries_a_huge_column(shape, entry):
     X[2, 0] = entry
     model = fr.RidgeCV(alphas, store_cv_results=True).fit(X, y)
     assert_allclose(model.cv_results_[2], expected, rtol=1e-8)
+
+
+@pytest.mark.parametrize("unit", [1e-90, 1e78])
+@pytest.mark.parametrize("cv", [None, 5])
+@pytest.mark.parametrize("targets", [1, 2])
+def test_standard_errors_follow_the_unit_of_y(unit, cv, targets):
+    X, y = regression(N)
+    Y = np.column_stack([y, 1e3 * y[::-1]][:targets])
+    model = fr.RidgeCV([0.1, 10, 30, 1e3], cv=cv, scoring=cv and "neg_mean_squared_error")
+    expected = model.fit(X, Y).cv_stderr_
+    assert_allclose(model.fit(X, Y * unit).cv_stderr_ / unit**2, expected, rtol=1e-10)

@@ -94,6 +94,15 @@ def test_leave_one_out_with_repeated_rows_and_a_faint_penalty():
         assert_allclose(np.sqrt(model.cv_results_[row]), np.abs(residuals), atol=1e-10)
 
 
+@pytest.mark.parametrize("apart", [0, 1e-9, 1e-7])
+@pytest.mark.parametrize("alpha", [0.1, 1e-3])
+def test_a_wide_path_keeps_its_digits_when_rows_nearly_repeat(apart, alpha):
+    X, y = np.random.default_rng(0).standard_normal((2, 20, 100))
+    X[1], y = X[0] + apart * X[1], y[:, :1]
+    expected = ridge_by_svd(X, y, np.ones(20), [10, alpha])[0][..., 0]
+    assert_allclose(fr.RidgeCV([10, alpha]).fit(X, y).path_.coefs, expected, atol=1e-11, rtol=0)
+
+
 @pytest.mark.parametrize("seed", range(30))
 def test_thin_factors_hold_every_entry_or_are_declined(seed):
     rng = np.random.default_rng(seed)

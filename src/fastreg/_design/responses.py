@@ -15,10 +15,7 @@ _ACROSS = 16
 
 
 class Responses:
-    """Row k of any array is for response k. They share all the work on X that `first` has done.
-
-    Only `first` and `count` are known if there is one response.
-    """
+    """Row k of any array is for response k. They share all the work on X that `first` has done."""
 
     shifts: Array
     means: Array
@@ -27,26 +24,27 @@ class Responses:
     def __init__(self, first: Design, values: Array) -> None:
         """`values` has a column for each response, and begins with that of `first`."""
         self.first, self.count, self._values = first, values.shape[1], values.T
-        if self.count > 1:
-            self._measure()
-
-    def _measure(self) -> None:
-        first, values = self.first, self._values
         # A small fit keeps no moments, and the others should not each compute a Gram matrix.
         known = first.margins if first.has_moments else first.moments
+        own = np.array([[known.y_shift], [known.y_mean], [known.y_variance]])
+        self.shifts, self.means, self.variances = own if self.count == 1 else self._measure()
+
+    def _measure(self) -> tuple[Array, Array, Array]:
+        first, values = self.first, self._values
         shares = first.weighted(np.ones(first.n)) / first.total
-        self.shifts, self.means = np.zeros((2, self.count))
+        shifts, means = np.zeros((2, self.count))
         with np.errstate(over="ignore", invalid="ignore"):
             if first.fit_intercept:
-                self.shifts = np.append(known.y_shift, magnitudes.pilot_response(values[1:]))
+                shifts = np.append(first.y_shift, magnitudes.pilot_response(values[1:]))
             self.centred = np.subtract(
-                values, self.shifts[:, None], order="C" if self.count < _ACROSS else "K"
+                values, shifts[:, None], order="C" if self.count < _ACROSS else "K"
             )
             if first.fit_intercept:
-                self.means = self.centred @ shares
-                self.centred -= self.means[:, None]
-            self.variances = np.einsum("ki,ki,i->k", self.centred, self.centred, shares)
-        magnitudes.check_responses(values, self.shifts, self.variances)
+                means = self.centred @ shares
+                self.centred -= means[:, None]
+            variances = np.einsum("ki,ki,i->k", self.centred, self.centred, shares)
+        magnitudes.check_responses(values, shifts, variances)
+        return shifts, means, variances
 
     @cached_property
     def centred(self) -> Array:

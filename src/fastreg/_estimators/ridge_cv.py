@@ -177,10 +177,11 @@ class RidgeCV(CrossValidated):
     ) -> tuple[list[Curve], dict[str, Any]]:
         data, count = search.data, len(search.alphas)
         kept = np.arange(len(data.y)) if data.kept is None else data.kept
-        sums = SquaredErrorSums(data.design, data.targets, count)
+        responses, pieces = search.left_out_residuals()
+        sums = SquaredErrorSums(responses, count)
         stored = self.store_cv_results or self.scoring is not None
         table = np.zeros((len(data.y) * stored, data.targets, count))
-        for rows, residuals in search.left_out_residuals():
+        for rows, residuals in pieces:
             if stored:
                 table[kept[rows]] = residuals.transpose(1, 0, 2)
             sums.add(rows, residuals)

@@ -11,6 +11,12 @@ from .._kernels import Array, Index
 RULES = ("min", "1se")
 
 
+def unit_of(sizes: Array) -> Array:
+    """Powers of two, in which scores of these sizes can be squared."""
+    units: Array = np.ldexp(1.0, np.frexp(sizes)[1] - 1)
+    return units
+
+
 @dataclass
 class Curve:
     mean: Array
@@ -22,7 +28,9 @@ class Curve:
         scores = np.array([fold for fold in folds if fold is not None])
         if len(scores) < 2:
             return cls(scores[0], np.full(scores.shape[1], np.nan))
-        return cls(scores.mean(axis=0), scores.std(axis=0, ddof=1) / np.sqrt(len(scores)))
+        unit = unit_of(np.abs(scores).max(axis=0))
+        spread = unit * (scores / unit).std(axis=0, ddof=1)
+        return cls(scores.mean(axis=0), spread / np.sqrt(len(scores)))
 
     def choose(self, rule: str, order: Index | None = None) -> int:
         """The best alpha, or the largest within a standard error of it. `order` breaks ties."""

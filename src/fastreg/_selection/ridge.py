@@ -18,7 +18,7 @@ from .._results import Path
 from .._solvers.problem import Terms
 from .._solvers.table import wants_gram
 from .._solvers.targets import Fits, fit_targets
-from .curve import Curve
+from .curve import Curve, unit_of
 from .folds import Fold, Folds
 from .held_out import Monitor, carried_over, squared_errors
 from .leave_one_out import LeaveOneOut
@@ -50,12 +50,13 @@ class RidgeSearch:
         probe = self.model.problem(design, terms=self.model.raw_terms(design.p))
         return wants_gram(probe, len(self.alphas))
 
-    def left_out_residuals(self) -> Iterator[tuple[Index, Array]]:
-        """Rows of positive weight, and their residuals of shape (targets, rows, alphas)."""
+    def left_out_residuals(self) -> tuple[Responses, Iterator[tuple[Index, Array]]]:
+        """The responses; and rows of positive weight, with residuals (targets, rows, alphas)."""
         design = self.data.design
         terms = self.model.terms(design)
         method = LeaveOneOut(self.data, self.model, terms, self.alphas, self.monitor)
-        return method.residuals(self._on_all_rows(terms))
+        responses = self._on_all_rows(terms)
+        return responses, method.residuals(responses)
 
     def over_folds(self, splits: list[Any], scorer: Scorer | None) -> Curve:
         """The negative of the score, which by default is R² averaged over the targets."""
@@ -99,16 +100,18 @@ def _r_squared(test: Design, batches: Iterator[Array]) -> Array:
 class SquaredErrorSums:
     """Adds up leave-one-out squared errors, for each target and for their mean (the last row)."""
 
-    def __init__(self, design: Design, targets: int, count: int) -> None:
-        self.design, self.shares = design, design.root_shares() ** 2
-        self.sums = np.zeros((3, targets + 1, count))
+    def __init__(self, responses: Responses, count: int) -> None:
+        self.design, self.shares = responses.first, responses.first.root_shares() ** 2
+        self.sums = np.zeros((3, responses.count + 1, count))
+        # Fourth powers of y would leave the range of float64.
+        self.units = unit_of(np.append(responses.variances, responses.variances.max()))
 
     def add(self, rows: Index, residuals: Array) -> None:
-        self.sums += error_sums(np.ascontiguousarray(residuals), self.shares[rows])
+        self.sums += error_sums(np.ascontiguousarray(residuals), self.shares[rows], self.units)
 
     def curves(self, per_target: bool) -> list[Curve]:
         means, linear, squares = self.sums
         scatter = squares - 2 * means * linear + means**2 * (self.shares @ self.shares)
         stderr = np.sqrt(np.maximum(scatter, 0) * self.design.n / (self.design.n - 1))
-        curves = list(map(Curve, means, stderr))
+        curves = list(map(Curve, means * self.units[:, None], stderr * self.units[:, None]))
         return curves[:-1] if per_target or len(curves) == 2 else curves[-1:]

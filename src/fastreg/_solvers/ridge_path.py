@@ -1,7 +1,7 @@
 """Ridge fits at many alphas, from one decomposition.
 
-For a wide X it is enough to make XXᵀ tridiagonal, at half the cost of its eigenvectors. Dependent
-rows, free columns or a poor condition call for a spectrum, as a tall X does.
+For a wide X it is enough to make XXᵀ tridiagonal, at half the cost of its eigenvectors. Free
+columns or a poor condition call for a spectrum, as a tall X does.
 """
 
 from collections.abc import Iterator
@@ -16,10 +16,12 @@ from .certificate import NEGLIGIBLE
 from .evidence import squared_evidence
 from .path_certificate import certify_path
 from .problem import Fit, Problem, Terms
-from .spectrum import Decomposition, is_wide, spectrum
+from .spectrum import Decomposition, is_wide, is_within, spectrum
 from .wide import KERNEL_CONDITION, RowSide, row_side
 
 _BATCH_ENTRIES = 1 << 20
+# Past this condition the duals of dependent rows would swamp the others' in leave-one-out.
+_DEPENDENT_CONDITION = 1e5
 # The coefficients are Xᵀa only to this share of a; thin factors may drop this much more.
 _ROUNDING, _DROPPED = 4 * EPS, 12 * EPS
 # The fewest duals worth factoring, and the cost of that for each flop, against a product with X.
@@ -82,8 +84,8 @@ def decomposition(design: Design, terms: Terms, least_alpha: float) -> Decomposi
     plain = is_wide(design, terms) and terms.l2.all() and design.n > design.fit_intercept
     if plain and "spectrum" not in design.factorisations:
         side = row_side(design, terms)
-        least, largest = side.tridiagonal.extremes
-        if least > side.null_share * largest and largest < KERNEL_CONDITION * (least + least_alpha):
+        limit = _DEPENDENT_CONDITION if side.has_dependent_rows() else KERNEL_CONDITION
+        if is_within(limit, *side.tridiagonal.extremes, least_alpha):
             known: RowTridiagonal | None = design.factorisations.get("tridiagonal")
             if known is None or known.side is not side:
                 known = design.factorisations["tridiagonal"] = RowTridiagonal(side)

@@ -58,7 +58,7 @@ class Spectrum(Decomposition):
         """The centred X in these coordinates, and its fitted values at their origin."""
 
 
-def _within(limit: float, least: float, largest: float, least_alpha: float) -> bool:
+def is_within(limit: float, least: float, largest: float, least_alpha: float) -> bool:
     return largest <= limit * (max(least, 0) + least_alpha)
 
 
@@ -78,7 +78,7 @@ class ColumnSpectrum(Spectrum):
             scale = terms.l2[live] ** -0.5
             gram = design.gram[np.ix_(live, live)] * scale * scale[:, None]
             values, vectors = eigh(gram)
-            if not len(live) or _within(_EIGEN_CONDITION, values[0], values[-1], least_alpha):
+            if not len(live) or is_within(_EIGEN_CONDITION, values[0], values[-1], least_alpha):
                 self.strength, self.stiffness = np.maximum(values, 0), np.ones(len(live))
                 self.directions = np.zeros((design.p, len(live)))
                 self.directions[live] = vectors * scale[:, None]
@@ -137,13 +137,9 @@ class RowSpectrum(Spectrum):
         self.design, self.least_alpha, self.method = design, least_alpha, "kernel eigen"
         self.side = side = row_side(design, terms)
         self.right: Array | None = None
-        dense_enough = design.has_room(4 * design.n, design.p)
-        limit = KERNEL_CONDITION if dense_enough else 1e300
         if design.n == side.fixed:
             values, left = np.empty(0), np.empty((0, 0))
-        elif not (by_svd and dense_enough) and _within(
-            limit, *side.tridiagonal.extremes, least_alpha
-        ):
+        elif self._suits_kernel(by_svd):
             values, left = side.tridiagonal.eigh()
             values[values <= side.null_share * max(values[-1], 0)] = 0
         else:
@@ -160,6 +156,15 @@ class RowSpectrum(Spectrum):
             self.left = np.hstack([side.free_scores, self.left])
         self.strength = np.append(np.ones(free), values[values > 0])
         self.stiffness = np.append(np.zeros(free), np.ones(np.count_nonzero(values)))
+
+    def _suits_kernel(self, by_svd: bool) -> bool:
+        side, design = self.side, self.design
+        if not design.has_room(4 * design.n, design.p):  # for an SVD
+            return is_within(1e300, *side.tridiagonal.extremes, self.least_alpha)
+        # An eigenvalue at the level of rounding may stand for a singular value far above it.
+        if by_svd or side.has_dependent_rows():
+            return False
+        return is_within(KERNEL_CONDITION, *side.tridiagonal.extremes, self.least_alpha)
 
     def projections_of(self, responses: Array, cross: Array) -> Array:
         projections: Array = (responses * self.side.roots) @ self.left * np.sqrt(self.strength)

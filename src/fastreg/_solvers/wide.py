@@ -84,6 +84,11 @@ class RowSide:
             self._tridiagonal = Tridiagonal(self.kernel)
         return self._tridiagonal
 
+    def has_dependent_rows(self) -> bool:
+        """Or so nearly dependent that the kernel cannot tell."""
+        least, largest = self.tridiagonal.extremes
+        return least <= self.null_share * largest
+
     def from_duals(self, duals: Array) -> Array:
         """The penalised coefficients for each row of expanded duals."""
         coefs = self.design.centred(self.design.correlate(duals / self.roots))
