@@ -24,7 +24,7 @@ def median_seconds(function):
     time.sleep(0.3)  # until the last contender's threads have stopped spinning
     function()
     times = []
-    while len(times) < 3 or sum(times) < 0.3:
+    while sum(times) < 0.3:
         start = time.perf_counter()
         function()
         times.append(time.perf_counter() - start)
@@ -69,11 +69,11 @@ def against_scikit_learn(shape):
     for name, arguments in {
         "LinearRegression": (), "Ridge": (), "RidgeCV": (), "Lasso": (alpha,), "HuberRegressor": (),
     }.items():  # fmt: skip
-        ours, theirs = (
-            median_seconds(partial(getattr(library, name)(*arguments).fit, X, y))
-            for library in (fr, linear_model)
-        )
-        ratios[name] = f"{theirs / ours:.2g}×"
+        fits = [
+            partial(getattr(library, name)(*arguments).fit, X, y) for library in (fr, linear_model)
+        ]
+        ours, theirs = np.transpose([list(map(median_seconds, fits)) for _ in range(3)])
+        ratios[name] = f"{np.median(theirs / ours):.2g}×"
     print(f"{shape}: {ratios}")
 
 
