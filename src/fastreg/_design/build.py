@@ -43,12 +43,13 @@ class Data:
     def targets(self) -> int:
         return 1 if self.y.ndim == 1 else int(self.y.shape[1])
 
-    def columns(self, rows: Index | None = None) -> Array:
-        """y with a column for each target, on the design's rows or some of them."""
-        y = self.y.reshape(len(self.y), -1)
+    def columns(self, first: Design, rows: Index | None = None) -> Array:
+        """y with a column for each target, on the rows of `first`: see `designs`."""
+        if self.targets == 1:
+            return first.y[:, None]
         if self.kept is not None:
             rows = self.kept if rows is None else self.kept[rows]
-        return y if rows is None else y[rows]
+        return self.y if rows is None else self.y[rows]
 
     def designs(self, first: Design | None = None, rows: Index | None = None) -> Iterator[Design]:
         """One for each target. `first` is the design of the first target on some of its rows.
@@ -58,7 +59,8 @@ class Data:
         first = first or self.design
         yield first
         if self.targets > 1:
-            yield from map(Responses(first, self.columns(rows)).design, range(1, self.targets))
+            responses = Responses(first, self.columns(first, rows))
+            yield from map(responses.design, range(1, self.targets))
 
     def every_row(self, residuals: Array, theta: Array) -> Array:
         """From the design's residuals, those of all rows, whatever their weight."""

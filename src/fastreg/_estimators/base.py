@@ -49,9 +49,7 @@ class Fitted:
         )
 
     @classmethod
-    def of_rows(
-        cls, coefs: Array, intercepts: Array | float, certificates: list[Certificate]
-    ) -> Self:
+    def of_rows(cls, coefs: Array, intercepts: Array, certificates: list[Certificate]) -> Self:
         certificate = worst(certificates)
         attributes = {
             "coef_": coefs,
@@ -63,15 +61,15 @@ class Fitted:
 
     @classmethod
     def of_targets(cls, data: Data, fits: list[tuple[Design, Fit]], squeeze: bool) -> Self:
-        """In scikit-learn's shapes. Some of its classes `squeeze` the coef_ of a one-column y."""
-        if data.y.ndim == 1:
-            return cls.of(*fits[0])
-        fitted = cls.stacked(fits)
-        if squeeze and len(fits) == 1:
-            fitted.attributes["coef_"] = fitted.attributes["coef_"][0]
+        return cls.of(*fits[0]) if data.y.ndim == 1 else cls.stacked(fits).shaped(data, squeeze)
+
+    def shaped(self, data: Data, squeeze: bool) -> Self:
+        """Rows for a 2-D y, in scikit-learn's shapes. Some classes `squeeze` a single row."""
+        if squeeze and data.targets == 1:
+            self.attributes["coef_"] = self.attributes["coef_"][0]
         if not data.design.fit_intercept:
-            fitted.attributes["intercept_"] = 0.0
-        return fitted
+            self.attributes["intercept_"] = 0.0
+        return self
 
 
 class LinearModel(Summarised, RegressorMixin, BaseEstimator):

@@ -28,9 +28,10 @@ def _fit_each(problem: Problem, data: Data, alphas: list[float], squeeze: bool) 
     if data.targets == 1:
         problem.alpha = alphas[0]
         return Fitted.of_targets(data, [(data.design, fit_one(problem))], squeeze)
-    fits = fit_targets(problem, data.columns(), np.array([alphas]))
-    intercepts = fits.intercepts[:, 0].copy() if data.design.fit_intercept else 0.0
-    return Fitted.of_rows(fits.coefs[:, 0], intercepts, [only for (only,) in fits.certificates])
+    fits = fit_targets(problem, data.columns(data.design), np.array([alphas]))
+    certificates = [only for (only,) in fits.certificates]
+    fitted = Fitted.of_rows(fits.coefs[:, 0], fits.intercepts[:, 0].copy(), certificates)
+    return fitted.shaped(data, squeeze)
 
 
 class LinearRegression(Streaming):

@@ -36,7 +36,7 @@ class RidgeSearch:
     def _fits(self, design: Design, rows: Index | None, terms: Terms) -> Fits:
         alphas = np.outer(self.alphas / design.mass, np.ones(self.data.targets))
         problem = self.model.problem(design, 0.0, terms)
-        return fit_targets(problem, self.data.columns(rows), alphas, self.monitor.record)
+        return fit_targets(problem, self.data.columns(design, rows), alphas, self.monitor.record)
 
     def _on_all_rows(self, terms: Terms) -> Responses:
         fits, names = self._fits(self.data.design, None, terms), self.data.design.names

@@ -71,10 +71,8 @@ class ManyTargets:
 
     def by_decomposition(self, least_alpha: float) -> Callable[[Array], Batch]:
         """A solver for any alphas from `least_alpha` up, one for each target."""
-        axes, responses = (
-            decomposition(self.design, self.problem.terms, least_alpha),
-            self.responses,
-        )
+        responses = self.responses
+        axes = decomposition(self.design, self.problem.terms, least_alpha)
         projections = axes.projections_of(responses.centred, responses.cross)
         if axes.method == "svd" and isinstance(axes, ColumnSpectrum):
             coordinates = axes.shrunk(projections, np.array([axes.least_alpha]))
@@ -94,10 +92,11 @@ class ManyTargets:
 
     def _evidence(self, coefs: Array, residuals: Array | None) -> tuple[Array, Array]:
         """The pulls and the mean squared residuals: from the moments, unless they would cancel."""
-        design, cross, variances = self.design, self.responses.cross, self.responses.variances
+        design = self.design
         if residuals is not None or not design.has_gram:
             residuals = self._residuals(coefs) if residuals is None else residuals
             return self._pulls(residuals), design.average(residuals**2)
+        cross, variances = self.responses.cross, self.responses.variances
         pulls = cross - coefs @ design.gram
         squares = variances - np.einsum("kj,kj->k", coefs, cross + pulls)
         inexact = squares < CANCELLED * (variances + (np.abs(coefs) @ design.spread) ** 2)

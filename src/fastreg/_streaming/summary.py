@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.linalg import lapack
 
-from .._design import Design
+from .._design import Design, Responses
 from .._design.build import Data
 from .._design.dense import DenseStorage
 from .._kernels import EPS, SINGLE_EPS, Array, Mask, linalg
@@ -108,13 +108,10 @@ def summarise(data: Data, most_condition: float) -> Summary:
     if data.targets == 1 and design.n > 4 * design.p and design.n * design.p >= _GRAM_ENTRIES:
         root = _root_of_gram(design, most_condition)
     moments = design.margins
-    targets = list(data.designs(design))
-    y_shifts = np.array([target.y_shift for target in targets])
-    y_means = np.array([target.margins.y_mean for target in targets])
+    ys = Responses(design, data.columns(design))
     if root is None:
-        responses = (np.column_stack([target.y for target in targets]) - y_shifts) - y_means
-        root = _root_of_rows(design, responses)
-    shift, mean = _two_sum(np.append(moments.shift, y_shifts), np.append(moments.mean, y_means))
+        root = _root_of_rows(design, ys.centred.T)
+    shift, mean = _two_sum(np.append(moments.shift, ys.shifts), np.append(moments.mean, ys.means))
     storage = data.design.storage
     single = np.full(design.p, storage.epsilon > EPS if storage.single is None else storage.single)
     return Summary(design.mass, design.n, shift, mean, root, data.y.shape[1:], single)
