@@ -5,7 +5,7 @@ from reprlib import repr as shorten
 from typing import Any
 
 from ._design.build import predict
-from ._design.validation import column_names
+from ._design.frames import column_names
 from ._kernels import Array
 
 

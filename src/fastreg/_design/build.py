@@ -10,17 +10,11 @@ from .._kernels import SINGLE_EPS, Array, Index
 from .._kernels.threads import own_threads
 from .dense import DenseStorage
 from .design import Design
+from .frames import column_names, warn_if_reordered
 from .responses import Responses
 from .sparse import SparseStorage
 from .storage import Storage
-from .validation import (
-    as_matrix,
-    as_vectors,
-    as_weights,
-    check_flag,
-    column_names,
-    single_precision,
-)
+from .validation import as_matrix, as_vectors, as_weights, check_flag, single_precision
 
 
 def _storage(X: Any) -> Storage:
@@ -74,7 +68,8 @@ class Data:
 def build_designs(X: Any, y: Any, sample_weight: Any, fit_intercept: Any) -> Data:
     """y may have a column for each of several targets."""
     fit_intercept = check_flag(fit_intercept, "fit_intercept")
-    names, single, X = column_names(X), single_precision(X), as_matrix(X)
+    names, matrix = column_names(X), as_matrix(X)
+    single, X = single_precision(X, matrix), matrix
     y = as_vectors(y, "y", X.shape[0])
     weights = as_weights(sample_weight, X.shape[0])
     first = y if y.ndim == 1 else np.ascontiguousarray(y[:, 0])
@@ -90,6 +85,7 @@ def build_designs(X: Any, y: Any, sample_weight: Any, fit_intercept: Any) -> Dat
 
 
 def build_design(X: Any, y: Any, sample_weight: Any, fit_intercept: Any) -> Design:
+    warn_if_reordered(3, X=X, y=y, sample_weight=sample_weight)
     data = build_designs(X, y, sample_weight, fit_intercept)
     if data.y.ndim != 1 and data.y.shape[1] != 1:
         raise ValueError(f"y has shape {data.y.shape}, but this fit takes one target: pass a 1-D y")

@@ -1,22 +1,23 @@
 """From what users hold to arrays, or to an error that names the argument and the cause."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import date, time, timedelta
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import check_array
 
 from .._kernels import Array, Mask
+from . import frames
+from .frames import column_names, is_dask
 
-_SINGLE_NAMES = ("float32", ">f4", "float", "float[pyarrow]")
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
-
-
-def is_dask(values: Any) -> bool:
-    return hasattr(values, "__dask_graph__")
+_TIMES = (date, time, timedelta, np.datetime64, np.timedelta64)
 
 
 def refuse_dask(values: Any, name: str, who: str = "this call") -> None:
@@ -28,52 +29,12 @@ def refuse_dask(values: Any, name: str, who: str = "this call") -> None:
         )
 
 
-def column_names(X: Any) -> tuple[Any, ...] | None:
-    columns = getattr(
-        X, "column_names" if hasattr(X, "schema") and hasattr(X, "num_rows") else "columns", None
-    )
-    return None if columns is None else tuple(columns)
-
-
-def _dtype_names(values: Any) -> list[str]:
-    """Of a frame's columns, or one for a series or an array, as its own library spells them."""
-    if hasattr(values, "dtype"):
-        return [str(values.dtype).lower()]
-    dtypes = values.schema.types if hasattr(values, "num_rows") else getattr(values, "dtypes", ())
-    return [str(dtype).lower() for dtype in dtypes]
-
-
-def single_precision(X: Any) -> Mask | None:
-    """Which columns are float32, where conversion may lose that: the rank depends on it."""
-    if type(X) is np.ndarray and X.dtype.isnative:
+def single_precision(X: Any, matrix: Any) -> Mask | None:
+    """Which columns of X are float32, where its `matrix` is not: the rank depends on it."""
+    if matrix is X or matrix.dtype == np.float32 or column_names(X) is None:
         return None
-    single = np.array([name in _SINGLE_NAMES for name in _dtype_names(X)], dtype=bool)
-    return np.broadcast_to(single, np.shape(X)[-1:]) if single.any() else None
-
-
-def _first_row(values: Any) -> Any:
-    first = values[0] if len(values) else ()
-    return first if isinstance(first, list | tuple) or np.ndim(first) else [first]
-
-
-def _refuse_times(values: Any, name: str) -> None:
-    """They would be read in whatever unit they are stored in, and NaT as a huge number."""
-    kinds = _dtype_names(values)
-    if hasattr(values, "iloc"):  # as categories they still convert
-        dtypes = values.dtypes if values.ndim == 2 else [values.dtype]
-        kinds = [
-            str(dtype.categories.dtype) if kind == "category" else kind
-            for kind, dtype in zip(kinds, dtypes, strict=True)
-        ]
-    elif isinstance(values, list | tuple) or (kinds == ["object"] and np.ndim(values)):
-        kinds = [type(entry).__name__ for entry in _first_row(values)]
-    for column, dtype in enumerate(kinds):
-        if dtype.startswith(("date", "time", "duration")):
-            names = column_names(values)
-            place = f" in {describe_column(names, column)}" if names else ""
-            raise ValueError(
-                f"{name} has dates or durations{place}: convert them to numbers, such as days"
-            )
+    single = np.fromiter(frames.single_precision_columns(X), dtype=bool)
+    return single if single.any() else None
 
 
 def describe_column(names: Sequence[Any] | None, column: int) -> str:
@@ -84,6 +45,35 @@ def describe_entry(value: float) -> str:
     return "NaN" if math.isnan(value) else "infinity"
 
 
+def _refuse_times(array: Any, name: str, place: str = "") -> None:
+    """They would be read in whatever unit they are stored in, and NaT as a huge number."""
+    types = set(map(type, array.flat)) if array.dtype == object else {array.dtype.type}
+    if any(issubclass(kind, _TIMES) for kind in types):
+        raise ValueError(
+            f"{name} has dates or durations{place}: convert them to numbers, such as days"
+        )
+
+
+def _frame_as_array(frame: Any, names: Sequence[Any], name: str) -> Any:
+    if (array := frames.plain_array(frame)) is not None:
+        return array
+    if name == "X" and (array := frames.sparse_array(frame)) is not None:
+        return array
+    single = all(frames.single_precision_columns(frame))
+    array = np.empty((len(frame), len(names)), np.float32 if single else np.float64, order="F")
+    for j, column in enumerate(frames.columns_of(frame)):
+        place = f" in {describe_column(names, j)}"
+        _refuse_times(column, name, place)
+        try:
+            np.copyto(array[:, j], column, "same_kind" if column.dtype.kind == "c" else "unsafe")
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"{name} has text or other non-numeric values{place}: "
+                "encode it as numbers or drop it"
+            ) from error
+    return array
+
+
 def _convert(values: Any, name: str, **options: Any) -> Any:
     if values is None:
         raise ValueError(
@@ -92,40 +82,36 @@ def _convert(values: Any, name: str, **options: Any) -> Any:
             else f"{name} is None: pass an array"
         )
     refuse_dask(values, name)
-    if np.ma.isMaskedArray(values):
-        values = np.ma.filled(values.astype(np.float64), np.nan)
-    _refuse_times(values, name)
-    try:
+    if (names := column_names(values)) is not None:
+        values = _frame_as_array(values, names, name)
+    elif frames.is_lazy_frame(values):
+        raise TypeError(f"{name} is a lazy frame: pass {name}.collect()")
+    elif not sparse.issparse(values):
+        with _naming(name):
+            values = frames.entries(values)
+        _refuse_times(values, name)
+    with _naming(name):
         return check_array(values, ensure_all_finite=False, input_name=name, **options)
+
+
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
+    """Put the argument's name to another library's refusal of it."""
+    try:
+        yield
     except (TypeError, ValueError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
-        for label in column_names(values) or ():
-            if not _is_numeric(values[label]):
-                raise ValueError(
-                    f"{name} has text or other non-numeric values in column {label!r}: "
-                    "encode it as numbers or drop it"
-                ) from error
         raise kind(f"{name} is not usable: {error}") from error
-
-
-def _is_numeric(column: Any) -> bool:
-    try:
-        check_array(
-            column, dtype=np.float64, ensure_2d=False, ensure_all_finite=False, ensure_min_samples=0
-        )
-    except (TypeError, ValueError):
-        return False
-    return True
 
 
 def as_matrix(X: Any) -> Any:
     """A float32 or float64 array, left where it lies if it is one, or a sparse matrix."""
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _FLOATS and X.flags.aligned:
         return X
-    if sparse.issparse(X):
-        return _convert(X, "X", accept_sparse=["csr", "csc"], dtype=_FLOATS)
-    X = _convert(X, "X", dtype=_FLOATS, accept_sparse=True)
-    return X if sparse.issparse(X) else np.require(X, X.dtype.newbyteorder("="), "A")
+    if isinstance(X, np.ndarray) and not X.dtype.isnative:
+        X = X.astype(X.dtype.newbyteorder("="))
+    X = _convert(X, "X", accept_sparse=["csr", "csc"], dtype=_FLOATS)
+    return X if sparse.issparse(X) else np.require(X, requirements="A")
 
 
 def as_vectors(values: Any, name: str, n: int) -> Array:
@@ -151,6 +137,28 @@ def as_vectors(values: Any, name: str, n: int) -> Array:
     return array
 
 
+def as_labels(values: Any, name: str, n: int) -> NDArray[Any]:
+    """One label of any type for each of n rows."""
+    refuse_dask(values, name)
+    labels = frames.entries(values)
+    if isinstance(values, list | tuple) and labels.dtype.kind == "U":
+        labels = np.array(values, dtype=object)  # or a NaN among text would become text
+    if labels.shape != (n,):
+        raise ValueError(
+            f"{name} must have one label for each of the {n} rows; got shape {labels.shape}"
+        )
+    return labels
+
+
+def missing_labels(labels: NDArray[Any]) -> Mask:
+    """Which of the labels that `as_labels` gave are None, NaN or NaT, or were masked."""
+    if labels.dtype != object:
+        return np.asarray(labels != labels)
+    # pandas' NA is neither equal nor unequal to itself.
+    present = (label is not None and label == label for label in labels)
+    return np.array([known is not True and known is not np.True_ for known in present], bool)
+
+
 def as_weights(sample_weight: Any, n: int) -> Array | None:
     if sample_weight is None:
         return None
@@ -170,9 +178,9 @@ def as_weights(sample_weight: Any, n: int) -> Array | None:
 
 
 def as_floats(values: Any, name: str) -> Array:
-    """A float64 copy of a parameter."""
+    """A float64 copy of a parameter. What is missing or masked is NaN."""
     try:
-        return np.array(values, dtype=np.float64, order="C")
+        return np.array(frames.entries(values), dtype=np.float64, order="C")
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be numeric; got {values!r}") from error
 

@@ -15,7 +15,8 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
-from .._design.validation import as_vectors, as_weights, is_dask
+from .._design.frames import is_dask
+from .._design.validation import as_vectors, as_weights
 from .._kernels import Index
 from .._streaming.chunks import length_of
 from .order import (

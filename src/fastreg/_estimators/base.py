@@ -5,11 +5,14 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+from sklearn.metrics import r2_score
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from .._design import Design
 from .._design.build import Data, build_designs, new_rows, predict
-from .._design.validation import check_flag, is_dask, refuse_dask
+from .._design.feature_names import remember_columns, require_fitted_columns
+from .._design.frames import is_dask, warn_if_reordered
+from .._design.validation import as_vectors, check_flag, refuse_dask
 from .._distributed.blocks import Blocks, header
 from .._distributed.predictions import lazy_predictions, r_squared
 from .._kernels import Array
@@ -72,6 +75,13 @@ class Fitted:
         return self
 
 
+def scored_against(X: Any, y: Any, sample_weight: Any, n: int) -> tuple[Array, Array | None]:
+    """The y and the weights of a call to `score` on n rows, checked as those of a fit are."""
+    warn_if_reordered(3, X=X, y=y, sample_weight=sample_weight)
+    weights = None if sample_weight is None else as_vectors(sample_weight, "sample_weight", n)
+    return as_vectors(y, "y", n), weights
+
+
 class LinearModel(Summarised, RegressorMixin, BaseEstimator):
     """A subclass gives its `_model`, and a `_fit` that returns the fitted attributes."""
 
@@ -99,6 +109,7 @@ class LinearModel(Summarised, RegressorMixin, BaseEstimator):
         sample_weight : array of shape (n,), optional
             Whole weights act as repeated rows, and zero drops a row.
         """
+        warn_if_reordered(2, X=X, y=y, sample_weight=sample_weight)
         model, data = self._model(), self._read(X, y, sample_weight)
         with own_threads(data.design.n * data.design.p):
             fitted = self._fit(model, data)
@@ -120,11 +131,7 @@ class LinearModel(Summarised, RegressorMixin, BaseEstimator):
 
     def _adopt(self, X: Any, fitted: Fitted, tol: float) -> Self:
         state = self.__dict__
-        if type(X) is np.ndarray:  # validate_data would cost as much as a small fit
-            state.pop("feature_names_in_", None)
-            state["n_features_in_"] = X.shape[1]
-        else:
-            validate_data(self, header(X), skip_check_array=True)
+        remember_columns(self, header(X))
         for name in [name for name in state if name.endswith("_") and not name.endswith("_in_")]:
             del state[name]
         state.update(fitted.attributes)
@@ -146,21 +153,21 @@ class LinearModel(Summarised, RegressorMixin, BaseEstimator):
         """The prediction for each row of X; a lazy array if X is a Dask collection."""
         check_is_fitted(self)
         if is_dask(X):
-            validate_data(self, header(X), reset=False, skip_check_array=True)
+            require_fitted_columns(self, header(X))
             lazy: Array = lazy_predictions(X, np.asarray(self.coef_), self.intercept_)
             return lazy
         rows = new_rows(X)
-        validate_data(self, X, reset=False, skip_check_array=True)
+        require_fitted_columns(self, X)
         return predict(rows, np.asarray(self.coef_), self.intercept_)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² of the predictions. On Dask it takes one pass."""
         if not is_dask(X):
-            refuse_dask(y, "y")
-            refuse_dask(sample_weight, "sample_weight")
-            return float(super().score(X, y, sample_weight))
+            predictions = self.predict(X)
+            y, weights = scored_against(X, y, sample_weight, len(predictions))
+            return float(r2_score(y, predictions, sample_weight=weights))
         check_is_fitted(self)
-        validate_data(self, header(X), reset=False, skip_check_array=True)
+        require_fitted_columns(self, header(X))
         return r_squared(Blocks(X, y, sample_weight), np.asarray(self.coef_), self.intercept_)
 
     def __sklearn_tags__(self) -> Any:

@@ -13,7 +13,8 @@ from sklearn.utils.metadata_routing import (
 )
 
 from .._design.build import Data
-from .._design.validation import check_choice, check_count, check_flag, is_dask
+from .._design.frames import is_dask
+from .._design.validation import check_choice, check_count, check_flag
 from .._distributed.blocks import Blocks
 from .._distributed.summaries import summaries_of_folds
 from .._kernels.threads import own_threads

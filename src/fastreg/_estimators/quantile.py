@@ -7,14 +7,15 @@ import numpy as np
 from sklearn.metrics import d2_pinball_score
 
 from .._design.build import Data
-from .._design.validation import as_floats, check_flag, check_number, is_dask
+from .._design.frames import is_dask
+from .._design.validation import as_floats, check_flag, check_number
 from .._distributed.robust import Remote, fit_remote
 from .._kernels import Array, Index
 from .._model import MAX_ITER, TOL, Model
 from .._solvers.table import fit_one, fit_quantiles
 from ..losses import Absolute, Quantile
 from ..penalties import L1
-from .base import Fitted
+from .base import Fitted, scored_against
 from .diagnostics import row_diagnostics
 from .sampled import Sampled
 
@@ -123,8 +124,10 @@ class QuantileRegressor(Sampled):
             raise TypeError(
                 "score for a list of quantiles is not supported on Dask: score a part in memory"
             )
-        columns = zip(self.predict(X).T, self.quantile_, strict=True)
-        scores = [d2_pinball_score(y, f, sample_weight=sample_weight, alpha=q) for f, q in columns]
+        predictions = self.predict(X)
+        y, weights = scored_against(X, y, sample_weight, len(predictions))
+        columns = zip(predictions.T, self.quantile_, strict=True)
+        scores = [d2_pinball_score(y, f, sample_weight=weights, alpha=q) for f, q in columns]
         return float(np.mean(scores))
 
 

@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import check_scoring
 from sklearn.utils import _safe_indexing
-from sklearn.utils.validation import validate_data
 
 from .._design.build import Data
+from .._design.feature_names import remember_columns
 from .._design.validation import as_floats, check_flag
 from .._kernels import Array, Index
 from .._model import TOL, Model, worst
@@ -222,7 +222,7 @@ class RidgeCV(CrossValidated):
             if isinstance(data, Condensed):  # its rows are measured from their origin
                 intercepts = intercepts - list(map(data.origin.intercept, coefs, range(len(coefs))))
             ridge, held_out = Ridge(alpha), _safe_indexing(source, rows)
-            validate_data(ridge, held_out, skip_check_array=True)
+            remember_columns(ridge, held_out)
             ridge.__dict__.update(_coefficients(data, coefs, intercepts))
             return _score(scorer, ridge, held_out, data.y[rows], data, rows)
 

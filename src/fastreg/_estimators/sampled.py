@@ -3,7 +3,8 @@
 from typing import Any
 
 from .._design.build import Data
-from .._design.validation import check_flag, is_dask
+from .._design.frames import is_dask
+from .._design.validation import check_flag
 from .._distributed.blocks import Blocks
 from .._distributed.robust import read_remote
 from .base import LinearModel

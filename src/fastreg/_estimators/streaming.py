@@ -3,10 +3,11 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils.validation import validate_data
 
 from .._design.build import Data
-from .._design.validation import as_matrix, check_flag, check_number, is_dask
+from .._design.feature_names import fitted_columns, require_fitted_columns
+from .._design.frames import column_names, is_dask, warn_if_reordered
+from .._design.validation import as_matrix, check_flag, check_number
 from .._distributed.blocks import Blocks, header
 from .._distributed.summaries import run_of_blocks
 from .._kernels.threads import own_threads
@@ -41,7 +42,7 @@ class Streaming(LinearModel):
     def _read(self, X: Any, y: Any, sample_weight: Any) -> Data:
         half_life = self._half_life()
         if is_dask(X):
-            self._check_columns(getattr(X, "columns", None))
+            self._check_columns(column_names(X))
             check_flag(self.fit_intercept, "fit_intercept")
             return self._condensed(run_of_blocks(Blocks(X, y, sample_weight), half_life))
         if half_life is not None:
@@ -69,13 +70,14 @@ class Streaming(LinearModel):
         """
         model, half_life, past = self._model(), self._half_life(), self._past()
         check_flag(self.fit_intercept, "fit_intercept")
-        self._check_columns(getattr(X, "columns", getattr(self, "feature_names_in_", None)))
+        self._check_columns(column_names(X) or fitted_columns(self))
+        warn_if_reordered(2, X=X, y=y, sample_weight=sample_weight)
         if is_dask(X):
             run = run_of_blocks(Blocks(X, y, sample_weight), half_life)
         else:
             run = run_of(X, y, sample_weight, half_life, _GRAM_CONDITION)
         if past is not None and run.length:
-            validate_data(self, header(X), reset=False, skip_check_array=True)
+            require_fitted_columns(self, header(X))
             if run.summary is not None and run.summary.targets != past.targets:
                 raise ValueError(
                     f"each row of y has shape {run.summary.targets}, but in earlier chunks "
@@ -92,16 +94,14 @@ class Streaming(LinearModel):
         fitted.attributes["_targets_"] = targets
         if past is not None:  # the first chunk names the features
             X = np.empty((0, past.p))
-            if hasattr(self, "feature_names_in_"):
-                fitted.attributes["feature_names_in_"] = self.feature_names_in_
+            fitted.attributes |= {k: v for k, v in vars(self).items() if k.endswith("_in_")}
         return self._adopt(X, fitted, model.tol)
 
     def _target_names(self, y: Any) -> list[Any] | None:
         """Those of the first y that was a frame, which later ones must have too."""
         known: list[Any] | None = getattr(self, "_targets_", None)
-        if getattr(y, "ndim", 2) != 2 or not hasattr(y, "columns"):
+        if not (names := list(column_names(y) or ())):
             return known
-        names = list(y.columns)
         if known is not None and names != known:
             raise ValueError(
                 f"y has the columns {names!r:.200}, but in earlier chunks {known!r:.200}: every "

@@ -3,10 +3,12 @@
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from .._design.build import Data
-from .._design.validation import check_count, check_flag, column_names, refuse_dask
+from .._design.feature_names import require_fitted_columns
+from .._design.frames import column_names, warn_if_reordered
+from .._design.validation import check_count, check_flag, refuse_dask
 from .._inference.labels import Labels, make_labels
 from .._inference.report import Options
 from .._inference.summaries import Summaries
@@ -116,8 +118,9 @@ class Summarised:
 def read_again(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Data:
     check_is_fitted(estimator)
     refuse_dask(X, "X", "summary")
+    warn_if_reordered(3, X=X, y=y, sample_weight=sample_weight)
     data: Data = estimator._read(X, y, sample_weight)
-    validate_data(estimator, X, reset=False, skip_check_array=True)
+    require_fitted_columns(estimator, X)
     return data
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from .._design.validation import column_names
+from .._design.frames import column_names
 from .report import listed
 
 INTERCEPT = "intercept"

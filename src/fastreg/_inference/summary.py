@@ -9,7 +9,8 @@ import numpy as np
 from scipy.special import fdtrc, ndtri, stdtr, stdtrit
 
 from .._design.build import new_rows, predict
-from .._design.validation import as_floats, as_weights, check_choice, check_number, column_names
+from .._design.frames import column_names
+from .._design.validation import as_floats, as_weights, check_choice, check_number
 from .._kernels import Array
 from .._kernels.threads import own_threads
 from .labels import INTERCEPT, Labels, axis_labels, in_order, positions, require_columns

@@ -7,10 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from .._design.build import new_rows
-from .._design.validation import as_matrix, column_names, per_column
+from .._design.feature_names import remember_columns, require_fitted_columns
+from .._design.frames import column_names
+from .._design.validation import as_matrix, per_column
 from .._inference.labels import in_order
 from .._kernels import Array
 
@@ -33,14 +35,14 @@ class Basis(TransformerMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Check the parameters, and place the functions for X of shape (n, p)."""
         self._learn(dense_columns(X), column_names(X))
-        validate_data(self, X, skip_check_array=True)
+        remember_columns(self, X)
         return self
 
     def transform(self, X: Any) -> Array:
         """A float64 column for each function."""
         check_is_fitted(self)
         columns = dense_columns(X)
-        validate_data(self, X, reset=False, skip_check_array=True)
+        require_fitted_columns(self, X)
         return self._evaluate(columns)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:

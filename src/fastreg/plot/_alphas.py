@@ -8,7 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from .._design import build_design
-from .._design.validation import check_count, column_names
+from .._design.frames import column_names
+from .._design.validation import check_count
 from .._inference.labels import require_columns
 from .._kernels import TINY, Array, Mask
 from .._pipeline import Chain

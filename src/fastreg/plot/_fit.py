@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from .._design.validation import as_matrix, as_weights, check_choice, check_number, column_names
+from .._design.frames import column_names
+from .._design.validation import as_matrix, as_weights, check_choice, check_number
 from .._estimators.corridor import EpsilonInsensitiveRegressor
 from .._estimators.least_squares import LinearRegression
 from .._kernels import Array
