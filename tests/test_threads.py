@@ -3,7 +3,6 @@ import os
 import subprocess
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import joblib
 import numpy as np
@@ -28,11 +27,99 @@ def limits():
     return [library["num_threads"] for library in threadpool_info()]
 
 
-def test_eight_threads_get_the_serial_answer_and_leave_blas_as_it_was():
-    expected, before = coefficients(), limits()
-    with ThreadPoolExecutor(8) as pool:
-        assert_array_equal(list(pool.map(coefficients, range(16))), [expected] * 16)
-    assert limits() == before
+def in_a_fresh_process(script, **environment):
+    """What the script prints. No fit, and no limit, has come before it."""
+    names = "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"
+    environment = {k: v for k, v in os.environ.items() if k not in names} | environment
+    command = [sys.executable, "-c", PRELUDE + script]
+    done = subprocess.run(command, env=environment, text=True, capture_output=True, timeout=300)
+    assert not done.stderr
+    return done.stdout.split()
+
+
+PRELUDE = """
+import threading, zlib
+from concurrent.futures import ThreadPoolExecutor
+import numpy as np, fastreg as fr
+from fastreg._kernels.blas_limits import budget, hold
+from threadpoolctl import threadpool_info, threadpool_limits
+rng = np.random.default_rng(0)
+X, y = rng.standard_normal((3000, 300)), rng.standard_t(3, 3000)
+def bits(_=None):
+    return zlib.crc32(fr.HuberRegressor().fit(X, y).coef_.tobytes() + fr.pinv(X).tobytes())
+def limits(_=None):
+    return [one["num_threads"] for one in threadpool_info() if one["user_api"] == "blas"]
+def on_a_thread(function):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(function).result()
+def limited(count, function):
+    with threadpool_limits(count):
+        return function()
+"""
+
+FIRST_FITS = {
+    "main": "found = [bits()]",
+    "pool": "pool = ThreadPoolExecutor(8); found = list(pool.map(bits, range(8)))",
+    "under the main thread's limit": "found = [limited(3, lambda: on_a_thread(bits))]",
+    "Dask": "import dask; found = dask.compute(*map(dask.delayed(bits), range(4)))",
+}
+
+
+@pytest.mark.parametrize("first", FIRST_FITS)
+def test_whichever_thread_fits_first_limits_and_bits_are_kept(first):
+    script = f"""
+before = limits()
+{FIRST_FITS[first]}
+print(limits() == before)
+print(len({{*found, bits(), on_a_thread(bits), limited(1, bits), limited(3, bits)}}))
+print(on_a_thread(lambda: limited(1, budget)), limited(3, budget), limits() == before)
+"""
+    assert in_a_fresh_process(script) == ["True", "1", "1", "3", "True"]
+
+
+def test_a_limit_is_honoured_while_another_thread_fits():
+    script = """
+before = limits()
+with hold:
+    print(on_a_thread(lambda: limited(1, budget)), on_a_thread(budget) == min(before))
+print(limits() == before)
+"""
+    assert in_a_fresh_process(script) == ["1", "True", "True"]
+
+
+def test_a_limit_that_ends_during_a_fit_stays_ended():
+    script = """
+before, begun, ended = limits(), threading.Event(), threading.Event()
+def fit():
+    with hold:
+        begun.set(), ended.wait()
+with threadpool_limits(1):
+    (thread := threading.Thread(target=fit)).start(), begun.wait()
+ended.set(), thread.join()
+print(limits() == before)
+"""
+    assert in_a_fresh_process(script) == ["True"]
+
+
+def test_without_a_visible_blas_the_environment_sets_the_limit():
+    script = """
+from fastreg._kernels import blas_limits
+blas_limits._libraries = lambda: blas_limits._Libraries([], [], [])
+print(budget())
+"""
+    assert in_a_fresh_process(script, OMP_NUM_THREADS="5,2") == ["5"]
+
+
+def test_a_fit_on_a_thread_that_outlives_the_main_thread():
+    script = """
+def late():
+    threading.main_thread().join()
+    print(limited(2, bits))
+print(bits())
+threading.Thread(target=late).start()
+"""
+    early, late = in_a_fresh_process(script)
+    assert early == late
 
 
 @pytest.mark.parametrize("estimator", [fr.LassoCV, fr.RidgeCV])

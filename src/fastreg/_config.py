@@ -3,8 +3,8 @@
 import platform
 from importlib.metadata import version
 
+from ._kernels.blas_limits import blas_libraries, budget
 from ._kernels.rows import vector_level
-from ._kernels.threads import blas_libraries, budget
 
 
 def show_config() -> None:

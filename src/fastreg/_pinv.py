@@ -33,7 +33,7 @@ def pinv(X: Any) -> Array:
             return np.zeros((design.p, design.n))
         basis = space.basis()
         scores = design.scores(basis)
-    # The scores are orthonormal but for the factor's rounding, which a second QR removes.
-    left, triangle = scipy.linalg.qr(scores, mode="economic", check_finite=False)
-    inverse: Array = space.shortest(basis @ linalg.invert_upper(triangle)) @ left.T
+        # The scores are orthonormal but for the factor's rounding, which a second QR removes.
+        left, triangle = scipy.linalg.qr(scores, mode="economic", check_finite=False)
+        inverse = linalg.product(space.shortest(basis @ linalg.invert_upper(triangle)), left.T)
     return inverse

@@ -60,6 +60,7 @@ cdef class ActiveSet:
     cdef double[:, :] factor
     cdef Py_ssize_t[::1] active, position
     cdef Py_ssize_t p, ld, size, rounds, done
+    cdef Py_ssize_t unadopted  # the coefficients from this one on may have yet to enter the factor
     cdef double alpha, noise, work, dependent, ceiling
     cdef bint factored, curved, stationary, begun, inherited, interrupted
 
@@ -67,7 +68,7 @@ cdef class ActiveSet:
         """`room`, for the factor, is at least as large as `hessian`. Both have contiguous rows."""
         self.hessian, self.linear, self.l1, self.l2 = hessian, linear, l1, l2
         self.lower, self.upper = lower, upper
-        self.p = len(linear)
+        self.p = self.unadopted = len(linear)
         self.b = np.minimum(np.maximum(start, lower), upper)
         self.spread = np.sqrt(np.maximum(hessian.diagonal(), 0))
         self.low, self.high, self.cosines, self.sines, self.safe = np.empty((5, self.p))
@@ -122,9 +123,12 @@ cdef class ActiveSet:
         if self.inherited:
             self.inherited = False
             self.adopt_support()
-        while self.rounds < max_rounds:
+        while self.rounds < max_rounds or self.unadopted < self.p:
             if self.work >= BUDGET:
                 return False
+            if self.unadopted < self.p:
+                self.adopt_more()
+                continue
             if self.factored and not self.stationary:
                 self.stationary = self.newton_step()
                 if self.stationary:
@@ -256,9 +260,8 @@ cdef class ActiveSet:
                 break
 
     cdef int adopt_support(self) except -1 nogil:
-        """Make the coefficients that are off their knots the active ones."""
+        """Begin to make the coefficients that are off their knots the active ones."""
         cdef Py_ssize_t i, j, k, cost = 0
-        cdef Py_ssize_t queue[QUEUE]
         for j in range(self.p):
             if self.off_knots(j):
                 self.confine(j, 0)
@@ -282,6 +285,7 @@ cdef class ActiveSet:
                         self.factor[i, k] = self.hessian[self.active[i], self.active[k]]
                     self.factor[i, i] = self.diagonal(self.active[i])
                 k = blas.cholesky("U", &self.factor[0, 0], self.size, self.ld)
+                self.work += self.size * self.size * (self.size / 16.0)
                 if k == 0:
                     break
                 self.size = k - 1
@@ -290,16 +294,20 @@ cdef class ActiveSet:
                     self.size = i
                     break
                 self.position[self.active[i]] = i
-        self.factored, j = True, 0
-        while j < self.p:
-            k = 0
-            while j < self.p and k < QUEUE:
-                queue[k] = j
-                k += self.position[j] < 0 and self.off_knots(j)
-                j += 1
-            for i in range(self.append_all(queue, k), k):
-                self.force_in(queue[i])
+        self.factored, self.unadopted = True, 0
         return 0
+
+    cdef void adopt_more(self) noexcept nogil:
+        """Let in the next few coefficients that are off their knots."""
+        cdef Py_ssize_t i, j = self.unadopted, count = 0
+        cdef Py_ssize_t queue[QUEUE]
+        while j < self.p and count < QUEUE:
+            queue[count] = j
+            count += self.position[j] < 0 and self.off_knots(j)
+            j += 1
+        self.unadopted = j
+        for i in range(self.append_all(queue, count), count):
+            self.force_in(queue[i])
 
     cdef void force_in(self, Py_ssize_t j) noexcept nogil:
         """Until the coefficient is active or on a knot, or can do no more."""
@@ -362,6 +370,7 @@ cdef class ActiveSet:
         cdef double *row
         self.position[self.active[gone]] = -1
         self.size -= 1
+        self.work += 4 * (self.size - gone) * self.size
         memmove(&self.active[0] + gone, &self.active[0] + gone + 1,
                 (self.size - gone) * sizeof(Py_ssize_t))
         for i in range(gone, self.size):
