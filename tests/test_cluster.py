@@ -85,3 +85,16 @@ def test_a_worker_that_dies_in_the_middle_of_a_fit_changes_nothing(client, data,
     assert int(readers[2]) not in client.run(os.getpid).values()
     assert_array_equal(found.coef_, expected.coef_)
     assert_same_fit(found, fr.LADRegressor().fit(X, y), X)
+
+
+@pytest.mark.parametrize("how", ["shuffle", "merge"])
+def test_the_guard_knows_a_shuffle_between_workers(client, how):
+    frame = dd.from_pandas(pd.DataFrame({"k": np.arange(600) % 50, "a": np.arange(600.0)}), 6)
+    keys = dd.from_pandas(pd.DataFrame({"k": range(50)}), 6)
+    options = {"shuffle_method": "p2p"}
+    if how == "shuffle":
+        frame = frame.shuffle("k", **options)
+    else:
+        frame = frame.merge(keys, broadcast=False, **options)
+    with pytest.raises(ValueError, match="cannot be matched by position"):
+        fr.LinearRegression().fit(frame[["a"]], np.arange(600.0))

@@ -10,6 +10,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from estimators import fitted, over
 from flows import KINDS, assert_same_fit, hard_data, mixed_precision, objective_of
 from numpy.testing import assert_allclose, assert_array_equal
@@ -22,6 +23,8 @@ from sklearn.metrics import r2_score
 from sklearn.model_selection import GroupKFold, KFold
 
 import fastreg as fr
+from fastreg._distributed.blocks import pieces_of
+from fastreg._distributed.order import shuffles_in_graph, shuffles_of_operands
 
 SQUARED = {
     "LinearRegression": fr.LinearRegression(),
@@ -364,6 +367,62 @@ def test_an_index_in_another_order_is_refused():
     with pytest.raises(ValueError, match="X and y have the same index in different orders"):
         fr.LinearRegression().fit(X, y.map_partitions(lambda part: part[::-1]))
     assert_allclose(fr.LinearRegression().fit(X, y.reset_index(drop=True)).coef_, 2)
+
+
+@pytest.mark.parametrize("labels", [int, str])
+@pytest.mark.parametrize("model", [fr.LinearRegression(), fr.LADRegressor(), fr.LassoCV(eps=1e-9)])
+def test_rows_that_from_pandas_has_sorted_are_not_paired_with_unsorted_ones(model, labels):
+    table = keyed().rename(index=labels).sample(frac=0.7, random_state=0)
+    X, y = dd.from_pandas(table[["a", "b"]], 4), table.y
+    for arguments, name in [
+        ((X, y), "y"),
+        ((X, dd.from_pandas(y, 4, sort=False)), "y"),
+        ((X, dd.from_pandas(y, 3, sort=False)), "y"),
+        ((X, y.sort_index(), table.w), "sample_weight"),
+    ]:
+        with pytest.raises(ValueError, match=f"X and {name} have the same index in different"):
+            fitted(model, *arguments)
+    with pytest.warns(UserWarning, match="sorted the rows of X by their index, but y has no index"):
+        fitted(model, X, y.sort_index().to_numpy())
+    unsorted = dd.from_pandas(table[["a", "b"]], 4, sort=False)
+    for arguments in [(X, y.sort_index()), (X, dd.from_pandas(y, 3)), (unsorted, y)]:
+        assert_allclose(fitted(model, *arguments).coef_, [2, 0], atol=1e-7)
+
+
+def test_partitions_that_are_each_numbered_from_zero_pair_with_a_series():
+    table = keyed()
+    X = dd.from_pandas(table[["a"]], 4).reset_index(drop=True)
+    assert_allclose(fr.LinearRegression().fit(X, table.y).coef_, 2)
+
+
+@pytest.mark.parametrize("method", ["disk", "tasks"])
+def test_the_guard_knows_the_names_of_dasks_shuffle_tasks(method):
+    frame = dd.from_pandas(keyed(), 6)
+    assert not shuffles_in_graph(pieces_of(frame)[0])
+    for most in ({}, {"max_branch": 2}) if method == "tasks" else ({},):
+        shuffled = frame.shuffle("k", shuffle_method=method, **most)
+        assert shuffles_in_graph(pieces_of(shuffled)[0])
+        assert all(shuffles_of_operands(shuffled.map_partitions(len, meta=(None, int))))
+
+
+def test_an_xarray_array_of_dask_blocks_is_fitted_without_collecting_it():
+    X, y = regression(N)
+    held = xr.DataArray(X).chunk({"dim_0": N // 4}), xr.DataArray(y).chunk()
+    model, expected = fr.Ridge().fit(*held), linear_model.Ridge().fit(X, y)
+    assert_allclose(model.predict(held[0]).compute(), expected.predict(X))
+
+
+def test_arrays_under_dasks_query_planning():
+    script = """
+import dask; dask.config.set({"array.query-planning": True})
+import dask.array as da, numpy as np, fastreg as fr
+X = np.random.default_rng(0).standard_normal((30_000, 2))
+held = da.from_array(X, (7000, 1)), da.from_array(X @ [2, -1], 9000)
+for model in fr.LinearRegression(), fr.LADRegressor():
+    assert np.allclose(model.fit(*held).coef_, [2, -1])
+    assert np.allclose(model.predict(held[0]).compute(), X @ [2, -1])
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 @over({name: ROBUST[name] for name in ("LAD", "Huber")})

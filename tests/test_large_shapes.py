@@ -104,16 +104,20 @@ def test_a_wide_path_keeps_its_digits_when_rows_nearly_repeat(apart, alpha):
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_thin_factors_hold_every_entry_or_are_declined(seed):
+def test_thin_factors_hold_every_entry(seed):
     rng = np.random.default_rng(seed)
-    strength = 10 ** (rng.uniform(0, seed / 5, 300) + rng.uniform(-40, 40))
+    strength = 10 ** (rng.uniform(0, seed / 20, 300) + rng.uniform(-40, 40))
     alphas = strength[0] * np.geomspace(10 ** rng.uniform(0, 8), 10 ** rng.uniform(-8, 0), 200)
     stiffness = np.where(np.arange(300) < seed % 3, 0.0, 1.0)
     factors = thin_factors(strength, stiffness, alphas, 10**6)
-    assert factors or seed > 5
-    if factors:
-        table = 1 / (strength[:, None] + stiffness[:, None] * alphas)
-        assert_allclose(factors[0] @ factors[1], table, rtol=1e-14)
+    table = 1 / (strength[:, None] + stiffness[:, None] * alphas)
+    assert_allclose(factors[0] @ factors[1], table, rtol=1e-14)
+
+
+@pytest.mark.parametrize("decades", [6, 12])
+def test_thin_factors_are_declined_where_the_strengths_are_far_apart(decades):
+    strength = np.geomspace(1, 10.0**decades, 300)
+    assert thin_factors(strength, np.ones(300), strength[::-1][:200], 10**6) is None
 
 
 @pytest.mark.parametrize("unit", [1e-200, 1, 1e200])

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from oracles import lasso_violation, objective, regression, weights_for
+from oracles import conic_optimum, lasso_violation, objective, regression, weights_for
 from scipy import sparse
 from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
@@ -90,9 +90,9 @@ def test_an_unfinished_fit_warns_and_its_gap_bounds_its_error():
     X, y = regression(100, 2000)
     with pytest.warns(ConvergenceWarning, match=r"not converged: optimality \d"):
         rough = fr.solve(X, y, penalty=L1(), alpha=0.01, max_iter=1)
-    exact = fr.solve(X, y, penalty=L1(), alpha=0.01)
+    best = conic_optimum(X, y, fr.losses.Squared(), L1(), 0.01)
     assert not rough.certificate.converged
-    assert 0 < 1 - exact.objective / rough.objective <= rough.certificate.gap
+    assert 0 < 1 - best / rough.objective <= rough.certificate.gap
 
 
 def test_verbose_shows_a_bar_over_alphas_and_folds(capsys):

@@ -1,4 +1,4 @@
-"""On any problem the answer is right, or there is a warning; a certificate never overclaims.
+"""Any problem is solved, unless it is cut short with a warning; a certificate never overclaims.
 
 For a long run: `pytest tests/test_properties.py --hypothesis-profile=long`.
 """
@@ -81,6 +81,7 @@ def test_the_answer_is_right_or_there_is_a_warning(problem):
         warnings.simplefilter("always", ConvergenceWarning)
         fit = fr.solve(holder(X), y, max_iter=max_iter, **arguments, **limits)
     assert bool(caught) != fit.certificate.converged
+    assert fit.certificate.converged or max_iter < 1000
 
     try:
         best = conic_optimum(X, y, **options, **limits)

@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import sklearn
 from estimators import EVERY, fitted, over
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import regression, weights_for
 from sklearn import linear_model
 from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectFromModel
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -141,3 +143,35 @@ def test_the_textbook_conversions_hold():
     pull = 2 * w * (y - X @ coef) @ X
     assert_allclose(pull[coef != 0], lam * np.sign(coef[coef != 0]))
     assert np.abs(pull).max() <= lam * (1 + 1e-12)
+
+
+@pytest.mark.parametrize("name", ["Ridge", "Lasso", "LassoCV", "RidgeCV", "HuberRegressor"])
+def test_weights_are_requested_by_default_where_scikit_learn_does_that(name):
+    pytest.importorskip("sklearn", minversion="1.10")
+    (X, y), w = regression(), weights_for(60)
+    with sklearn.config_context(enable_metadata_routing=True):
+        for model in (getattr(fr, name)(), fr.Conformal(getattr(fr, name)())):
+            routed = make_pipeline(model).fit(X, y, sample_weight=w)
+            assert_allclose(routed.predict(X), getattr(fr, name)().fit(X, y, w).predict(X))
+
+
+def test_conformal_passes_weights_on_when_metadata_is_routed():
+    (X, y), w = regression(), weights_for(60)
+    with sklearn.config_context(enable_metadata_routing=True):
+        routed = fr.Conformal().fit(X, y, w)
+    assert_allclose(routed.residuals_, fr.Conformal().fit(X, y, w).residuals_)
+
+
+@pytest.mark.current_peer
+@pytest.mark.parametrize("cv", [None, 3])
+@pytest.mark.parametrize("request_", [True, False, "importance"])
+def test_a_scorer_gets_the_weights_that_it_asks_for(cv, request_):
+    (X, y), w = regression(), weights_for(60) ** 3
+    others = {"importance": w[::-1]} if request_ == "importance" else {}
+    with sklearn.config_context(enable_metadata_routing=True):
+        scorer = get_scorer("neg_mean_absolute_error").set_score_request(sample_weight=request_)
+        ours, theirs = (
+            library.RidgeCV(scoring=scorer, cv=cv).fit(X, y, w, **others).best_score_
+            for library in (fr, linear_model)
+        )
+    assert_allclose(ours, theirs)

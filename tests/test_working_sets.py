@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from oracles import regression, weights_for
+from oracles import conic_optimum, regression, weights_for
 from scipy import sparse
 
 import fastreg as fr
@@ -119,12 +119,12 @@ def test_repeated_alphas_and_bounds_that_exclude_zero():
 @pytest.mark.parametrize("max_iter", [1, 2])
 def test_a_fit_cut_short_says_so_and_bounds_its_own_error(max_iter):
     X, y = wide(200)
-    best = fr.solve(X, y, penalty=L1(), alpha=0.003)
+    best = conic_optimum(X, y, fr.losses.Squared(), L1(), 0.003)
     with pytest.warns(UserWarning, match="not converged"):
         rough = fr.solve(X, y, penalty=L1(), alpha=0.003, max_iter=max_iter)
     residuals = y - X @ rough.coef - rough.intercept
     assert_allclose(rough.objective, np.mean(residuals**2) / 2 + 0.003 * np.abs(rough.coef).sum())
-    assert 0 < 1 - best.objective / rough.objective <= rough.certificate.gap
+    assert 0 < 1 - best / rough.objective <= rough.certificate.gap
 
 
 @pytest.mark.parametrize("holder", ["C", "Fortran", "every other column", "reversed rows"])

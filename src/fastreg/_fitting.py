@@ -85,7 +85,7 @@ def solve(
     design = build_design(X, y, sample_weight, fit_intercept)
     with own_threads(design.n * design.p):
         solution = model.solution(design, fit_one(model.problem(design, alpha)), alpha)
-    warn_unless_converged([solution.certificate], model.tol)
+    warn_unless_converged([solution.certificate], model.tol, max_iter=model.max_iter)
     return solution
 
 
@@ -142,7 +142,9 @@ def path(
         builder = model.path(design, grid, progress(fit_path(problem, grid), len(grid), verbose))
     del design, problem
     result = builder.build()
-    warn_unless_converged(result.certificates, model.tol)
+    warn_unless_converged(
+        result.certificates, model.tol, max_iter=model.max_iter, each=("alpha", grid.tolist())
+    )
     return result
 
 

@@ -1,5 +1,6 @@
 """From public arguments to a solver's problem, and from its fits to public results."""
 
+import math
 import mmap
 import warnings
 from collections.abc import Iterable, Sequence
@@ -15,6 +16,8 @@ from ._design.validation import as_floats, check_count, check_flag, check_number
 from ._kernels import Array, Index
 from ._kernels.shapes import HINGE, SQUARED
 from ._results import Certificate, Path, Solution
+from ._solvers.certificate import gap_unit
+from ._solvers.flat_directions import with_least_norm
 from ._solvers.problem import Fit, Problem, ScaleRule, Terms
 from ._solvers.scale import MedianScale
 from ._solvers.table import wants_gram
@@ -24,6 +27,7 @@ from .penalties import Penalty, Quadratic, _Elastic
 TOL, MAX_ITER = 1e-9, 1000
 # With this many entries for each nonzero, many of a path's pages of memory hold only zeros.
 _SPARSE = 200
+_MOST_NAMED = 10
 
 
 @dataclass
@@ -73,15 +77,32 @@ class Model:
 
     def raw_terms(self, p: int) -> Terms:
         """The penalty before any standardising, which needs no pass over X."""
-        matrix, center = None, None
+        matrix, center, (lower, upper) = None, None, self._bounds(p)
         l1 = l2 = np.zeros(p)
         if isinstance(self.penalty, _Elastic):
             l1, l2 = self.penalty._parts(p)
+            for j in self.penalty._left_out().tolist():
+                if not lower[j] <= 0 <= upper[j]:
+                    raise ValueError(
+                        f"column {j} has an infinite penalty weight, but its bounds exclude 0"
+                    )
+                lower[j] = upper[j] = 0
         elif isinstance(self.penalty, Quadratic):
             center, matrix = self.penalty._center(p), self.penalty.matrix
-        return Terms(l1, l2, *self._bounds(p), matrix, center)
+        elif self.penalty is not None:
+            raise TypeError(
+                f"penalty is a {type(self.penalty).__name__}, which no solver knows: pass one of "
+                "fastreg.penalties, such as L1()"
+            )
+        return Terms(l1, l2, lower, upper, matrix, center)
 
     def terms(self, design: Design) -> Terms:
+        """The penalty as solvers get it."""
+        terms = self.standardized_terms(design)
+        return terms if terms.bounded else with_least_norm(design, terms)
+
+    def standardized_terms(self, design: Design) -> Terms:
+        """The penalty as the objective has it."""
         terms = self.raw_terms(design.p)
         if self.standardize and self.penalty is not None:
             if self.shape == SQUARED and wants_gram(self.problem(design, terms=terms), 1):
@@ -128,6 +149,15 @@ class Model:
             origin = zeros if terms.center is None else terms.center
             objective = alpha * terms.change(origin, coef)
         return fit.intercept(design), scale, objective
+
+    def absolute_gap(
+        self, design: Design, objective: float, certificate: Certificate, scale: float = 1.0
+    ) -> float:
+        """The certificate's gap in the objective's units; NaN if there is none."""
+        if certificate.gap is None:
+            return math.nan
+        shape = self.shape.scaled(scale) if self.rule and scale else self.shape
+        return certificate.gap * gap_unit(design, shape, objective)
 
     def path(self, design: Design, alphas: Array, fits: Iterable[Fit]) -> "PathBuilder":
         builder = PathBuilder(alphas, design)
@@ -214,21 +244,38 @@ def worst(certificates: Sequence[Certificate]) -> Certificate:
 
 
 def warn_unless_converged(
-    certificates: Sequence[Certificate], tol: float, stacklevel: int = 3
+    certificates: Sequence[Certificate],
+    tol: float,
+    stacklevel: int = 3,
+    max_iter: int | None = None,
+    each: tuple[str, Sequence[Any]] | None = None,
 ) -> None:
-    failed = [certificate for certificate in certificates if not certificate.converged]
-    if failed:
-        reached = worst(failed)
-        which = (
-            "The fit has"
-            if len(certificates) == 1
-            else f"{len(failed)} of {len(certificates)} fits have"
+    """`max_iter` is given if the user can change it. `each` says what the certificates are of: a
+    noun, such as "target", and a label for each."""
+    failed = [k for k, certificate in enumerate(certificates) if not certificate.converged]
+    if not failed:
+        return
+    reached = worst([certificates[k] for k in failed])
+    which = "The fit has"
+    if len(certificates) > 1:
+        which = f"{len(failed)} of {len(certificates)} fits have"
+    if len(certificates) > 1 and each is not None:
+        labels = ", ".join(f"{each[1][k]:g}" for k in failed[:_MOST_NAMED])
+        more = " and others" * (len(failed) > _MOST_NAMED)
+        which = which.replace(" have", f" ({each[0]}{'s' * (len(failed) > 1)} {labels}{more}) have")
+    if max_iter is not None and reached.n_iter >= max_iter:
+        advice = f"That is the limit: raise max_iter above {max_iter}"
+    elif max(reached.optimality, reached.gap or 0) <= TOL:
+        advice = f"Rounding allows no more: raise tol to its default, {TOL:g}"
+    else:
+        advice = (
+            "More iterations would not help. Columns may be nearly collinear, or weights far "
+            "apart: drop or centre columns, or strengthen the penalty"
         )
-        gap = "" if reached.gap is None else f" and gap {reached.gap:.1e}"
-        warnings.warn(
-            f"{which} not converged: optimality {reached.optimality:.1e}{gap} against tol "
-            f"{tol:.1e}, after {reached.n_iter} iterations of {reached.method}. Raise max_iter if "
-            "that was the limit; otherwise columns may be too collinear for so weak a penalty.",
-            ConvergenceWarning,
-            stacklevel=stacklevel,
-        )
+    gap = "" if reached.gap is None else f" and gap {reached.gap:.1e}"
+    warnings.warn(
+        f"{which} not converged: optimality {reached.optimality:.1e}{gap} against tol {tol:.1e}, "
+        f"after {reached.n_iter} iterations of {reached.method}. {advice}.",
+        ConvergenceWarning,
+        stacklevel=stacklevel,
+    )

@@ -49,10 +49,12 @@ class Risk:
             if not math.isfinite(sweep.loss + sweep.pull.sum()):
                 design.check_finite()
             shift = design.storage.shift
-            terms = model.terms(design)
+            terms = model.standardized_terms(design)
         origin = np.zeros(design.p) if terms.center is None else terms.center
         penalty = terms.l1 * np.sign(coef) + terms.quadratic_gradient(coef)
         self.value = sweep.loss + alpha * terms.change(origin, coef)
+        if (terms.clip(coef) != coef).any():  # a column of infinite penalty weight is in use
+            self.value = math.inf
         self.gradient: Array = alpha * penalty - (sweep.pull[:-1] + shift * sweep.pull[-1])
         self.intercept_gradient = -float(sweep.pull[-1])
 
@@ -79,7 +81,7 @@ class Risk:
             full = design.hessian(pointwise.evaluate(self._shape, self._residuals, 2))
         shift = design.storage.shift
         mixed = np.outer(shift, full[-1, :-1] + shift * full[-1, -1] / 2)
-        return self._model.terms(design).add_curvature(
+        return self._model.standardized_terms(design).add_curvature(
             full[:-1, :-1] + (mixed + mixed.T), self._alpha
         )
 

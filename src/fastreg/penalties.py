@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
 from ._design.validation import as_floats, check_count, check_number
-from ._kernels import Array
+from ._kernels import Array, Index
 from ._values import Value
 
 __all__ = ["L1", "L1L2", "L2", "Penalty", "Quadratic"]
@@ -35,29 +36,36 @@ class _Elastic(Penalty):
     def __post_init__(self) -> None:
         if self.weights is not None:
             weights = as_floats(self.weights, "penalty weights")
-            if weights.ndim != 1 or not (np.isfinite(weights) & (weights >= 0)).all():
+            if weights.ndim != 1 or not (weights >= 0).all():
                 raise ValueError(
-                    "penalty weights must be a 1-D array of finite numbers, 0 or more; "
+                    "penalty weights must be a 1-D array of numbers, 0 or more; "
                     f"got {self.weights!r}"
                 )
             self._set("weights", weights)
 
+    def _left_out(self) -> Index:
+        """The columns of infinite weight."""
+        return np.flatnonzero([] if self.weights is None else self.weights == np.inf)
+
     def _parts(self, p: int) -> tuple[Array, Array]:
-        """The weights of |β| and of β²/2."""
+        """The weights of |β| and of β²/2; those of a column that is left out are 1."""
         weights = np.ones(p) if self.weights is None else self.weights
         if len(weights) != p:
             raise ValueError(f"there are {len(weights)} penalty weights, but X has {p} columns")
+        weights = np.where(weights < np.inf, weights, 1.0)
         return self._l1_share() * weights, (1 - self._l1_share()) * weights
 
     def value(self, coef: Any) -> float:
         coef = as_floats(coef, "coef")
         l1, l2 = self._parts(len(coef))
+        if coef[self._left_out()].any():
+            return np.inf
         return float(l1 @ np.abs(coef) + l2 @ coef**2 / 2)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class L1(_Elastic):
-    """Σ vⱼ|βⱼ|, the lasso's. A weight vⱼ of 0 leaves that coefficient free."""
+    """Σ vⱼ|βⱼ|, the lasso's. A weight vⱼ of 0 leaves βⱼ free, and infinity leaves it out."""
 
     weights: Any = None
 
@@ -67,7 +75,7 @@ class L1(_Elastic):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class L2(_Elastic):
-    """Σ vⱼβⱼ²/2, the ridge's. A weight vⱼ of 0 leaves that coefficient free."""
+    """Σ vⱼβⱼ²/2, the ridge's. A weight vⱼ of 0 leaves βⱼ free, and infinity leaves it out."""
 
     weights: Any = None
 
@@ -98,7 +106,7 @@ class Quadratic(Penalty):
     center: Any = None
 
     def __post_init__(self) -> None:
-        given = self.matrix.toarray() if hasattr(self.matrix, "toarray") else self.matrix
+        given = self.matrix.toarray() if sparse.issparse(self.matrix) else self.matrix
         matrix = as_floats(given, "matrix")
         if matrix.ndim != 2 or len(matrix) != matrix.shape[1] or not matrix.size:
             raise ValueError(f"matrix must be square; got shape {matrix.shape}")

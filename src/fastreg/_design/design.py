@@ -293,6 +293,7 @@ class Design(Measured):
 
     @cached_property
     def _usual_response(self) -> float:
+        """The spread of y, but not swayed by a few rows."""
         spread = np.sqrt([self.margins.y_variance])
         return float(
             magnitudes.usual_spread(

@@ -30,14 +30,18 @@ def is_dask_frame(values: Any) -> bool:
     return _is_a(values, "dask.dataframe", "DataFrame", "Series")
 
 
+def is_dask_array(values: Any) -> bool:
+    """Whether this is a Dask array, bare or inside an xarray array."""
+    return _is_a(unwrapped(values), "dask.array", "Array")
+
+
 def is_dask(values: Any) -> bool:
     """Whether this is a lazy Dask collection, bare or inside an xarray array."""
     if type(values) is np.ndarray:
         return False
-    values = unwrapped(values)
     return (
         is_dask_frame(values)
-        or _is_a(values, "dask.array", "Array")
+        or is_dask_array(values)
         or _is_a(values, "dask.delayed", "Delayed")
         or _is_a(values, "dask.bag", "Bag")
     )

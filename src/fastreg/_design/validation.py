@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.utils import check_array
+from sklearn.utils import _safe_indexing, check_array
 
-from .._kernels import Array, Mask
+from .._kernels import Array, Index, Mask
 from . import frames
 from .frames import column_names, is_dask
 
@@ -27,6 +27,20 @@ def refuse_dask(values: Any, name: str, who: str = "this call") -> None:
             f"{name} is a Dask collection, which {who} would have to collect: {way_out}, "
             f"or pass {name}.compute()"
         )
+
+
+def length_of(values: Any) -> int | None:
+    """The number of rows; None for what has none, such as a number."""
+    shape = (len(values),) if isinstance(values, list | tuple) else np.shape(values)
+    return int(shape[0]) if shape else None
+
+
+def rows_of_each(arguments: dict[str, Any], rows: Index, n: int) -> dict[str, Any]:
+    """Some rows of those arguments that have n, and the other arguments whole."""
+    return {
+        name: _safe_indexing(value, rows) if length_of(value) == n else value
+        for name, value in arguments.items()
+    }
 
 
 def single_precision(X: Any, matrix: Any) -> Mask | None:
@@ -157,6 +171,14 @@ def missing_labels(labels: NDArray[Any]) -> Mask:
     # pandas' NA is neither equal nor unequal to itself.
     present = (label is not None and label == label for label in labels)
     return np.array([known is not True and known is not np.True_ for known in present], bool)
+
+
+def complete_labels(values: Any, name: str, n: int) -> NDArray[Any]:
+    """As `as_labels`, for where none may be missing."""
+    labels = as_labels(values, name, n)
+    if (missing := missing_labels(labels)).any():
+        raise ValueError(f"{name} has a missing label in row {missing.argmax()}: give each row one")
+    return labels
 
 
 def as_weights(sample_weight: Any, n: int) -> Array | None:

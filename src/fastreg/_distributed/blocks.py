@@ -15,15 +15,16 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
-from .._design.frames import is_dask
-from .._design.validation import as_vectors, as_weights
+from .._design.frames import is_dask, is_dask_array, is_dask_frame, is_pandas, unwrapped
+from .._design.validation import as_vectors, as_weights, length_of
 from .._kernels import Index
-from .._streaming.chunks import length_of
 from .order import (
-    require_same_order,
+    IndexComparison,
+    is_sorted_by_dask,
     require_same_shuffles,
     shuffles_in_graph,
     shuffles_of_operands,
+    warn_if_sorted,
     with_columns,
 )
 
@@ -32,19 +33,20 @@ _Result = TypeVar("_Result")
 _FAN_IN = 16
 
 
-def is_frame(collection: Any) -> bool:
-    return hasattr(collection, "map_partitions")
-
-
 def header(X: Any) -> Any:
     """What has the columns of X, and can be inspected without computing anything."""
     if not is_dask(X):
         return X
-    if getattr(X, "ndim", None) != 2:
+    if _dimensions(X) != 2:
         raise ValueError(f"X must be a 2-D Dask array or a Dask dataframe; got {X!r}")
     if math.isnan(X.shape[1]):
         raise ValueError("X has an unknown number of columns: call X.compute_chunk_sizes() first")
-    return X._meta if is_frame(X) else np.empty((0, X.shape[1]))
+    return X._meta if is_dask_frame(X) else np.empty((0, X.shape[1]))
+
+
+def _dimensions(collection: Any) -> int | None:
+    """None for a collection that is neither an array nor a frame, such as a bag."""
+    return int(collection.ndim) if is_dask_frame(collection) or is_dask_array(collection) else None
 
 
 def in_block(number: int, function: Callable[..., _Result], *arguments: Any) -> _Result:
@@ -54,14 +56,6 @@ def in_block(number: int, function: Callable[..., _Result], *arguments: Any) -> 
     except (TypeError, ValueError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"in block {number}, counting its rows from 0, {error}") from error
-
-
-def row_blocks(X: Any) -> tuple[list[Any], Sequence[float]]:
-    """Each as a delayed value, and its length, which may be NaN."""
-    X = _by_rows(X, "X")
-    pieces = _pieces(X)
-    known = _known_lengths(X)
-    return pieces, [math.nan] * len(pieces) if known is None else known
 
 
 class Blocks:
@@ -77,9 +71,10 @@ class Blocks:
         elif sample_weight is not None:
             given["sample_weight"] = sample_weight
         self._names = list(given)
-        self._sources = [_by_rows(values, name) for name, values in given.items()]
+        self._sources = [by_rows(values, name) for name, values in given.items()]
         self._starts: Index | None = None
         weighted = self._take_equal_weights()
+        warn_if_sorted(self._names, self._sources)
         known = all(_known_lengths(source) is not None for source in self._sources)
         self._blocks = (None if known else _paired(self._names, self._sources)) or self._aligned()
         if weighted is not None:
@@ -88,9 +83,12 @@ class Blocks:
     def _take_equal_weights(self) -> int | None:
         """After a shuffle, make a constant of them, which suits any order; return their number."""
         X, _, *rest = self._sources
-        if not rest or is_dask(weights := rest[0]) or weights.ndim != 1 or not len(weights):
+        if not rest or is_dask(rest[0]):
             return None
-        if weights.min() != weights.max() or not shuffles_in_graph(_pieces(X)[0]):
+        weights = as_vectors(rest[0], "sample_weight", len(rest[0]))
+        if weights.ndim != 1 or weights.min() != weights.max():
+            return None
+        if not (is_sorted_by_dask(X) or shuffles_in_graph(pieces_of(X)[0])):
             return None
         as_weights(weights, len(weights))
         self._constant = float(weights[0])
@@ -127,9 +125,10 @@ class Blocks:
                 )
                 for first in range(0, len(level), _FAN_IN)
             ]
-        result: _Result | None = level[0].compute()
-        if result is not None:
-            return result
+        found: tuple[_Result, IndexComparison] | None = level[0].compute()
+        if found is not None:
+            found[1].require_same_order()
+            return found[0]
         if self._starts is not None:
             raise ValueError("the blocks of X and y do not have the lengths that Dask states")
         self._blocks = self._aligned()
@@ -167,15 +166,17 @@ def _key(kind: str) -> str:
     return f"fastreg-{kind}-{uuid.uuid4().hex}"
 
 
-def _by_rows(values: Any, name: str) -> Any:
-    if not is_dask(values):
-        return as_vectors(values, name, length_of(values) or 0)
-    if getattr(values, "ndim", None) not in (1, 2):
+def by_rows(values: Any, name: str) -> Any:
+    """A collection whose blocks hold whole rows, or checked values in memory."""
+    if not is_dask(values := unwrapped(values)):
+        array = as_vectors(values, name, length_of(values) or 0)
+        return values if is_pandas(values) else array  # its index may show rows out of order
+    if _dimensions(values) not in (1, 2):
         raise ValueError(f"{name} must have one or two dimensions; got {values!r}")
-    if is_frame(values) and values.ndim == 2:
+    if is_dask_frame(values) and values.ndim == 2:
         check = partial(with_columns, name, values._meta.columns)
         return values.map_partitions(check, meta=values._meta, enforce_metadata=False)
-    if is_frame(values) or values.numblocks[1:] in ((), (1,)):
+    if is_dask_frame(values) or values.numblocks[1:] in ((), (1,)):
         return values
     return values.rechunk({1: -1})
 
@@ -183,29 +184,39 @@ def _by_rows(values: Any, name: str) -> Any:
 def _known_lengths(source: Any) -> list[int] | None:
     if not is_dask(source):
         return [len(source)]
-    return None if is_frame(source) or math.isnan(source.shape[0]) else list(source.chunks[0])
+    return None if is_dask_frame(source) or math.isnan(source.shape[0]) else list(source.chunks[0])
 
 
-def _pieces(source: Any) -> list[Any]:
+def pieces_of(source: Any) -> list[Any]:
     """Dask's full optimiser would repeat the work that X and y share, and would merge a frame's
     partitions by how few columns are read. Simplifying still leaves the other columns unread."""
     if not is_dask(source):
         return [source]
-    if is_frame(source):
+    if is_dask_frame(source):
         return list(source.simplify().to_delayed(optimize_graph=False))
-    return list(source.to_delayed(optimize_graph=False).ravel())
+    # Under Dask's query planning, an array has no `to_delayed`.
+    from dask.core import flatten
+    from dask.delayed import Delayed
+    from dask.highlevelgraph import HighLevelGraph
+
+    graph, keys = source.__dask_graph__(), list(flatten(source.__dask_keys__()))
+    if not isinstance(graph, HighLevelGraph):
+        graph = HighLevelGraph.from_collections(keys[0][0], graph)
+    return [Delayed(key, graph, layer=key[0]) for key in keys]
 
 
 def _matching_pieces(names: list[str], sources: list[Any]) -> list[list[Any]]:
-    pieces = [_pieces(source) for source in sources]
+    pieces = [pieces_of(source) for source in sources]
     require_same_shuffles(names, [shuffles_in_graph(own[0]) for own in pieces])
     return pieces
 
 
 def _paired(names: list[str], sources: list[Any]) -> list[list[Any]] | None:
-    if not all(map(is_dask, sources)) or len({source.npartitions for source in sources}) > 1:
+    if not all(map(is_dask, sources)):
         return None
-    if not all(map(is_frame, sources)):
+    if len({s.npartitions if is_dask_frame(s) else s.numblocks[0] for s in sources}) > 1:
+        return None
+    if not all(map(is_dask_frame, sources)):
         return list(map(list, zip(*_matching_pieces(names, sources), strict=True)))
     # As one expression, a file is opened once for all of them, and they are shuffled together.
     options = {"meta": (None, object), "enforce_metadata": False, "align_dataframes": False}
@@ -243,27 +254,43 @@ def _recut(pieces: list[Any], old: Index, new: Index) -> list[Any]:
             )
             for k in range(first, last)
         ]
-        blocks.append(parts[0] if len(parts) == 1 else delayed(np.concatenate)(parts))
+        blocks.append(parts[0] if len(parts) == 1 else delayed(_joined)(parts))
     return blocks
+
+
+def _joined(parts: list[Any]) -> Any:
+    if not all(map(is_pandas, parts)):
+        return np.concatenate(parts)
+    import pandas as pd
+
+    return pd.concat(parts)
 
 
 def cut(values: Any, start: int, stop: int) -> Any:
     """Some rows of a block, by position. What has no rows, such as None, is the same for all."""
     if length_of(values) is None:
         return values
-    rows = values.tocsr() if sparse.issparse(values) else getattr(values, "iloc", values)
+    rows = (
+        values.tocsr() if sparse.issparse(values) else values.iloc if is_pandas(values) else values
+    )
     return rows[start:stop]
 
 
-def _run(task: Callable[..., _Result], number: int, weight: Any, *parts: Any) -> _Result | None:
+def _run(
+    task: Callable[..., _Result], number: int, weight: Any, *parts: Any
+) -> tuple[_Result, IndexComparison] | None:
     """None if the parts differ in length."""
     X, *others = parts[0] if len(parts) == 1 else parts
     if any(length_of(other) != length_of(X) for other in others):
         return None
-    for name, other in zip(("y", "sample_weight"), others, strict=False):
-        in_block(number, require_same_order, X, other, name)
-    return in_block(number, task, X, *[*others, weight][:2])
+    comparison = in_block(number, IndexComparison.of, X, others)
+    return in_block(number, task, X, *[*others, weight][:2]), comparison
 
 
-def _merge(merge: Callable[[Sequence[_Result]], _Result], *results: Any) -> _Result | None:
-    return None if any(result is None for result in results) else merge(results)
+def _merge(
+    merge: Callable[[Sequence[_Result]], _Result], *results: Any
+) -> tuple[_Result, IndexComparison] | None:
+    if any(result is None for result in results):
+        return None
+    values, comparisons = zip(*results, strict=True)
+    return merge(values), IndexComparison.merged(comparisons)

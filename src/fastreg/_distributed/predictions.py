@@ -7,32 +7,35 @@ from typing import Any
 import numpy as np
 
 from .._design.build import predict
-from .._design.validation import as_vectors
+from .._design.frames import is_dask_frame
+from .._design.validation import as_vectors, length_of
 from .._kernels import Array
-from .._streaming.chunks import Run, join, length_of
-from .blocks import Blocks, in_block, row_blocks
+from .._streaming.chunks import Run, join
+from .blocks import Blocks, by_rows, in_block, pieces_of
 from .order import UNREPEATABLE, shuffles_in_graph
 from .summaries import summarise_block
 
 
 def lazy_predictions(X: Any, coef: Array, intercept: Any) -> Any:
     """A Dask array with the row blocks of X."""
-    import dask.array as da
-    from dask.delayed import delayed
-
-    columns = coef.shape[:-1]
-    meta = np.empty((0,) * coef.ndim)
-    pieces, lengths = row_blocks(X)
+    X, meta, columns = by_rows(X, "X"), np.empty((0,) * coef.ndim), coef.shape[:-1]
+    pieces = pieces_of(X)
     if shuffles_in_graph(pieces[0]):
         warnings.warn(
             f"The predictions may not line up with the rows of X or of its frame: {UNREPEATABLE}",
             stacklevel=3,
         )
     # Copies, because the estimator's may be changed before this is computed.
-    task = delayed(partial(_predict_block, coef.copy(), np.array(intercept)))
+    task = partial(_predict_block, coef.copy(), np.array(intercept))
+    if not is_dask_frame(X):
+        shape = {"chunks": (X.chunks[0], columns)} if columns else {"drop_axis": 1}
+        return X.map_blocks(lambda block, block_id: task(block_id[0], block), meta=meta, **shape)
+    import dask.array as da
+    from dask.delayed import delayed
+
     return da.concatenate([
-        da.from_delayed(task(number, piece), (length, *columns), meta=meta)
-        for number, (piece, length) in enumerate(zip(pieces, lengths, strict=True))
+        da.from_delayed(delayed(task)(number, piece), (np.nan, *columns), meta=meta)
+        for number, piece in enumerate(pieces)
     ])  # fmt: skip
 
 

@@ -1,5 +1,6 @@
 """What every estimator shares."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -31,6 +32,8 @@ class Fitted:
     attributes: dict[str, Any]
     certificates: list[Certificate]
     """Of every fit that the result rests on."""
+    each: tuple[str, Sequence[Any]] | None = None
+    """For a warning: what each certificate is of, as a noun and their labels."""
 
     @classmethod
     def of(cls, design: Design, fit: Fit, **more: Any) -> Self:
@@ -60,7 +63,7 @@ class Fitted:
             "certificate_": certificate,
             "n_iter_": certificate.n_iter,
         }
-        return cls(attributes, certificates)
+        return cls(attributes, certificates, ("target", range(len(certificates))))
 
     @classmethod
     def of_targets(cls, data: Data, fits: list[tuple[Design, Fit]], squeeze: bool) -> Self:
@@ -86,6 +89,8 @@ class LinearModel(Summarised, RegressorMixin, BaseEstimator):
     """A subclass gives its `_model`, and a `_fit` that returns the fitted attributes."""
 
     _many_targets: ClassVar[bool] = False
+    # All that scikit-learn 1.10's AutoRequestMixin holds, and earlier releases lack that class.
+    _auto_request_sample_weight = True
 
     fit_intercept: bool
     coef_: Array
@@ -113,7 +118,7 @@ class LinearModel(Summarised, RegressorMixin, BaseEstimator):
         model, data = self._model(), self._read(X, y, sample_weight)
         with own_threads(data.design.n * data.design.p):
             fitted = self._fit(model, data)
-        return self._adopt(X, fitted, model.tol)
+        return self._adopt(X, fitted, model)
 
     def _read(self, X: Any, y: Any, sample_weight: Any) -> Data:
         refuse_dask(X, "X", type(self).__name__)
@@ -129,13 +134,14 @@ class LinearModel(Summarised, RegressorMixin, BaseEstimator):
             data.y = column_or_1d(data.y, warn=True)
         return data
 
-    def _adopt(self, X: Any, fitted: Fitted, tol: float) -> Self:
+    def _adopt(self, X: Any, fitted: Fitted, model: Model) -> Self:
         state = self.__dict__
         remember_columns(self, header(X))
         for name in [name for name in state if name.endswith("_") and not name.endswith("_in_")]:
             del state[name]
         state.update(fitted.attributes)
-        warn_unless_converged(fitted.certificates, tol, stacklevel=4)
+        max_iter = model.max_iter if "max_iter" in state else None
+        warn_unless_converged(fitted.certificates, model.tol, 4, max_iter, fitted.each)
         return self
 
     def _warm_start(self, model: Model, design: Design, target: int = 0) -> Array | None:

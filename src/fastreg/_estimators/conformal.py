@@ -7,15 +7,27 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, RegressorMixin, clone
-from sklearn.model_selection import KFold, check_cv, cross_validate
+from sklearn.model_selection import KFold, check_cv
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.metadata_routing import get_routing_for_object
+from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from .._design.validation import as_vectors, as_weights, check_count, check_number, refuse_dask
+from .._design.frames import unwrapped, warn_if_reordered
+from .._design.validation import (
+    as_vectors,
+    as_weights,
+    check_count,
+    check_number,
+    complete_labels,
+    length_of,
+    refuse_dask,
+    rows_of_each,
+)
 from .._inference.conformal import kth_largest, rank_from_the_top
 from .._kernels import Array, Index
 from .least_squares import LinearRegression
@@ -61,6 +73,7 @@ class Conformal(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
     """
 
     __module__ = "fastreg"
+    _auto_request_sample_weight = LinearRegression._auto_request_sample_weight
 
     def __init__(
         self,
@@ -99,13 +112,14 @@ class Conformal(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         if not (hasattr(template, "fit") and hasattr(template, "predict")):
             raise TypeError(f"estimator must have fit and predict; got {template!r}")
         refuse_dask(X, "X", "Conformal")
+        warn_if_reordered(2, X=X, y=y, sample_weight=sample_weight, groups=groups, **params)
         # The folds must index the rows of a dict of columns. A DOK matrix is a mapping too.
-        if isinstance(X, Mapping) and not hasattr(X, "shape"):
+        if isinstance(X, Mapping) and not sparse.issparse(X):
             import pandas as pd
 
             X = pd.DataFrame(X)
-        (X,) = indexable(X)
-        y = as_vectors(y, "y", X.shape[0] if hasattr(X, "shape") else len(X))
+        (X,) = indexable(unwrapped(X))
+        y = as_vectors(y, "y", length_of(X) or 0)
         if y.ndim == 2 and y.shape[1] > 1:
             raise ValueError(f"y has shape {y.shape}, but Conformal takes one target")
         y = column_or_1d(y, warn=True)
@@ -113,14 +127,14 @@ class Conformal(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         if weights is not None:
             params[_last_step(template)[0] + "sample_weight"] = weights
         if groups is not None:
+            groups = complete_labels(groups, "groups", len(y))
             params = dict.fromkeys(_group_parameters(template), groups) | params
         # First, so that an error about the data numbers the rows as the user does.
         full = clone(template).fit(X, y, **params)
         splits = self._splits(X, y, groups, weights)
-        models = cross_validate(
-            template, X, y, cv=splits, params=params, n_jobs=self.n_jobs, return_estimator=True,
-            scoring=_no_score, error_score="raise",
-        )["estimator"]  # fmt: skip
+        models = Parallel(self.n_jobs)(
+            delayed(_fitted_on)(template, X, y, params, train) for train, _ in splits
+        )
         residuals, folds = np.full(len(y), np.nan), np.full(len(y), -1)
         for number, (model, (_, test)) in enumerate(zip(models, splits, strict=True)):
             residuals[test] = y[test] - _predictions(model, _safe_indexing(X, test))
@@ -146,7 +160,7 @@ class Conformal(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
                 splits = splitter.split(rows)
             else:
                 rows, splits = np.arange(len(y)), check_cv(self.cv).split(X, y, groups)
-            pairs = [(rows[train], rows[test]) for train, test in splits]
+            pairs = [(rows[_unmasked(train)], rows[_unmasked(test)]) for train, test in splits]
         except (ValueError, IndexError) as error:
             raise ValueError(f"cv is not usable: {error}") from error
         pairs = [(train, test[counted[test]]) for train, test in pairs if counted[test].any()]
@@ -199,8 +213,15 @@ class Conformal(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         return tags
 
 
-def _no_score(*_: Any) -> float:
-    return 0.0
+def _unmasked(rows: Any) -> Any:
+    if np.ma.is_masked(rows):
+        raise ValueError("a split has masked entries")
+    return rows
+
+
+def _fitted_on(template: Any, X: Any, y: Array, params: dict[str, Any], rows: Index) -> Any:
+    own = rows_of_each(params, rows, len(y))
+    return clone(template).fit(_safe_indexing(X, rows), y[rows], **own)
 
 
 def _last_step(estimator: Any) -> tuple[str, Any]:

@@ -1,7 +1,7 @@
 """What the estimators that choose alpha share: splits, and scikit-learn's metadata routing."""
 
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from sklearn import get_config
 from sklearn.model_selection import KFold, check_cv
@@ -13,8 +13,8 @@ from sklearn.utils.metadata_routing import (
 )
 
 from .._design.build import Data
-from .._design.frames import is_dask
-from .._design.validation import check_choice, check_count, check_flag
+from .._design.frames import is_dask, warn_if_reordered
+from .._design.validation import check_choice, check_count, check_flag, complete_labels
 from .._distributed.blocks import Blocks
 from .._distributed.summaries import summaries_of_folds
 from .._kernels.threads import own_threads
@@ -27,6 +27,13 @@ from .base import Fitted, LinearModel
 _FOLDS_ON_DASK = "its folds are consecutive rows, so pass a number of them, such as cv=5"
 
 
+class Metadata(NamedTuple):
+    """The further arguments of `fit`, by who is to get them."""
+
+    for_splitter: dict[str, Any]
+    for_scorer: dict[str, Any]
+
+
 class CrossValidated(LinearModel):
     """A subclass gives `_search` in place of `_fit`."""
 
@@ -36,7 +43,7 @@ class CrossValidated(LinearModel):
     # The splitter asks for `groups`; this class only passes them on.
     __metadata_request__fit = {"groups": UNUSED}  # noqa: RUF012
 
-    def _search(self, model: Model, data: Data, X: Any, metadata: dict[str, Any]) -> Fitted:
+    def _search(self, model: Model, data: Data, X: Any, metadata: Metadata) -> Fitted:
         raise NotImplementedError
 
     def fit(
@@ -56,21 +63,24 @@ class CrossValidated(LinearModel):
             Other metadata for the splitter, if scikit-learn's routing is enabled.
         """
         check_choice(self.rule, "rule", RULES)
-        metadata = {} if groups is None else {"groups": groups}
+        warn_if_reordered(2, X=X, y=y, sample_weight=sample_weight, groups=groups, **params)
+        given = params if groups is None else {"groups": groups, **params}
+        metadata = Metadata(given, {})
         if get_config()["enable_metadata_routing"]:
-            metadata = dict(process_routing(self, "fit", **metadata, **params).splitter.split)
+            routed = process_routing(self, "fit", **given)
+            metadata = Metadata(dict(routed.splitter.split), dict(routed.scorer.score))
         elif params:
             raise TypeError(f"fit takes {sorted(params)} only if metadata routing is enabled")
-        if metadata and not hasattr(self.cv, "split"):
+        if metadata.for_splitter and not hasattr(self.cv, "split"):
             raise ValueError(
                 "groups would be ignored, as cv is not a splitter: pass one such as cv=GroupKFold()"
             )
-        if metadata and is_dask(X):
-            raise ValueError(f"{' and '.join(metadata)} cannot be used on Dask: {_FOLDS_ON_DASK}")
+        if given and is_dask(X):
+            raise ValueError(f"{' and '.join(given)} cannot be used on Dask: {_FOLDS_ON_DASK}")
         model, data = self._model(), self._read(X, y, sample_weight)
         with own_threads(data.design.n * data.design.p):
             fitted = self._search(model, data, X, metadata)
-        return self._adopt(X, fitted, model.tol)
+        return self._adopt(X, fitted, model)
 
     def _read(self, X: Any, y: Any, sample_weight: Any) -> Data:
         if not is_dask(X):
@@ -87,24 +97,35 @@ class CrossValidated(LinearModel):
             raise ValueError(f"cv={self.cv!r:.80} is not supported on Dask: {_FOLDS_ON_DASK}")
         return int(self.cv.n_splits)
 
-    def _splits(self, data: Data, X: Any, metadata: dict[str, Any]) -> list[Any]:
+    def _splits(self, data: Data, X: Any, metadata: Metadata) -> list[Any]:
         if isinstance(data, Condensed):
             return data.splits()
+        given, n = metadata.for_splitter, len(data.y)
+        if "groups" in given:
+            given = given | {"groups": complete_labels(given["groups"], "groups", n)}
         try:
             cv = check_cv(self.cv)
-            if type(cv) is KFold and not (cv.shuffle or metadata) and cv.n_splits <= len(data.y):
-                return consecutive_splits(len(data.y), cv.n_splits)
-            return list(cv.split(X, data.y, **metadata))
+            if type(cv) is KFold and not (cv.shuffle or given) and cv.n_splits <= n:
+                return consecutive_splits(n, cv.n_splits)
+            return list(cv.split(X, data.y, **given))
         except ValueError as error:
             raise ValueError(f"cv is not usable: {error}") from error
 
+    def _routed_scorer(self) -> Any:
+        """The scorer that may ask for metadata, if the class takes one."""
+        return None
+
     def get_metadata_routing(self) -> Any:
-        """Routes metadata such as `groups` to the splitter."""
+        """Routes metadata such as `groups` to the splitter, and to any scorer."""
         return (
             MetadataRouter(owner=type(self).__name__)
             .add_self_request(self)
             .add(
                 splitter=self.cv if hasattr(self.cv, "split") else None,
                 method_mapping=MethodMapping().add(caller="fit", callee="split"),
+            )
+            .add(
+                scorer=self._routed_scorer(),
+                method_mapping=MethodMapping().add(caller="fit", callee="score"),
             )
         )

@@ -9,7 +9,6 @@ from sklearn.utils.metadata_routing import UNUSED
 from .._design.build import Data
 from .._design.validation import check_number
 from .._model import MAX_ITER, TOL, Model
-from .._solvers.certificate import absolute_gap
 from .._solvers.table import fit_one, wants_gram
 from ..losses import Squared
 from ..penalties import L1L2
@@ -29,7 +28,7 @@ class ElasticNet(Streaming):
     standardize : bool
         Penalise as if columns had unit variance. Coefficients stay in the user's units.
     penalty_weights : array of shape (p,), optional
-        A factor on each coefficient's penalty; 0 leaves it free.
+        A factor on each coefficient's penalty; 0 leaves it free, and infinity leaves it out.
     positive : bool
         Keep every coefficient at 0 or more.
     bounds : (lower, upper), optional
@@ -120,7 +119,7 @@ class ElasticNet(Streaming):
             for k, design in enumerate(data.designs())
         ]
         fitted = Fitted.of_targets(data, fits, squeeze=True)
-        gaps = [absolute_gap(design, fit.objective, fit.certificate) for design, fit in fits]
+        gaps = [model.absolute_gap(design, fit.objective, fit.certificate) for design, fit in fits]
         fitted.attributes["dual_gap_"] = np.array(gaps)[0 if len(fits) == 1 else slice(None)]
         if len(fits) > 1:
             fitted.attributes["n_iter_"] = [c.n_iter for c in fitted.certificates]

@@ -149,7 +149,7 @@ class Ridge(Streaming):
     standardize : bool
         Penalise as if columns had unit variance. Coefficients stay in the user's units.
     penalty_weights : array of shape (p,), optional
-        A factor on each coefficient's penalty; 0 leaves it free.
+        A factor on each coefficient's penalty; 0 leaves it free, and infinity leaves it out.
     positive : bool
         Keep every coefficient at 0 or more.
     bounds : (lower, upper), optional

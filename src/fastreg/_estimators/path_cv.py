@@ -9,12 +9,11 @@ from .._design.validation import as_floats, check_number, refuse_dask
 from .._model import MAX_ITER, TOL, Model, check_alphas
 from .._results import Path
 from .._selection.paths import Candidate, best_of, cross_validate
-from .._solvers.certificate import absolute_gap
 from .._solvers.problem import Fit
 from ..losses import Loss
 from ..penalties import L1, Penalty
 from .base import Fitted
-from .cross_validated import CrossValidated
+from .cross_validated import CrossValidated, Metadata
 from .diagnostics import is_robust, row_diagnostics
 from .general import general_model
 from .lasso import elastic_model
@@ -41,7 +40,9 @@ class _PathCV(CrossValidated):
             "intercept_": solution.intercept,
             "certificate_": solution.certificate,
             "n_iter_": solution.certificate.n_iter,
-            "dual_gap_": absolute_gap(data.design, solution.objective, solution.certificate),
+            "dual_gap_": best.model.absolute_gap(
+                data.design, solution.objective, solution.certificate, solution.scale
+            ),
             "path_": path,
             "alphas_": path.alphas.copy(),
             "cv_alphas_": path.alphas.copy(),
@@ -147,7 +148,7 @@ class ElasticNetCV(_PathCV):
     def _model(self) -> Model:
         return elastic_model(self, self._ratios()[0])
 
-    def _search(self, model: Model, data: Data, X: Any, metadata: dict[str, Any]) -> Fitted:
+    def _search(self, model: Model, data: Data, X: Any, metadata: Metadata) -> Fitted:
         ratios = self._ratios()
         models = [elastic_model(self, ratio) for ratio in ratios]
         fitted, candidates, best = self._run(models, data, self._splits(data, X, metadata), True)
@@ -217,7 +218,7 @@ class LassoCV(_PathCV):
     def _model(self) -> Model:
         return elastic_model(self, 1.0)
 
-    def _search(self, model: Model, data: Data, X: Any, metadata: dict[str, Any]) -> Fitted:
+    def _search(self, model: Model, data: Data, X: Any, metadata: Metadata) -> Fitted:
         return self._run([model], data, self._splits(data, X, metadata), True)[0]
 
 
@@ -295,7 +296,7 @@ class RegressorCV(_PathCV):
         refuse_dask(X, "X", "RegressorCV")
         return super()._read(X, y, sample_weight)
 
-    def _search(self, model: Model, data: Data, X: Any, metadata: dict[str, Any]) -> Fitted:
+    def _search(self, model: Model, data: Data, X: Any, metadata: Metadata) -> Fitted:
         fitted, _, best = self._run([model], data, self._splits(data, X, metadata), False)
         path: Path = fitted.attributes["path_"]
         chosen = path[best.curve(False).choose(self.rule)]

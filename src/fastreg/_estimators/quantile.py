@@ -97,7 +97,7 @@ class QuantileRegressor(Sampled):
         if not quantiles.ndim:
             return Fitted.of(design, fits[0], quantile_=float(quantiles))
         fitted = Fitted.stacked([(design, fit) for fit in fits])
-        fitted.attributes["quantile_"] = quantiles
+        fitted.attributes["quantile_"], fitted.each = quantiles, ("quantile", quantiles.tolist())
         return fitted
 
     def predict(self, X: Any, sort: bool = True) -> Array:

@@ -1,17 +1,20 @@
 """`RidgeCV`."""
 
 import warnings
+from copy import deepcopy
 from itertools import cycle
 from typing import Any
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import check_scoring
 from sklearn.utils import _safe_indexing
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 from .._design.build import Data
 from .._design.feature_names import remember_columns
-from .._design.validation import as_floats, check_flag
+from .._design.validation import as_floats, check_flag, rows_of_each
 from .._kernels import Array, Index
 from .._model import TOL, Model, worst
 from .._selection.curve import Curve
@@ -21,7 +24,7 @@ from .._streaming.condensed import Condensed
 from ..losses import Squared
 from ..penalties import L2
 from .base import Fitted
-from .cross_validated import CrossValidated
+from .cross_validated import CrossValidated, Metadata
 from .least_squares import Ridge
 
 
@@ -30,6 +33,36 @@ class _Predictions(RegressorMixin, BaseEstimator):
 
     def predict(self, predictions: Array) -> Array:
         return predictions
+
+
+class _Scoring:
+    """A user's scorer, with the weights and other metadata that it is to get."""
+
+    def __init__(self, scorer: Any, data: Data, metadata: Metadata) -> None:
+        self.scorer, self.n, self.metadata = scorer, len(data.y), metadata.for_scorer
+        self.weights = data.weights
+        if get_config()["enable_metadata_routing"] and _weight_request(scorer) not in (None, True):
+            self.weights = None  # it declines them, or takes other metadata in their place
+
+    def __call__(self, estimator: Any, X: Any, y: Array, rows: Index) -> float:
+        """The score of the held-out `rows`, whose X and y these are."""
+        metadata = rows_of_each(self.metadata, rows, self.n)
+        if self.weights is not None:
+            try:
+                weights = self.weights[rows]
+                return float(self.scorer(estimator, X, y, sample_weight=weights, **metadata))
+            except TypeError as error:
+                if "sample_weight" not in str(error):
+                    raise
+            warnings.warn(
+                "scoring takes no sample_weight, so held-out rows count equally", stacklevel=2
+            )
+        return float(self.scorer(estimator, X, y, **metadata))
+
+
+def _weight_request(scorer: Any) -> Any:
+    """True, False or another name, as given to `set_score_request`; None if it has not said."""
+    return get_routing_for_object(scorer).score.requests.get("sample_weight")
 
 
 class RidgeCV(CrossValidated):
@@ -138,17 +171,19 @@ class RidgeCV(CrossValidated):
             raise ValueError(f"alphas must be finite numbers, {least}; got {self.alphas!r}")
         return alphas
 
-    def _search(self, model: Model, data: Data, X: Any, metadata: dict[str, Any]) -> Fitted:
+    def _search(self, model: Model, data: Data, X: Any, metadata: Metadata) -> Fitted:
         given = self._given_alphas()
         order = np.argsort(-given, kind="stable")
         splits = [] if self.cv is None else self._splits(data, X, metadata)
         monitor = Monitor((len(splits) + 1) * data.targets * len(given), self.verbose)
         search = RidgeSearch(data, model, given[order], monitor)
+        scoring = None if self.scoring is None else _Scoring(self._routed_scorer(), data, metadata)
         with monitor.bar:
             if self.cv is None:
-                curves, attributes = self._leave_one_out(search, np.argsort(order))
+                curves, attributes = self._leave_one_out(search, np.argsort(order), scoring)
             else:
-                curves, attributes = [search.over_folds(splits, self._fold_scorer(data, X))], {}
+                scorer = None if scoring is None else _fold_scorer(scoring, data, X)
+                curves, attributes = [search.over_folds(splits, scorer)], {}
 
         chosen = [curve.choose(self.rule, np.argsort(order)) for curve in curves]
         scores = -np.array([curve.mean[k] for curve, k in zip(curves, chosen, strict=True)])
@@ -173,7 +208,7 @@ class RidgeCV(CrossValidated):
         return Fitted(attributes, monitor.certificates)
 
     def _leave_one_out(
-        self, search: RidgeSearch, given_order: Index
+        self, search: RidgeSearch, given_order: Index, scoring: _Scoring | None
     ) -> tuple[list[Curve], dict[str, Any]]:
         data, count = search.data, len(search.alphas)
         kept = np.arange(len(data.y)) if data.kept is None else data.kept
@@ -186,7 +221,7 @@ class RidgeCV(CrossValidated):
                 table[kept[rows]] = residuals.transpose(1, 0, 2)
             sums.add(rows, residuals)
 
-        if self.scoring is None:
+        if scoring is None:
             curves = sums.curves(self.alpha_per_target)
             if stored:
                 table = table**2 * (1 if data.weights is None else data.weights[:, None, None])
@@ -195,51 +230,47 @@ class RidgeCV(CrossValidated):
             if data.kept is not None and data.weights is not None:  # no fit has seen these rows
                 unseen = data.weights == 0
                 table[unseen] = np.stack([p.predict(data.X[unseen]) for p in search.paths], axis=1)
-            curves = self._scored_predictions(data, table, kept)
+            curves = self._scored_predictions(scoring, data, table, kept)
         if not self.store_cv_results:
             return curves, {}
         return curves, {"cv_results_": table[..., given_order].reshape(*data.y.shape, count)}
 
-    def _scored_predictions(self, data: Data, predictions: Array, rows: Index) -> list[Curve]:
-        y, scorer = data.y.reshape(len(data.y), -1), check_scoring(scoring=self.scoring)
+    def _scored_predictions(
+        self, scoring: _Scoring, data: Data, predictions: Array, rows: Index
+    ) -> list[Curve]:
+        y = data.y.reshape(len(data.y), -1)
         per_target = self.alpha_per_target or data.targets == 1
         curves = []
         for target in range(data.targets) if per_target else [slice(None)]:
             scores = [
-                _score(scorer, _Predictions(), column[rows, target], y[rows, target], data, rows)
+                scoring(_Predictions(), column[rows, target], y[rows, target], rows)
                 for column in np.moveaxis(predictions, 2, 0)
             ]
             curves.append(Curve(-np.array(scores), np.full(len(scores), np.nan)))
         return curves
 
-    def _fold_scorer(self, data: Data, X: Any) -> Scorer | None:
+    def _routed_scorer(self) -> Any:
         if self.scoring is None:
             return None
         scorer = check_scoring(scoring=self.scoring)
-        source = X if data.design.names is not None else data.X
-
-        def score(coefs: Array, intercepts: Array, alpha: float, rows: Index) -> float:
-            if isinstance(data, Condensed):  # its rows are measured from their origin
-                intercepts = intercepts - list(map(data.origin.intercept, coefs, range(len(coefs))))
-            ridge, held_out = Ridge(alpha), _safe_indexing(source, rows)
-            remember_columns(ridge, held_out)
-            ridge.__dict__.update(_coefficients(data, coefs, intercepts))
-            return _score(scorer, ridge, held_out, data.y[rows], data, rows)
-
-        return score
+        routed = get_config()["enable_metadata_routing"] and hasattr(scorer, "set_score_request")
+        if routed and _weight_request(scorer) is None:  # weights reach it unless it declines
+            return deepcopy(scorer).set_score_request(sample_weight=True)
+        return scorer
 
 
-def _score(scorer: Any, estimator: Any, X: Any, y: Array, data: Data, rows: Index) -> float:
-    if data.weights is not None:
-        try:
-            return float(scorer(estimator, X, y, sample_weight=data.weights[rows]))
-        except TypeError as error:
-            if "sample_weight" not in str(error):
-                raise
-        warnings.warn(
-            "scoring takes no sample_weight, so held-out rows count equally", stacklevel=2
-        )
-    return float(scorer(estimator, X, y))
+def _fold_scorer(scoring: _Scoring, data: Data, X: Any) -> Scorer:
+    source = X if data.design.names is not None else data.X
+
+    def score(coefs: Array, intercepts: Array, alpha: float, rows: Index) -> float:
+        if isinstance(data, Condensed):  # its rows are measured from their origin
+            intercepts = intercepts - list(map(data.origin.intercept, coefs, range(len(coefs))))
+        ridge, held_out = Ridge(alpha), _safe_indexing(source, rows)
+        remember_columns(ridge, held_out)
+        ridge.__dict__.update(_coefficients(data, coefs, intercepts))
+        return scoring(ridge, held_out, data.y[rows], rows)
+
+    return score
 
 
 def _coefficients(data: Data, coefs: Array, intercepts: Array) -> dict[str, Any]:

@@ -7,12 +7,12 @@ import numpy as np
 from .._design.build import Data
 from .._design.feature_names import fitted_columns, require_fitted_columns
 from .._design.frames import column_names, is_dask, warn_if_reordered
-from .._design.validation import as_matrix, check_flag, check_number
+from .._design.validation import as_matrix, check_flag, check_number, length_of
 from .._distributed.blocks import Blocks, header
 from .._distributed.summaries import run_of_blocks
 from .._kernels.threads import own_threads
 from .._model import Model
-from .._streaming.chunks import Run, decayed, join, length_of, run_of
+from .._streaming.chunks import Run, decayed, join, run_of
 from .._streaming.condensed import Condensed, condense
 from .._streaming.summary import Summary
 from .base import Fitted, LinearModel
@@ -95,7 +95,7 @@ class Streaming(LinearModel):
         if past is not None:  # the first chunk names the features
             X = np.empty((0, past.p))
             fitted.attributes |= {k: v for k, v in vars(self).items() if k.endswith("_in_")}
-        return self._adopt(X, fitted, model.tol)
+        return self._adopt(X, fitted, model)
 
     def _target_names(self, y: Any) -> list[Any] | None:
         """Those of the first y that was a frame, which later ones must have too."""

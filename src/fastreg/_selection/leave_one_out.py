@@ -45,11 +45,13 @@ class LeaveOneOut:
     def __init__(
         self, data: Data, model: Model, terms: Terms, alphas: Array, monitor: Monitor
     ) -> None:
-        self.data, self.design, self.model, self.terms = data, data.design, model, terms
+        self.data, self.design, self.model = data, data.design, model
         self.alphas, self.monitor = alphas, monitor
-        design = self.design
-        if design.n < 2:
+        if self.design.n < 2:
             raise ValueError("leave-one-out needs 2 or more rows, but X has 1 sample")
+        part, _ = model.problem(self.design, 0.0, terms).without_fixed_zeros()
+        self.in_use, self.terms = design, terms = part.design, part.terms
+        """The design and the terms without the columns that are left out of every fit."""
         if is_huge(design):
             side = min(design.n, design.p)
             design.require_room(4 * side, side, "pass cv=5 or another number of folds")
@@ -87,9 +89,11 @@ class LeaveOneOut:
 
     def _pieces(self, targets: Responses) -> Iterator[_Piece]:
         alphas = self.alphas / self.design.mass
+        if self.in_use is not self.design:
+            targets = Responses(self.in_use, self.data.columns(self.in_use))
         if self.model.standardize:
             return _restandardized(targets, self.terms, alphas)
-        axes = decomposition(self.design, self.terms, float(alphas.min()))
+        axes = decomposition(self.in_use, self.terms, float(alphas.min()))
         if isinstance(axes, RowTridiagonal):
             return iter([_from_duals(targets, axes, alphas)])
         if isinstance(axes, RowSpectrum):

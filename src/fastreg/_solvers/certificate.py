@@ -9,6 +9,8 @@ on everything else, so a certificate normally costs no pass over X.
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -18,7 +20,8 @@ from .._kernels import EPS, TINY, Array, Index, Mask, pointwise
 from .._kernels.optimality import Separable
 from .._kernels.shapes import HINGE, QUADRATIC, SQUARED, Shape
 from .._results import Certificate
-from .column_space import ColumnSpace, column_space
+from .column_space import ColumnSpace, column_noise, column_space
+from .flat_directions import with_least_norm
 from .problem import Evidence, Fit, Point, Problem
 
 # Rounding in a residual, as a share of the terms that cancel in it.
@@ -27,12 +30,17 @@ ROUNDING = 32 * EPS
 NEGLIGIBLE = 1e-6
 # A floor above this says that optimality is no guide, and must not excuse a gap too.
 _MOST_FLOOR = 1e-6
+# Terms of a fitted value that are this many times the response cancel. If their rounding is then
+# this share of the residuals, nothing that is computed from those can be trusted.
+_CANCELLING, SWAMPED = 1e5, 0.03
 # As a share of the duals' size.
 _TINY_CHANGE = 1e-7
 # What rounding may leave of a column's weight in the making of another, in spreads.
 _DEPENDENCE_ROUNDING = 1e-10
 # Projecting off more columns than this would cost more than the fit.
 _MOST_PROJECTED = 4000
+# Rounds of adding the columns that a projection would move off their bounds.
+_MOST_RELEASES = 4
 
 
 def dual_reference(design: Design, shape: Shape, dual_size: float) -> float:
@@ -78,7 +86,7 @@ def certify(problem: Problem, point: Point, space: ColumnSpace | None = None) ->
     objective, gap = evidence.loss + penalty, None
     converged = optimality <= max(problem.tol, floor) and point.scale_error <= problem.tol
     if problem.shape.convex:
-        unit = gap_unit(problem, objective)
+        unit = gap_unit(problem.design, problem.shape, objective)
         dual_size = (
             problem.shape.b - problem.shape.a
             if problem.shape.family == HINGE
@@ -91,6 +99,8 @@ def certify(problem: Problem, point: Point, space: ColumnSpace | None = None) ->
         if bound is not None:
             gap = max(min(bound, objective), 0.0) / unit
             converged = converged and gap <= allowed
+    if (swamping := rounding_share(problem, point.theta, evidence.loss, size)) > SWAMPED:
+        optimality, gap, converged = max(optimality, swamping), gap if gap is None else 1.0, False
     known = space if space is not None and not (problem.terms.curved and problem.alpha) else None
     certificate = Certificate(
         float(max(optimality, point.scale_error)),
@@ -104,20 +114,38 @@ def certify(problem: Problem, point: Point, space: ColumnSpace | None = None) ->
     return Fit(point.theta, float(objective), certificate, point.scale, residuals=point.residuals)
 
 
-def gap_unit(problem: Problem, objective: float) -> float:
-    return max(objective, NEGLIGIBLE * _null_objective(problem, objective), TINY)
+def rounding_share(problem: Problem, theta: Array, loss: float, size: float) -> float:
+    """The rounding in a fit's residuals, or in its penalty, as a share of what it may fairly be.
+
+    Coefficients that are huge only to cancel make their own rounding, which must excuse nothing.
+    `loss` is the mean loss at theta, and `size` is `design.size(theta)`.
+    """
+    design, terms, coef = problem.design, problem.terms, theta[:-1]
+    response = math.sqrt(design.margins.y_variance)
+    if size <= _CANCELLING * response:
+        return 0.0
+    forced = terms.clip(np.zeros(design.p) if terms.center is None else terms.center)
+    usual = response + float(np.abs(forced) @ design.spread)
+    size = float(np.abs(coef) @ design.usual_spread)  # a few far rows do not swamp the others
+    if size <= _CANCELLING * usual or not usual:
+        return 0.0
+    hinge = problem.shape.family == HINGE
+    residual = loss / problem.shape.cap if hinge else math.sqrt(2 * loss)
+    residual = max(min(residual, usual), math.sqrt(NEGLIGIBLE) * usual)
+    share = EPS * size / residual
+    if terms.matrix is not None:
+        penalty = EPS * problem.alpha * float(np.abs(coef) @ np.abs(terms.matrix) @ np.abs(coef))
+        share = max(share, penalty / (residual * (problem.shape.cap if hinge else residual)))
+    return share
 
 
-def absolute_gap(design: Design, objective: float, certificate: Certificate) -> float:
-    """The gap in the objective's units; NaN if there is none."""
-    if certificate.gap is None:
-        return math.nan
-    return certificate.gap * max(objective, NEGLIGIBLE * design.margins.y_variance / 2)
+def gap_unit(design: Design, shape: Shape, objective: float) -> float:
+    """What a gap is relative to: the objective, unless that is negligible."""
+    return max(objective, NEGLIGIBLE * _null_objective(design, shape, objective), TINY)
 
 
-def _null_objective(problem: Problem, objective: float) -> float:
+def _null_objective(design: Design, shape: Shape, objective: float) -> float:
     """The intercept-only objective; or zero, where a bound shows that it cannot matter."""
-    design, shape = problem.design, problem.shape
     variance = design.margins.y_variance
     if shape == SQUARED:
         return variance / 2
@@ -154,6 +182,21 @@ def _dependent_excess(
     return np.where(uncharged[dependent] & cleared, pull[dependent], follows)
 
 
+@dataclass(slots=True)
+class _Projection:
+    """What is known of the duals once their part along some columns is taken out."""
+
+    stacked: bool
+    pull: Array
+    doubt: float
+    """The root mean square of the part taken out."""
+    settled: Mask | None
+    """The columns whose pull is that of the new duals. The others' is within `doubt` spreads."""
+    part: Design
+    coefs: Callable[[], Array] | None
+    """Finds the coefficients on `part` whose fitted values were taken out."""
+
+
 class _Gap:
     """Bounds on the objective's distance from its minimum, cheapest first."""
 
@@ -174,18 +217,20 @@ class _Gap:
         problem = self.problem
         design, terms, coef = problem.design, problem.terms, self.theta[:-1]
         if space is not None:
-            return self._bound(np.arange(design.p), True, space)
+            return self._bound(self._project(np.arange(design.p), True, space))
         columns = self._unpinned(terms.free_columns)
         if min(len(columns), design.n) > _MOST_PROJECTED:
             return None
-        gap = self._bound(columns, terms.matrix is not None)
+        gap = self._bound(self._project(columns, terms.matrix is not None))
         # Where the penalty on a column is weak, shrinking costs much and projecting little.
         if gap > self.goal and (terms.has_l1 or terms.has_l2):
             columns = self._unpinned(
                 np.flatnonzero((coef != 0) | (terms.l1 == 0) | self._doubtful())
             )
             if len(columns) <= _MOST_PROJECTED:
-                gap = min(gap, self._bound(columns, True))
+                gap = min(gap, self._bound(self._project(columns, True)))
+        if gap > self.goal and terms.bounded and len(columns) <= _MOST_PROJECTED:
+            gap = min(gap, self._bound(self._project_off_few()))
         return gap
 
     def _doubtful(self) -> Mask:
@@ -211,36 +256,84 @@ class _Gap:
         )
         return columns[~pinned[columns]]
 
-    def _bound(self, columns: Index, stacked: bool, space: ColumnSpace | None = None) -> float:
-        """Project off `columns`. If `stacked`, quadratic terms count as further rows of X."""
+    def _project(
+        self, columns: Index, stacked: bool, space: ColumnSpace | None = None, noise: float = 0.0
+    ) -> _Projection:
+        """The duals less their part along `columns`. If `stacked`, quadratic terms count as further
+        rows of X. A pull within `noise` spreads of its due needs no projecting."""
         problem, evidence, coef = self.problem, self.evidence, self.theta[:-1]
-        design, terms, alpha = problem.design, problem.terms, problem.alpha
-        pull, separable, root_size = evidence.pull, problem.separable, 0.0
-        stacked = stacked and terms.curved and alpha > 0
-        if stacked:
-            gradient = alpha * terms.quadratic_gradient(coef)
-            offset = coef if terms.center is None else coef - terms.center
-            pull, root_size = pull - gradient, math.sqrt(max(float(gradient @ offset), 0))
-            diagonal = terms.l2 if terms.matrix is None else terms.matrix.diagonal()
-            spread = np.sqrt(design.spread**2 + alpha * diagonal)
-            separable = Separable(terms.l1, 0 * terms.l2, terms.lower, terms.upper, spread)
-
-        doubt, settled, excess, part = abs(evidence.level_pull), None, pull[:0], design
+        design, terms = problem.design, problem.terms
+        stacked = stacked and terms.curved and problem.alpha > 0
+        pull = evidence.pull - stacked * problem.alpha * terms.quadratic_gradient(coef)
+        projection = _Projection(stacked, pull, abs(evidence.level_pull), None, design, None)
         if len(columns):
             if space is None:
-                part, space = self._space(columns, stacked)
+                projection.part, space = self._space(columns, stacked)
             uncharged = terms.l1[columns] == 0
             excess = np.where(uncharged, pull[columns], self.violations[columns])
+            if noise:
+                rounding = excess.clip(*np.outer((-noise, noise), design.spread[columns]))
+                excess -= rounding
+                pull[columns] -= rounding
             whitened = space.whiten(excess)
-            doubt = math.sqrt(doubt * doubt + whitened @ whitened)
-            pull, settled = pull.copy(), np.zeros(design.p, dtype=bool)
+            projection.doubt = math.sqrt(projection.doubt**2 + whitened @ whitened)
             excess[space.dependent] = _dependent_excess(
                 space, pull[columns], excess, uncharged, design.spread[columns]
             )
             pull[columns] -= excess
-            settled[columns] = True
+            projection.settled = np.zeros(design.p, dtype=bool)
+            projection.settled[columns] = True
+            projection.coefs = partial(space.solve, excess)
         if not (stacked or design.spread.all()):
-            pull = np.where(design.spread > 0, pull, 0.0)
+            pull[design.spread == 0] = 0
+        return projection
+
+    def _project_off_few(self) -> _Projection:
+        """Project off the columns between their bounds, and find what that does to the others.
+
+        Among nearly collinear columns many are held at a bound by a very faint pull. Projecting off
+        those too would magnify rounding, and bounding their change would let them go.
+        """
+        problem, coef = self.problem, self.theta[:-1]
+        design, terms = problem.design, problem.terms
+        held = (coef <= terms.lower) | (coef >= terms.upper) | ((coef == 0) & (terms.l1 > 0))
+        # A pull this faint is the work of the column's own rounding.
+        noise = column_noise(design) * self.evidence.dual_size
+        arithmetic = ROUNDING * self.evidence.dual_size
+        for _ in range(_MOST_RELEASES):
+            projection = self._project(np.flatnonzero(~held), True, None, arithmetic)
+            step = np.zeros(design.p)
+            if projection.coefs is not None:
+                step[~held] = projection.coefs()
+            change = design.centred(design.correlate(design.multiply(design.theta(step, 0.0))))
+            change += problem.alpha * (
+                terms.l2 * step if terms.matrix is None else terms.matrix @ step
+            )
+            projection.pull[held] -= change[held]
+            projection.settled = np.ones(design.p, dtype=bool)
+            gradient = problem.alpha * terms.l2 * coef
+            excess = problem.separable.violations(problem.alpha, coef, projection.pull + gradient)[
+                0
+            ]
+            faint = held & (np.abs(excess) <= noise)
+            projection.pull[faint] -= excess[faint]
+            if (faint == held).all():
+                break
+            held = faint
+        return projection
+
+    def _bound(self, projection: _Projection) -> float:
+        """The gap at the projected duals, shrunk until they are feasible."""
+        problem, evidence, coef = self.problem, self.evidence, self.theta[:-1]
+        design, terms, alpha = problem.design, problem.terms, problem.alpha
+        stacked, pull, doubt = projection.stacked, projection.pull, projection.doubt
+        separable, root_size, settled = problem.separable, 0.0, projection.settled
+        if stacked:
+            offset = coef if terms.center is None else coef - terms.center
+            root_size = math.sqrt(max(alpha * float(terms.quadratic_gradient(coef) @ offset), 0))
+            diagonal = terms.l2 if terms.matrix is None else terms.matrix.diagonal()
+            spread = np.sqrt(design.spread**2 + alpha * diagonal)
+            separable = Separable(terms.l1, 0 * terms.l2, terms.lower, terms.upper, spread)
 
         def penalty_gap(excess_dual: float) -> tuple[float, float]:
             """The shrinking factor and the gap, if no dual is more than this beyond the cap."""
@@ -258,8 +351,9 @@ class _Gap:
         if (gap := total(doubt * self.peak)) <= self.goal / 10:
             return gap
         change = np.full(1, evidence.level_pull)
-        if space is not None and len(columns):
-            change = change + part.multiply(part.theta(space.solve(excess), 0.0))
+        if projection.coefs is not None:
+            part = projection.part
+            change = change + part.multiply(part.theta(projection.coefs(), 0.0))
         gap = total(float(np.abs(change).max()))
         if (
             gap > self.goal / 10
@@ -284,7 +378,10 @@ class _Gap:
         problem, key = self.problem, columns.tobytes()
         if problem.memo.get("projected", (None,))[0] != key:
             whole = len(columns) == problem.design.p
-            problem.memo["projected"] = key, problem if whole else problem.select(columns)
+            part = problem if whole else problem.select(columns)
+            if problem.terms.bounded:  # or else the terms have no flat direction left
+                part = part.with_(part.design, with_least_norm(part.design, part.terms))
+            problem.memo["projected"] = key, part
         part = problem.memo["projected"][1]
         terms = part.terms if stacked else None
         return part.design, column_space(part.design, terms, problem.alpha, EPS)

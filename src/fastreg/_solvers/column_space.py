@@ -64,8 +64,15 @@ class ColumnSpace:
         basic[self.independent] = linalg.invert_upper(self.factor) / self.scale[:, None]
         return basic
 
+    def null_basis(self) -> Array:
+        """N of shape (p, p − rank) with X @ N zero: a column for each dependent one."""
+        null = np.zeros((self.rank + len(self.dependent), len(self.dependent)))
+        null[self.independent] = -self.dependence
+        null[self.dependent, np.arange(len(self.dependent))] = 1
+        return null
+
     def whitener(self) -> Array:
-        """The same, with columns of least norm."""
+        """A `basis` whose columns have the least norm."""
         return self.shortest(self.basis())
 
     def full_factor(self) -> Array:

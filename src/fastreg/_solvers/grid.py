@@ -50,6 +50,7 @@ def _null_fit(problem: Problem) -> tuple[Array, float]:
 
 def default_alphas(problem: Problem, count: int, ratio: float = 1e-3) -> Array:
     """With an L1 term, down by `ratio` from the least alpha that keeps its coefficients at zero."""
+    problem, _ = problem.without_fixed_zeros()
     design, terms = problem.design, problem.terms
     pull, curvature = _null_fit(problem)
     if terms.has_l1:

@@ -142,10 +142,7 @@ def _search_rows(design: Design, rng: np.random.Generator) -> Index:
         space = column_space(design.take(sample))
         if space.rank == design.p:
             break
-        null = np.zeros((len(space.dependent), design.p))
-        null[:, space.independent] = -space.dependence.T
-        null[np.arange(len(null)), space.dependent] = 1
-        for direction in null:
+        for direction in space.null_basis().T:
             values = design.multiply(np.append(direction, 0.0))
             values = np.abs(values - values[sample[0]])
             seeing = np.flatnonzero(values > 1e-6 * values.max())

@@ -7,6 +7,7 @@ is updated only for the rows whose weight has changed.
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -39,6 +40,30 @@ def is_huge(design: Design) -> bool:
     """Whether a square matrix on either side would dwarf the data."""
     side = min(design.n, design.p)
     return side > DIRECT_COLUMNS and side * side > 4 * design.storage.entries
+
+
+def polished(problem: Problem, point: Point) -> Point:
+    """After one more Newton step on the coefficients that are off zero and off their bounds.
+
+    The active-set method solves for the coefficients and not for their change, so it leaves
+    rounding in the gradient that nearly collinear columns magnify in the gap.
+    """
+    problem, theta = problem.at(point.alpha, point.shape), point.theta.copy()
+    design, terms, coef = problem.design, problem.terms, point.theta[:-1]
+    free = np.flatnonzero((coef != 0) & (coef > terms.lower) & (coef < terms.upper))
+    if not 0 < len(free) <= DIRECT_COLUMNS:
+        return point
+    newton, order = Newton(problem, theta), len(free) + design.fit_intercept
+    hessian = design.select(free).hessian(pointwise.evaluate(problem.shape, newton.residuals, 2))
+    hessian[:-1, :-1] = terms.select(free).add_curvature(hessian[:-1, :-1], problem.alpha)
+    penalty = problem.alpha * (terms.l1 * np.sign(coef) + terms.quadratic_gradient(coef))
+    pull = np.append((newton.sweep.pull[:-1] - penalty)[free], newton.sweep.pull[-1])
+    if (factor := linalg.lifted_cholesky(hessian[:order, :order])) is None:
+        return point
+    theta[np.append(free, -1)[:order]] += linalg.cholesky_solve(factor, pull[:order])
+    theta[:-1] = terms.clip(theta[:-1])
+    newton.restart(problem, theta)
+    return replace(point, theta=theta, evidence=newton.evidence, residuals=newton.residuals)
 
 
 class Newton:

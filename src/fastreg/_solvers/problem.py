@@ -150,6 +150,14 @@ class Problem:
         other.design, other.terms, other.memo = design, terms, {}
         return other
 
+    def without_fixed_zeros(self) -> tuple[Self, Index | None]:
+        """Less the columns that bounds hold at zero; and the others, unless that is all or none."""
+        terms = self.terms
+        if not terms.bounded or terms.matrix is not None:
+            return self, None
+        kept = np.flatnonzero((terms.lower != 0) | (terms.upper != 0))
+        return (self.select(kept), kept) if 0 < len(kept) < self.design.p else (self, None)
+
     def select(self, columns: Index) -> Self:
         return self.with_(self.design.select(columns), self.terms.select(columns))
 

@@ -10,12 +10,12 @@ from dataclasses import replace
 import numpy as np
 
 from .._kernels import TINY, Array, pointwise
-from .._kernels.shapes import HINGE, SQUARED
+from .._kernels.shapes import HINGE, QUADRATIC, SQUARED
 from .._results import Certificate
-from .certificate import ROUNDING, certify, gap_unit
+from .certificate import ROUNDING, SWAMPED, certify, gap_unit, rounding_share
 from .column_space import column_space
 from .iterative import shortest_theta
-from .newton import is_huge
+from .newton import is_huge, polished
 from .problem import Evidence, Fit, Point, Problem, Terms, embed
 from .spectrum import RowSpectrum, spectrum
 from .working_set import on_working_set
@@ -53,9 +53,14 @@ def solve_reduced(problem: Problem, solver: Solver, start: Array | None) -> Fit:
         return certify(problem, solver(problem, start))
 
     if terms.has_knots:
-        if design.p <= min(_FEW_COLUMNS, design.n) or terms.matrix is not None:
-            return certified(problem, start)
-        return certify(problem, on_working_set(problem, solver, start))
+        whole = design.p <= min(_FEW_COLUMNS, design.n) or terms.matrix is not None
+        point = solver(problem, start) if whole else on_working_set(problem, solver, start)
+        fit = certify(problem, point)
+        nearly = fit.certificate.optimality <= problem.tol and point.shape.family == QUADRATIC
+        if nearly and not fit.certificate.converged:
+            again = certify(problem, polished(problem, point))
+            return again if again.certificate.converged else fit
+        return fit
     if is_huge(design):
         fit = certified(problem, start)
         if not terms.curved:
@@ -66,7 +71,9 @@ def solve_reduced(problem: Problem, solver: Solver, start: Array | None) -> Fit:
     if design.n > design.p:
         space = column_space(design, terms, problem.alpha)
         if space.rank == design.p and space.condition < 100 * _CONDITION:
-            return certified(problem, start)
+            fit = certified(problem, start)
+            if fit.certificate.converged or fit.certificate.n_iter >= problem.max_iter:
+                return fit
     return _on_spectrum(problem, certified, start)
 
 
@@ -131,6 +138,8 @@ def _carried_over(problem: Problem, fit: Fit, residuals: Array) -> Certificate:
     actual, size = design.residuals(fit.theta), design.size(fit.theta)
     drift = np.maximum(np.abs(actual - residuals) - ROUNDING * (np.abs(residuals) + size), 0)
     error = float(design.average(drift) / max(size, TINY))
+    if (swamping := rounding_share(problem, fit.theta, fit.objective, size)) > SWAMPED:
+        error = max(error, swamping)
     if error > problem.tol:
         optimality = max(certificate.optimality, error)
         certificate = replace(certificate, optimality=optimality, converged=False)
@@ -138,6 +147,6 @@ def _carried_over(problem: Problem, fit: Fit, residuals: Array) -> Certificate:
         return certificate
     shape = problem.shape if problem.rule is None else problem.shape.scaled(fit.scale)
     rise = float(design.average(drift * np.abs(pointwise.evaluate(shape, actual, 1))))
-    extra = rise / gap_unit(problem, fit.objective)
+    extra = rise / gap_unit(design, problem.shape, fit.objective)
     converged = certificate.converged and extra <= problem.tol
     return replace(certificate, gap=certificate.gap + extra, converged=converged)

@@ -1,6 +1,7 @@
 """The one table from loss, penalty and shape of X to a solver."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from .large_support import descent_budget
 from .lasso import gram_path, working_set_path
 from .least_squares import least_squares
 from .newton import is_huge
-from .problem import Fit, Problem
+from .problem import Fit, Problem, embed
 from .reduction import level_alone, solve_reduced
 from .ridge_path import is_decomposed, ridge_path
 from .small import small_least_squares
@@ -46,6 +47,13 @@ def wants_gram(problem: Problem, count: int) -> bool:
 
 def fit_path(problem: Problem, alphas: Array, start: Array | None = None) -> Iterator[Fit]:
     """A fit for each of the descending alphas."""
+    part, kept = problem.without_fixed_zeros()
+    if kept is not None:
+        p = problem.design.p
+        for fit in fit_path(part, alphas, None if start is None else start[np.append(kept, -1)]):
+            correction = None if fit.correction is None else embed(fit.correction, kept, p)
+            yield replace(fit, theta=embed(fit.theta, kept, p), correction=correction, columns=None)
+        return
     if not (problem.terms.has_l1 or problem.terms.curved):
         alphas = np.zeros(len(alphas))
     penalised = np.count_nonzero(alphas)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._design.build import Data, build_designs
-from .._design.validation import as_matrix, as_vectors, as_weights
+from .._design.validation import as_matrix, as_vectors, as_weights, length_of
 from .._kernels import Array
 from .._kernels.threads import own_threads
 from .summary import Summary, fading, merge, require_finite_mass, summarise
@@ -31,11 +31,6 @@ class Run:
         if self.summary is None:
             raise ValueError("sample_weight is zero in every row: at least one must be non-zero")
         return self.summary
-
-
-def length_of(values: Any) -> int | None:
-    shape = getattr(values, "shape", (len(values),) if isinstance(values, list | tuple) else ())
-    return int(shape[0]) if shape else None
 
 
 def decayed(sample_weight: Any, n: int, half_life: float) -> Array:
