@@ -56,12 +56,13 @@ def test_the_sandwich_is_that_of_numerical_derivatives(model, loss):
     assert_allclose(model.summary(X, y, w).stderr, np.sqrt(expected.diagonal()), rtol=1e-5)
 
 
-def test_mm_errors_are_near_lmrobs_despite_bad_leverage_points(shared):
+def test_mm_errors_are_lmrobs_with_a_factor_for_small_samples(shared):
     """robustbase also corrects for the scale's own error, which vanishes for symmetric noise."""
     frame = pd.read_csv(shared / "hbk.csv")
     X, y = frame[["X1", "X2", "X3"]], frame["Y"]
-    expected = [0.1167434282381, 0.0732861582839, 0.0295606710460, 0.0319455496644]
-    assert_allclose(fr.MMRegressor().fit(X, y).summary(X, y).stderr, expected, rtol=0.05)
+    lmrob = np.array([0.1167434282381, 0.0732861582839, 0.0295606710460, 0.0319455496644])
+    expected = lmrob * np.sqrt(75 / 71)
+    assert_allclose(fr.MMRegressor().fit(X, y).summary(X, y).stderr, expected, rtol=0.011)
 
 
 @pytest.mark.parametrize("df", [None, 4.0])

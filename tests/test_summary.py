@@ -507,3 +507,72 @@ def test_a_long_sparse_table_lists_what_was_selected():
     listed = [line.split()[0] for line in str(table).splitlines() if line.startswith("x")]
     assert listed == ["x250", "x399"]
     assert "zero are not shown: 398" in table._repr_html_()
+
+
+@pytest.mark.parametrize("constant", ["ones", "dummies", "both", "shares"])
+@pytest.mark.parametrize("storage", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("cov", ["classical", "HC3", "cluster"])
+def test_a_constant_among_the_columns_acts_as_an_intercept(constant, storage, cov):
+    (X, y), w, options = with_dummies(), weights_for(90), options_for(cov, 90)
+    if constant == "shares":
+        X[:, 2:] = np.random.default_rng(0).dirichlet([1, 2, 3], 90)
+    sevens = np.full(90, 7.0)
+    own = {"ones": np.column_stack([X[:, :-1], sevens]), "both": np.column_stack([sevens, X])}
+    ours = summary_of(storage(own.get(constant, X)), y + 100, w, False, **options)
+    theirs = reference(X[:, :-1], y + 100, w, **options)
+    assert_allclose(
+        [ours.r2, ours.adjusted_r2, ours.f_statistic, ours.f_pvalue],
+        [theirs.rsquared, theirs.rsquared_adj, theirs.fvalue, theirs.f_pvalue],
+        rtol=1e-7,
+    )
+    assert "about zero" not in " ".join(ours.notes)
+
+
+@pytest.mark.parametrize("model", [fr.LinearRegression, fr.Ridge, fr.Lasso, fr.RidgeCV])
+def test_r_squared_is_about_zero_only_without_a_constant_and_then_says_so(model):
+    X, y = regression()
+    Y, model = np.column_stack([y, y + 100]), model(fit_intercept=False)
+    for columns, centre in ((X, 0), (sm.add_constant(X), Y.mean(axis=0))):
+        tables = model.fit(columns, Y).summary(columns, Y)
+        unexplained = ((Y - model.predict(columns)) ** 2).sum(0) / ((Y - centre) ** 2).sum(0)
+        assert_allclose([table.r2 for table in tables], 1 - unexplained)
+        assert ("about zero, not about the mean" in " ".join(tables[1].notes)) == (columns is X)
+
+
+def test_a_constant_alone_explains_nothing_and_has_no_f_test():
+    summary = summary_of(np.ones((60, 1)), regression()[1] + 100, fit_intercept=False)
+    assert summary.r2 == pytest.approx(0, abs=1e-12)
+    assert np.isnan(summary.f_pvalue)
+
+
+@pytest.mark.parametrize("model", [fr.LinearRegression(), fr.BayesianRidge()])
+@pytest.mark.parametrize("names", [[2021, 2022, 2023], [0, 1, 2]])
+def test_columns_named_by_numbers_may_not_change_places(model, names):
+    X, y = regression(p=3)
+    frame = pd.DataFrame(X, columns=names)
+    summary = model.fit(frame, y).summary(X, y)
+    assert_allclose(summary.predict_interval(frame), summary.predict_interval(X))
+    with pytest.raises(ValueError, match="in the same order"):
+        summary.predict_interval(frame[names[::-1]])
+
+
+@pytest.mark.parametrize("targets", [1, 2])
+def test_labels_in_another_order_bring_one_warning(targets):
+    X, y = regression()
+    frame, Y = pd.DataFrame(X), np.column_stack([y, -y][:targets]).squeeze()
+    backwards = pd.Series(1 + np.arange(60) % 30)[::-1]
+    with pytest.warns(UserWarning, match="groups has the same index as X") as first:
+        summary = summary_of(frame, Y, cov="cluster", groups=backwards)
+    with pytest.warns(UserWarning, match="sample_weight has the same index as X") as second:
+        summary.predict_interval(frame, sample_weight=backwards)
+    assert [warning.filename for warning in (*first, *second)] == [__file__] * 2
+
+
+def test_tests_and_contrasts_print_as_many_digits_as_a_table():
+    assert repr(fr.WaldTest(148 / 3, 0.005068359375, 2, 1234567)) == (
+        "WaldTest(statistic=49.333, pvalue=0.00507, df_num=2, df_denom=1234567)"
+    )
+    assert str(fr.Contrast(2 / 3, 1 / 9, 4 / 9, 8 / 9, 6.0, 2e-9 / 3)) == (
+        "Contrast(estimate=0.66667, stderr=0.11111, lower=0.44444, upper=0.88889, statistic=6, "
+        "pvalue=6.67e-10)"
+    )

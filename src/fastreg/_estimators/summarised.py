@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._design.build import Data
-from .._design.feature_names import require_fitted_columns
+from .._design.feature_names import fitted_columns, require_fitted_columns
 from .._design.frames import column_names, warn_if_reordered
 from .._design.validation import check_count, check_flag, refuse_dask
 from .._inference.labels import Labels, make_labels
@@ -77,7 +77,7 @@ class Summarised:
         from .robust import generator
         from .subjects import refitter, subjects_of
 
-        data = read_again(self, X, y, sample_weight)
+        data = read_again(self, X, y, sample_weight, groups)
         decays = getattr(self, "half_life", None) is not None
         if decays and cov in (None, "classical") and not np.any(getattr(self, "alpha", 0)):
             raise ValueError(
@@ -102,7 +102,7 @@ class Summarised:
             reports, correlation = summarise(subjects, options, refitter(self, data))
 
         title, quantiles = type(self).__name__, getattr(self, "quantile_", None)
-        if data.y.ndim == 1 and not hasattr(quantiles, "__len__"):
+        if data.y.ndim == 1 and not isinstance(quantiles, np.ndarray):
             title += "" if quantiles is None else f", quantile {quantiles:g}"
             return Summary(title, reports[0], labels)
         kind, keys = "target", list(column_names(y) or range(data.targets))
@@ -115,10 +115,10 @@ class Summarised:
         return Summaries(parts, keys, kind, correlation)
 
 
-def read_again(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Data:
+def read_again(estimator: Any, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Data:
     check_is_fitted(estimator)
     refuse_dask(X, "X", "summary")
-    warn_if_reordered(3, X=X, y=y, sample_weight=sample_weight)
+    warn_if_reordered(3, X=X, y=y, sample_weight=sample_weight, groups=groups)
     data: Data = estimator._read(X, y, sample_weight)
     require_fitted_columns(estimator, X)
     return data
@@ -126,4 +126,5 @@ def read_again(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Data:
 
 def labels_of(estimator: Any, X: Any, names: Any, terms: Any) -> Labels:
     columns = getattr(estimator, "feature_names_in_", column_names(X))
-    return make_labels(estimator.n_features_in_, columns, names, terms)
+    fitted = fitted_columns(estimator) or columns
+    return make_labels(estimator.n_features_in_, columns, fitted, names, terms)

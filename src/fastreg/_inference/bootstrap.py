@@ -4,7 +4,7 @@ A resample is the same X with its weights times how often each row was drawn, so
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.linalg
@@ -16,7 +16,7 @@ from .._kernels.threads import in_order
 from .._model import warn_unless_converged
 from .._results import Certificate
 from .._solvers.column_space import column_space
-from .report import Options, Report, Subject, reweighted
+from .report import Options, Report, Subject, offset_rounding, reweighted
 from .whitened import Whitened, null_directions
 
 # From a design, its rows among the original's, and a source of randomness: a row of intercept and
@@ -27,6 +27,17 @@ Refit = Callable[[Design, Index, np.random.Generator], tuple[Array, list[Certifi
 _THREADED_ENTRIES = 50_000
 # Leaving out more of the resamples than this would bias what is left.
 _MOST_DROPPED = 0.1
+# Refits differ by rounding alone up to this many times the resolution of a residual.
+_ROUNDING = 10
+
+_MISSED = (
+    "Many resamples miss every row that this needs, as with a rare level: merge that level with "
+    "another, or choose a cov other than 'bootstrap'"
+)
+_AGREED = (
+    "The resamples agree to rounding on some {}, as when y has many ties or the fit is exact. "
+    "The bootstrap cannot measure their error, so their intervals and tests are NaN."
+)
 
 
 @dataclass
@@ -51,7 +62,11 @@ def _counts(n: int, options: Options, rng: np.random.Generator) -> Array:
 
 
 def add_covariances(
-    reports: list[Report], first: Subject, whitened: Whitened, options: Options, refit: Refit
+    reports: list[Report],
+    subjects: list[Subject],
+    whitened: Whitened,
+    options: Options,
+    refit: Refit,
 ) -> None:
     """The roots of the reports share their columns, which gives the covariance between them."""
     design, count = whitened.design, options.n_resamples
@@ -68,7 +83,7 @@ def add_covariances(
     stream = run(replicate, options.rng.spawn(count))
     replicates = list(tqdm(stream, total=count, unit="fit") if options.verbose else stream)
     certificates = [certificate for one in replicates for certificate in one.certificates]
-    warn_unless_converged(certificates, first.problem.tol, stacklevel=6)
+    warn_unless_converged(certificates, subjects[0].problem.tol, stacklevel=6)
 
     lost, note = [one.lost for one in replicates if one.lost], ""
     if lost:
@@ -82,20 +97,51 @@ def add_covariances(
     draws = np.array([one.parameters for one in replicates])
     roots = (draws - draws.mean(axis=0)).reshape(len(draws), -1) / np.sqrt(len(draws) - 1)
     roots = scipy.linalg.qr(roots, mode="raw")[1].T.reshape(len(reports), design.p + 1, -1)
-    for report, root in zip(reports, roots, strict=True):
-        report.uncertainty = whitened.about(root)
+    units, scheme = _units(design.n, options)
+    most = min(units, len(draws)) - 1
+    floors = np.array([_rounding(subject) for subject in subjects])
+    for report, root, floor in zip(reports, roots, floors, strict=True):
+        floor = floor * whitened.to_parameters
+        report.uncertainty = replace(whitened.about(root), floor=floor, most_tested=most)
         if lost:
-            report.uncertainty = report.uncertainty.blinded(*_distinct(lost))
+            blind, slack = _distinct(lost)
+            report.uncertainty = report.uncertainty.blinded(blind, slack, [_MISSED] * len(blind.T))
         report.notes += [note] if note else []
-        report.method = f"bootstrap, {count:,} resamples of "
-        if options.groups is not None:
-            report.df = int(options.groups.max())
-            report.method += f"{report.df + 1:,} groups"
-        elif options.block is not None:
-            report.df = min(report.df, -(-design.n // options.block) - 1)
-            report.method += f"runs of {options.block:,} rows"
-        else:
-            report.method += "rows"
+        report.method = f"bootstrap, {count:,} resamples of {scheme}"
+        report.df = min(report.df, units - 1) if options.groups is None else units - 1
+    _note_agreement(reports, roots / floors[:, None, None], whitened, most)
+
+
+def _units(n: int, options: Options) -> tuple[int, str]:
+    """How many independent pieces a resample draws, and their description."""
+    if options.groups is not None:
+        count = int(options.groups.max()) + 1
+        return count, f"{count:,} groups"
+    if options.block is not None:
+        return -(-n // options.block), f"runs of {options.block:,} rows"
+    return n, "rows"
+
+
+def _rounding(subject: Subject) -> float:
+    """How far apart rounding may put the fitted values of two refits."""
+    design, theta = subject.design, subject.theta
+    return max(_ROUNDING * design.resolution(theta) + offset_rounding(design, theta), 1e-100)
+
+
+def _note_agreement(reports: list[Report], roots: Array, whitened: Whitened, most: int) -> None:
+    """Say where the refits vary in fewer directions than they could. `roots` count roundings."""
+    in_z = scipy.linalg.block_diag(1, whitened.space.full_factor()) @ roots
+    ranks = np.linalg.matrix_rank(in_z, 1.0)
+    together = np.linalg.matrix_rank(np.concatenate(in_z), 1.0)
+    for report, rank in zip(reports, ranks, strict=True):
+        uncertainty = report.uncertainty
+        assert uncertainty is not None
+        each = uncertainty.centred(np.eye(len(uncertainty.root)))
+        hidden = np.isnan(uncertainty.deviations(each)) & ~uncertainty.undetermined(each)
+        if hidden.any() or rank < min(whitened.size, most):
+            report.notes.append(_AGREED.format("coefficients, or combinations of them"))
+        elif together < min(ranks.sum(), most):
+            report.notes.append(_AGREED.format("differences between this fit and the others"))
 
 
 def _distinct(lost: list[tuple[Array, Array]]) -> tuple[Array, Array]:

@@ -5,7 +5,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from .._design.frames import column_names
+import numpy as np
+
+from .._design.frames import as_series, column_names, entries, is_pandas
 from .report import listed
 
 INTERCEPT = "intercept"
@@ -25,14 +27,16 @@ def as_names(value: Any, argument: str) -> list[str]:
         return [value]
     if not isinstance(value, Iterable):
         raise TypeError(f"{argument} must be a name or a list of names; got {value!r}")
-    return [str(name) for name in value]
+    names = list(value if as_series(value) is None else entries(value))
+    if any(name is np.ma.masked for name in names):
+        raise ValueError(f"{argument} has masked entries: give each its name")
+    return [str(name) for name in names]
 
 
-def make_labels(p: int, columns: Any, names: Any, terms: Any) -> Labels:
-    """`columns` are those of a frame, or None."""
-    columns = None if columns is None else list(columns)
+def make_labels(p: int, columns: Any, fitted: Any, names: Any, terms: Any) -> Labels:
+    """`columns` are the default names, and `fitted` what new rows need. Either may be None."""
     if names is None:
-        names = columns or [f"x{j}" for j in range(p)]
+        names = [f"x{j}" for j in range(p)] if columns is None else columns
     names = as_names(names, "names")
     if len(names) != p:
         raise ValueError(f"names has {len(names)} entries, but X has {p} columns")
@@ -43,7 +47,7 @@ def make_labels(p: int, columns: Any, names: Any, terms: Any) -> Labels:
     for term, members in groups.items():
         if unknown := [repr(name) for name in members if name not in known]:
             raise ValueError(f"terms[{term!r}] has {listed(unknown)}, not among the columns' names")
-    return Labels(names, groups, columns)
+    return Labels(names, groups, None if fitted is None else list(fitted))
 
 
 def positions(wanted: Any, names: list[str], terms: dict[str, list[str]]) -> list[int]:
@@ -81,7 +85,7 @@ def _respelt(given: str, known: list[str]) -> str:
 
 def axis_labels(values: Any) -> list[list[Any]]:
     """The labels along each axis of a pandas series or frame; nothing for any other value."""
-    return [list(axis) for axis in values.axes] if hasattr(values, "iloc") else []
+    return [list(axis) for axis in values.axes] if is_pandas(values) else []
 
 
 def in_order(values: Any, columns: Any, argument: str, axes: tuple[int, ...] = (0, 1)) -> Any:
@@ -115,7 +119,9 @@ def require_columns(X: Any, fitted: Any, names: Any = None) -> None:
     expected = [str(name) for name in (names if fitted is None else fitted) or ()]
     known = set(expected)
     misplaced = any(a != b and a in known for a, b in zip(own, expected, strict=False))
-    if misplaced or (fitted is not None and own != expected):
+    # Columns that were only numbered 0, 1, ... had no names to insist on.
+    named = fitted is not None and list(fitted) != list(range(len(fitted)))
+    if misplaced or (named and own != expected):
         raise ValueError(
             f"X has columns {listed(own)}, but the fit had {listed(expected)}: pass the same "
             "ones in the same order"

@@ -12,6 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 import scipy.linalg
+from scipy import sparse
 
 from .._design import Design
 from .._design.validation import as_floats, check_number, per_column
@@ -93,9 +94,7 @@ class Prior:
 
 
 def _factor_precision(given: Any, p: int) -> tuple[Array, Array, float]:
-    precision = as_floats(
-        given.toarray() if hasattr(given, "toarray") else given, "prior_precision"
-    )
+    precision = as_floats(given.toarray() if sparse.issparse(given) else given, "prior_precision")
     if precision.ndim < 2:
         diagonal = per_column(precision, "prior_precision", p)
         if not (np.isfinite(diagonal) & (diagonal >= 0)).all():

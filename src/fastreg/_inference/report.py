@@ -93,12 +93,15 @@ class Report:
 
     A fit that counts weights as repeated rows finds the noise of a row of mean weight.
     """
+    column_std: Array | None = None
+    """Each column's standard deviation."""
 
     @classmethod
     def of(cls, subject: Subject, **more: Any) -> "Report":
         design = subject.design
         report = cls(subject.coef, subject.intercept if design.fit_intercept else None, **more)
         report.statistics["n_rows"] = design.n
+        report.column_std = design.with_intercept().spread
         return report
 
     def add_likelihood(self, log_likelihood: float, parameters: float) -> None:
@@ -108,6 +111,11 @@ class Report:
             "aic": 2 * parameters - 2 * log_likelihood,
             "bic": math.log(self.statistics["n_rows"]) * parameters - 2 * log_likelihood,
         }
+
+
+def offset_rounding(design: Design, theta: Array) -> float:
+    """What the offsets of X and y, which `Design.resolution` leaves out, cost a fitted value."""
+    return 4 * EPS * float(np.abs(theta[:-1]) @ np.abs(design.storage.shift) + abs(design.y_shift))
 
 
 def reweighted(design: Design, factors: Array) -> tuple[Design, Index]:

@@ -51,7 +51,9 @@ def add_sandwich(report: Report, whitened: Whitened, bread: Array, meat_root: Ar
         moves = whitened.to_parameters @ vectors[:, flat]
         slack = math.sqrt(_FLAT) * np.linalg.norm(whitened.to_parameters, axis=1)[:, None]
         moves[np.abs(moves) <= slack] = 0
-        report.uncertainty = report.uncertainty.blinded(moves, slack * (moves != 0))
+        cause = "Too few rows lie near the fit to give this a standard error: try cov='bootstrap'"
+        causes = [cause] * moves.shape[1]
+        report.uncertainty = report.uncertainty.blinded(moves, slack * (moves != 0), causes)
         report.notes.append(
             "Too few rows lie near the fit to give every coefficient a standard error."
         )

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import scipy.linalg
 
+from .._design.frames import entries, is_pandas, warn_if_reordered
 from .._kernels import Array
 from .labels import positions
-from .summary import Summary, WaldTest, f_test
+from .summary import Summary, WaldTest
 from .uncertainty import matrix_root
 
 
@@ -61,6 +63,9 @@ class Summaries:
         self, X: Any, level: float = 0.95, kind: str = "observation", sample_weight: Any = None
     ) -> Array:
         """As `Summary.predict_interval`, of shape (n, k, 2)."""
+        warn_if_reordered(2, X=X, sample_weight=sample_weight)
+        if is_pandas(sample_weight):  # or each part would warn again
+            sample_weight = entries(sample_weight)
         return np.stack([one.predict_interval(X, level, kind, sample_weight) for one in self], 1)
 
     def test_equal(self, name: Any = None) -> WaldTest:
@@ -83,13 +88,16 @@ class Summaries:
         mixing = matrix_root(self._correlation)
         mixing = mixing[:, mixing.any(axis=0)]
         loadings = np.array(
-            [np.kron(row, own) for row, (_, own) in zip(mixing, tested, strict=True)]
+            [np.kron(row, own) for row, (_, own, _) in zip(mixing, tested, strict=True)]
         )
+        floors = scipy.linalg.block_diag(*(floor for _, _, floor in tested))
+        floors = floors.reshape(*loadings.shape[:2], floors.shape[1])
         differences = np.diff(self.coef @ (tested[0][0] @ R).T, axis=0).ravel()
         # By formula the degrees of freedom are those of quantreg's test.
         resampled = str(first.method).startswith("bootstrap")
         df = first.df if resampled else vars(first)["n_rows"] * count - len(differences)
-        return f_test(differences, np.diff(loadings, axis=0).reshape(len(differences), -1), df)
+        loadings, floors = (np.concatenate(np.diff(each, axis=0)) for each in (loadings, floors))
+        return first._f_test(differences, loadings, floors, df)
 
     def to_frame(self, level: float = 0.95) -> Any:
         """The frames of the summaries, stacked and indexed by label and name."""

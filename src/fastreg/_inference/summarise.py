@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._design.build import Data
-from .._design.validation import check_choice
+from .._design.validation import as_labels, check_choice, missing_labels
 from .._kernels import Array, Index, pointwise
 from .._solvers.table import wants_gram
 from . import bootstrap, least_squares, quantile, robust
@@ -35,14 +35,18 @@ _FEW_GROUPS = 30
 # fit by less than the second, in standard errors.
 _SLIGHT_SHRINKAGE, _SLIGHT_MOVE = 1e-3, 1e-2
 
+_SLIGHT = "The penalty is too slight to matter, and the standard errors ignore it."
 _PENALISED = (
     "No standard errors or p-values: a penalty biases the coefficients on purpose, so intervals "
-    "around them would miss the truth. Refit without it (alpha=0) for those, or use Conformal for "
-    "intervals on predictions."
+    "around them would miss the truth."
+)
+_SELECTED = (
+    "P-values after selection are invalid: a refit to the chosen columns on the same rows makes "
+    "them too small. Choose the columns on some rows, and test them on others."
 )
 _BOUNDED = (
     "No standard errors or p-values: a coefficient that a bound can hold is not normally "
-    "distributed. Refit without bounds for those, or use Conformal for intervals on predictions."
+    "distributed."
 )
 
 
@@ -55,7 +59,7 @@ def summarise(
     """
     first = subjects[0]
     notes = [_restriction(subject, chosen=refit is None) for subject in subjects]
-    restriction = next((note for note in notes if note in (_PENALISED, _BOUNDED)), "")
+    restriction = next((note for note in notes if note not in ("", _SLIGHT)), "")
     method = _method(first, options, restriction)
     for subject in subjects:
         require_same_data(subject)
@@ -70,6 +74,8 @@ def summarise(
         return [_without_errors(subject, n, exact) for subject in subjects], None
 
     whitened = Whitened(first.design)
+    if first.family == "squared" and not first.design.fit_intercept:
+        least_squares.constant_coef(first.design)  # cheap now, even for a wide X
     reports = [_without_errors(s, whitened.size, "") for s in subjects]
     for report, subject, note in zip(reports, subjects, notes, strict=True):
         report.statistics["condition"] = whitened.condition
@@ -105,7 +111,7 @@ def _add_covariances(
             report.notes.append(note)
     if options.cov == "bootstrap":
         assert refit is not None
-        bootstrap.add_covariances(reports, subjects[0], whitened, options, refit)
+        bootstrap.add_covariances(reports, subjects, whitened, options, refit)
         correlation = np.ones((len(reports),) * 2)
     elif family == "quantile":
         correlation = quantile.add_covariances(reports, subjects, whitened)
@@ -154,9 +160,15 @@ def _restriction(subject: Subject, chosen: bool) -> str:
         _ = design.gram  # in the same pass as the means
     if chosen or (problem.alpha and (terms.has_l1 or terms.curved)):
         if not chosen and _is_slight(subject):
-            return "The penalty is too slight to matter, and the standard errors ignore it."
-        return _PENALISED
-    return _BOUNDED if terms.bounded else ""
+            return _SLIGHT
+        reason, without = _PENALISED + f" {_SELECTED}" * terms.has_l1, "a penalty (alpha=0)"
+    elif terms.bounded:
+        reason, without = _BOUNDED, "bounds"
+    else:
+        return ""
+    if design.n > design.p + design.fit_intercept:
+        reason += f" For p-values, refit all the columns without {without}."
+    return f"{reason} For intervals on predictions, use Conformal."
 
 
 def _is_slight(subject: Subject) -> bool:
@@ -210,23 +222,17 @@ def _method(subject: Subject, options: Options, restriction: str) -> str | None:
 
 def number_groups(groups: Any, data: Data) -> Index:
     """From labels of any kind to numbers from 0, for the rows of positive weight."""
-    labels = np.asarray(groups)
-    if isinstance(groups, list | tuple) and labels.dtype.kind == "U":
-        labels = np.array(groups, dtype=object)  # or a NaN among text would become text
-    if labels.shape != (len(data.y),):
-        raise ValueError(
-            f"groups must have one label for each of the {len(data.y)} rows; "
-            f"got shape {labels.shape}"
-        )
+    labels = as_labels(groups, "groups", len(data.y))
     labels = labels if data.kept is None else labels[data.kept]
+    if (missing := missing_labels(labels)).any():
+        row = missing.argmax() if data.kept is None else data.kept[missing.argmax()]
+        raise ValueError(
+            f"groups has missing labels, the first in row {row}: label those rows, or drop them"
+        )
     try:
         distinct, numbers = np.unique(labels, return_inverse=True)
-        missing = any(label is None or label != label for label in distinct[[0, -1]])
-        missing = missing or (labels.dtype == object and bool((distinct != distinct).any()))
-    except TypeError:
-        missing = True
-    if missing:
-        raise ValueError("groups has missing labels, or labels of mixed types: give each row one")
+    except TypeError as error:
+        raise ValueError("groups has labels of mixed types: convert them to one") from error
     if len(distinct) < 2:
         raise ValueError("groups has only one group, whose variance cannot be estimated")
     return numbers.astype(np.intp, copy=False)

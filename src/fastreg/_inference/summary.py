@@ -1,7 +1,7 @@
 """`Summary`, and what its methods return."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,16 +9,24 @@ import numpy as np
 from scipy.special import fdtrc, ndtri, stdtr, stdtrit
 
 from .._design.build import new_rows, predict
-from .._design.frames import column_names
+from .._design.frames import column_names, is_pandas, warn_if_reordered
 from .._design.validation import as_floats, as_weights, check_choice, check_number
 from .._kernels import Array
 from .._kernels.threads import own_threads
 from .labels import INTERCEPT, Labels, axis_labels, in_order, positions, require_columns
+from .obstacles import obstacle
 from .render import STATISTICS, Page
 from .report import Report, listed
 from .uncertainty import Uncertainty, wald
 
 POSTERIOR = "posterior"
+
+
+def _tidy(result: Any) -> str:
+    """A dataclass's usual text, with no more digits than a table has."""
+    formats = {"pvalue": ".3g", "df_num": ".10g", "df_denom": ".10g"}
+    fields = (f"{name}={value:{formats.get(name, '.5g')}}" for name, value in vars(result).items())
+    return f"{type(result).__name__}({', '.join(fields)})"
 
 
 @dataclass(frozen=True)
@@ -28,6 +36,7 @@ class WaldTest:
     Attributes
     ----------
     statistic, pvalue : float
+        NaN if the resamples of a bootstrap agree to rounding on what is tested.
     df_num, df_denom : float
         The number of hypotheses, and the degrees of freedom of the covariance.
     """
@@ -38,6 +47,8 @@ class WaldTest:
     pvalue: float
     df_num: int
     df_denom: float
+
+    __repr__ = _tidy
 
 
 @dataclass(frozen=True)
@@ -57,6 +68,8 @@ class Contrast:
     upper: float
     statistic: float
     pvalue: float
+
+    __repr__ = _tidy
 
 
 class Summary:
@@ -83,7 +96,8 @@ class Summary:
     effective_df : float
         The number of independent parameters; with a penalty, the effective number.
     r2, adjusted_r2, f_statistic, f_pvalue, residual_stderr, durbin_watson : float
-        For the squared loss. Without an intercept, R² and F compare the fit with zero.
+        For the squared loss. R² and F compare the fit with the mean of y; with zero if there is no
+        intercept and the columns do not span a constant.
     scale, noise_df : float
         Of the noise, for a fit that has them.
     log_likelihood, aic, bic, log_evidence : float
@@ -105,6 +119,7 @@ class Summary:
     __module__ = "fastreg"
 
     _transformers: Sequence[Any] = ()  # of a pipeline, which new rows pass through first
+    _column_std: Array | None = None
 
     def __init__(self, title: str, report: Report, labels: Labels) -> None:
         self._title, self._terms, self._fitted_names = title, labels.terms, labels.fitted_names
@@ -112,7 +127,7 @@ class Summary:
         self._parameters = np.append(report.intercept or 0.0, report.coef)
         self._state = None if report.uncertainty is None else vars(report.uncertainty)
         self._noise, self._influence, self._refusal = report.noise, report.influence, report.refusal
-        self._noise_weight = report.noise_weight
+        self._noise_weight, self._column_std = report.noise_weight, report.column_std
         self.names = [INTERCEPT, *labels.names][self._first :]
         self.coef = self._parameters[self._first :].copy()
         self.method, self.df = (report.method, report.df) if self._state else (None, math.nan)
@@ -197,12 +212,13 @@ class Summary:
         R, values = self._combinations(R, "R"), as_floats(r, "r")
         if values.shape not in ((), (len(R),)) or not np.isfinite(values).all():
             raise ValueError(f"r must be a finite number, or {len(R)} of them; got {r!r}")
-        mixtures, loadings = self._testable(R, partly=named and not values.any())
-        return f_test(mixtures @ (R @ self.coef - values), loadings, self.df)
+        mixtures, loadings, floor = self._testable(R, partly=named and not values.any())
+        return self._f_test(mixtures @ (R @ self.coef - values), loadings, floor, self.df)
 
     def _by_label(self, given: Any, name: str) -> Any:
         """From a mapping, a series or a frame, an entry for each coefficient in its place."""
-        labels = list(column_names(given) or (given.keys() if hasattr(given, "keys") else ()))
+        keyed = isinstance(given, Mapping) or is_pandas(given)
+        labels = list(column_names(given) or (given.keys() if keyed else ()))
         numbered = labels == list(range(len(self.coef))) and bool(axis_labels(given))
         if not labels or (numbered and not set(map(str, labels)) <= set(self.names)):
             return given
@@ -226,17 +242,35 @@ class Summary:
             raise ValueError(f"{name} has NaN or infinity")
         return rows
 
-    def _testable(self, R: Array, partly: bool) -> tuple[Array, Array]:
-        """The mixtures of R's rows to test, and their loadings on the root."""
-        uncertainty, centred = self._uncertainty, self._centred(R)
-        mixtures = uncertainty.estimable_part(centred) if partly else np.eye(len(R))
-        centred = mixtures @ centred
-        if (
-            not len(centred)
-            or uncertainty.undetermined(centred, partly * uncertainty.nullity).any()
-        ):
-            raise ValueError(f"the data cannot test this hypothesis. {' '.join(self.notes)}")
-        return mixtures, centred @ uncertainty.root
+    def _testable(self, R: Array, partly: bool) -> tuple[Array, Array, Array]:
+        """The mixtures of R's rows to test, and their loadings on the root and on the floor."""
+        uncertainty, whole = self._uncertainty, self._centred(R)
+        mixtures = uncertainty.estimable_part(whole) if partly else np.eye(len(R))
+        centred = mixtures @ whole
+        moved = np.flatnonzero(uncertainty.moved(centred if len(centred) else whole).any(axis=0))
+        if partly and len(centred):
+            moved = moved[moved >= uncertainty.nullity]
+        if len(moved) or not len(centred):
+            names = self.names[1 - self._first :]
+            why = obstacle(uncertainty, moved, names, self._terms)
+            raise ValueError(f"the data cannot test this hypothesis. {why}")
+        return mixtures, centred @ uncertainty.root, uncertainty.floor_of(centred)
+
+    def _f_test(self, differences: Array, loadings: Array, floor: Array, df: float) -> WaldTest:
+        count, most = len(differences), self._uncertainty.most_tested
+        if count > most:
+            raise ValueError(
+                f"there are too few groups, runs or resamples to test {count:,} hypotheses at "
+                f"once: test at most {most:,}, or use more of them"
+            )
+        statistic = wald(differences, loadings, floor)
+        # Hypotheses that are distinct on the floor fail only because the resamples agree.
+        if math.isnan(statistic) and math.isnan(wald(differences, floor, floor[:, :0])):
+            raise ValueError(
+                f"these {count} hypotheses have a singular covariance: some repeat others, the fit "
+                "is exact, or there are too few groups or resamples to test so many at once"
+            )
+        return WaldTest(statistic, float(fdtrc(count, df, statistic)), count, df)
 
     def predict_interval(
         self, X: Any, level: float = 0.95, kind: str = "observation", sample_weight: Any = None
@@ -255,6 +289,7 @@ class Summary:
             `BayesianRidge`, whose fits count weights as rows, the mean weight in training.
         """
         check_choice(kind, "kind", ("observation", "mean"))
+        warn_if_reordered(2, X=X, sample_weight=sample_weight)
         for step in self._transformers:
             X = step.transform(X)
         uncertainty = self._uncertainty
@@ -338,13 +373,3 @@ def _interval(estimates: Array, scales: Array, df: float, level: float) -> Array
     tail = (1 - check_number(level, "level", 0, 1, "()")) / 2
     reach = -(ndtri(tail) if df == math.inf else stdtrit(df, tail)) * scales
     return np.column_stack([estimates - reach, estimates + reach])
-
-
-def f_test(differences: Array, loadings: Array, df: float) -> WaldTest:
-    statistic, count = wald(differences, loadings), len(differences)
-    if math.isnan(statistic):
-        raise ValueError(
-            f"these {count} hypotheses have a singular covariance: some repeat others, the fit is "
-            "exact, or there are too few groups or resamples to test so many at once"
-        )
-    return WaldTest(statistic, float(fdtrc(count, df, statistic)), count, df)

@@ -4,6 +4,7 @@ Parameters are the fitted value at `centre`, then the coefficients. The covarian
 root, so that a variance is a sum of squares and nothing cancels, whatever the offsets and units.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Self, TypeVar
@@ -35,15 +36,24 @@ class Uncertainty:
     """The rounding of each entry of `blind`."""
     nullity: int = 0
     """So many of the first blind directions come from collinear columns."""
+    causes: tuple[str, ...] = ()
+    """For each of the other blind directions, why it is so and what to do."""
+    floor: Array | None = None
+    """Like `root`, for the scatter that rounding alone could give to refits."""
+    most_tested: float = math.inf
+    """How many hypotheses at once there are enough groups or resamples for."""
 
     @classmethod
     def full(cls, centre: Array, root: Array) -> Self:
         nothing = np.zeros((len(root), 0))
         return cls(centre, root, nothing, nothing)
 
-    def blinded(self, blind: Array, slack: Array) -> Self:
+    def blinded(self, blind: Array, slack: Array, causes: list[str]) -> Self:
         return replace(
-            self, blind=np.hstack([self.blind, blind]), slack=np.hstack([self.slack, slack])
+            self,
+            blind=np.hstack([self.blind, blind]),
+            slack=np.hstack([self.slack, slack]),
+            causes=(*self.causes, *causes),
         )
 
     def centred(self, combinations: Array) -> Array:
@@ -51,15 +61,24 @@ class Uncertainty:
         centred: Array = combinations - combinations[:, :1] * np.append(0.0, self.centre)
         return centred
 
+    def moved(self, centred: Array) -> Mask:
+        """For each combination, which of the blind directions change it."""
+        return np.asarray(np.abs(centred @ self.blind) > np.abs(centred) @ self.slack)
+
     def undetermined(self, centred: Array, first: int = 0) -> Mask:
-        seen = np.abs(centred @ self.blind[:, first:]) > np.abs(centred) @ self.slack[:, first:]
-        return np.asarray(seen.any(axis=1))
+        return np.asarray(self.moved(centred)[:, first:].any(axis=1))
+
+    def floor_of(self, centred: Array) -> Array:
+        """The loadings of these combinations on `floor`; no columns if there is none."""
+        return centred[:, :0] if self.floor is None else centred @ self.floor
 
     def deviations(self, centred: Array) -> Array:
         """The standard deviation of each combination; NaN where there is none."""
         loadings = centred @ self.root
         deviations: Array = np.sqrt(np.einsum("ij,ij->i", loadings, loadings))
         deviations[self.undetermined(centred)] = np.nan
+        if self.floor is not None:
+            deviations[deviations < np.linalg.norm(centred @ self.floor, axis=1)] = np.nan
         return deviations
 
     def at_rows(self, rows: Design) -> Array:
@@ -115,12 +134,17 @@ def matrix_root(matrix: Array) -> Array:
     return root
 
 
-def wald(differences: Array, loadings: Array) -> float:
-    """dᵀ(LLᵀ)⁻¹d over the length of d: an F statistic. NaN if LLᵀ is singular."""
+def wald(differences: Array, loadings: Array, floor: Array) -> float:
+    """dᵀ(LLᵀ)⁻¹d over the length of d: an F statistic.
+
+    NaN if LLᵀ is singular, or if some mixture of L's rows is shorter than that of `floor`'s.
+    """
     size = np.linalg.norm(loadings, axis=1)
     if not len(size) or not size.all() or len(size) > loadings.shape[1]:
         return np.nan
     left, values, _ = scipy.linalg.svd(loadings / size[:, None], full_matrices=False)
     if values[-1] < _REPEATED:
+        return np.nan
+    if floor.size and np.linalg.norm((left / values).T @ (floor / size[:, None]), 2) > 1:
         return np.nan
     return float(np.mean(((differences / size) @ left / values) ** 2))

@@ -38,8 +38,15 @@ def blind_rows(
         inner = Whitened(design)
     if not len(alone := np.flatnonzero(inner.leverages() > 1 - NO_ROOM)):
         return
-    _blind(report, inner, _scores(inner, alone))
     numbers = (rows[alone] if options.kept is None else options.kept[rows[alone]]).tolist()
+    # Only the classical errors of least squares take a row's noise from the other rows.
+    other = ", or pass cov='classical'" * (heeded is None)
+    causes = [
+        f"Row {number} has leverage 1, as the only row of a level does, so {options.cov} cannot "
+        f"measure its noise: drop such rows, or merge such levels with others{other}"
+        for number in numbers
+    ]
+    _blind(report, inner, _scores(inner, alone), causes)
     which = f"Row {numbers[0]} has" if len(numbers) == 1 else f"Rows {listed(numbers)} have"
     report.notes.append(
         f"{which} leverage 1: the fit passes through such a row whatever its noise, so what "
@@ -62,7 +69,11 @@ def blind_groups(report: Report, whitened: Whitened, groups: Index) -> None:
         if (own := values**2 > 1 - NO_ROOM).any():
             found.append(directions[own])
     if found:
-        _blind(report, whitened, np.vstack(found))
+        cause = (
+            "One group has a parameter to itself, which absorbs that group's noise: test only "
+            "what varies in several groups, or choose other groups"
+        )
+        _blind(report, whitened, np.vstack(found), [cause] * sum(map(len, found)))
         report.notes.append(
             f"The fit has a parameter, such as a dummy, for {len(found):,} of the groups alone. It "
             "absorbs that group's noise, so what depends on it has no cluster standard error."
@@ -74,7 +85,7 @@ def _scores(whitened: Whitened, rows: Index) -> Array:
     return whitened.scores(design.rows(rows)[:, :-1] - design.margins.mean)
 
 
-def _blind(report: Report, whitened: Whitened, directions: Array) -> None:
+def _blind(report: Report, whitened: Whitened, directions: Array, causes: list[str]) -> None:
     """Leave open whatever moves along these directions of z."""
     assert report.uncertainty is not None
     # The level is that at the report's centre, which is not `whitened`'s if rows were rejected.
@@ -84,4 +95,4 @@ def _blind(report: Report, whitened: Whitened, directions: Array) -> None:
     sizes = (np.linalg.norm(matrix, axis=1) for matrix in (to_parameters, directions))
     slack = _ORTHOGONAL * np.outer(*sizes)
     moves[np.abs(moves) <= slack] = 0
-    report.uncertainty = report.uncertainty.blinded(moves, np.where(moves != 0, slack, 0.0))
+    report.uncertainty = report.uncertainty.blinded(moves, np.where(moves != 0, slack, 0.0), causes)
