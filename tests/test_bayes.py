@@ -1,5 +1,7 @@
 """The Bayesian estimators, against scikit-learn, closed forms and brute-force integration."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -136,10 +138,10 @@ def test_the_map_estimate_is_the_quadratic_fit(kind, shape, fit_intercept):
     model = fr.BayesianLinearRegression(mean, precision, None, (2, 3), fit_intercept=fit_intercept)
     model.fit(X, y, w)
     penalty = Quadratic(as_matrix(precision, p), mean)
-    fit = fr.solve(
-        X, y, penalty=penalty, alpha=1 / w.sum(), sample_weight=w, fit_intercept=fit_intercept
-    )
-    assert_allclose([*model.coef_, model.intercept_], [*fit.coef, fit.intercept], rtol=1e-8)
+    A = np.column_stack([X, np.ones(len(y))])[:, : p + fit_intercept]
+    prior = np.pad(penalty.matrix, (0, int(fit_intercept)))
+    expected = np.linalg.solve(A.T * w @ A + prior, A.T * w @ y + prior[:, :p] @ mean)
+    assert_allclose([*model.coef_, model.intercept_][: len(expected)], expected, rtol=1e-8)
     assert model.certificate_.converged
     assert_array_equal(model.summary(X, y, w).coef[-p:], model.coef_)
     assert np.isnan(model.log_evidence_) == (kind == "singular")
@@ -252,3 +254,33 @@ def test_a_labelled_prior_is_read_by_its_labels():
     assert_allclose(model.summary(frame, y).coef, expected)
     with pytest.raises(ValueError, match="prior_mean is labelled c, a, b"):
         model.fit(frame.rename(columns={"a": "z"}), y)
+
+
+@pytest.mark.parametrize("shape", [(100, 3), (200, 50)], ids=str)
+@pytest.mark.parametrize(("x_unit", "y_unit"), [(1, 1e5), (1, 1e40), (1e-6, 1), (1e-8, 1e-8)])
+@pytest.mark.filterwarnings("error")
+def test_a_poor_maximum_of_the_evidence_brings_advice_that_works(shape, x_unit, y_unit):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=shape)
+    y = X @ np.resize([1, 2, 3], shape[1]) + rng.normal(size=shape[0])
+    expected = linear_model.BayesianRidge().fit(X, y).coef_ * y_unit / x_unit
+    X, y = X * x_unit, y * y_unit
+    with pytest.warns(ConvergenceWarning, match="far short of the largest evidence") as caught:
+        stuck = fr.BayesianRidge().fit(X, y)
+    assert caught[0].filename == __file__
+    assert_allclose(stuck.coef_, linear_model.BayesianRidge().fit(X, y).coef_, rtol=1e-6)
+    assert "alpha_init=" in stuck.summary().notes[0]
+    advice = {k: float(v) for k, v in re.findall(r"(\w+)=([^,]+)", str(caught[0].message))}
+    for library in (fr, linear_model):
+        assert_allclose(library.BayesianRidge(**advice).fit(X, y).coef_, expected, rtol=1e-3)
+
+
+@pytest.mark.parametrize("shape", [(3, 1), (100, 3), (31, 30), (30, 30), (20, 100)], ids=str)
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.filterwarnings("error", "ignore:The precisions have not settled")
+def test_ordinary_data_bring_no_word_of_a_larger_evidence(shape, weighted):
+    rng = np.random.default_rng(0)
+    for signal, noise in [(0, 0), (0, 5), (0.1, 1), (1, 5), (1, 1), (1, 0.01), (5, 0)] * 3:
+        X, w = rng.normal(size=shape), rng.uniform(0.5, 3, shape[0]) if weighted else None
+        y = signal * X @ rng.normal(size=shape[1]) + noise * rng.normal(size=shape[0])
+        assert "taken as known" in fr.BayesianRidge().fit(X, y, w).summary().notes[0]

@@ -22,6 +22,8 @@ from .summarised import labels_of, read_again
 class Bayesian(LinearModel):
     """A subclass gives its predictive spread, its report, and the problem that its mean solves."""
 
+    _column_std: Array | None = None
+
     def _model(self) -> Model:
         return Model(Squared(), L2())
 

@@ -32,7 +32,9 @@ class BayesianRidge(Bayesian):
     """Ridge regression whose strength, and the noise's, maximise the evidence.
 
     The noise is N(0, 1/alpha_) and each coefficient N(0, 1/lambda_), with gamma priors on both
-    precisions. The iterates and the stopping rule are scikit-learn's.
+    precisions. The iterates and the stopping rule are scikit-learn's. If they stop far short of
+    the largest evidence, as y in large units can make them, a warning gives the `alpha_init` and
+    `lambda_init` that reach it.
 
     Parameters
     ----------
@@ -85,6 +87,7 @@ class BayesianRidge(Bayesian):
     _level_variance: float
     _mean_weight: float
     _statistics: dict[str, float]
+    _shortfall = ""
 
     def __init__(
         self,
@@ -138,6 +141,17 @@ class BayesianRidge(Bayesian):
             )
         elif self.verbose:
             print(f"The precisions settled in {best.n_iter} iterations.")
+        shortfall = ""
+        if restart := evidence.restart(best, tol, most):
+            shortfall = (
+                f"The precisions stopped far short of the largest evidence, whose logarithm is "
+                f"{restart.gain:,.0f} higher, as can happen with X or y in extreme units. To reach "
+                f"it, pass alpha_init={restart.noise_precision:g}, "
+                f"lambda_init={restart.coef_precision:g}"
+            )
+            if restart.noise_rate != prior.noise_rate:
+                shortfall += f", alpha_2={restart.noise_rate:g}"
+            warnings.warn(shortfall, ConvergenceWarning, stacklevel=3)
         noise, coef = best.noise_precision, best.coef_precision
         variances = 1 / (coef + noise * evidence.strength)
         used = design.fit_intercept + noise * float(evidence.strength @ variances)
@@ -156,6 +170,8 @@ class BayesianRidge(Bayesian):
             X_scale_=np.ones(design.p),
             _directions=evidence.directions(),
             _variances=variances,
+            _shortfall=shortfall,
+            _column_std=design.with_intercept().spread,
             _level_variance=design.fit_intercept / (noise * design.mass),
             _mean_weight=design.mass / design.n,
             _statistics={"n_rows": design.n, "effective_df": used, "scale": noise**-0.5},
@@ -204,6 +220,7 @@ class BayesianRidge(Bayesian):
             )
         root = np.pad(self._root(), ((1, 0), (1, 0)))
         root[0, 0] = math.sqrt(self._level_variance)
+        known = "The two precisions are taken as known, at the values that maximise the evidence."
         return Report(
             self.coef_,
             self.intercept_ if self._level_variance else None,
@@ -211,7 +228,8 @@ class BayesianRidge(Bayesian):
             math.inf,
             POSTERIOR,
             self._statistics,
-            ["The two precisions are taken as known, at the values that maximise the evidence."],
+            [f"{self._shortfall}." if self._shortfall else known],
             (self.alpha_**-0.5, math.inf),
             noise_weight=self._mean_weight,
+            column_std=self._column_std,
         )

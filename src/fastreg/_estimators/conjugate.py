@@ -150,6 +150,7 @@ class BayesianLinearRegression(Bayesian, Streaming):
             "_state": vars(found),
             "_rows": statistics.rows,
             "_columns": columns,
+            "_column_std": data.design.with_intercept().spread,
         }
         return Fitted(attributes, [found.certificate])
 
@@ -197,6 +198,7 @@ class BayesianLinearRegression(Bayesian, Streaming):
             {"n_rows": self._rows, "scale": scale, "log_evidence": found.log_evidence},
             notes,
             (scale, df),
+            column_std=self._column_std,
         )
 
 

@@ -5,8 +5,9 @@ residual sum of squares and the effective number of parameters are all sums over
 an iteration never touches X.
 """
 
+import copy
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,6 +18,12 @@ from .._solvers.spectrum import spectrum
 
 # With rates of 0 an exact fit has infinite precision; this keeps products of it finite.
 _LEAST = 1e-140
+# Another maximum is far better if its log evidence is this much larger: odds of 150 to 1.
+_FAR_BETTER = 5.0
+# Once the penalty is this many e-folds beyond every eigenvalue, the fit no longer changes.
+_MARGIN = 7.0
+# scikit-learn's default rate, which is meant to say nothing, and does for y of variance 1.
+_VAGUE_RATE = 1e-6
 
 
 @dataclass
@@ -37,6 +44,21 @@ class Optimum:
     n_iter: int
     change: float
     """The last iteration's, in the coefficients' L1 norm; or a bound on the same side of tol."""
+
+
+@dataclass
+class Restart:
+    """Starting precisions, and a rate for the noise's prior, that reach a far larger evidence."""
+
+    noise_rate: float
+    noise_precision: float
+    coef_precision: float
+    gain: float
+    """In the log evidence."""
+
+
+def _as_printed(value: float) -> float:
+    return float(f"{value:.2g}")
 
 
 class Evidence:
@@ -107,6 +129,62 @@ class Evidence:
             )
         scores += [self.score(noise, coef)] if scored else []
         return Optimum(noise, coef, scores, count, change)
+
+    def restart(self, found: Optimum, tol: float, max_iter: int) -> Restart | None:
+        """Settings with which `maximise` finds another fit, of far larger evidence, if any."""
+        here, variance = (
+            (found.noise_precision, found.coef_precision),
+            self.design.margins.y_variance,
+        )
+        if not (len(self.strength) and variance and self._rows > 0):
+            return None
+        rate, judge = self.prior.noise_rate, self
+        if _VAGUE_RATE * variance < rate <= _VAGUE_RATE and 4 * rate * here[0] > self.design.mass:
+            # y is so small that a rate meant to be vague supplies most of the noise.
+            rate, judge = _as_printed(_VAGUE_RATE * variance), copy.copy(self)
+            judge.prior = replace(self.prior, noise_rate=rate)
+        if (start := judge._scan(here[1] / here[0])) is None:
+            return None
+        try:  # the iteration need not stay near its start
+            other = judge.maximise(*start, tol, max_iter, False)
+        except ValueError:
+            return None
+        there = other.noise_precision, other.coef_precision
+        gain = judge.score(*there) - judge.score(*here)
+        fair_gain = gain - (self.design.mass - self._rows) / 2 * math.log(there[0] / here[0])
+        # A nearly exact fit can gain evidence without changing, which is not worth a word.
+        move = self.strength @ (self._fit(*there)[1] - self._fit(*here)[1]) ** 2
+        better = min(gain, fair_gain) > _FAR_BETTER and move > min(1 / here[0], variance)
+        return Restart(rate, *start, gain) if better else None
+
+    @property
+    def _rows(self) -> float:
+        """The rows that can show noise.
+
+        The score also counts the intercept's row, and weights as copies. A wide X fits those
+        exactly, so that it would always score best with no noise at all.
+        """
+        return min(self.design.mass, self.design.n) - self.design.fit_intercept
+
+    def _scan(self, ratio: float) -> tuple[float, float] | None:
+        """The best precisions on a grid of coef / noise, if that beats `ratio` by far.
+
+        At a given ratio, the best precision of the noise has a closed form.
+        """
+        prior, strength = self.prior, self.strength
+        grid = np.arange(math.log(strength.min()) - _MARGIN, math.log(strength.max()) + _MARGIN)
+        ratios = np.append(np.exp(grid), ratio)
+        left = ratios[:, None] / (ratios[:, None] + strength)
+        rows = self._rows + 2 * (prior.noise_shape + prior.coef_shape)
+        squares = left @ (strength * self.unshrunk**2) + 2 * prior.coef_rate * ratios
+        squares += self.least_squares + 2 * prior.noise_rate
+        with np.errstate(divide="ignore", invalid="ignore"):
+            twice = np.log(left).sum(axis=1) - rows * np.log(squares)
+            twice += 2 * prior.coef_shape * np.log(ratios)
+        if not twice[best := twice.argmax()] > twice[-1] + 2 * _FAR_BETTER:
+            return None
+        noise = rows / float(squares[best])
+        return _as_printed(noise), _as_printed(noise * ratios[best])
 
     def directions(self) -> Array:
         """Orthonormal rows: where the data say anything about the coefficients."""
