@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from oracles import loss_value, regression, weights_for
+from oracles import conic_optimum, loss_value, regression, weights_for
 from scipy import sparse, stats
 from sklearn import config_context, linear_model, metrics
 from sklearn import model_selection as selection
@@ -46,10 +46,26 @@ def loop(make, alphas, X, y, w, splits, score):
     ])  # fmt: skip
 
 
-def assert_curve(model, scores):
+def standard_errors(scores, splits, w):
+    """Scale the scores' scatter by what theory gives for means of independent rows."""
+    if len(splits) == 1:
+        return np.nan
+    shares = np.array([np.bincount(test, w[test], N) / w[test].sum() for _, test in splits])
+    covariance = shares @ shares.T
+    of_mean, of_one = covariance.mean(), covariance.diagonal().mean()
+    return np.sqrt(scores.var(axis=1) * of_mean / (of_one - of_mean))
+
+
+def scikit_lasso(alpha, X, y, w, standardize):
+    """A function that predicts."""
+    scale = StandardScaler().fit(X, sample_weight=w).scale_ if standardize else 1
+    model = linear_model.Lasso(alpha, tol=1e-14, max_iter=10**6).fit(X / scale, y, w)
+    return lambda rows: model.predict(rows / scale)
+
+
+def assert_curve(model, scores, splits, w):
     assert_allclose(model.cv_mean_, scores.mean(axis=1), rtol=1e-8)
-    if scores.shape[1] > 1:
-        assert_allclose(model.cv_stderr_, stats.sem(scores, axis=1), rtol=1e-7)
+    assert_allclose(model.cv_stderr_, standard_errors(scores, splits, w), rtol=1e-7)
     chosen = scores[model.cv_alphas_ == model.alpha_].mean()
     assert chosen == pytest.approx(scores.mean(axis=1).min(), rel=1e-12)
 
@@ -64,10 +80,11 @@ def test_lasso_curve(name, p, standardize):
         lambda alpha: fr.Lasso(alpha, standardize=standardize),
         model.cv_alphas_, X, y, w, splits, metrics.mean_squared_error,
     )  # fmt: skip
-    assert_curve(model, errors)
+    assert_curve(model, errors, splits, w)
     assert_allclose(model.mse_path_, errors.squeeze(), rtol=1e-8)
-    refit = fr.Lasso(model.alpha_, standardize=standardize).fit(X, y, w)
-    assert_allclose(model.predict(X), refit.predict(X), atol=1e-9)
+    assert_allclose(
+        model.predict(X), scikit_lasso(model.alpha_, X, y, w, standardize)(X), atol=1e-8
+    )
 
 
 @splitters
@@ -79,7 +96,7 @@ def test_ridge_curve_with_two_targets(name, p, scoring):
     model = fr.RidgeCV(ALPHAS[::-1], cv=SPLITTERS[name], scoring=scoring).fit(X, Y, w, groups)
     score = metrics.mean_absolute_error if scoring else metrics.r2_score
     scores = loop(linear_model.Ridge, ALPHAS, X, Y, w, splits, score)
-    assert_curve(model, scores if scoring else -scores)
+    assert_curve(model, scores if scoring else -scores, splits, w)
     assert_allclose(model.coef_, linear_model.Ridge(model.alpha_).fit(X, Y, w).coef_, atol=1e-9)
 
 
@@ -96,7 +113,8 @@ def test_regressor_curve_is_the_held_out_loss(loss, penalty, name):
     scores = loop(
         lambda a: fr.Regressor(loss, penalty, a), model.cv_alphas_, X, y, w, splits, score
     )
-    assert_curve(model, scores)
+    assert_curve(model, scores, splits, w)
+    assert model.objective_ == pytest.approx(conic_optimum(X, y, loss, penalty, model.alpha_, w))
 
 
 @widths
@@ -129,7 +147,8 @@ def test_a_near_perfect_fit_keeps_its_digits():
     y = X.sum(axis=1) + 1e-5 * np.random.default_rng(0).standard_normal(N)
     model = fr.LassoCV(alphas=[1e-5, 1e-7], cv=4).fit(X, y)
     splits = splits_of("in order")[0]
-    assert_curve(model, loop(fr.Lasso, [1e-5, 1e-7], X, y, w, splits, metrics.mean_squared_error))
+    errors = loop(fr.Lasso, [1e-5, 1e-7], X, y, w, splits, metrics.mean_squared_error)
+    assert_curve(model, errors, splits, w)
 
 
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
@@ -253,3 +272,40 @@ def test_standard_errors_follow_the_unit_of_y(unit, cv, targets):
     model = fr.RidgeCV([0.1, 10, 30, 1e3], cv=cv, scoring=cv and "neg_mean_squared_error")
     expected = model.fit(X, Y).cv_stderr_
     assert_allclose(model.fit(X, Y * unit).cv_stderr_ / unit**2, expected, rtol=1e-10)
+
+
+SEARCHES = [fr.LassoCV, fr.ElasticNetCV, fr.RidgeCV, fr.RegressorCV]
+
+
+@pytest.mark.parametrize("estimator", SEARCHES)
+def test_holding_rows_out_again_leaves_the_standard_error(estimator):
+    X, y = regression(N)
+    splits = list(selection.KFold(7).split(X))
+    once, thrice = (estimator(alphas=ALPHAS, cv=splits * k).fit(X, y) for k in (1, 3))
+    assert_allclose(thrice.cv_stderr_, once.cv_stderr_, rtol=1e-9)
+    assert np.isnan(estimator(alphas=ALPHAS, cv=splits[:1] * 3).fit(X, y).cv_stderr_).all()
+    with pytest.raises(ValueError, match="hold out different rows"):
+        estimator(alphas=ALPHAS, cv=splits[:1] * 3, rule="1se").fit(X, y)
+
+
+@pytest.mark.parametrize(
+    "cv",
+    [
+        selection.RepeatedKFold(n_splits=5, n_repeats=20, random_state=0),
+        selection.ShuffleSplit(100, test_size=0.1, random_state=0),
+        selection.ShuffleSplit(100, test_size=0.5, random_state=0),
+    ],
+    ids=["repeated", "small sets", "large sets"],
+)
+def test_many_overlapping_splits_give_the_standard_error_over_the_rows(cv):
+    """The fit is the mean, so that a row's error hardly depends on the split."""
+    X, y = regression(1000, 2)
+    model = fr.LassoCV(alphas=[1e6], cv=cv).fit(X, y)
+    assert_allclose(model.cv_stderr_, stats.sem((y - y.mean()) ** 2), rtol=0.2)
+
+
+@pytest.mark.parametrize("test", [np.arange(40, N), np.arange(N) >= 40], ids=["numbers", "flags"])
+def test_a_split_with_masked_entries_is_refused(test):
+    split = np.arange(40), np.ma.array(test, mask=np.arange(len(test)) == 3)
+    with pytest.raises(ValueError, match=r"cv's split 0 .* masked"):
+        fr.LassoCV(cv=[split]).fit(*regression(N))

@@ -24,13 +24,16 @@ class Curve:
     stderr: Array
 
     @classmethod
-    def over(cls, folds: Sequence[Array | None]) -> Self:
+    def over(cls, folds: Sequence[Array | None], independent: float) -> Self:
+        """From each fold's scores, and `Folds.independent_count`."""
         scores = np.array([fold for fold in folds if fold is not None])
-        if len(scores) < 2:
-            return cls(scores[0], np.full(scores.shape[1], np.nan))
+        if independent <= 1:
+            return cls(scores.mean(axis=0), np.full(scores.shape[1], np.nan))
         unit = unit_of(np.abs(scores).max(axis=0))
         spread = unit * (scores / unit).std(axis=0, ddof=1)
-        return cls(scores.mean(axis=0), spread / np.sqrt(len(scores)))
+        # The scores' mean squared deviation, over one less than the number of independent ones.
+        count = len(scores) * ((independent - 1) / (len(scores) - 1))
+        return cls(scores.mean(axis=0), spread / np.sqrt(count))
 
     def choose(self, rule: str, order: Index | None = None) -> int:
         """The best alpha, or the largest within a standard error of it. `order` breaks ties."""
@@ -42,7 +45,10 @@ class Curve:
         if rule == "min":
             return best
         if np.isnan(self.stderr[best]):
-            raise ValueError("rule='1se' needs a standard error, which takes two or more splits")
+            raise ValueError(
+                "rule='1se' needs a standard error, which takes two or more splits that hold out "
+                "different rows"
+            )
         return int(np.argmax(self.mean <= self.mean[best] + self.stderr[best]))
 
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from .._design import Design
 from .._design.build import Data
+from .._design.frames import entries
 from .._design.moments import merge
 from .._kernels import Array, Index
 from .._kernels.threads import in_order
@@ -63,13 +64,16 @@ class Folds:
         return train, test
 
     def _rows(self, number: int, given: Any) -> Index:
-        rows, n, kept = np.asarray(given), len(self.data.y), self.data.kept
+        rows, n, kept = entries(given), len(self.data.y), self.data.kept
         if isinstance(given, slice) or (rows.dtype == bool and rows.shape == (n,)):
-            rows = np.arange(n)[given]
+            rows = np.arange(n)[given if isinstance(given, slice) else rows]
         if rows.size and (
             rows.ndim != 1 or rows.dtype.kind not in "iu" or rows.min() < -n or rows.max() >= n
         ):
-            raise ValueError(f"cv's split {number} must hold row numbers from 0 to {n - 1}")
+            raise ValueError(
+                f"cv's split {number} must hold row numbers from 0 to {n - 1}, none of them "
+                "masked or missing"
+            )
         rows = rows.astype(np.intp, copy=False)
         rows = rows % n if rows.min(initial=0) < 0 else rows
         if kept is None:
@@ -78,6 +82,26 @@ class Folds:
         place[kept] = np.arange(len(kept))
         found: Index = place[rows]
         return found[found >= 0]
+
+    def independent_count(self) -> float:
+        """How many test sets that share no row would give a mean score as steady as these do.
+
+        A score is a weighted mean over rows, so its variance goes with its squared weights. This
+        is that of one score over that of their mean: k for k folds, however often they repeat.
+        """
+        design, tests = self.data.design, [test for _, test in self.splits if len(test)]
+        consecutive = all(train is None for train, _ in self.splits)
+        if consecutive or self._parts or np.bincount(np.concatenate(tests)).max() == 1:
+            return len(tests)
+        total, squares = np.zeros(design.n), 0.0
+        for test in tests:
+            rows, counts = np.unique(test, return_counts=True)
+            weights = counts * (1.0 if design.weights is None else design.weights[rows])
+            weights /= weights.sum()
+            total[rows] += weights
+            squares += float(weights @ weights)
+        # Rounded, so that one test set, repeated, counts as exactly one.
+        return round(len(tests) * squares / float(total @ total), 10)
 
     def _share_moments(self) -> None:
         design, count = self.data.design, len(self.splits)

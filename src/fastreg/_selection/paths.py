@@ -23,6 +23,8 @@ class Candidate:
 
     model: Model
     alphas: Array
+    independent: float
+    """See `Folds.independent_count`."""
     full: PathBuilder = field(init=False)
     """The path on all rows."""
     losses: list[Array | None] = field(init=False)
@@ -30,7 +32,7 @@ class Candidate:
     """Mean squared errors."""
 
     def curve(self, of_errors: bool) -> Curve:
-        return Curve.over(self.errors if of_errors else self.losses)
+        return Curve.over(self.errors if of_errors else self.losses, self.independent)
 
     def table(self, of_errors: bool) -> Array:
         return as_columns(self.errors if of_errors else self.losses, len(self.alphas))
@@ -47,8 +49,10 @@ def cross_validate(
     count = alphas if isinstance(alphas, int) else len(alphas)
     probe = models[0].problem(data.design, terms=models[0].raw_terms(data.design.p))
     folds = Folds(data, splits, probe.shape == SQUARED and wants_gram(probe, count * len(splits)))
-    design = data.design
-    candidates = [Candidate(m, alpha_grid(m.problem(design), alphas, ratio)) for m in models]
+    design, independent = data.design, folds.independent_count()
+    candidates = [
+        Candidate(m, alpha_grid(m.problem(design), alphas, ratio), independent) for m in models
+    ]
     monitor = Monitor((len(folds) + 1) * len(models) * count, verbose)
 
     def on_all_rows() -> None:

@@ -77,7 +77,7 @@ class RidgeSearch:
             mean: Array = -np.mean(scores, axis=0)
             return mean
 
-        return Curve.over(folds.run(on_fold, on_all_rows))
+        return Curve.over(folds.run(on_fold, on_all_rows), folds.independent_count())
 
     def _scores(self, scorer: Scorer, fits: Fits, rows: Index) -> Array:
         rows = rows if self.data.kept is None else self.data.kept[rows]
