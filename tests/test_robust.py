@@ -6,13 +6,14 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import loss_value, quantile_optimum, regression, weights_for
+from oracles import conic_optimum, loss_value, quantile_optimum, regression, weights_for
 from scipy import optimize, stats
 from sklearn import linear_model
 
 import fastreg as fr
 from fastreg._solvers.scale import JointScale, median_size
-from fastreg.losses import Huber
+from fastreg.losses import Absolute, EpsilonInsensitive, Huber, Quantile
+from fastreg.penalties import L1, L2
 
 
 def joint_objective(model, X, y, w):
@@ -57,6 +58,10 @@ def test_mad_huber_on_many_rows_is_a_fixed_point(epsilon, noise):
     if model.scale_:
         pull = w * r.clip(-epsilon * model.scale_, epsilon * model.scale_)
         assert np.abs(pull @ X / (np.abs(pull) @ np.abs(X))).max() < 1e-9
+    else:  # the limit is the L1 fit
+        rows, place = np.unique(np.column_stack([X, y]), axis=0, return_inverse=True)
+        least = 2 * quantile_optimum(rows[:, :-1], rows[:, -1], 0.5, np.bincount(place, w))
+        assert np.average(np.abs(r), weights=w) == pytest.approx(least, rel=1e-9)
 
 
 def test_a_fixed_scale_reproduces_the_joint_fit():
@@ -228,7 +233,7 @@ def test_huber_is_certified_on_heavy_tailed_columns(seed):
     assert fr.HuberRegressor().fit(X, y).certificate_.gap <= 1e-9
 
 
-@pytest.mark.parametrize("penalty", [None, fr.penalties.L2(), fr.penalties.L1()], ids=repr)
+@pytest.mark.parametrize("penalty", [None, L2(), L1()], ids=repr)
 @pytest.mark.parametrize("fit_intercept", [True, False])
 @pytest.mark.filterwarnings("ignore:.*not converged")
 def test_the_gap_of_an_unfinished_huber_fit_is_a_bound(penalty, fit_intercept):
@@ -243,8 +248,9 @@ def test_the_gap_of_an_unfinished_huber_fit_is_a_bound(penalty, fit_intercept):
             )
             for most in (1, 2, 3, 1000)
         ]  # fmt: skip
+        least = conic_optimum(X, y, Huber(1.0), penalty, 0.1, w, fit_intercept)
         for fit in fits:
-            assert 1 - fits[-1].objective / fit.objective <= fit.certificate.gap + 1e-14
+            assert 1 - least / fit.objective <= fit.certificate.gap + 1e-14
 
 
 @pytest.mark.parametrize("n", [30, 44, 50, 60, 70, 80])
@@ -269,3 +275,64 @@ def test_the_joint_scale_at_an_epsilon_of_one_is_at_most_the_least_residual():
         rng = np.random.default_rng(seed)
         residuals, w = rng.standard_normal(20), np.exp(2 * rng.standard_normal(20))
         assert JointScale(1.0)(residuals, w, 0.0) <= np.abs(residuals).min() * (1 + 1e-6)
+
+
+def wide_with_an_outlier():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 200))
+    return X, X[:, :3] @ [3, 2, 1] + rng.normal(size=60) + 40 * (np.arange(60) == 7)
+
+
+@pytest.mark.parametrize(
+    ("model", "kink"),
+    [
+        (fr.Regressor(Absolute(), L1(), 0.1), 0),
+        (fr.Regressor(Absolute(), L2(), 0.5), 0),
+        (fr.Regressor(Quantile(0.6), L1(), 0.05), 0),
+        (fr.Regressor(EpsilonInsensitive(0.01), L1(), 0.1), 0.01),
+        (fr.EpsilonInsensitiveRegressor(0.01, alpha=0.5), 0.01),
+        (fr.RegressorCV(Absolute(), alphas=[0.11, 0.1]), 0),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("offset", [0, 1e8])
+def test_residuals_that_the_fit_forces_to_a_kink_are_left_out_of_the_scale(model, kink, offset):
+    X, y = wide_with_an_outlier()
+    sizes = np.abs(y + offset - model.fit(X, y + offset).predict(X))
+    free = np.abs(sizes - kink) > 1e-6
+    assert 5 < free.sum() < 30
+    scale = np.median(sizes[free]) / stats.norm.ppf(0.75)
+    assert_allclose(model.weights_, scale / np.maximum(sizes, scale), rtol=1e-5)
+    assert_array_equal(model.outliers_, sizes > 3 * scale)
+    assert model.outliers_[7]
+
+
+def test_a_collapsed_huber_scale_flags_what_the_l1_fit_does():
+    X, y = regression(30, 20)
+    y[7] += 100
+    model = fr.HuberRegressor(alpha=0).fit(X, y)
+    sizes = np.abs(y - model.predict(X))
+    assert model.scale_ == 0
+    assert_array_equal(model.outliers_, sizes > 3 * np.median(np.sort(sizes)[21:]) / 0.6745)
+
+
+@pytest.mark.parametrize(
+    ("x", "wrong"),
+    [
+        (np.arange(1, 17), [15]),
+        (np.arange(5), [1, 3]),
+        (np.arange(8) % 2, [5]),
+        (np.arange(4), [1]),
+    ],
+)
+def test_every_row_off_an_exact_fit_is_an_outlier(x, wrong):
+    y = 0.1 + 0.3 * x
+    y[wrong] += [1e-3, -900][: len(wrong)]
+    assert fr.LADRegressor().fit(x[:, None], y).outliers_.nonzero()[0].tolist() == wrong
+
+
+def test_whole_weights_and_repeated_rows_leave_out_the_same_residuals():
+    (X, y), w = wide_with_an_outlier(), 1 + np.arange(60) % 3
+    weighted = fr.Regressor(Absolute(), L1(), 0.1).fit(X, y, w)
+    repeated = fr.Regressor(Absolute(), L1(), 0.1).fit(X.repeat(w, axis=0), y.repeat(w))
+    assert_allclose(repeated.weights_, weighted.weights_.repeat(w), rtol=1e-6)
