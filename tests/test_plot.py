@@ -6,6 +6,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
@@ -223,3 +224,107 @@ def test_leverage_sees_through_conformal_to_the_encoded_columns():
     model = fr.Conformal(make_pipeline(fr.basis.Formula("town"), fr.LinearRegression()))
     ax = plot.residuals(model.fit(frame, Y), frame, Y, kind="leverage")
     assert_allclose(np.unique(ax.collections[0].get_offsets()[:, 0]), [1 / 30, 1 / 20, 1 / 10])
+
+
+WIDE, WIDE_Y = regression(40, 200)
+
+
+def leverages_drawn(model):
+    ax = plot.residuals(model.fit(WIDE, WIDE_Y), WIDE, WIDE_Y, kind="leverage")
+    return np.sort(np.vstack([marks.get_offsets() for marks in ax.collections])[:, 0])
+
+
+@pytest.mark.parametrize("model", [fr.Lasso(0.5), fr.Lasso(1e3), linear_model.Lasso(0.5)], ids=str)
+def test_a_wide_lasso_has_the_leverage_of_its_active_columns(model):
+    drawn = leverages_drawn(model)
+    A = np.column_stack([np.ones(40), WIDE[:, model.coef_ != 0]])
+    assert_allclose(drawn, np.sort((A @ np.linalg.pinv(A)).diagonal()), atol=1e-9)
+
+
+@pytest.mark.parametrize("model", [fr.Ridge(300.0), fr.BayesianLinearRegression(0, 300.0)])
+def test_a_wide_ridge_has_its_own_leverage(model):
+    hat = linear_model.Ridge(300.0).fit(WIDE, np.eye(40)).predict(WIDE)
+    assert_allclose(leverages_drawn(model), np.sort(hat.diagonal()), atol=1e-9)
+
+
+def test_residuals_forced_to_zero_do_not_make_outliers_of_the_rest():
+    y = WIDE_Y + 100 * (np.arange(40) == 7)
+    model = fr.QuantileRegressor(alpha=0.09).fit(WIDE, y)
+    r = y - model.predict(WIDE)
+    free = np.abs(r)[np.abs(r) > 1e-9]
+    assert 3 < len(free) < 20
+    marked = plot.residuals(model, WIDE, y, kind="fitted").collections[1].get_offsets()[:, 1]
+    assert_allclose(marked, r[np.abs(r) > 3 * np.median(free) / 0.6745])
+
+
+@pytest.mark.parametrize("model", [fr.Ridge, fr.BayesianRidge, fr.BayesianLinearRegression])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_many_coefficients_are_ranked_by_effect_per_standard_deviation(model, fit_intercept):
+    X, y = regression(200, 50)
+    X = X * np.geomspace(100, 0.1, 50)
+    model = model(fit_intercept=fit_intercept).fit(X, y)
+    summary = model.summary(X, y)
+
+    def shown():
+        return [int(tick.get_text()[1:]) for tick in plot.coefficients(summary).get_yticklabels()]
+
+    assert shown() == np.argsort(-np.abs(model.coef_) * X.std(axis=0))[:40].tolist()
+    del summary._column_std  # as in a summary that an earlier release stored
+    assert shown() == np.argsort(-np.abs(model.coef_))[:40].tolist()
+
+
+@pytest.mark.parametrize("draw", [plot.cv, plot.path])
+def test_pictures_along_alpha_say_which_l1_ratio_they_show(draw):
+    model = fr.ElasticNetCV(l1_ratio=[0.05, 0.95, 0.3], alphas=5).fit(X, Y)
+    assert f"l1_ratio={model.l1_ratio_} " in draw(model).get_xlabel()
+    assert "l1_ratio" not in draw(fr.LassoCV(alphas=5).fit(X, Y)).get_xlabel()
+
+
+def test_columns_named_by_numbers_may_not_change_places():
+    frame = pd.DataFrame(X, columns=range(2021, 2026))
+    model, backwards = fr.LassoCV(alphas=5).fit(frame, Y), frame.iloc[:, ::-1]
+    for draw in (lambda: plot.path(model, backwards), lambda: plot.residuals(model, backwards, Y)):
+        with pytest.raises(ValueError, match="in the same order"):
+            draw()
+
+
+def test_labels_in_another_order_bring_one_warning():
+    frame, y, w = pd.DataFrame(ONE), pd.Series(Y)[::-1], pd.Series(np.ones(60))[::-1]
+    model = fr.LinearRegression().fit(frame, Y)
+    for draw, name in [
+        (lambda: plot.residuals(model, frame, y), "y"),
+        (lambda: plot.fit(model, frame, y, band=None), "y"),
+        (lambda: plot.fit(model, frame, Y, w), "sample_weight"),
+    ]:
+        with pytest.warns(UserWarning, match=f"^{name} has the same index as X") as caught:
+            draw()
+        assert [warning.filename for warning in caught] == [__file__]
+
+
+@pytest.mark.parametrize(
+    ("draw", "name"),
+    [
+        (lambda m, hide: plot.fit(m, hide(ONE), Y), "X"),
+        (lambda m, hide: plot.fit(m, ONE, hide(Y)), "y"),
+        (lambda m, hide: plot.fit(m, ONE, Y, hide(np.ones(60))), "sample_weight"),
+        (lambda m, hide: plot.fit(m, ONE, Y, span=hide([0, 1])), "span"),
+        (lambda m, hide: plot.residuals(m, hide(ONE), Y), "X"),
+        (lambda m, hide: plot.residuals(m, ONE, hide(Y)), "y"),
+        (lambda m, hide: plot.path(m, hide(ONE)), "X"),
+        (lambda m, hide: plot.path(m, names=hide(["a"])), "names"),
+        (lambda m, hide: plot.coefficients(m.summary(ONE, Y), hide(["x0"])), "names"),
+    ],
+)
+def test_a_masked_entry_is_refused(draw, name):
+    def hide(values):
+        return np.ma.array(values, mask=np.arange(np.size(values)) == 0)
+
+    with pytest.raises(ValueError, match=f"^{name} "):
+        draw(fr.LassoCV(alphas=3).fit(ONE, Y), hide)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table, pa.record_batch])
+def test_the_axes_are_named_after_any_frame_and_series(frame):
+    rows, y = frame({"dose": ONE[:, 0]}), pl.Series("effect", Y)
+    ax = plot.fit(fr.LinearRegression().fit(rows, y), rows, y)
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("dose", "effect")

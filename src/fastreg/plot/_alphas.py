@@ -8,9 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from .._design import build_design
+from .._design.build import new_rows
+from .._design.feature_names import fitted_columns
 from .._design.frames import column_names
 from .._design.validation import check_count
-from .._inference.labels import require_columns
+from .._inference.labels import as_names, require_columns
 from .._kernels import TINY, Array, Mask
 from .._pipeline import Chain
 from .._results import Path
@@ -51,24 +53,24 @@ def path(
     >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
     >>> ax = plot.path(fr.path(X, y), X)
     """
-    fits, chosen, known, fitted = model, None, None, getattr(model, "feature_names", None)
-    names = None if names is None else list(names)
+    fits, final, chosen, known = model, None, None, None
+    names = None if names is None else as_names(names, "names")
     if not isinstance(model, Path):
         chain = _searched(model)
-        fits, chosen, known = chain.final.path_, chain.final.alpha_, chain.names()[0]
+        final, known = chain.final, chain.names()[0]
+        fits, chosen = final.path_, final.alpha_
         if not isinstance(fits, Path):
             raise ValueError("model has a path for each target: pass one, as model.path_[0]")
         X = None if X is None else chain.transform(X)
-        fitted = list(getattr(chain.final, "feature_names_in_", ())) or fits.feature_names
+    fitted = fitted_columns(final) or fits.feature_names
     shown = _positive(fits.alphas)
     alphas, coefs, p = fits.alphas[shown], fits.coefs[shown], fits.coefs.shape[1]
     if X is not None:
         deviations = _deviations(X, p)
         require_columns(X, fitted, names)
         coefs = coefs * deviations
-    names = list(
-        known or column_names(X) or [f"x{j}" for j in range(p)] if names is None else names
-    )
+    if names is None:
+        names = known or column_names(X) or fitted or [f"x{j}" for j in range(p)]
     if len(names) != p:
         raise ValueError(f"names has {len(names)} entries, but there are {p} coefficients")
 
@@ -79,7 +81,7 @@ def path(
     main = [j for j in np.argsort(-shares)[: check_count(labels, "labels", 0)] if shares[j]]
     rest = coefs[:, np.setdiff1d(np.flatnonzero(coefs.any(axis=0)), main)].T
 
-    ax = _alpha_axes(ax)
+    ax = _alpha_axes(ax, final)
     curves = list(np.stack(np.broadcast_arrays(alphas, rest), axis=-1))
     crowded = rest.size > _style.RASTER
     ax.add_collection(LineCollection(curves, colors="0.75", linewidths=0.7, rasterized=crowded))
@@ -114,7 +116,7 @@ def cv(model: Any, *, ax: Axes | None = None) -> Axes:
     if mean.ndim != 1:
         raise ValueError("model has a curve for each target: fit one target to draw it")
     shown, curve = _positive(alphas), Curve(mean, stderr)
-    ax = _alpha_axes(ax)
+    ax = _alpha_axes(ax, final)
     color = _style.COLORS[0]
     ax.plot(alphas[shown], mean[shown], color=color, marker=".", markersize=4)
     choices = {"min": curve.choose("min")}
@@ -150,15 +152,18 @@ def _positive(alphas: Array) -> Mask:
     return alphas > 0
 
 
-def _alpha_axes(ax: Axes | None) -> Axes:
-    ax = _style.axes(ax)
-    ax.set(xscale="log", xlabel="alpha (weaker penalty to the right)", xmargin=0.01)
+def _alpha_axes(ax: Axes | None, model: Any) -> Axes:
+    ax, label = _style.axes(ax), "alpha"
+    ratio = getattr(model, "l1_ratio_", getattr(getattr(model, "penalty", None), "l1_ratio", None))
+    if ratio is not None:
+        label += f" at l1_ratio={ratio:g}"
+    ax.set(xscale="log", xlabel=f"{label} (weaker penalty to the right)", xmargin=0.01)
     ax.xaxis.set_inverted(True)
     return ax
 
 
 def _deviations(X: Any, p: int) -> Array:
-    design = build_design(X, np.zeros(np.shape(X)[0]), None, True)
+    design = build_design(X, np.zeros(new_rows(X).n), None, True)
     if design.p != p:
         raise ValueError(f"X has {design.p} columns, but there are {p} coefficients")
     return design.spread

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from .._inference.labels import positions
 from .._inference.summaries import Summaries
 from .._inference.summary import Summary
+from .._kernels import Array
 from . import _style
 
 # More rows or panels than these could not be read.
@@ -23,8 +24,8 @@ def coefficients(summary: Any, names: Any = None, *, level: float = 0.95, ax: An
     ----------
     summary : Summary or Summaries; or a list or dict of Summary, to compare them
     names : str or list of str, optional
-        The columns or terms to show. By default all but the intercept; of more than 40, the
-        largest that are not zero.
+        The columns or terms to show. By default all but the intercept; of more than 40, those
+        that are not zero, by the size of their effect per standard deviation of the column.
     level : float
     ax : Axes, optional
         For several quantiles, one for each coefficient.
@@ -69,6 +70,17 @@ def _table(part: Summary, names: list[str], level: float) -> Any:
     return rows[[place.get(name, -1) for name in names]].T
 
 
+def _deviations(items: list[tuple[str, Summary]], names: list[str]) -> Array | None:
+    """Each fit's standard deviation of each column; None if a stored summary lacks them."""
+    rows = []
+    for _, part in items:
+        if part._column_std is None:
+            return None
+        known = dict(zip(part.names[1 - part._first :], part._column_std, strict=True))
+        rows.append([known.get(name, 0.0) for name in names])
+    return np.array(rows)
+
+
 def _side_by_side(items: list[tuple[str, Summary]], names: Any, level: float, ax: Any) -> Axes:
     shown = _wanted([part for _, part in items], names)
     tables = np.array([_table(part, shown, level) for _, part in items])
@@ -76,9 +88,12 @@ def _side_by_side(items: list[tuple[str, Summary]], names: Any, level: float, ax
         np.isfinite(tables[:, 1]).any()
     )
     if names is None and len(shown) > _MOST_ROWS:
-        sizes = np.nanmax(np.abs(tables[:, 0]), axis=0)
-        kept = np.argsort(-sizes, kind="stable")[: np.clip(np.count_nonzero(sizes), 1, _MOST_ROWS)]
-        title += f" (the largest {len(kept)} of {len(shown):,})"
+        sizes = np.nan_to_num(np.abs(tables[:, 0]))
+        count, deviations = np.count_nonzero(sizes.any(axis=0)), _deviations(items, shown)
+        effects = (sizes if deviations is None else sizes * deviations).max(axis=0)
+        kept = np.lexsort([~sizes.any(axis=0), -effects])[: np.clip(count, 1, _MOST_ROWS)]
+        title += f"\n(the largest {len(kept)} of {len(shown):,}"
+        title += ")" if deviations is None else ", by effect per standard deviation)"
         shown, tables = [shown[j] for j in kept], tables[..., kept]
 
     panel = _style.axes(ax, (6.4, 1.4 + len(shown) * (0.12 + 0.08 * len(items))))

@@ -2,18 +2,18 @@
 
 from typing import Any
 
+import narwhals.stable.v2 as narwhals
 import numpy as np
 from matplotlib.axes import Axes
 
-from .._design.frames import column_names
+from .._design.frames import as_table, column_names, series_name, warn_if_reordered
 from .._design.validation import as_matrix, as_weights, check_choice, check_number
-from .._estimators.corridor import EpsilonInsensitiveRegressor
+from .._estimators.bayes import Bayesian
 from .._estimators.least_squares import LinearRegression
 from .._kernels import Array
 from .._pipeline import Chain
 from .._pipeline_summary import summary
 from ..basis._base import dense_columns
-from ..losses import EpsilonInsensitive
 from . import _style
 
 # How far beyond the data a curve may take the axis, in ranges of y.
@@ -59,6 +59,7 @@ def fit(
     >>> ax = plot.fit([fr.LinearRegression().fit(X, y), fr.MinimaxRegressor().fit(X, y)], X, y)
     """
     check_choice(band, "band", ("observation", "mean", None))
+    warn_if_reordered(2, X=X, y=y, sample_weight=sample_weight)
     level, matrix, names = check_number(level, "level", 0, 1, "()"), as_matrix(X), column_names(X)
     if matrix.shape[1] != 1:
         raise ValueError(f"X has {matrix.shape[1]} columns, but this picture shows one feature")
@@ -66,8 +67,6 @@ def fit(
     values = _style.response(y, len(x))
     pad = (abs(x[0]) / 10 or 1.0) * (x.min() == x.max())
     dense = _style.grid((x.min() - pad, x.max() + pad) if span is None else span)
-    # The same kind of frame, so that the models find the column's name.
-    frame = getattr(type(X), "from_pydict", type(X))
     levels = np.unique(x[(dense[0] <= x) & (x <= dense[-1])])
     weights = as_weights(sample_weight, len(x))
     weight = None if weights is None else float(weights[weights > 0].mean())
@@ -82,20 +81,20 @@ def fit(
             if not len(levels):
                 raise ValueError(f"span holds none of the levels in X; got {span!r}")
             grid, style = levels, style | {"marker": "o", "markersize": 4}
-        rows = grid[:, None] if names is None else frame({names[0]: grid})
+        rows = grid[:, None] if names is None else _frame_like(X, {names[0]: grid})
         columns = chain.transform(rows)
         curves = np.asarray(chain.final.predict(columns)).reshape(len(grid), -1)
         if curves.shape[1] > 1:
             _fan(ax, grid, curves, chain.final, label, style, band is not None)
             continue
         ends, meaning = None, f"{100 * level:g}% band" + " for the curve" * (band == "mean")
-        if band and (corridor := _half_width(chain.final)):
+        if band and (corridor := _style.half_width(chain.final)):
             ends, meaning = curves + np.array([-corridor, corridor]), f"± {corridor:.3g}"
         elif band == "observation" and hasattr(chain.final, "predict_interval"):
             ends = chain.final.predict_interval(columns, level=level)
-        elif band and _has_interval(chain.final):
+        elif band and isinstance(chain.final, Bayesian | LinearRegression):
             try:
-                table = summary(model, X, values, sample_weight)
+                table = summary(model, X, values, weights)
             except ValueError as error:
                 error.add_note("To draw the curve without its band, pass band=None.")
                 raise
@@ -110,10 +109,19 @@ def fit(
 
     if (reach := _OVERSHOOT * np.ptp(values)) and span is None:
         ax.set_ylim(*np.clip(ax.get_ylim(), values.min() - reach, values.max() + reach))
-    y_name = getattr(y, "name", None) or (column_names(y) or ["y"])[0]
+    y_name = series_name(y) or (column_names(y) or ["y"])[0]
     ax.set(xlabel=_style.text("x" if names is None else names[0]), ylabel=_style.text(y_name))
     _style.legend(ax)
     return ax
+
+
+def _frame_like(X: Any, columns: dict[Any, Array]) -> Any:
+    """A frame of X's library, so that the models find the column's name."""
+    if (table := as_table(X)) is None:
+        return type(X)(columns)
+    if table.implementation.is_pyarrow():  # narwhals would make a table of a record batch
+        return type(X).from_pydict(columns)
+    return narwhals.from_dict(columns, backend=table.implementation).to_native()
 
 
 def _has_levels(step: Any) -> bool:
@@ -123,19 +131,6 @@ def _has_levels(step: Any) -> bool:
     # A comparison, such as C(x > 0), has a level for any x.
     own = hasattr(step, "categories_") or any(type(levels[0]) is not bool for levels in factors)
     return own or any(_has_levels(part[1]) for part in parts)
-
-
-def _has_interval(model: Any) -> bool:
-    bayesian = hasattr(model, "summary") and type(model).__name__.startswith("Bayesian")
-    return bayesian or isinstance(model, LinearRegression)
-
-
-def _half_width(model: Any) -> float | None:
-    if isinstance(model, EpsilonInsensitiveRegressor):
-        return model.epsilon
-    if isinstance(getattr(model, "loss", None), EpsilonInsensitive):
-        return float(model.loss.epsilon * model.scale_)
-    return getattr(model, "half_width_", None)
 
 
 def _fan(

@@ -8,19 +8,27 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.special import ndtri
 
-from .._design import build_design
+from .._design.build import Data, build_designs
+from .._design.frames import warn_if_reordered
 from .._design.validation import check_choice, check_count
-from .._kernels import Array, Index
+from .._estimators.base import LinearModel
+from .._estimators.bayes import Bayesian
+from .._estimators.diagnostics import forced_rows
+from .._estimators.subjects import subjects_of
+from .._kernels import Array, Index, Mask
+from .._kernels.shapes import SQUARED
 from .._kernels.threads import own_threads
 from .._pipeline import Chain
 from .._solvers.column_space import column_space
+from .._solvers.problem import Problem
 from .._solvers.scale import MedianScale
+from .._solvers.spectrum import spectrum
 from . import _style
 
 _KINDS = {"fitted": "fitted value", "qq": "normal quantile", "leverage": "leverage"}
 _OUTLYING = 3
-# A residual below this share of the responses is rounding.
-_ROUNDING = 1e-13
+# A residual is rounding below this share of the fitted values, plus that of their range.
+_ROUNDING, _RANGE_ROUNDING = 1e-13, 1e-11
 _DIRECTIONS_AT_ONCE = 16
 
 
@@ -35,8 +43,12 @@ def residuals(
 ) -> Any:
     """Residuals against fitted values, against normal quantiles, and against leverage.
 
-    Rows more than three robust standard deviations from the median residual are marked. Leverage
-    is that of unweighted least squares on the columns that the final estimator gets.
+    Rows more than three robust standard deviations from the median residual are marked. That
+    deviation leaves out the residuals which the fit forces to 0, as a median fit does.
+
+    Leverage is that of unweighted least squares on the columns that the final estimator gets; for
+    a penalised or wide fit, on those whose coefficient is not 0. If these could fit every row, a
+    fit with the squared loss and a ridge term shows its own, penalised, leverage.
 
     Parameters
     ----------
@@ -64,6 +76,7 @@ def residuals(
     for one in kinds or [""]:
         check_choice(one, "kind", list(_KINDS))
     labels, chain = check_count(labels, "labels", 0), _style.innermost(Chain.of(model, "model"))
+    warn_if_reordered(2, X=X, y=y)
     columns = chain.transform(X)
     fitted = np.asarray(chain.final.predict(columns))
     if fitted.size != len(fitted):
@@ -71,13 +84,12 @@ def residuals(
     fitted, y = fitted.ravel(), _style.response(y, len(fitted))
 
     r = y - fitted
-    median = float(np.median(r))
-    distance, scale = np.abs(r - median), MedianScale()(r - median, None, 0.0)
-    outlying = distance > np.maximum(_OUTLYING * scale, _ROUNDING * np.abs(fitted).max())
+    median, scale, outlying = _outliers(chain.final, y, fitted)
+    distance = np.abs(r - median)
 
     across = {"fitted": fitted, "qq": ndtri((r.argsort().argsort() + 0.5) / len(r))}
     if "leverage" in kinds:
-        across["leverage"] = _leverages(columns, y, getattr(chain.final, "fit_intercept", True))
+        across["leverage"] = _leverages(chain.final, columns, y)
     panels = _panels(ax, len(kinds))
     for one, panel in zip(kinds, panels, strict=True):
         x = across[one]
@@ -98,6 +110,23 @@ def residuals(
             panel.set_ylim(low, high + (high - low) / 7)
         panels[0].legend(loc="upper right", fontsize="small")
     return panels[0] if isinstance(kind, str) else np.array(panels)
+
+
+def _active_columns(model: Any) -> Index | None:
+    """Those whose coefficient is not zero, if the model is linear."""
+    return np.flatnonzero(model.coef_) if hasattr(model, "coef_") else None
+
+
+def _outliers(model: Any, y: Array, fitted: Array) -> tuple[float, float, Mask]:
+    """The residuals' median, their robust standard deviation, and which are far from the first."""
+    r, active, edge = y - fitted, _active_columns(model), _style.half_width(model) or 0.0
+    rounding = _ROUNDING * np.abs(fitted).max() + _RANGE_ROUNDING * np.ptp(fitted)
+    parameters = 0 if active is None else len(active) + getattr(model, "fit_intercept", True)
+    free = np.delete(r, forced_rows(r, y, (edge - rounding, edge + rounding), parameters))
+    median = float(np.median(r))
+    scale = MedianScale()(free - median, None, 0.0) if len(free) else 0.0
+    outlying = np.abs(r - median) > max(_OUTLYING * scale, rounding)
+    return median, scale, outlying & (np.abs(np.abs(r) - edge) > rounding)
 
 
 def _number_rows(ax: Axes, x: Array, r: Array, rows: Index) -> None:
@@ -127,14 +156,34 @@ def _panels(ax: Any, count: int) -> list[Axes]:
     return panels
 
 
-def _leverages(X: Any, y: Array, fit_intercept: bool) -> Array:
-    design = build_design(X, y, None, fit_intercept)
-    total = np.full(design.n, float(fit_intercept))
+def _leverages(model: Any, X: Any, y: Array) -> Array:
+    data = build_designs(X, y, None, getattr(model, "fit_intercept", True))
+    design, active = data.design, _active_columns(model)
+    penalised = np.any(getattr(model, "alpha_", getattr(model, "alpha", 0)))
+    if active is None or not (penalised or design.n <= design.p):
+        active = np.arange(design.p)
+    total = np.full(design.n, float(design.fit_intercept))
     with own_threads(design.n * design.p):
-        basis = column_space(design).basis().T
-        for start in range(0, len(basis), _DIRECTIONS_AT_ONCE):
-            thetas = design.theta(basis[start : start + _DIRECTIONS_AT_ONCE], 0.0)
-            total += (design.multiply(thetas) ** 2).sum(axis=0)
+        saturated = len(active) + design.fit_intercept >= design.n
+        if saturated and (ridge := _ridge_problem(model, data)):
+            ridge = ridge.select(active)
+            axes = spectrum(ridge.design, ridge.terms, ridge.alpha)
+            total += axes.scores()[0] ** 2 @ (1 / (axes.strength + ridge.alpha * axes.stiffness))
+        elif len(active):
+            design = design if len(active) == design.p else design.select(active)
+            basis = column_space(design).basis().T
+            for start in range(0, len(basis), _DIRECTIONS_AT_ONCE):
+                thetas = design.theta(basis[start : start + _DIRECTIONS_AT_ONCE], 0.0)
+                total += (design.multiply(thetas) ** 2).sum(axis=0)
     # Rounded, so that the equal leverages of a balanced or wide X are not spread over the axis.
     total /= design.n
     return total.round(10)
+
+
+def _ridge_problem(model: Any, data: Data) -> Problem | None:
+    """What the model solves on these rows, if that is least squares with a quadratic penalty."""
+    if not isinstance(model, LinearModel):
+        return None
+    bayesian = isinstance(model, Bayesian)
+    problem = model._problem(data) if bayesian else subjects_of(model, data)[0].problem
+    return problem if problem.shape == SQUARED and problem.alpha and problem.terms.curved else None

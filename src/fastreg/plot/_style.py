@@ -7,10 +7,12 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 
-from .._design.validation import as_vectors
+from .._design.validation import as_floats, as_vectors
 from .._estimators.conformal import Conformal
+from .._estimators.corridor import EpsilonInsensitiveRegressor
 from .._kernels import Array
 from .._pipeline import Chain
+from ..losses import EpsilonInsensitive
 
 # Okabe and Ito's colours, which the colour-blind can tell apart, without the faint yellow.
 COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -78,6 +80,15 @@ def innermost(chain: Chain) -> Chain:
     return chain
 
 
+def half_width(model: Any) -> float | None:
+    """Of the model's corridor, if it has one."""
+    if isinstance(model, EpsilonInsensitiveRegressor):
+        return model.epsilon
+    if isinstance(getattr(model, "loss", None), EpsilonInsensitive):
+        return float(model.loss.epsilon * model.scale_)
+    return getattr(model, "half_width_", None)
+
+
 def response(y: Any, n: int) -> Array:
     values = as_vectors(y, "y", n).reshape(n, -1)
     if values.shape[1] != 1:
@@ -87,7 +98,7 @@ def response(y: Any, n: int) -> Array:
 
 def grid(span: Any) -> Array:
     try:
-        low, high = map(float, span)
+        low, high = map(float, as_floats(span, "span"))
     except (TypeError, ValueError):
         low = high = np.nan
     if not -np.inf < low < high < np.inf:
