@@ -167,3 +167,14 @@ def test_an_infinite_penalty_weight_in_streams_values_and_bounds():
     assert not fr.Lasso(penalty_weights=[np.inf] * 5).fit(X, y).coef_.any()
     with pytest.raises(ValueError, match="column 0 has an infinite penalty weight"):
         model.set_params(bounds=(1, 2)).fit(X, y)
+
+
+@pytest.mark.parametrize("kind", ["indicators", "splines"])
+@pytest.mark.parametrize("p", [40, 300])
+def test_a_prior_that_leaves_the_same_constant_open_is_improper(kind, p):
+    X, y = partition_of_unity(kind, p)
+    model = fr.BayesianLinearRegression(prior_precision=Quadratic.differences(p, order=2).matrix)
+    with pytest.raises(ValueError, match=r"improper: prior_precision is zero along 1 direction"):
+        model.fit(X, y)
+    exact = np.linalg.solve(X.T @ X + model.prior_precision, y @ X)
+    assert_allclose(model.set_params(fit_intercept=False).fit(X, y).coef_, exact, atol=1e-7)

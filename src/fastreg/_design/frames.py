@@ -87,7 +87,11 @@ def column_names(X: Any) -> tuple[Any, ...] | None:
 
 def series_name(values: Any) -> Any:
     """The name of a series of any library; None if it has none, or is not a series."""
-    series = values if _is_a(values, "pandas", "Series") else as_series(values)
+    series = (
+        values
+        if _is_a(values, "pandas", "Series") or _is_a(values, "xarray", "DataArray")
+        else as_series(values)
+    )
     return None if series is None or series.name == "" else series.name
 
 

@@ -21,6 +21,7 @@ from .._model import TOL, Model
 from .._results import Certificate
 from .._solvers.certificate import NEGLIGIBLE, ROUNDING
 from .._solvers.column_space import column_space, reveal
+from .._solvers.flat_directions import flat_directions
 from .._solvers.least_squares import least_squares
 from ..losses import Squared
 from ..penalties import Quadratic
@@ -214,8 +215,12 @@ def _require_identified(data: Statistics, prior: Prior) -> None:
     columns = data.factor[:, :-1]
     spread = np.linalg.norm(columns, axis=0)
     noise = 256 * math.sqrt(len(spread)) * spread + 2 * data.mass**0.5 * np.abs(data.means[:-1])
+    # The prior's own null space is too inexact to decide this, if it charges for differences.
+    shared = flat_directions(
+        columns.T @ columns, prior.root.T @ prior.root, columns.__matmul__, EPS * noise
+    )
     space = reveal(columns @ prior.flat, EPS * noise @ np.abs(prior.flat))
-    if missing := len(space.dependent):
+    if missing := max(len(space.dependent), shared.shape[1]):
         raise ValueError(
             f"the posterior is improper: prior_precision is zero along {missing} direction(s) in "
             f"which the {data.rows:g} sample(s) of X do not vary either. Make it positive there, "
