@@ -16,7 +16,7 @@ from sklearn.preprocessing import PolynomialFeatures
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastreg as fr
-from fastreg.basis import Fourier, Gaussian, Polynomial
+from fastreg.basis import Formula, Fourier, Gaussian, Polynomial
 
 BASES = [Polynomial(3), Polynomial(2, interactions=False), Fourier(2, 7.0), Gaussian(4)]
 every_basis = pytest.mark.parametrize("basis", BASES, ids=repr)
@@ -216,3 +216,44 @@ def test_labelled_parameters_are_read_by_their_labels():
     assert bumps.centers_[0].tolist() == bumps.width_.tolist() == [24, 7]
     with pytest.raises(ValueError, match="period is labelled b, z"):
         Fourier(1, given.rename({"a": "z"})).fit(frame)
+
+
+@pytest.mark.parametrize(
+    ("basis", "shape", "size"),
+    [
+        (Polynomial(3), (10_000, 100), r"10,000 × 176,850 array \(13.2 GiB\): lower degree"),
+        (Fourier(500, 7), (10_000, 100), "10,000 × 100,000 .* lower n_terms"),
+        (Fourier(10**12, 7), (1, 1), "1 × 2,000,000,000,000"),
+        (Gaussian(50_000), (100_000, 2), "100,000 × 50,000 .* fewer centers"),
+        (Gaussian(np.zeros(50_000)), (100_000, 1), "100,000 × 50,000"),
+    ],
+)
+def test_a_huge_basis_is_refused_with_its_size(basis, shape, size):
+    with pytest.raises(MemoryError, match=size):
+        basis.fit(np.zeros(shape))
+
+
+@pytest.mark.parametrize("basis", [Polynomial(1000), Fourier(500, 7), Gaussian(1000)], ids=repr)
+def test_too_many_new_rows_are_refused(basis):
+    with pytest.raises(MemoryError, match="300,000 × 1,000"):
+        basis.fit(WHOLE[:, :1]).transform(np.zeros((300_000, 1)))
+
+
+def test_a_huge_sparse_matrix_is_not_made_dense():
+    with pytest.raises(MemoryError, match=r"dense.*100,000 × 100,000"):
+        Gaussian(3).fit(sparse.eye_array(100_000))
+
+
+@every_basis
+def test_columns_named_by_numbers_keep_their_order(basis):
+    frame = pd.DataFrame(WHOLE, columns=[2021, 2022])
+    with pytest.raises(ValueError, match="same order"):
+        clone(basis).fit(frame).transform(frame[[2022, 2021]])
+
+
+@pytest.mark.parametrize("method", ["fit", "fit_transform"])
+@pytest.mark.parametrize("basis", [*BASES, Formula("a + b")], ids=repr)
+def test_a_response_in_another_order_is_warned_of(basis, method):
+    frame = pd.DataFrame(WHOLE, columns=["a", "b"])
+    with pytest.warns(UserWarning, match="y has the same index as X in another order"):
+        getattr(clone(basis), method)(frame.sort_values("a"), frame.b)

@@ -1,48 +1,64 @@
-"""Stand-ins for the names of columns that are not Python identifiers.
+"""Stand-ins for the names of columns, by position.
 
-formulaic takes a column named 1 for the intercept, and keeps one state for `center` and the like
-for all names that differ only in punctuation. So it sees only aliases, and users see only names.
+formulaic's parser takes a column named 1 for the intercept, and garbles names in backticks. So it
+sees aliases, and users see only names.
 """
 
 import keyword
 import re
-from collections.abc import Iterable
+from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
 from unicodedata import normalize
 
+STRING = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*["]"""
 # Text in quotes, a name in backticks, or a bare name, which may have dots.
-_TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`([^`]*)`|(?<![\w.])([^\W\d][\w.]*)""")
-_ALIAS = re.compile(r"_fastreg_\d+_")
+_TOKEN = re.compile(STRING + r"|`([^`]*)`|(?<![\w.])([^\W\d][\w.]*)")
+_ALIAS = re.compile(r"_fastreg_(\d+)_")
 
 
 def _is_plain(name: str) -> bool:
     return name.isidentifier() and not keyword.iskeyword(name) and normalize("NFKC", name) == name
 
 
-def aliases_for(columns: Iterable[str]) -> dict[str, str]:
-    return {name: f"_fastreg_{j}_" for j, name in enumerate(columns) if not _is_plain(name)}
+def aliases_for(columns: Sequence[str]) -> dict[str, str]:
+    return {name: f"_fastreg_{j}_" for j, name in enumerate(columns)}
 
 
-def disguised(formula: str, aliases: dict[str, str]) -> str:
+def column_of(symbol: str, columns: Sequence[str]) -> str:
+    """The name that an alias stands for. Any other symbol is returned as it is."""
+    return columns[int(match[1])] if (match := _ALIAS.fullmatch(symbol)) else symbol
+
+
+def no_column(name: str, columns: Sequence[str]) -> ValueError:
+    folded = {column.casefold(): column for column in columns}
+    close = get_close_matches(name.casefold(), folded, n=1)
+    cure = f"did you mean {folded[close[0]]!r}?" if close else "correct the name, or add the column"
+    return ValueError(f"X has no column {name!r}: {cure}")
+
+
+def disguised(formula: str, aliases: Mapping[str, str]) -> str:
+    """With aliases for the names that are in backticks, or are not Python identifiers."""
+
     def replace(match: re.Match[str]) -> str:
         quoted, bare = match.groups()
         if quoted in aliases:
             return f" {aliases[quoted]} "
         if quoted is not None and not _is_plain(quoted):
-            raise ValueError(f"X has no column {quoted!r}")
-        return aliases[bare] if bare in aliases and not keyword.iskeyword(bare) else match[0]
+            raise no_column(quoted, list(aliases))
+        odd = bare in aliases and not _is_plain(bare) and not keyword.iskeyword(bare)
+        return aliases[bare] if odd else match[0]
 
     return _TOKEN.sub(replace, formula)
 
 
-def restored(text: str, aliases: dict[str, str]) -> str:
-    """With the columns' own names: bare where one is a whole factor, and else in backticks."""
-    if not _ALIAS.search(text):
-        return text
-    names = {alias: name for name, alias in aliases.items() if alias in text}
+def restored(text: str, columns: Sequence[str]) -> str:
+    """With the columns' own names: bare if the text is just one, and else in backticks."""
+    if _ALIAS.fullmatch(text):
+        return column_of(text, columns)
+    return _ALIAS.sub(lambda match: f"`{column_of(match[0], columns)}`", text)
 
-    def replace(match: re.Match[str]) -> str:
-        before, after = text[: match.start()][-1:], text[match.end() :][:1]
-        name = names.get(match[0], match[0])
-        return name if before in ":'" and after in ":['" else f"`{name}`"
 
-    return _ALIAS.sub(replace, text)
+def as_code(text: str, columns: Sequence[str]) -> str:
+    """As `restored`, but to be written within a call, where an odd name needs its backticks."""
+    name = column_of(text, columns)
+    return restored(text, columns) if name == text or _is_plain(name) else f"`{name}`"

@@ -11,16 +11,27 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._design.build import new_rows
 from .._design.feature_names import remember_columns, require_fitted_columns
-from .._design.frames import column_names
+from .._design.frames import column_names, warn_if_reordered
 from .._design.validation import as_matrix, per_column
 from .._inference.labels import in_order
 from .._kernels import Array
+from ._size import most_columns, too_large
 
 
 class Basis(TransformerMixin, BaseEstimator):
-    """A subclass gives `_learn`, `_evaluate` and `_features`."""
+    """A subclass gives `_planned_width`, `_learn`, `_width`, `_evaluate` and `_features`."""
 
     n_features_in_: int
+    _fewer: str
+    """How to get fewer functions."""
+
+    def _planned_width(self, n: int, p: int) -> int:
+        """How many functions the parameters ask for, on X of that shape."""
+        raise NotImplementedError
+
+    def _width(self) -> int:
+        """How many functions were fitted."""
+        raise NotImplementedError
 
     def _learn(self, X: Array, names: Any) -> None:
         raise NotImplementedError
@@ -34,16 +45,31 @@ class Basis(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Check the parameters, and place the functions for X of shape (n, p)."""
-        self._learn(dense_columns(X), column_names(X))
+        matrix = as_matrix(X)
+        warn_if_reordered(2, X=X, y=y)
+        self._require_room(matrix, self._planned_width(*matrix.shape))
+        self._learn(_dense(matrix, X), column_names(X))
         remember_columns(self, X)
         return self
 
     def transform(self, X: Any) -> Array:
         """A float64 column for each function."""
         check_is_fitted(self)
-        columns = dense_columns(X)
+        matrix = as_matrix(X)
+        self._require_room(matrix, self._width())
+        columns = _dense(matrix, X)
         require_fitted_columns(self, X)
         return self._evaluate(columns)
+
+    def _require_room(self, matrix: Any, width: int) -> None:
+        n, p = matrix.shape
+        most = most_columns(n, matrix.size)  # of a sparse matrix, the entries that it stores
+        if width > most:
+            cause = f"{type(self).__name__} makes {width:,} functions of X's {p:,} columns"
+            raise too_large(n, width, cause, f"{self._fewer}, or pass fewer rows at a time")
+        if p > most:
+            cause = f"{type(self).__name__} needs its input dense"
+            raise too_large(n, p, cause, "pass fewer columns, or fewer rows at a time")
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
         """The names of the columns that `transform` returns."""
@@ -73,7 +99,10 @@ def positive_per_column(values: Any, name: str, p: int, names: Any) -> Array:
 
 
 def dense_columns(X: Any) -> Array:
-    matrix = as_matrix(X)
+    return _dense(as_matrix(X), X)
+
+
+def _dense(matrix: Any, X: Any) -> Array:
     columns = np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix, dtype=np.float64)
     if not np.isfinite(columns).all():
         new_rows(X).check_finite()  # which names the column and the row

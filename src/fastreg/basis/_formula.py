@@ -1,5 +1,6 @@
-"""`Formula`. What needs formulaic and pandas is in _materialize.py, which is imported on use."""
+"""`Formula`. What needs formulaic and pandas is imported on use, starting from _materialize.py."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -8,7 +9,17 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from .._design.frames import warn_if_reordered
 from .._kernels import Array
+
+
+def _require_extra() -> None:
+    try:
+        import formulaic  # noqa: F401
+    except ImportError as error:
+        raise ImportError(
+            "Formula needs fastreg's extra 'formula': pip install formulaic"
+        ) from error
 
 
 class Formula(TransformerMixin, BaseEstimator):
@@ -18,9 +29,11 @@ class Formula(TransformerMixin, BaseEstimator):
     formulaic's, and needs the extra `formula`. A formula can run any Python code, so never take
     one from a source that you do not trust.
 
-    Only transforms such as `center`, `scale` and `bs` remember the training data: `I(a - a.mean())`
-    takes the mean of each batch anew. The result is float64, so an estimator cannot tell that
-    float32 columns were collinear but for their rounding: drop such columns first.
+    It sees each column with the type and the categories that it had in `fit`, so a row gets the
+    same values in any batch. Functions such as `center`, `scale` and `bs` remember the training
+    data; `I(a - a.mean())` would take the mean of each batch anew, and `fit` warns of it. The
+    result is float64, so an estimator cannot tell that float32 columns were collinear but for
+    their rounding: drop such columns first.
 
     Parameters
     ----------
@@ -56,15 +69,17 @@ class Formula(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the levels, and the state of functions such as `center`, from a data frame."""
-        self._learn(X)
+        self._learn(X, y, stacklevel=3)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Array:
         """`fit` and `transform` in one evaluation."""
-        return self._learn(X)
+        return self._learn(X, y, stacklevel=4)  # scikit-learn wraps this method
 
-    def _learn(self, X: Any) -> Array:
+    def _learn(self, X: Any, y: Any, stacklevel: int) -> Array:
+        _require_extra()
         from . import _materialize
+        from ._columns import Frame
 
         if not isinstance(self.formula, str):
             raise TypeError(f"formula must be a string, such as 'a + b'; got {self.formula!r}")
@@ -72,21 +87,30 @@ class Formula(TransformerMixin, BaseEstimator):
             raise TypeError(
                 f"reference must be a dict from column to level; got {self.reference!r}"
             )
-        frame = _materialize.as_frame(X)
-        values, self.terms_, self._state = _materialize.learn(
-            self.formula, frame, self.reference or {}
-        )
+        frame = Frame(X)
+        warn_if_reordered(stacklevel, X=X, y=y)
+        reference = {str(name): level for name, level in (self.reference or {}).items()}
+        learnt = _materialize.learn(self.formula, frame, reference)
+        for caution in learnt.cautions:
+            warnings.warn(caution, stacklevel=stacklevel)
+        self._state, self.terms_ = learnt.state, learnt.terms
         self.levels_ = _materialize.named_levels(self._state)
-        self.feature_names_in_ = np.array(frame.columns, dtype=object)
-        self.n_features_in_ = frame.shape[1]
-        return values
+        self.feature_names_in_ = np.array(frame.names, dtype=object)
+        self.n_features_in_ = len(frame.names)
+        return learnt.design
 
     def transform(self, X: Any) -> Array:
         """The float64 design. X needs the columns that the formula uses, in any order."""
-        from . import _materialize
+        _require_extra()
+        from . import _legacy, _materialize
+        from ._columns import Frame
 
         check_is_fitted(self)
-        return _materialize.apply(self._state, _materialize.as_frame(X))
+        apply = _materialize.apply if "layout" in self._state else _legacy.apply
+        design, cautions = apply(self._state, Frame(X), list(self.get_feature_names_out()))
+        for caution in cautions:
+            warnings.warn(caution, stacklevel=3)
+        return design
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
         """The names of the columns that `transform` returns."""
@@ -95,6 +119,10 @@ class Formula(TransformerMixin, BaseEstimator):
 
     def _terms(self, input_features: Any = None) -> dict[str, list[str]]:
         return self.terms_
+
+    def _intercept(self) -> str:
+        """Whether the fitted formula "removes" the intercept, "needs" one, or only "allows" it."""
+        return str(self._state.get("intercept", "allows"))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -38,15 +38,21 @@ class Fourier(Basis):
     """
 
     __module__ = "fastreg.basis"
+    _fewer = "lower n_terms"
 
     def __init__(self, n_terms: int, period: Any) -> None:
         self.n_terms = n_terms
         self.period = period
 
+    def _planned_width(self, n: int, p: int) -> int:
+        return 2 * p * check_count(self.n_terms, "n_terms")
+
+    def _width(self) -> int:
+        return 2 * len(self.period_) * len(self.harmonics_)
+
     def _learn(self, X: Array, names: Any) -> None:
-        harmonics = np.arange(1, check_count(self.n_terms, "n_terms") + 1)
         self.period_ = positive_per_column(self.period, "period", X.shape[1], names)
-        self.harmonics_ = harmonics
+        self.harmonics_ = np.arange(1, int(self.n_terms) + 1)
 
     def _evaluate(self, X: Array) -> Array:
         # Remainders are exact, so a timestamp keeps its phase and aliased harmonics stay equal.

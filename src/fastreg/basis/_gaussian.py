@@ -42,10 +42,20 @@ class Gaussian(Basis):
     """
 
     __module__ = "fastreg.basis"
+    _fewer = "use fewer centers"
 
     def __init__(self, centers: Any = 10, width: Any = None) -> None:
         self.centers = centers
         self.width = width
+
+    def _planned_width(self, n: int, p: int) -> int:
+        if not isinstance(self.centers, Integral):
+            return len(np.atleast_1d(as_floats(self.centers, "centers")))
+        count = check_count(self.centers, "centers")
+        return min(count, n) if p > 1 else count
+
+    def _width(self) -> int:
+        return len(self.centers_)
 
     def _learn(self, X: Array, names: Any) -> None:
         low, high, p = X.min(axis=0), X.max(axis=0), X.shape[1]
@@ -53,8 +63,8 @@ class Gaussian(Basis):
         if not isinstance(self.centers, Integral):
             centers = self._given_centers(p, names)
         elif p > 1:
-            centers = X[_far_apart((X - low) / span, check_count(self.centers, "centers"))]
-        elif (count := check_count(self.centers, "centers")) > 1:
+            centers = X[_far_apart((X - low) / span, int(self.centers))]
+        elif (count := int(self.centers)) > 1:
             centers = np.linspace(low, high, count)
         else:
             centers = (low + high)[None] / 2

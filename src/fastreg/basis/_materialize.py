@@ -1,238 +1,247 @@
-"""Evaluate a formula with formulaic.
+"""Learn a formula from a training frame, and apply it to any other.
 
-What is learnt is kept as plain containers, not as formulaic's objects, so that a stored model does
-not depend on their layout.
+What is learnt is kept as plain containers, so that a stored model depends on the layout of neither
+this package nor formulaic:
+
+- `formula`, and `columns`, the training frame's names, which aliases count through;
+- `dtypes`, of the columns that are used;
+- `layout`, the terms and how each is coded, and `intercept`, what they assume of the estimator;
+- `levels` of each categorical factor, and `fields` of each numeric one;
+- `transforms`, the states of calls such as `center(a)`.
 """
 
 import warnings
-from collections.abc import Iterable, Mapping
-from copy import deepcopy
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from copy import copy, deepcopy
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .._design.validation import describe_entry
 from .._kernels import Array
-from ._aliases import aliases_for, disguised, restored
-
-try:
-    import formulaic
-    import narwhals.stable.v1 as narwhals
-    import pandas as pd
-    from formulaic.errors import DataMismatchWarning, FormulaicError
-    from formulaic.materializers import PandasMaterializer
-    from formulaic.parser.types import Factor
-    from formulaic.transforms import C
-except ImportError as error:
-    raise ImportError("Formula needs fastreg's extra 'formula': pip install formulaic") from error
-
-State = dict[str, Any]
-
-# From here on, neighbouring whole numbers share a float64.
-_EXACT_INTEGERS = 2**53
-_NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
-_LEVELS_NAMED = 10
+from . import _coding, _factors
+from ._aliases import column_of, restored
+from ._arithmetic import LOGIC
+from ._columns import Frame, conformed, dtype_of, some, unseen_categories
+from ._expressions import Expression
+from ._factors import Factor, Levels
+from ._functions import AsLevels, State, Unusable
+from ._terms import INTERCEPT, Parsed, is_number, parse
 
 
-def as_frame(X: Any) -> Any:
-    """A pandas frame whose rows are numbered from zero, and whose columns are named by strings."""
-    if isinstance(X, Mapping):
-        X = pd.DataFrame(X)
-    elif not isinstance(X, pd.DataFrame):
-        table = narwhals.from_native(X, eager_only=True, pass_through=True)
-        if not isinstance(table, narwhals.DataFrame):
-            raise TypeError(f"X must be a data frame with named columns; got {type(X).__name__}")
-        X = pd.DataFrame({name: _from_narwhals(table[name]) for name in table.columns})
-    frame = X.reset_index(drop=True).set_axis([str(name) for name in X.columns], axis=1)
-    if not frame.columns.is_unique:
-        raise ValueError(
-            f"X has two columns named {frame.columns[frame.columns.duplicated()][0]!r}"
-        )
-    if not len(frame):
-        raise ValueError("X has no rows")
-    return frame
+@dataclass
+class Learnt:
+    state: State
+    terms: dict[str, list[str]]
+    """The names of each term's columns."""
+    design: Array
+    cautions: list[str]
 
 
-def _from_narwhals(column: Any) -> Any:
-    if column.dtype == narwhals.Enum:
-        return pd.Categorical(column.to_list(), column.cat.get_categories().to_list())
-    return column.to_list() if column.dtype == narwhals.Categorical else column.to_numpy()
-
-
-def _plain(column: Any) -> Any:
-    """Numbers as float64, in which products cannot wrap around, and text as objects."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return column.cat.remove_unused_categories()
-    if column.dtype.kind in "mM":
-        return column
-    if pd.api.types.infer_dtype(column) in _NUMERIC:
-        column = column.mask(column.isna(), np.nan) if column.dtype == object else column
-        return pd.Series(column.to_numpy(np.float64, na_value=np.nan), name=column.name)
-    return column.astype(object)
-
-
-def _as_levels(values: Any) -> Any:
-    """Whole numbers as integers, so that a level is named 2 and not 2.0."""
-    values = pd.Series(getattr(values, "__wrapped__", values))
-    if values.dtype.kind != "f" or not (values % 1 == 0).all():
-        return values
-    if values.abs().max() >= _EXACT_INTEGERS:
-        raise ValueError(f"X's levels in column {values.name!r} are too large: make them text")
-    return values.astype(np.int64)
-
-
-def _categorical(values: Any, *arguments: Any, **options: Any) -> Any:
-    return C(_as_levels(values), *arguments, **options)
-
-
-def _with_reference(column: Any, level: Any) -> Any:
-    column = _as_levels(column).astype("category")
-    levels = column.cat.categories.tolist()
-    if level not in levels:
-        raise ValueError(
-            f"reference names the level {level!r}, but column {column.name!r} has {_some(levels)}"
-        )
-    return column.cat.reorder_categories(sorted(levels, key=lambda other: other != level))
-
-
-def _some(levels: list[Any]) -> str:
-    more = len(levels) - _LEVELS_NAMED
-    return ", ".join(map(repr, levels[:_LEVELS_NAMED])) + (f" and {more:,} more" * (more > 0))
-
-
-def _check_complete(frame: Any, names: Iterable[str]) -> None:
-    for name in names:
-        if (missing := frame[name].isna()).any():
-            raise ValueError(
-                f"X has NaN or a missing value in column {name!r} (row {missing.argmax()}): "
-                "impute or drop it first"
-            )
-
-
-def learn(
-    formula: str, frame: Any, reference: Mapping[str, Any]
-) -> tuple[Array, dict[str, list[str]], State]:
-    """The design, the names of each term's columns, and what `apply` needs."""
-    frame = pd.DataFrame({name: _plain(column) for name, column in frame.items()})
-    for name, level in reference.items():
-        if name not in frame:
-            raise ValueError(f"reference names the column {name!r}, which X does not have")
-        frame[name] = _with_reference(frame[name], level)
+def learn(formula: str, frame: Frame, reference: Mapping[str, Any]) -> Learnt:
+    """`reference` goes from a column's name to the level that comes first."""
+    label = partial(restored, columns=frame.names)
+    with _blaming(formula):
+        parsed = parse(formula, frame.names, frame.rows)
+    expressions = _compiled(parsed.terms, frame.names)
+    used = dict.fromkeys(name for own in expressions.values() for name in own.columns)
+    columns = frame.complete_columns(list(used))
     state: State = {
         "formula": formula,
-        "columns": list(frame.columns),
-        "aliases": (aliases := aliases_for(frame.columns)),
+        "columns": frame.names,
+        "dtypes": {name: dtype_of(column) for name, column in columns.items()},
         "levels": {},
+        "fields": {},
         "transforms": {},
     }
-    values, spec, factors = _evaluate(state, frame)
-    used = {str(name).split(".")[0] for name in spec.variables} | set(map(str, spec.variables))
-    state["numeric"] = {
-        name: frame[name].dtype == float for name in frame if {name, aliases.get(name)} & used
-    }
-    state["transforms"] = spec.transform_state
-    state["levels"] = {
-        factor: pd.Index(encoder["categories"]).tolist()
-        for factor, (_, encoder) in spec.encoder_state.items()
-        if "categories" in encoder
-    }
-    terms = {
-        restored(str(term), aliases): [restored(name, aliases) for name in names]
-        for term, _, names in spec.structure
-        if term.degree and names
-    }
+    _check_reference(reference, frame)
+    batch = _Batch(state, columns, frame.rows, reference)
+    factors = {text: batch.factor(text, own) for text, own in expressions.items()}
+    with _blaming(formula):
+        state["layout"] = layout = _coding.lay_out(parsed.terms, factors)
+        state["intercept"] = _intercept(parsed, factors)
+        _coding.require_room(layout, factors, label, frame.rows, frame.entries)
+        terms = _coding.column_names(layout, factors, label)
     if not terms:
         raise ValueError(
             f"formula {formula!r} makes no columns: it needs a number, or text with two levels"
         )
-    _check_complete(frame, state["numeric"])
-    return _checked(values, spec, factors, state), terms, state
+    design = _design(state, factors, frame.rows, [name for own in terms.values() for name in own])
+
+    cautions = [f"In the formula {formula!r}, {caution}" for caution in parsed.cautions]
+    cautions += [
+        f"{label(text)!r} depends on the other rows of its batch, so new rows will not be treated "
+        "as in training: use center(...) or scale(...), which remember the training data, or add "
+        "the result to X as a column"
+        for text, own in expressions.items()
+        if batch.matters_to(text, own, factors[text])
+    ]
+    return Learnt(state, terms, design, cautions + _unseen_levels(state, factors))
+
+
+def apply(state: State, frame: Frame, names: list[str]) -> tuple[Array, list[str]]:
+    """The design, whose columns have these `names`, and the cautions that go with it."""
+    columns = frame.complete_columns(list(state["dtypes"]))
+    batch = _Batch(state | {"transforms": deepcopy(state["transforms"])}, columns, frame.rows, {})
+    expressions = _compiled([term for term, _ in state["layout"]], state["columns"])
+    factors = {text: batch.factor(text, own) for text, own in expressions.items()}
+    label = partial(restored, columns=state["columns"])
+    entries = frame.rows * max(len(frame.names), len(state["columns"]))
+    _coding.require_room(state["layout"], factors, label, frame.rows, entries)
+    return _design(state, factors, frame.rows, names), _unseen_levels(state, factors)
 
 
 def named_levels(state: State) -> dict[str, list[Any]]:
-    return {restored(factor, state["aliases"]): own for factor, own in state["levels"].items()}
+    return {restored(text, state["columns"]): list(own) for text, own in state["levels"].items()}
 
 
-def apply(state: State, frame: Any) -> Array:
-    if missing := [name for name in state["numeric"] if name not in frame]:
-        raise ValueError(f"X lacks columns that the formula uses: {_some(missing)}")
-    _check_complete(frame, state["numeric"])
-    frame = pd.DataFrame({name: _plain(frame[name]) for name in state["numeric"]})
-    for name, numeric in state["numeric"].items():
-        if numeric and frame[name].dtype != float:
-            raise ValueError(f"X's column {name!r} was numeric in training, but is not now")
-        if state["aliases"].get(name, name) in state["levels"]:
-            frame[name] = _as_levels(frame[name]).astype(object)
-    return _checked(*_evaluate(state, frame), state)
+def unseen_caution(name: str, unseen: list[Any]) -> str:
+    return (
+        f"{name!r} has levels that training did not: {some(unseen)}. "
+        "They get zero in all of its columns, as the reference level does."
+    )
 
 
-def _evaluate(state: State, frame: Any) -> tuple[Any, Any, dict[str, Any]]:
-    """The matrix, its specification, and each factor's values before encoding."""
-    aliases = state["aliases"]
-    columns = [aliases.get(name, name) for name in state["columns"]]
-    if hidden := [name for name in frame if name in aliases]:  # Q("a b") needs the name itself too
-        frame = pd.concat([frame, frame[hidden].rename(columns=aliases)], axis=1)
-    materializer = PandasMaterializer(frame, context={"C": _categorical})
-    try:
-        parsed = formulaic.Formula(
-            disguised(state["formula"], aliases),
-            _context={"__formulaic_variables_available__": columns},
-        )
-        if not isinstance(parsed, formulaic.SimpleFormula):
-            raise ValueError("give only the right-hand side, with no '~' or '|', and pass y to fit")
-        spec = formulaic.ModelSpec(
-            formula=parsed,
-            output="numpy",
-            na_action="ignore",
-            transform_state=deepcopy(state["transforms"]),
-            encoder_state={
-                factor: (Factor.Kind.CATEGORICAL, {"categories": levels})
-                for factor, levels in state["levels"].items()
-            },
-        )
-        # _checked reports the same faults, with the name of the column.
-        with warnings.catch_warnings(), np.errstate(all="ignore"):
-            warnings.simplefilter("ignore", DataMismatchWarning)
-            warnings.filterwarnings("ignore", "Constructing a Categorical")
-            matrix: Any = materializer.get_model_matrix(spec)
-    except (FormulaicError, SyntaxError, TypeError, ValueError) as error:
-        _factors(materializer, aliases)
-        cause = restored(str(error), aliases).replace("``", "`")
-        raise ValueError(f"formula {state['formula']!r} is not usable: {cause}") from error
-    return matrix.__wrapped__, matrix.model_spec, _factors(materializer, aliases)
+def _unseen_levels(state: State, factors: Mapping[str, Factor]) -> list[str]:
+    return [
+        unseen_caution(restored(text, state["columns"]), factor.unseen)
+        for text, factor in factors.items()
+        if isinstance(factor, Levels) and factor.unseen
+    ]
 
 
-def _factors(materializer: Any, aliases: dict[str, str]) -> dict[str, Any]:
-    """The values of the factors evaluated so far. Dates are refused, unless they are levels."""
-    factors = {}
-    for name, factor in materializer.factor_cache.items():
-        factors[name] = values = getattr(factor.values, "__wrapped__", factor.values)
-        dates = isinstance(values, pd.Series) and values.dtype.kind in "mM"
-        if dates and factor.metadata.kind is not Factor.Kind.CATEGORICAL:
+def _check_reference(reference: Mapping[str, Any], frame: Frame) -> None:
+    for name, level in reference.items():
+        if name not in frame.places:
+            raise ValueError(f"reference names the column {name!r}, which X does not have")
+        levels = _factors.occurring(frame.column(name))
+        if _factors.place_of(level, levels) == len(levels):
             raise ValueError(
-                f"X's {restored(name, aliases)!r} holds dates or durations: make them numbers first"
+                f"reference names the level {level!r}, but column {name!r} has {some(levels)}"
             )
-    return factors
 
 
-def _checked(matrix: Any, spec: Any, factors: dict[str, Any], state: State) -> Array:
-    """The columns but the intercept's, once they are known to be finite numbers."""
-    for factor, values in factors.items():
-        if factor in state["levels"]:
-            known = set(state["levels"][factor])
-            if unseen := [v for v in pd.Series(values).unique().tolist() if v not in known]:
-                name = restored(factor, state["aliases"])
-                warnings.warn(
-                    f"{name!r} has levels that training did not: {_some(unseen)}. "
-                    "They get zero in all of its columns, as the reference level does.",
-                    stacklevel=5,
-                )
-    kept = [j for term, columns in spec.term_indices.items() if term.degree for j in columns]
-    design: Array = np.asarray(matrix[:, kept], dtype=np.float64)
-    if not (finite := np.isfinite(design)).all():
-        row, column = np.argwhere(~finite)[0]
-        name = restored(spec.column_names[kept[column]], state["aliases"])
-        raise ValueError(
-            f"formula gives {describe_entry(design[row, column])} for {name!r} in row {row} of X"
-        )
+def _compiled(terms: list[tuple[str, ...]], names: list[str]) -> dict[str, Expression]:
+    texts = dict.fromkeys(text for term in terms for text in term)
+    return {text: Expression(text, names) for text in texts if not is_number(text)}
+
+
+def _intercept(parsed: Parsed, factors: Mapping[str, Factor]) -> str:
+    """Whether the formula "removes" the intercept, "needs" one, or only "allows" it."""
+    if INTERCEPT not in parsed.terms:
+        return "removes"
+    gives_up_a_column = any(
+        all(is_number(text) or factors[text].spans_intercept for text in term)
+        for term in parsed.terms
+        if term != INTERCEPT
+    )
+    return "needs" if gives_up_a_column or parsed.writes_intercept else "allows"
+
+
+def _design(state: State, factors: Mapping[str, Factor], rows: int, names: list[str]) -> Array:
+    with np.errstate(all="ignore"), _blaming(state["formula"]):
+        design = _coding.assemble(state["layout"], factors, rows, len(names))
+    _coding.require_finite(design, names)
     return design
+
+
+@contextmanager
+def _blaming(formula: str, factor: str | None = None) -> Iterator[None]:
+    """Whatever a formula's code raises becomes a ValueError that names it, and the factor."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:
+        cause = str(error) if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"
+        if "truth value" in cause:  # of `a > 0 and b > 0`
+            cause = f"{cause.partition('. ')[0]}: {LOGIC}"
+        if factor is not None:
+            cause = f"{factor!r} {cause if isinstance(error, Unusable) else f'fails: {cause}'}"
+        raise ValueError(f"formula {formula!r} is not usable: {cause}") from error
+
+
+class _Batch:
+    """Rows on which factors are evaluated. A factor that `state` does not know yet is learnt."""
+
+    def __init__(
+        self, state: State, columns: Mapping[str, Any], rows: int, reference: Mapping[str, Any]
+    ) -> None:
+        self.state, self.rows, self.reference = state, rows, reference
+        self.columns = {
+            name: conformed(own, state["dtypes"][name]) for name, own in columns.items()
+        }
+
+    def factor(self, text: str, expression: Expression) -> Factor:
+        label = restored(text, self.state["columns"])
+        with np.errstate(all="ignore"), _blaming(self.state["formula"], label):
+            return self._factor(text, expression)
+
+    def _factor(self, text: str, expression: Expression) -> Factor:
+        state, value = self.state, self._value(expression)
+        data = value.data if isinstance(value, AsLevels) else value
+        column = next((name for name in expression.columns if data is self.columns[name]), None)
+        if text in state["levels"] or text in state["fields"]:
+            categorical = text in state["levels"]
+        else:
+            categorical = data is not value or column in self.reference
+            categorical = categorical or _factors.has_levels(value, self.rows)
+        if not categorical:
+            numbers = _factors.as_numbers(value, self.rows)
+            if state["fields"].setdefault(text, numbers.fields) != numbers.fields:
+                raise Unusable("makes other columns of these rows than in training: use C(...)")
+            return numbers
+
+        value = value if isinstance(value, AsLevels) else AsLevels(value)
+        if column is not None and data.dtype == bool:  # its levels are 0 and 1, as it is a number
+            value = replace(value, data=data.astype(np.int64))
+        if text not in state["levels"]:
+            first = None if column is None else self.reference.get(column)
+            state["levels"][text] = _factors.learnt_levels(value, self.rows, first)
+        return _factors.as_levels(value, self.rows, state["levels"][text])
+
+    def _value(self, expression: Expression) -> Any:
+        """A category that training did not know has neither a code nor a place in the order."""
+        dtypes = self.state["dtypes"]
+        unseen = {
+            name: unseen_categories(self.columns[name], dtypes[name]) for name in expression.columns
+        }
+        unseen = {name: values for name, values in unseen.items() if values}
+        try:
+            if not unseen.keys() & expression.coded:
+                return expression(self.columns, self.state["transforms"])
+        except TypeError as error:
+            if not (unseen and "Unordered" in str(error)):
+                raise
+        name, values = next(iter(unseen.items()))
+        raise ValueError(
+            f"X's column {name!r} has categories that training did not: {some(values)}. Drop "
+            "those rows, or fit with them among the column's categories"
+        )
+
+    def matters_to(self, text: str, expression: Expression, factor: Factor) -> bool:
+        """Whether a training row alone gets another value than it got among the others.
+
+        A statistic of the batch shows most at the extremes, so the rows tried are those where the
+        factor and its numeric columns are largest and smallest, with the first, middle and last.
+        """
+        if column_of(text, self.state["columns"]) != text:
+            return False
+        own = {name: self.columns[name] for name in expression.columns}
+        extremes = [factor.codes] if isinstance(factor, Levels) else list(factor.values[:1])
+        extremes += [column.to_numpy() for column in own.values() if column.dtype.kind == "f"]
+        rows = {0, self.rows // 2, self.rows - 1}
+        rows |= {int(find(values)) for values in extremes for find in (np.argmin, np.argmax)}
+        alone = copy(self)
+        alone.rows = 1
+        for row in sorted(rows):
+            alone.columns = {name: c.iloc[[row]].reset_index(drop=True) for name, c in own.items()}
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    if not _factors.agree(factor, row, alone.factor(text, expression)):
+                        return True
+            except ValueError:
+                return True
+        return False

@@ -50,22 +50,30 @@ class Polynomial(Basis):
     """
 
     __module__ = "fastreg.basis"
+    _fewer = "lower degree, pass interactions=False"
 
     def __init__(self, degree: int = 2, *, interactions: bool = True) -> None:
         self.degree = degree
         self.interactions = interactions
 
-    def _learn(self, X: Array, names: Any) -> None:
-        degree, p = check_count(self.degree, "degree"), X.shape[1]
-        mixed = check_flag(self.interactions, "interactions") and p > 1
+    def _planned_width(self, n: int, p: int) -> int:
+        degree = check_count(self.degree, "degree")
+        mixed = check_flag(self.interactions, "interactions")
         count = math.comb(p + degree, p) - 1 if mixed else p * degree
         if count > _MOST_FUNCTIONS:
             raise ValueError(
                 f"degree={degree} on {p} columns makes {count:,} functions: "
                 "lower it, or pass interactions=False"
             )
+        return count
+
+    def _width(self) -> int:
+        return len(self.degrees_)
+
+    def _learn(self, X: Array, names: Any) -> None:
+        degree, p, count = int(self.degree), X.shape[1], self._planned_width(*X.shape)
         degrees = np.zeros((count, p), dtype=np.min_scalar_type(-degree - 1))
-        if mixed:
+        if self.interactions and p > 1:
             products = (
                 columns
                 for total in range(1, degree + 1)
@@ -92,9 +100,13 @@ class Polynomial(Basis):
         return values.T
 
     def _features(self, names: Sequence[str]) -> list[tuple[str, str]]:
+        # A column named a:b is not the term that joins the columns a and b.
+        known = set(names)
+        mimics = {name for name in names if ":" in name and known.issuperset(name.split(":"))}
+        terms = [f"`{name}`" if name in mimics else name for name in names]
         return [
             (
-                ":".join(names[j] for j in np.flatnonzero(row).tolist()),
+                ":".join(terms[j] for j in np.flatnonzero(row).tolist()),
                 ":".join(f"T{row[j]}({names[j]})" for j in np.flatnonzero(row).tolist()),
             )
             for row in self.degrees_
