@@ -14,7 +14,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 import fastreg as fr
 from fastreg.basis import Formula, Fourier, Polynomial
@@ -135,3 +135,60 @@ def test_a_part_named_after_another_column_does_not_hide_it(prefixed):
             table.test("age")
     else:
         assert_allclose(table.test("age").statistic, f_statistic("age + hour", "hour"))
+
+
+def nested(formula, *others):
+    return ColumnTransformer([("terms", make_pipeline(Formula(formula)), list(FRAME)), *others])
+
+
+@pytest.mark.parametrize("wrap", [Formula, nested])
+@pytest.mark.parametrize(
+    ("formula", "fit_intercept", "clash"),
+    [
+        ("age - 1", True, "has no intercept, but LinearRegression fits one"),
+        ("0 + region", True, "has no intercept"),
+        ("age + region", False, "counts on an intercept, but LinearRegression has fit_intercept="),
+        ("1 + age", False, "counts on an intercept"),
+    ],
+)
+def test_a_clash_over_the_intercept_is_named(wrap, formula, fit_intercept, clash):
+    model = make_pipeline(wrap(formula), fr.LinearRegression(fit_intercept=fit_intercept))
+    with pytest.warns(UserWarning, match=clash):
+        table = fr.summary(model.fit(FRAME, Y), FRAME, Y)
+    assert repr(formula) in table.notes[-1]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "features",
+    [
+        Formula("age"),
+        Formula("0 + age + region"),
+        Formula("I(age * 0 + 1) + region"),
+        nested("C(age > 40)", ("all levels", OneHotEncoder(), ["region"])),
+    ],
+)
+def test_no_intercept_is_no_clash_where_no_level_is_lost(features):
+    model = make_pipeline(features, fr.LinearRegression(fit_intercept=False)).fit(FRAME, Y)
+    assert not any("formula" in note for note in fr.summary(model, FRAME, Y).notes)
+
+
+@pytest.mark.parametrize("output", ["default", "pandas"])
+@pytest.mark.parametrize("name", ["y", "sample_weight", "groups"])
+def test_an_argument_in_another_order_is_warned_of_once(name, output):
+    arguments = {"y": Y, "sample_weight": FRAME.age, "groups": pd.Series(range(90))}
+    model = make_pipeline(Formula("age").set_output(transform=output), fr.LinearRegression())
+    model.fit(FRAME, Y, linearregression__sample_weight=FRAME.age)
+    arguments[name] = arguments[name].set_axis(FRAME.index[::-1])
+    with pytest.warns(UserWarning, match="in another order") as caught:
+        fr.summary(model, FRAME, cov="cluster", **arguments)
+    assert [str(w.message).split(" in another")[0] for w in caught] == [
+        f"{name} has the same index as X"
+    ]
+
+
+def test_a_column_named_like_a_product_is_a_term_of_its_own():
+    X = FRAME[["age", "hour"]].assign(**{"age:hour": np.sin(FRAME.age)})
+    table = summarised(Polynomial(2), X=X)
+    assert table.test("age:hour").df_num == 1
+    assert table.test("`age:hour`").df_num == 2

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sklearn.compose import ColumnTransformer
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 Terms = dict[str, list[str]]
@@ -39,6 +39,21 @@ class Chain:
         for step in self.transformers:
             X = step.transform(X)
         return X
+
+    def every_transformer(self) -> Iterator[Any]:
+        """The transformers, and those within the parts of a `ColumnTransformer` or a union."""
+        steps = list(self.transformers)
+        for step in steps:
+            yield step
+            if isinstance(step, ColumnTransformer):
+                used = [
+                    name for name, span in step.output_indices_.items() if span.stop > span.start
+                ]
+                steps.extend(
+                    inner for name in used for inner in _steps(step.named_transformers_[name])
+                )
+            elif isinstance(step, FeatureUnion):
+                steps.extend(inner for _, part in step.transformer_list for inner in _steps(part))
 
     def names(self) -> tuple[list[str] | None, Terms]:
         """Of the final estimator's columns, or None if a step loses them; and their terms."""
