@@ -77,7 +77,9 @@ def _respelt(given: str, known: list[str]) -> str:
     """The one known name that differs only as a formula's parser respells Python, or `given`."""
 
     def plain(name: str) -> str:
-        return re.sub(r"\s*([^\w\s])\s*", r"\1", re.sub("[{}]", "", name)).replace('"', "'")
+        return re.sub(
+            r"\s*([^\w\s])\s*", r"\1", re.sub("[{}]", "", name.replace("^", "**"))
+        ).replace('"', "'")
 
     alike = {name for name in known if plain(name) == plain(given)}
     return alike.pop() if len(alike) == 1 else given
