@@ -16,7 +16,7 @@ LAYERS = [
     {"_inference", "_selection"},
     {"_config", "_pinv", "_risk", "_rolling", "_fitting", "_model"},
     {"_solvers"},
-    {"losses", "penalties", "_results", "_values"},
+    {"losses", "penalties", "_results", "_values", "_stored"},
     {"_design"},
     {"_kernels"},
 ]

@@ -22,6 +22,7 @@ from .._kernels.threads import own_threads
 from .._model import Model, warn_unless_converged, worst
 from .._results import Certificate
 from .._solvers.problem import Fit
+from .._stored import StoredEstimator
 from .summarised import Summarised
 
 
@@ -85,7 +86,7 @@ def scored_against(X: Any, y: Any, sample_weight: Any, n: int) -> tuple[Array, A
     return as_vectors(y, "y", n), weights
 
 
-class LinearModel(Summarised, RegressorMixin, BaseEstimator):
+class LinearModel(Summarised, StoredEstimator, RegressorMixin, BaseEstimator):
     """A subclass gives its `_model`, and a `_fit` that returns the fitted attributes."""
 
     _many_targets: ClassVar[bool] = False

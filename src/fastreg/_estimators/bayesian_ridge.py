@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from dataclasses import KW_ONLY
 from functools import cached_property
 from typing import Any
 
@@ -21,13 +22,16 @@ from .._model import Model
 from .._solvers.least_squares import least_squares
 from .._solvers.problem import Problem
 from .._solvers.ridge_path import ridge_path
+from .._stored import keys
 from .base import Fitted
 from .bayes import Bayesian
+from .parameters import with_parameters
 
 # Four square arrays of this order take 2 GiB, the most that a work array may elsewhere.
 _MOST_SUMMARISED = 8192
 
 
+@with_parameters
 class BayesianRidge(Bayesian):
     """Ridge regression whose strength, and the noise's, maximise the evidence.
 
@@ -78,45 +82,25 @@ class BayesianRidge(Bayesian):
     """
 
     __module__ = "fastreg"
+    _stored_keys = Bayesian._stored_keys | keys(
+        "_directions _variances _level_variance _mean_weight _statistics _shortfall _column_std"
+    )
 
-    alpha_: float
-    lambda_: float
-    X_offset_: Array
-    _directions: Array
-    _variances: Array
-    _level_variance: float
-    _mean_weight: float
-    _statistics: dict[str, float]
     _shortfall = ""
 
-    def __init__(
-        self,
-        *,
-        max_iter: int = 300,
-        tol: float = 1e-3,
-        alpha_1: float = 1e-6,
-        alpha_2: float = 1e-6,
-        lambda_1: float = 1e-6,
-        lambda_2: float = 1e-6,
-        alpha_init: float | None = None,
-        lambda_init: float | None = None,
-        compute_score: bool = False,
-        fit_intercept: bool = True,
-        copy_X: bool = True,
-        verbose: bool | int = False,
-    ) -> None:
-        self.max_iter = max_iter
-        self.tol = tol
-        self.alpha_1 = alpha_1
-        self.alpha_2 = alpha_2
-        self.lambda_1 = lambda_1
-        self.lambda_2 = lambda_2
-        self.alpha_init = alpha_init
-        self.lambda_init = lambda_init
-        self.compute_score = compute_score
-        self.fit_intercept = fit_intercept
-        self.copy_X = copy_X
-        self.verbose = verbose
+    _: KW_ONLY
+    max_iter: int = 300
+    tol: float = 1e-3
+    alpha_1: float = 1e-6
+    alpha_2: float = 1e-6
+    lambda_1: float = 1e-6
+    lambda_2: float = 1e-6
+    alpha_init: float | None = None
+    lambda_init: float | None = None
+    compute_score: bool = False
+    fit_intercept: bool = True
+    copy_X: bool = True
+    verbose: bool | int = False
 
     def _number(self, name: str) -> float:
         return check_number(getattr(self, name), name)
@@ -181,7 +165,8 @@ class BayesianRidge(Bayesian):
         """The part of each row that lies where only the prior speaks."""
         if len(self._directions) == rows.shape[1]:
             return rows[:, :0]
-        return rows - rows @ self._directions.T @ self._directions
+        unseen: Array = rows - rows @ self._directions.T @ self._directions
+        return unseen
 
     def _root(self) -> Array:
         unseen = self._unseen(np.eye(len(self.coef_))) / math.sqrt(self.lambda_)
@@ -207,7 +192,7 @@ class BayesianRidge(Bayesian):
         rows = new_rows(X)
         with own_threads(rows.n * rows.p):
             parts = list(tiles_about(rows, self.X_offset_, variances))
-        return np.sqrt(np.concatenate(parts) + 1 / self.alpha_)
+        return np.sqrt(np.concatenate(parts) + float(1 / self.alpha_))
 
     def _problem(self, data: Data) -> Problem:
         return self._model().problem(data.design, self.lambda_ / self.alpha_ / data.design.mass)

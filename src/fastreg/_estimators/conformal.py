@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Mapping
+from dataclasses import KW_ONLY
 from numbers import Integral
 from typing import Any, Self
 
@@ -30,11 +31,14 @@ from .._design.validation import (
 )
 from .._inference.conformal import kth_largest, rank_from_the_top
 from .._kernels import Array, Index
+from .._stored import StoredEstimator, keys
 from .least_squares import LinearRegression
+from .parameters import with_parameters
 from .robust import generator
 
 
-class Conformal(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
+@with_parameters
+class Conformal(StoredEstimator, MetaEstimatorMixin, RegressorMixin, BaseEstimator):
     """Prediction intervals for any regressor or pipeline, from its held-out residuals (CV+).
 
     They assume no model of the noise, only that new rows are drawn as the old ones were. Coverage
@@ -73,20 +77,14 @@ class Conformal(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
     """
 
     __module__ = "fastreg"
+    _stored_keys = keys("_folds")
     _auto_request_sample_weight = LinearRegression._auto_request_sample_weight
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        cv: Any = 10,
-        *,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.estimator = estimator
-        self.cv = cv
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    estimator: Any = None
+    cv: Any = 10
+    _: KW_ONLY
+    random_state: Any = 0
+    n_jobs: int | None = None
 
     def _template(self) -> Any:
         return LinearRegression() if self.estimator is None else self.estimator

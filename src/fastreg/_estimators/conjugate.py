@@ -1,7 +1,7 @@
 """The exact posterior under a conjugate prior."""
 
 import math
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from typing import Any, Self
 
 import numpy as np
@@ -17,11 +17,13 @@ from .._kernels import EPS, Array
 from .._kernels.threads import own_threads
 from .._model import Model
 from .._solvers.problem import Problem
+from .._stored import from_state, keys, to_state
 from .._streaming.chunks import likelihood_sums
 from .._streaming.condensed import Condensed
 from ..losses import Squared
 from .base import Fitted
 from .bayes import Bayesian
+from .parameters import with_parameters
 from .robust import generator
 from .streaming import Streaming
 
@@ -29,6 +31,7 @@ from .streaming import Streaming
 _NOTABLE_SHARE = 0.1
 
 
+@with_parameters
 class BayesianLinearRegression(Bayesian, Streaming):
     """The exact posterior under a Gaussian prior: coef | σ² ~ N(prior_mean, σ²·prior_precision⁻¹).
 
@@ -72,27 +75,17 @@ class BayesianLinearRegression(Bayesian, Streaming):
     """
 
     __module__ = "fastreg"
+    _stored_keys = Streaming._stored_keys | keys(
+        "_rows _columns _column_std", _state="_posterior_state"
+    )
 
-    _state: dict[str, Any]
-    _rows: float
-    _columns: Any
-
-    def __init__(
-        self,
-        prior_mean: Any = 0.0,
-        prior_precision: Any = 1.0,
-        noise_variance: float | None = None,
-        noise_prior: tuple[float, float] = (1e-6, 1e-6),
-        *,
-        fit_intercept: bool = True,
-        half_life: float | None = None,
-    ) -> None:
-        self.prior_mean = prior_mean
-        self.prior_precision = prior_precision
-        self.noise_variance = noise_variance
-        self.noise_prior = noise_prior
-        self.fit_intercept = fit_intercept
-        self.half_life = half_life
+    prior_mean: Any = 0.0
+    prior_precision: Any = 1.0
+    noise_variance: float | None = None
+    noise_prior: tuple[float, float] = (1e-6, 1e-6)
+    _: KW_ONLY
+    fit_intercept: bool = True
+    half_life: float | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Find the posterior.
@@ -147,7 +140,7 @@ class BayesianLinearRegression(Bayesian, Streaming):
             "noise_variance_": found.mean_variance,
             "log_evidence_": found.log_evidence,
             "certificate_": found.certificate,
-            "_state": vars(found),
+            "_posterior_state": to_state(found),
             "_rows": statistics.rows,
             "_columns": columns,
             "_column_std": data.design.with_intercept().spread,
@@ -156,13 +149,14 @@ class BayesianLinearRegression(Bayesian, Streaming):
 
     def _posterior(self) -> Posterior:
         check_is_fitted(self)
-        if not self._state["shape"]:
+        found = from_state(Posterior, self._posterior_state)
+        if not found.shape:
             raise ValueError(
                 f"the posterior of the noise is improper: half_life has faded the rows to "
                 f"{self._rows:.2g} of a row. Add rows, or give noise_variance or a noise_prior of "
                 "larger shape"
             )
-        return Posterior(**self._state)
+        return found
 
     def sample_posterior(self, n: int = 1, random_state: Any = None) -> PosteriorSample:
         """n joint draws: their `.coefs`, `.intercepts` and `.noise_variances`."""

@@ -1,5 +1,7 @@
 """`EpsilonInsensitiveRegressor` and `MinimaxRegressor`: fits with a band around them."""
 
+from dataclasses import KW_ONLY
+
 import numpy as np
 
 from .._design.build import Data
@@ -12,8 +14,10 @@ from ..losses import Absolute, EpsilonInsensitive
 from ..penalties import L2
 from .base import Fitted, LinearModel
 from .diagnostics import row_diagnostics
+from .parameters import with_parameters
 
 
+@with_parameters
 class EpsilonInsensitiveRegressor(LinearModel):
     """Linear support-vector regression: minimise Σ w·max(0, |r| − ε) / Σ w + alpha·‖coef‖²/2.
 
@@ -53,20 +57,12 @@ class EpsilonInsensitiveRegressor(LinearModel):
 
     __module__ = "fastreg"
 
-    def __init__(
-        self,
-        epsilon: float = 0.1,
-        alpha: float = 0.0,
-        *,
-        fit_intercept: bool = True,
-        tol: float = TOL,
-        max_iter: int = MAX_ITER,
-    ) -> None:
-        self.epsilon = epsilon
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
-        self.tol = tol
-        self.max_iter = max_iter
+    epsilon: float = 0.1
+    alpha: float = 0.0
+    _: KW_ONLY
+    fit_intercept: bool = True
+    tol: float = TOL
+    max_iter: int = MAX_ITER
 
     def _model(self) -> Model:
         return Model(EpsilonInsensitive(self.epsilon), L2(), tol=self.tol, max_iter=self.max_iter)
@@ -76,6 +72,7 @@ class EpsilonInsensitiveRegressor(LinearModel):
         return Fitted.of(data.design, fit, **row_diagnostics(data, fit, model.shape))
 
 
+@with_parameters
 class MinimaxRegressor(LinearModel):
     """The narrowest corridor that holds every point: minimise max |r|, exactly.
 
@@ -110,12 +107,10 @@ class MinimaxRegressor(LinearModel):
 
     __module__ = "fastreg"
 
-    def __init__(
-        self, *, fit_intercept: bool = True, tol: float = TOL, max_iter: int = MAX_ITER
-    ) -> None:
-        self.fit_intercept = fit_intercept
-        self.tol = tol
-        self.max_iter = max_iter
+    _: KW_ONLY
+    fit_intercept: bool = True
+    tol: float = TOL
+    max_iter: int = MAX_ITER
 
     def _model(self) -> Model:
         return Model(Absolute(), tol=self.tol, max_iter=self.max_iter)

@@ -1,6 +1,7 @@
 """`Regressor`: any loss with any penalty."""
 
 import warnings
+from dataclasses import KW_ONLY
 from typing import Any
 
 from .._design.build import Data
@@ -12,8 +13,10 @@ from ..losses import Loss, Squared
 from ..penalties import Penalty
 from .base import Fitted, LinearModel
 from .diagnostics import is_robust, row_diagnostics
+from .parameters import with_parameters
 
 
+@with_parameters
 class Regressor(LinearModel):
     """Minimise Σ w·loss(r) / Σ w + alpha·penalty(coef): `solve` as an estimator.
 
@@ -51,30 +54,17 @@ class Regressor(LinearModel):
 
     __module__ = "fastreg"
 
-    def __init__(
-        self,
-        loss: Loss | None = None,
-        penalty: Penalty | None = None,
-        alpha: float | None = None,
-        *,
-        fit_intercept: bool = True,
-        standardize: bool = False,
-        bounds: Any = None,
-        scale: float | str | None = None,
-        warm_start: bool = False,
-        tol: float = TOL,
-        max_iter: int = MAX_ITER,
-    ) -> None:
-        self.loss = loss
-        self.penalty = penalty
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
-        self.standardize = standardize
-        self.bounds = bounds
-        self.scale = scale
-        self.warm_start = warm_start
-        self.tol = tol
-        self.max_iter = max_iter
+    loss: Loss | None = None
+    penalty: Penalty | None = None
+    alpha: float | None = None
+    _: KW_ONLY
+    fit_intercept: bool = True
+    standardize: bool = False
+    bounds: Any = None
+    scale: float | str | None = None
+    warm_start: bool = False
+    tol: float = TOL
+    max_iter: int = MAX_ITER
 
     def _model(self) -> Model:
         return general_model(self, self.penalty)

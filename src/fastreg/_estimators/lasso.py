@@ -1,5 +1,6 @@
 """`ElasticNet` and `Lasso`."""
 
+from dataclasses import KW_ONLY, field
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,11 @@ from .._solvers.table import fit_one, wants_gram
 from ..losses import Squared
 from ..penalties import L1L2
 from .base import Fitted
+from .parameters import with_parameters
 from .streaming import Streaming
 
 
+@with_parameters
 class ElasticNet(Streaming):
     """Minimise Σ w·r² / (2 Σ w) + alpha·(l1_ratio·‖coef‖₁ + (1 − l1_ratio)·‖coef‖²/2).
 
@@ -63,40 +66,22 @@ class ElasticNet(Streaming):
     __module__ = "fastreg"
     _many_targets = True
 
-    def __init__(
-        self,
-        alpha: float = 1.0,
-        *,
-        l1_ratio: float = 0.5,
-        fit_intercept: bool = True,
-        standardize: bool = False,
-        penalty_weights: Any = None,
-        positive: bool = False,
-        bounds: Any = None,
-        half_life: float | None = None,
-        warm_start: bool = False,
-        tol: float = TOL,
-        max_iter: int = MAX_ITER,
-        precompute: Any = False,
-        copy_X: bool = True,
-        random_state: Any = None,
-        selection: str = "cyclic",
-    ) -> None:
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.standardize = standardize
-        self.penalty_weights = penalty_weights
-        self.positive = positive
-        self.bounds = bounds
-        self.half_life = half_life
-        self.warm_start = warm_start
-        self.tol = tol
-        self.max_iter = max_iter
-        self.precompute = precompute
-        self.copy_X = copy_X
-        self.random_state = random_state
-        self.selection = selection
+    alpha: float = 1.0
+    _: KW_ONLY
+    l1_ratio: float = 0.5
+    fit_intercept: bool = True
+    standardize: bool = False
+    penalty_weights: Any = None
+    positive: bool = False
+    bounds: Any = None
+    half_life: float | None = None
+    warm_start: bool = False
+    tol: float = TOL
+    max_iter: int = MAX_ITER
+    precompute: Any = False
+    copy_X: bool = True
+    random_state: Any = None
+    selection: str = "cyclic"
 
     def _model(self) -> Model:
         return elastic_model(self, self.l1_ratio)
@@ -143,6 +128,7 @@ def elastic_model(estimator: Any, l1_ratio: float) -> Model:
     )
 
 
+@with_parameters
 class Lasso(ElasticNet):
     """Minimise Σ w·r² / (2 Σ w) + alpha·‖coef‖₁.
 
@@ -157,38 +143,4 @@ class Lasso(ElasticNet):
 
     __module__ = "fastreg"
 
-    def __init__(
-        self,
-        alpha: float = 1.0,
-        *,
-        fit_intercept: bool = True,
-        standardize: bool = False,
-        penalty_weights: Any = None,
-        positive: bool = False,
-        bounds: Any = None,
-        half_life: float | None = None,
-        warm_start: bool = False,
-        tol: float = TOL,
-        max_iter: int = MAX_ITER,
-        precompute: Any = False,
-        copy_X: bool = True,
-        random_state: Any = None,
-        selection: str = "cyclic",
-    ) -> None:
-        super().__init__(
-            alpha,
-            l1_ratio=1.0,
-            fit_intercept=fit_intercept,
-            standardize=standardize,
-            penalty_weights=penalty_weights,
-            positive=positive,
-            bounds=bounds,
-            half_life=half_life,
-            warm_start=warm_start,
-            tol=tol,
-            max_iter=max_iter,
-            precompute=precompute,
-            copy_X=copy_X,
-            random_state=random_state,
-            selection=selection,
-        )
+    l1_ratio: float = field(default=1.0, init=False)

@@ -1,6 +1,7 @@
 """`LinearRegression` and `Ridge`."""
 
 import math
+from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,12 @@ from .._model import MAX_ITER, TOL, Model
 from .._solvers.problem import Problem
 from .._solvers.table import fit_one, known_root
 from .._solvers.targets import fit_targets
+from .._stored import keys
 from .._streaming.condensed import Condensed
 from ..losses import Squared
 from ..penalties import L2
 from .base import Fitted
+from .parameters import with_parameters
 from .streaming import Streaming
 
 _SQUARED = Squared()
@@ -34,6 +37,7 @@ def _fit_each(problem: Problem, data: Data, alphas: list[float], squeeze: bool) 
     return fitted.shaped(data, squeeze)
 
 
+@with_parameters
 class LinearRegression(Streaming):
     """Least squares: minimise Σ w·(y − intercept − X @ coef)².
 
@@ -70,28 +74,17 @@ class LinearRegression(Streaming):
     """
 
     __module__ = "fastreg"
+    _stored_keys = Streaming._stored_keys | keys("_singular")
     _many_targets = True
 
-    _singular: Any
-
-    def __init__(
-        self,
-        *,
-        fit_intercept: bool = True,
-        positive: bool = False,
-        bounds: Any = None,
-        half_life: float | None = None,
-        tol: float = TOL,
-        copy_X: bool = True,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.fit_intercept = fit_intercept
-        self.positive = positive
-        self.bounds = bounds
-        self.half_life = half_life
-        self.tol = tol
-        self.copy_X = copy_X
-        self.n_jobs = n_jobs
+    _: KW_ONLY
+    fit_intercept: bool = True
+    positive: bool = False
+    bounds: Any = None
+    half_life: float | None = None
+    tol: float = TOL
+    copy_X: bool = True
+    n_jobs: int | None = None
 
     def _model(self) -> Model:
         return Model(_SQUARED, bounds=self.bounds, tol=self.tol, positive=self.positive)
@@ -109,9 +102,8 @@ class LinearRegression(Streaming):
         """The singular values of the centred, weighted X, computed on first use."""
         if getattr(self, "_singular", None) is None:
             raise AttributeError("singular_ needs a fit by a direct method, without bounds")
-        self._singular = _singular_values(*self._singular)
-        values: Array = self._singular[0]
-        return values
+        self._singular: tuple[Array, int] = _singular_values(*self._singular)
+        return self._singular[0]
 
     def __getstate__(self) -> dict[str, Any]:
         state: dict[str, Any] = dict(super().__getstate__())
@@ -138,6 +130,7 @@ def _singular_values(source: Array, count: int) -> tuple[Array, int]:
     return source, count
 
 
+@with_parameters
 class Ridge(Streaming):
     """Minimise Σ w·(y − intercept − X @ coef)² + alpha·‖coef‖².
 
@@ -182,34 +175,19 @@ class Ridge(Streaming):
     __module__ = "fastreg"
     _many_targets = True
 
-    def __init__(
-        self,
-        alpha: Any = 1.0,
-        *,
-        fit_intercept: bool = True,
-        standardize: bool = False,
-        penalty_weights: Any = None,
-        positive: bool = False,
-        bounds: Any = None,
-        half_life: float | None = None,
-        tol: float = TOL,
-        max_iter: int | None = None,
-        copy_X: bool = True,
-        solver: str = "auto",
-        random_state: Any = None,
-    ) -> None:
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
-        self.standardize = standardize
-        self.penalty_weights = penalty_weights
-        self.positive = positive
-        self.bounds = bounds
-        self.half_life = half_life
-        self.tol = tol
-        self.max_iter = max_iter
-        self.copy_X = copy_X
-        self.solver = solver
-        self.random_state = random_state
+    alpha: Any = 1.0
+    _: KW_ONLY
+    fit_intercept: bool = True
+    standardize: bool = False
+    penalty_weights: Any = None
+    positive: bool = False
+    bounds: Any = None
+    half_life: float | None = None
+    tol: float = TOL
+    max_iter: int | None = None
+    copy_X: bool = True
+    solver: str = "auto"
+    random_state: Any = None
 
     def _model(self) -> Model:
         max_iter = MAX_ITER if self.max_iter is None else self.max_iter

@@ -1,5 +1,6 @@
 """`ElasticNetCV`, `LassoCV` and `RegressorCV`: choose alpha along a path."""
 
+from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
@@ -17,12 +18,22 @@ from .cross_validated import CrossValidated, Metadata
 from .diagnostics import is_robust, row_diagnostics
 from .general import general_model
 from .lasso import elastic_model
+from .parameters import with_parameters
 
 
+@with_parameters
 class _PathCV(CrossValidated):
-    alphas: Any
-    eps: float
-    verbose: Any
+    _: KW_ONLY
+    alphas: Any = 100
+    eps: float = 1e-3
+    cv: Any = None
+    rule: str = "min"
+    verbose: bool | int = False
+    fit_intercept: bool = True
+    standardize: bool = False
+    bounds: Any = None
+    tol: float = TOL
+    max_iter: int = MAX_ITER
 
     def _run(
         self, models: list[Model], data: Data, splits: list[Any], of_errors: bool
@@ -53,7 +64,20 @@ class _PathCV(CrossValidated):
         return Fitted(attributes, monitor.certificates), candidates, best
 
 
-class ElasticNetCV(_PathCV):
+@with_parameters
+class _ElasticCV(_PathCV):
+    _: KW_ONLY
+    penalty_weights: Any = None
+    positive: bool = False
+    precompute: Any = "auto"
+    copy_X: bool = True
+    n_jobs: int | None = None
+    random_state: Any = None
+    selection: str = "cyclic"
+
+
+@with_parameters
+class ElasticNetCV(_ElasticCV):
     """`ElasticNet` with alpha, and `l1_ratio` if it is a list, chosen by held-out squared error.
 
     Parameters
@@ -98,46 +122,8 @@ class ElasticNetCV(_PathCV):
 
     __module__ = "fastreg"
 
-    def __init__(
-        self,
-        *,
-        l1_ratio: Any = 0.5,
-        alphas: Any = 100,
-        eps: float = 1e-3,
-        cv: Any = None,
-        rule: str = "min",
-        verbose: bool | int = False,
-        fit_intercept: bool = True,
-        standardize: bool = False,
-        penalty_weights: Any = None,
-        positive: bool = False,
-        bounds: Any = None,
-        tol: float = TOL,
-        max_iter: int = MAX_ITER,
-        precompute: Any = "auto",
-        copy_X: bool = True,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        selection: str = "cyclic",
-    ) -> None:
-        self.l1_ratio = l1_ratio
-        self.alphas = alphas
-        self.eps = eps
-        self.cv = cv
-        self.rule = rule
-        self.verbose = verbose
-        self.fit_intercept = fit_intercept
-        self.standardize = standardize
-        self.penalty_weights = penalty_weights
-        self.positive = positive
-        self.bounds = bounds
-        self.tol = tol
-        self.max_iter = max_iter
-        self.precompute = precompute
-        self.copy_X = copy_X
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.selection = selection
+    _: KW_ONLY
+    l1_ratio: Any = 0.5
 
     def _ratios(self) -> list[float]:
         ratios: list[float] = as_floats(self.l1_ratio, "l1_ratio").ravel().tolist()
@@ -161,7 +147,8 @@ class ElasticNetCV(_PathCV):
         return fitted
 
 
-class LassoCV(_PathCV):
+@with_parameters
+class LassoCV(_ElasticCV):
     """`Lasso` with alpha chosen by held-out squared error.
 
     The parameters and attributes are those of `ElasticNetCV`, without `l1_ratio`.
@@ -176,45 +163,6 @@ class LassoCV(_PathCV):
 
     __module__ = "fastreg"
 
-    def __init__(
-        self,
-        *,
-        alphas: Any = 100,
-        eps: float = 1e-3,
-        cv: Any = None,
-        rule: str = "min",
-        verbose: bool | int = False,
-        fit_intercept: bool = True,
-        standardize: bool = False,
-        penalty_weights: Any = None,
-        positive: bool = False,
-        bounds: Any = None,
-        tol: float = TOL,
-        max_iter: int = MAX_ITER,
-        precompute: Any = "auto",
-        copy_X: bool = True,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        selection: str = "cyclic",
-    ) -> None:
-        self.alphas = alphas
-        self.eps = eps
-        self.cv = cv
-        self.rule = rule
-        self.verbose = verbose
-        self.fit_intercept = fit_intercept
-        self.standardize = standardize
-        self.penalty_weights = penalty_weights
-        self.positive = positive
-        self.bounds = bounds
-        self.tol = tol
-        self.max_iter = max_iter
-        self.precompute = precompute
-        self.copy_X = copy_X
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.selection = selection
-
     def _model(self) -> Model:
         return elastic_model(self, 1.0)
 
@@ -222,6 +170,7 @@ class LassoCV(_PathCV):
         return self._run([model], data, self._splits(data, X, metadata), True)[0]
 
 
+@with_parameters
 class RegressorCV(_PathCV):
     """`Regressor` with alpha chosen by its own loss on held-out rows.
 
@@ -258,36 +207,10 @@ class RegressorCV(_PathCV):
 
     __module__ = "fastreg"
 
-    def __init__(
-        self,
-        loss: Loss | None = None,
-        penalty: Penalty | None = None,
-        *,
-        alphas: Any = 100,
-        eps: float = 1e-3,
-        cv: Any = None,
-        rule: str = "min",
-        verbose: bool | int = False,
-        fit_intercept: bool = True,
-        standardize: bool = False,
-        bounds: Any = None,
-        scale: float | str | None = None,
-        tol: float = TOL,
-        max_iter: int = MAX_ITER,
-    ) -> None:
-        self.loss = loss
-        self.penalty = penalty
-        self.alphas = alphas
-        self.eps = eps
-        self.cv = cv
-        self.rule = rule
-        self.verbose = verbose
-        self.fit_intercept = fit_intercept
-        self.standardize = standardize
-        self.bounds = bounds
-        self.scale = scale
-        self.tol = tol
-        self.max_iter = max_iter
+    loss: Loss | None = None
+    penalty: Penalty | None = None
+    _: KW_ONLY
+    scale: float | str | None = None
 
     def _model(self) -> Model:
         return general_model(self, L1() if self.penalty is None else self.penalty)

@@ -1,5 +1,6 @@
 """`QuantileRegressor` and `LADRegressor`."""
 
+from dataclasses import KW_ONLY
 from functools import partial
 from typing import Any
 
@@ -17,9 +18,11 @@ from ..losses import Absolute, Quantile
 from ..penalties import L1
 from .base import Fitted, scored_against
 from .diagnostics import row_diagnostics
+from .parameters import with_parameters
 from .sampled import Sampled
 
 
+@with_parameters
 class QuantileRegressor(Sampled):
     """Minimise Σ w·max(q·r, (q − 1)·r) / Σ w + alpha·‖coef‖₁, exactly, for one q or many.
 
@@ -57,26 +60,14 @@ class QuantileRegressor(Sampled):
 
     __module__ = "fastreg"
 
-    quantile_: Any
-
-    def __init__(
-        self,
-        *,
-        quantile: Any = 0.5,
-        alpha: float = 1.0,
-        fit_intercept: bool = True,
-        tol: float = TOL,
-        max_iter: int = MAX_ITER,
-        solver: str = "highs",
-        solver_options: dict[str, Any] | None = None,
-    ) -> None:
-        self.quantile = quantile
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
-        self.tol = tol
-        self.max_iter = max_iter
-        self.solver = solver
-        self.solver_options = solver_options
+    _: KW_ONLY
+    quantile: Any = 0.5
+    alpha: float = 1.0
+    fit_intercept: bool = True
+    tol: float = TOL
+    max_iter: int = MAX_ITER
+    solver: str = "highs"
+    solver_options: dict[str, Any] | None = None
 
     def _model(self) -> Model:
         return Model(Quantile(), L1(), tol=self.tol, max_iter=self.max_iter)
@@ -137,6 +128,7 @@ def _in_order(ranks: Index, predictions: Array) -> Array:
     return ordered
 
 
+@with_parameters
 class LADRegressor(Sampled):
     """Least absolute deviations: minimise Σ w·|r|, exactly. It estimates the median.
 
@@ -170,12 +162,10 @@ class LADRegressor(Sampled):
 
     __module__ = "fastreg"
 
-    def __init__(
-        self, *, fit_intercept: bool = True, tol: float = TOL, max_iter: int = MAX_ITER
-    ) -> None:
-        self.fit_intercept = fit_intercept
-        self.tol = tol
-        self.max_iter = max_iter
+    _: KW_ONLY
+    fit_intercept: bool = True
+    tol: float = TOL
+    max_iter: int = MAX_ITER
 
     def _model(self) -> Model:
         return Model(Absolute(), tol=self.tol, max_iter=self.max_iter)

@@ -2,6 +2,7 @@
 
 import warnings
 from copy import deepcopy
+from dataclasses import KW_ONLY
 from itertools import cycle
 from typing import Any
 
@@ -26,6 +27,7 @@ from ..penalties import L2
 from .base import Fitted
 from .cross_validated import CrossValidated, Metadata
 from .least_squares import Ridge
+from .parameters import with_parameters
 
 
 class _Predictions(RegressorMixin, BaseEstimator):
@@ -65,6 +67,7 @@ def _weight_request(scorer: Any) -> Any:
     return get_routing_for_object(scorer).score.requests.get("sample_weight")
 
 
+@with_parameters
 class RidgeCV(CrossValidated):
     """`Ridge` with alpha chosen by exact leave-one-out, or over folds.
 
@@ -115,36 +118,20 @@ class RidgeCV(CrossValidated):
     __module__ = "fastreg"
     _many_targets = True
 
-    def __init__(
-        self,
-        alphas: Any = (0.1, 1.0, 10.0),
-        *,
-        cv: Any = None,
-        scoring: Any = None,
-        rule: str = "min",
-        alpha_per_target: bool = False,
-        store_cv_results: bool = False,
-        verbose: bool = False,
-        fit_intercept: bool = True,
-        standardize: bool = False,
-        penalty_weights: Any = None,
-        bounds: Any = None,
-        tol: float = TOL,
-        gcv_mode: str | None = None,
-    ) -> None:
-        self.alphas = alphas
-        self.cv = cv
-        self.scoring = scoring
-        self.rule = rule
-        self.alpha_per_target = alpha_per_target
-        self.store_cv_results = store_cv_results
-        self.verbose = verbose
-        self.fit_intercept = fit_intercept
-        self.standardize = standardize
-        self.penalty_weights = penalty_weights
-        self.bounds = bounds
-        self.tol = tol
-        self.gcv_mode = gcv_mode
+    alphas: Any = (0.1, 1.0, 10.0)
+    _: KW_ONLY
+    cv: Any = None
+    scoring: Any = None
+    rule: str = "min"
+    alpha_per_target: bool = False
+    store_cv_results: bool = False
+    verbose: bool = False
+    fit_intercept: bool = True
+    standardize: bool = False
+    penalty_weights: Any = None
+    bounds: Any = None
+    tol: float = TOL
+    gcv_mode: str | None = None
 
     def _model(self) -> Model:
         for name in ("alpha_per_target", "store_cv_results"):

@@ -1,6 +1,7 @@
 """`HuberRegressor`, `StudentTRegressor` and `MMRegressor`: fits with a scale."""
 
 import warnings
+from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
@@ -21,9 +22,11 @@ from ..losses import Bisquare, Huber, StudentT
 from ..penalties import L2
 from .base import Fitted, LinearModel
 from .diagnostics import row_diagnostics
+from .parameters import with_parameters
 from .sampled import Sampled
 
 
+@with_parameters
 class HuberRegressor(Sampled):
     """Squared loss for small residuals and absolute loss for large ones.
 
@@ -70,24 +73,14 @@ class HuberRegressor(Sampled):
 
     __module__ = "fastreg"
 
-    def __init__(
-        self,
-        *,
-        epsilon: float = 1.35,
-        scale: float | str = "joint",
-        alpha: float = 1e-4,
-        fit_intercept: bool = True,
-        warm_start: bool = False,
-        tol: float = TOL,
-        max_iter: int = MAX_ITER,
-    ) -> None:
-        self.epsilon = epsilon
-        self.scale = scale
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
-        self.warm_start = warm_start
-        self.tol = tol
-        self.max_iter = max_iter
+    _: KW_ONLY
+    epsilon: float = 1.35
+    scale: float | str = "joint"
+    alpha: float = 1e-4
+    fit_intercept: bool = True
+    warm_start: bool = False
+    tol: float = TOL
+    max_iter: int = MAX_ITER
 
     def _model(self) -> Model:
         epsilon = check_number(self.epsilon, "epsilon", ends="()")
@@ -112,6 +105,7 @@ class HuberRegressor(Sampled):
         return Fitted.of(design, fit, scale_=model.scale or fit.scale, **rows)
 
 
+@with_parameters
 class StudentTRegressor(LinearModel):
     """Maximum likelihood with Student's t noise: coefficients, scale and degrees of freedom.
 
@@ -153,18 +147,11 @@ class StudentTRegressor(LinearModel):
 
     __module__ = "fastreg"
 
-    def __init__(
-        self,
-        df: float | None = None,
-        *,
-        fit_intercept: bool = True,
-        tol: float = TOL,
-        max_iter: int = MAX_ITER,
-    ) -> None:
-        self.df = df
-        self.fit_intercept = fit_intercept
-        self.tol = tol
-        self.max_iter = max_iter
+    df: float | None = None
+    _: KW_ONLY
+    fit_intercept: bool = True
+    tol: float = TOL
+    max_iter: int = MAX_ITER
 
     def _model(self) -> Model:
         loss = StudentT() if self.df is None else StudentT(self.df)
@@ -189,6 +176,7 @@ class StudentTRegressor(LinearModel):
         return Fitted.of(data.design, fit, scale_=fit.scale, df_=df, **rows)
 
 
+@with_parameters
 class MMRegressor(LinearModel):
     """The fit that survives outliers in X as well as in y, in up to half of the rows.
 
@@ -231,20 +219,12 @@ class MMRegressor(LinearModel):
 
     __module__ = "fastreg"
 
-    def __init__(
-        self,
-        *,
-        n_subsamples: int = 500,
-        random_state: Any = 0,
-        fit_intercept: bool = True,
-        tol: float = TOL,
-        max_iter: int = MAX_ITER,
-    ) -> None:
-        self.n_subsamples = n_subsamples
-        self.random_state = random_state
-        self.fit_intercept = fit_intercept
-        self.tol = tol
-        self.max_iter = max_iter
+    _: KW_ONLY
+    n_subsamples: int = 500
+    random_state: Any = 0
+    fit_intercept: bool = True
+    tol: float = TOL
+    max_iter: int = MAX_ITER
 
     def _model(self) -> Model:
         return Model(Bisquare(EFFICIENT_C), tol=self.tol, max_iter=self.max_iter)

@@ -12,6 +12,7 @@ from .._distributed.blocks import Blocks, header
 from .._distributed.summaries import run_of_blocks
 from .._kernels.threads import own_threads
 from .._model import Model
+from .._stored import keys
 from .._streaming.chunks import Run, decayed, join, run_of
 from .._streaming.condensed import Condensed, condense
 from .._streaming.summary import Summary
@@ -27,6 +28,7 @@ class Streaming(LinearModel):
     """A subclass's `_fit` may be given `Condensed` data, which has only the rows' moments."""
 
     half_life: float | None
+    _stored_keys = LinearModel._stored_keys | keys("_stream_ _targets_")
 
     def _half_life(self) -> float | None:
         if self.half_life is None:

@@ -23,6 +23,7 @@ from .._solvers.certificate import NEGLIGIBLE, ROUNDING
 from .._solvers.column_space import column_space, reveal
 from .._solvers.flat_directions import flat_directions
 from .._solvers.least_squares import least_squares
+from .._stored import keys
 from ..losses import Squared
 from ..penalties import Quadratic
 from .uncertainty import Uncertainty
@@ -128,6 +129,9 @@ class Posterior:
     certificate: Certificate
     prior_share: float
     """How much of `variance` comes from the scale of the noise's prior."""
+    _stored_keys = keys(
+        "coef intercept centre root shape variance log_evidence certificate prior_share"
+    )
 
     @property
     def mean_variance(self) -> float:

@@ -8,12 +8,13 @@ import scipy.linalg
 
 from .._design.frames import entries, is_pandas, warn_if_reordered
 from .._kernels import Array
+from .._stored import Stored, keys
 from .labels import positions
 from .summary import Summary, WaldTest
 from .uncertainty import matrix_root
 
 
-class Summaries:
+class Summaries(Stored):
     """A `Summary` for each of k quantiles or targets, in the fit's order: `summaries[i]`.
 
     Attributes
@@ -35,6 +36,7 @@ class Summaries:
     """
 
     __module__ = "fastreg"
+    _stored_keys = keys("_parts _kind _correlation")
 
     def __init__(
         self, parts: list[Summary], labels: list[Any], kind: str, correlation: Array | None

@@ -13,6 +13,7 @@ from .._design.frames import column_names, is_pandas, warn_if_reordered
 from .._design.validation import as_floats, as_weights, check_choice, check_number
 from .._kernels import Array
 from .._kernels.threads import own_threads
+from .._stored import Stored, from_state, keys, to_state
 from .labels import INTERCEPT, Labels, axis_labels, in_order, positions, require_columns
 from .obstacles import obstacle
 from .render import STATISTICS, Page
@@ -72,7 +73,7 @@ class Contrast:
     __repr__ = _tidy
 
 
-class Summary:
+class Summary(Stored):
     """A fit's table of coefficients, from an estimator's `summary`. Print it to read it.
 
     Arrays have the intercept first, if there is one. Whatever the data or the method cannot give
@@ -120,12 +121,16 @@ class Summary:
 
     _transformers: Sequence[Any] = ()  # of a pipeline, which new rows pass through first
     _column_std: Array | None = None
+    _stored_keys = keys(
+        "_title _terms _fitted_names _first _parameters _state _noise _influence _refusal "
+        "_noise_weight _scales _transformers _column_std"
+    )
 
     def __init__(self, title: str, report: Report, labels: Labels) -> None:
         self._title, self._terms, self._fitted_names = title, labels.terms, labels.fitted_names
         self._first = int(report.intercept is None)
         self._parameters = np.append(report.intercept or 0.0, report.coef)
-        self._state = None if report.uncertainty is None else vars(report.uncertainty)
+        self._state = None if report.uncertainty is None else to_state(report.uncertainty)
         self._noise, self._influence, self._refusal = report.noise, report.influence, report.refusal
         self._noise_weight, self._column_std = report.noise_weight, report.column_std
         self.names = [INTERCEPT, *labels.names][self._first :]
@@ -142,7 +147,7 @@ class Summary:
     def _uncertainty(self) -> Uncertainty:
         if self._state is None:
             raise ValueError(self._refusal)
-        return Uncertainty(**self._state)
+        return from_state(Uncertainty, self._state)
 
     def _centred(self, combinations: Array) -> Array:
         return self._uncertainty.centred(np.pad(combinations, ((0, 0), (self._first, 0))))

@@ -15,6 +15,7 @@ import scipy.linalg
 from .._design import Design
 from .._kernels import EPS, Array, Index, Mask
 from .._kernels.threads import in_order
+from .._stored import keys
 
 _Result = TypeVar("_Result")
 
@@ -42,6 +43,7 @@ class Uncertainty:
     """Like `root`, for the scatter that rounding alone could give to refits."""
     most_tested: float = math.inf
     """How many hypotheses at once there are enough groups or resamples for."""
+    _stored_keys = keys("centre root blind slack nullity causes floor most_tested")
 
     @classmethod
     def full(cls, centre: Array, root: Array) -> Self:

@@ -5,7 +5,7 @@ Summaries merge by orthogonal transformations, so the condition of X is never sq
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +15,7 @@ from .._design import Design, Responses
 from .._design.build import Data
 from .._design.dense import DenseStorage
 from .._kernels import EPS, SINGLE_EPS, Array, Mask, linalg
+from .._stored import from_state, keys, to_state
 
 _VERSION = 1
 _QR_BLOCK = 8
@@ -49,6 +50,7 @@ class Summary:
     merges: int = 0
     owed: float = 0.0
     """The half-lives since its last row of any weight, by which it has yet to be faded."""
+    _stored_keys = keys("mass count shift mean root targets single rows log_weights merges owed")
 
     @property
     def p(self) -> int:
@@ -73,7 +75,7 @@ class Summary:
         return replace(self.faded(0.5**self.owed), mass=mass, owed=0.0)
 
     def to_state(self) -> dict[str, Any]:
-        arrays = {field.name: np.array(getattr(self, field.name)) for field in fields(self)}
+        arrays = {key: np.array(value) for key, value in to_state(self).items()}
         return {"version": np.array(_VERSION)} | arrays
 
     @classmethod
@@ -83,10 +85,8 @@ class Summary:
                 f"the stream was saved in format {state['version']}, and this fastreg reads format "
                 f"{_VERSION}: continue it with the release that saved it"
             )
-        values = {field.name: state[field.name] for field in fields(cls) if field.name in state}
-        values = {name: value if value.ndim else value.item() for name, value in values.items()}
-        values["targets"] = tuple(state["targets"].tolist())
-        return cls(**values)
+        values = {key: a if a.ndim else a.item() for key, a in state.items() if key != "version"}
+        return from_state(cls, values | {"targets": tuple(state["targets"].tolist())})
 
 
 def fading(mass: float, half_lives: float) -> float:

@@ -15,10 +15,11 @@ from .._design.frames import column_names, warn_if_reordered
 from .._design.validation import as_matrix, per_column
 from .._inference.labels import in_order
 from .._kernels import Array
+from .._stored import StoredEstimator
 from ._size import most_columns, too_large
 
 
-class Basis(TransformerMixin, BaseEstimator):
+class Basis(StoredEstimator, TransformerMixin, BaseEstimator):
     """A subclass gives `_planned_width`, `_learn`, `_width`, `_evaluate` and `_features`."""
 
     n_features_in_: int

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._design.frames import warn_if_reordered
 from .._kernels import Array
+from .._stored import StoredEstimator, keys
 
 
 def _require_extra() -> None:
@@ -22,7 +23,7 @@ def _require_extra() -> None:
         ) from error
 
 
-class Formula(TransformerMixin, BaseEstimator):
+class Formula(StoredEstimator, TransformerMixin, BaseEstimator):
     """From a data frame to a named design, by the right-hand side of a Wilkinson formula.
 
     A text column becomes one indicator for each level but its reference. The syntax is
@@ -62,6 +63,7 @@ class Formula(TransformerMixin, BaseEstimator):
     """
 
     __module__ = "fastreg.basis"
+    _stored_keys = keys("_state")
 
     def __init__(self, formula: str, *, reference: Mapping[str, Any] | None = None) -> None:
         self.formula = formula
