@@ -11,11 +11,11 @@ from sklearn.exceptions import ConvergenceWarning
 
 import fastreg as fr
 from fastreg import losses
-from fastreg._design import build_design
-from fastreg._model import Model
-from fastreg._solvers.certificate import certify
-from fastreg._solvers.evidence import sweep_evidence
-from fastreg._solvers.problem import Point
+from fastreg._certify.certify import certify
+from fastreg._certify.first_order import sweep_evidence
+from fastreg._data import build_design
+from fastreg._problem.model import Model
+from fastreg._problem.problem import Point
 from fastreg.penalties import L1, L2, Penalty, Quadratic
 
 CONVEX = [losses.Squared(), losses.Huber(0.3), losses.Absolute()]

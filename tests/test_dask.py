@@ -23,8 +23,8 @@ from sklearn.metrics import r2_score
 from sklearn.model_selection import GroupKFold, KFold
 
 import fastreg as fr
-from fastreg._distributed.blocks import pieces_of
-from fastreg._distributed.order import shuffles_in_graph, shuffles_of_operands
+from fastreg._data.dask.blocks import pieces_of
+from fastreg._data.dask.order import shuffles_in_graph, shuffles_of_operands
 
 SQUARED = {
     "LinearRegression": fr.LinearRegression(),

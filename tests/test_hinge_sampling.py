@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from oracles import conic_optimum, objective, quantile_optimum
 
 import fastreg as fr
-from fastreg._solvers import hinges
+from fastreg._solvers.hinge import solve as hinges
 from fastreg.losses import EpsilonInsensitive, Quantile
 from fastreg.penalties import L1, L2
 

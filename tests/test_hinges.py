@@ -15,7 +15,7 @@ from sklearn import linear_model, svm
 from statsmodels import datasets
 
 import fastreg as fr
-from fastreg._solvers import hinge_program
+from fastreg._solvers.hinge import program as hinge_program
 from fastreg.losses import Quantile
 from fastreg.penalties import L1
 

@@ -9,8 +9,8 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 import fastreg as fr
-from fastreg._kernels.symmetric import Tridiagonal, eigh
-from fastreg._solvers.resolvent import thin_factors
+from fastreg._factor.resolvent import thin_factors
+from fastreg._numerics.symmetric import Tridiagonal, eigh
 
 
 def ridge_by_svd(X, Y, w, alphas):

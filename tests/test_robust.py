@@ -11,7 +11,7 @@ from scipy import optimize, stats
 from sklearn import linear_model
 
 import fastreg as fr
-from fastreg._solvers.scale import JointScale, median_size
+from fastreg._problem.scale import JointScale, median_size
 from fastreg.losses import Absolute, EpsilonInsensitive, Huber, Quantile
 from fastreg.penalties import L1, L2
 

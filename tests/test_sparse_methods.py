@@ -7,7 +7,8 @@ from oracles import lasso_violation, regression, weights_for
 from scipy import sparse
 
 import fastreg as fr
-from fastreg._solvers import lasso, newton
+from fastreg._solvers.lasso import paths as lasso
+from fastreg._solvers.smooth import newton
 
 
 def counts(n, p, per_row, seed=0):

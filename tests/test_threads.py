@@ -13,8 +13,8 @@ from sklearn.model_selection import GridSearchCV
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import fastreg as fr
-from fastreg._design import Design
-from fastreg._kernels.threads import in_order
+from fastreg._data import Design
+from fastreg._numerics.threads import in_order
 
 X, Y = regression(30_000, 30, df=3)
 
@@ -41,7 +41,7 @@ PRELUDE = """
 import threading, zlib
 from concurrent.futures import ThreadPoolExecutor
 import numpy as np, fastreg as fr
-from fastreg._kernels.blas_limits import budget, hold
+from fastreg._numerics.blas_limits import budget, hold
 from threadpoolctl import threadpool_info, threadpool_limits
 rng = np.random.default_rng(0)
 X, y = rng.standard_normal((3000, 300)), rng.standard_t(3, 3000)
@@ -103,7 +103,7 @@ print(limits() == before)
 
 def test_without_a_visible_blas_the_environment_sets_the_limit():
     script = """
-from fastreg._kernels import blas_limits
+from fastreg._numerics import blas_limits
 blas_limits._libraries = lambda: blas_limits._Libraries([], [], [])
 print(budget())
 """

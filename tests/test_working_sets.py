@@ -9,8 +9,8 @@ from oracles import conic_optimum, regression, weights_for
 from scipy import sparse
 
 import fastreg as fr
-from fastreg._design import build_design
-from fastreg._design.sketch import Sketch
+from fastreg._data import build_design
+from fastreg._solvers.lasso.sketch import Sketch
 from fastreg.penalties import L1, L1L2
 
 HOLDERS = {

@@ -3,7 +3,6 @@
 from importlib.metadata import version as _version
 
 from . import basis, losses, penalties
-from ._config import show_config
 from ._estimators.bayesian_ridge import BayesianRidge
 from ._estimators.conformal import Conformal
 from ._estimators.conjugate import BayesianLinearRegression
@@ -15,15 +14,16 @@ from ._estimators.path_cv import ElasticNetCV, LassoCV, RegressorCV
 from ._estimators.quantile import LADRegressor, QuantileRegressor
 from ._estimators.ridge_cv import RidgeCV
 from ._estimators.robust import HuberRegressor, MMRegressor, StudentTRegressor
-from ._fitting import path, solve
-from ._inference.posterior import PosteriorSample
-from ._inference.summaries import Summaries
-from ._inference.summary import Contrast, Summary, WaldTest
-from ._pinv import pinv
-from ._pipeline_summary import summary
+from ._functions.config import show_config
+from ._functions.fitting import path, solve
+from ._functions.pinv import pinv
+from ._functions.risk import Risk, risk
+from ._functions.rolling import RollingFit, rolling
+from ._functions.summary import summary
+from ._inference.bayes.posterior import PosteriorSample
+from ._inference.tables.summaries import Summaries
+from ._inference.tables.summary import Contrast, Summary, WaldTest
 from ._results import Certificate, Path, Solution
-from ._risk import Risk, risk
-from ._rolling import RollingFit, rolling
 
 __version__ = _version("fastreg")
 

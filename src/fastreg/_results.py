@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from reprlib import repr as shorten
 from typing import Any
 
-from ._design.build import predict
-from ._design.frames import column_names
+from ._data.build import predict
+from ._data.frames import column_names
 from ._kernels import Array
 
 

@@ -13,10 +13,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betaln
 
-from ._design.validation import as_floats, check_number
-from ._kernels import Array, pointwise, shapes
-from ._kernels.shapes import Shape
-from ._values import Value
+from ._data.validation import as_floats, check_number
+from ._kernels import Array, pointwise
+from ._problem import loss as shapes
+from ._problem.loss import Shape
+from ._problem.values import Value
 
 __all__ = [
     "Absolute",

@@ -9,9 +9,9 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from ._design.validation import as_floats, check_count, check_number
+from ._data.validation import as_floats, check_count, check_number
 from ._kernels import Array, Index
-from ._values import Value
+from ._problem.values import Value
 
 __all__ = ["L1", "L1L2", "L2", "Penalty", "Quadratic"]
 

@@ -9,19 +9,19 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from .._design import Design
-from .._design.build import Data, build_designs, new_rows, predict
-from .._design.feature_names import remember_columns, require_fitted_columns
-from .._design.frames import is_dask, warn_if_reordered
-from .._design.validation import as_vectors, check_flag, refuse_dask
-from .._distributed.blocks import Blocks, header
-from .._distributed.predictions import lazy_predictions, r_squared
+from .._data import Design
+from .._data.build import Data, build_designs, new_rows, predict
+from .._data.dask.blocks import Blocks, header
+from .._data.dask.predictions import lazy_predictions, r_squared
+from .._data.feature_names import remember_columns, require_fitted_columns
+from .._data.frames import is_dask, warn_if_reordered
+from .._data.validation import as_vectors, check_flag, refuse_dask
 from .._kernels import Array
-from .._kernels.shapes import SQUARED
-from .._kernels.threads import own_threads
-from .._model import Model, warn_unless_converged, worst
+from .._numerics.blas_limits import own_threads
+from .._problem.loss import SQUARED
+from .._problem.model import Model, warn_unless_converged, worst
+from .._problem.problem import Fit
 from .._results import Certificate
-from .._solvers.problem import Fit
 from .._stored import StoredEstimator
 from .summarised import Summarised
 

@@ -4,15 +4,15 @@ from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
-from .._design.build import Data
-from .._design.validation import check_flag
+from .._data.build import Data
+from .._data.validation import check_flag
 from .._inference.report import Report, Subject
 from .._inference.same_data import require_same_data
-from .._inference.summary import Summary
+from .._inference.tables.summary import Summary
 from .._kernels import Array
-from .._kernels.threads import own_threads
-from .._model import Model
-from .._solvers.problem import Problem
+from .._numerics.blas_limits import own_threads
+from .._problem.model import Model
+from .._problem.problem import Problem
 from ..losses import Squared
 from ..penalties import L2
 from .base import LinearModel

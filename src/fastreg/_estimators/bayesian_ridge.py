@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._design.build import Data, new_rows
-from .._design.validation import check_count, check_flag, check_number
-from .._inference.evidence import Evidence, Hyperprior
+from .._data.build import Data, new_rows
+from .._data.validation import check_count, check_flag, check_number
+from .._inference.bayes.evidence import Evidence, Hyperprior
+from .._inference.covariance.whitened import centre_of
 from .._inference.report import Report
-from .._inference.summary import POSTERIOR
+from .._inference.tables.summary import POSTERIOR
 from .._inference.uncertainty import Uncertainty, tiles_about
-from .._inference.whitened import centre_of
 from .._kernels import Array
-from .._kernels.threads import own_threads
-from .._model import Model
-from .._solvers.least_squares import least_squares
-from .._solvers.problem import Problem
-from .._solvers.ridge_path import ridge_path
+from .._numerics.blas_limits import own_threads
+from .._problem.model import Model
+from .._problem.problem import Problem
+from .._solvers.least_squares.factored import least_squares
+from .._solvers.least_squares.ridge_path import ridge_path
 from .._stored import keys
 from .base import Fitted
 from .bayes import Bayesian

@@ -18,8 +18,8 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from .._design.frames import unwrapped, warn_if_reordered
-from .._design.validation import (
+from .._data.frames import unwrapped, warn_if_reordered
+from .._data.validation import (
     as_vectors,
     as_weights,
     check_count,

@@ -7,19 +7,19 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._design.build import Data, new_rows
-from .._design.validation import check_count
-from .._inference.labels import in_order
-from .._inference.posterior import Posterior, PosteriorSample, Prior, Statistics, posterior
+from .._data.build import Data, new_rows
+from .._data.stream.chunks import likelihood_sums
+from .._data.stream.pseudo_rows import Condensed
+from .._data.validation import check_count
+from .._inference.bayes.posterior import Posterior, PosteriorSample, Prior, Statistics, posterior
 from .._inference.report import Report
-from .._inference.summary import POSTERIOR
+from .._inference.tables.labels import in_order
+from .._inference.tables.summary import POSTERIOR
 from .._kernels import EPS, Array
-from .._kernels.threads import own_threads
-from .._model import Model
-from .._solvers.problem import Problem
+from .._numerics.blas_limits import own_threads
+from .._problem.model import Model
+from .._problem.problem import Problem
 from .._stored import from_state, keys, to_state
-from .._streaming.chunks import likelihood_sums
-from .._streaming.condensed import Condensed
 from ..losses import Squared
 from .base import Fitted
 from .bayes import Bayesian

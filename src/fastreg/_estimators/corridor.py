@@ -4,12 +4,12 @@ from dataclasses import KW_ONLY
 
 import numpy as np
 
-from .._design.build import Data
-from .._design.validation import check_number
-from .._model import MAX_ITER, TOL, Model
-from .._solvers.minimax import solve_minimax, touching
+from .._data.build import Data
+from .._data.validation import check_number
+from .._problem.model import MAX_ITER, TOL, Model
+from .._solvers.driver import fit_one
+from .._solvers.hinge.minimax import solve_minimax, touching
 from .._solvers.reduction import on_independent_columns
-from .._solvers.table import fit_one
 from ..losses import Absolute, EpsilonInsensitive
 from ..penalties import L2
 from .base import Fitted, LinearModel

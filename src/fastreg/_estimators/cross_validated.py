@@ -5,23 +5,18 @@ from typing import Any, NamedTuple, Self
 
 from sklearn import get_config
 from sklearn.model_selection import KFold, check_cv
-from sklearn.utils.metadata_routing import (
-    UNUSED,
-    MetadataRouter,
-    MethodMapping,
-    process_routing,
-)
+from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping, process_routing
 
-from .._design.build import Data
-from .._design.frames import is_dask, warn_if_reordered
-from .._design.validation import check_choice, check_count, check_flag, complete_labels
-from .._distributed.blocks import Blocks
-from .._distributed.summaries import summaries_of_folds
-from .._kernels.threads import own_threads
-from .._model import Model
+from .._data.build import Data
+from .._data.dask.blocks import Blocks
+from .._data.dask.summaries import summaries_of_folds
+from .._data.frames import is_dask, warn_if_reordered
+from .._data.stream.pseudo_rows import Condensed, condense
+from .._data.validation import check_choice, check_count, check_flag, complete_labels
+from .._numerics.blas_limits import own_threads
+from .._problem.model import Model
 from .._selection.curve import RULES
 from .._selection.folds import consecutive_splits
-from .._streaming.condensed import Condensed, condense
 from .base import Fitted, LinearModel
 
 _FOLDS_ON_DASK = "its folds are consecutive rows, so pass a number of them, such as cv=5"

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from .._design.build import Data
-from .._design.storage import in_slices
+from .._data.build import Data
+from .._data.storage.base import in_slices
 from .._inference.report import offset_rounding
 from .._kernels import Array, Index, pointwise
-from .._kernels.shapes import BISQUARE, HINGE, QUADRATIC, STUDENT, Shape
-from .._solvers.problem import Fit
-from .._solvers.scale import MedianScale, sizes_in_bands
+from .._problem.loss import BISQUARE, HINGE, QUADRATIC, STUDENT, Shape
+from .._problem.problem import Fit
+from .._problem.scale import MedianScale, sizes_in_bands
 
 # Where the loss has no threshold of its own, an outlier is this many robust deviations out.
 _OUTLYING = 3.0

@@ -4,11 +4,11 @@ import warnings
 from dataclasses import KW_ONLY
 from typing import Any
 
-from .._design.build import Data
-from .._fitting import check_alpha
-from .._model import MAX_ITER, TOL, Model
-from .._solvers.problem import Fit
-from .._solvers.table import fit_one
+from .._data.build import Data
+from .._functions.fitting import check_alpha
+from .._problem.model import MAX_ITER, TOL, Model
+from .._problem.problem import Fit
+from .._solvers.driver import fit_one
 from ..losses import Loss, Squared
 from ..penalties import Penalty
 from .base import Fitted, LinearModel

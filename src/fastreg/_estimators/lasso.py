@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.metadata_routing import UNUSED
 
-from .._design.build import Data
-from .._design.validation import check_number
-from .._model import MAX_ITER, TOL, Model
-from .._solvers.table import fit_one, wants_gram
+from .._data.build import Data
+from .._data.validation import check_number
+from .._problem.model import MAX_ITER, TOL, Model
+from .._solvers.driver import fit_one, wants_gram
 from ..losses import Squared
 from ..penalties import L1L2
 from .base import Fitted

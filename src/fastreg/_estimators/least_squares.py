@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from .._design.build import Data
-from .._design.validation import as_floats, check_number
+from .._data.build import Data
+from .._data.stream.pseudo_rows import Condensed
+from .._data.validation import as_floats, check_number
 from .._kernels import Array
-from .._kernels.threads import own_threads
-from .._model import MAX_ITER, TOL, Model
-from .._solvers.problem import Problem
-from .._solvers.table import fit_one, known_root
-from .._solvers.targets import fit_targets
+from .._numerics.blas_limits import own_threads
+from .._problem.model import MAX_ITER, TOL, Model
+from .._problem.problem import Problem
+from .._solvers.driver import fit_one, known_root
+from .._solvers.least_squares.targets import fit_targets
 from .._stored import keys
-from .._streaming.condensed import Condensed
 from ..losses import Squared
 from ..penalties import L2
 from .base import Fitted

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from .._design.build import Data
-from .._design.validation import as_floats, check_number, refuse_dask
-from .._model import MAX_ITER, TOL, Model, check_alphas
+from .._data.build import Data
+from .._data.validation import as_floats, check_number, refuse_dask
+from .._problem.model import MAX_ITER, TOL, Model, check_alphas
+from .._problem.problem import Fit
 from .._results import Path
 from .._selection.paths import Candidate, best_of, cross_validate
-from .._solvers.problem import Fit
 from ..losses import Loss
 from ..penalties import L1, Penalty
 from .base import Fitted

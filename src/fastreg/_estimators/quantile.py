@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import d2_pinball_score
 
-from .._design.build import Data
-from .._design.frames import is_dask
-from .._design.validation import as_floats, check_flag, check_number
-from .._distributed.robust import Remote, fit_remote
+from .._data.build import Data
+from .._data.frames import is_dask
+from .._data.validation import as_floats, check_flag, check_number
 from .._kernels import Array, Index
-from .._model import MAX_ITER, TOL, Model
-from .._solvers.table import fit_one, fit_quantiles
+from .._problem.model import MAX_ITER, TOL, Model
+from .._solvers.driver import fit_one, fit_quantiles
+from .._solvers.remote.robust import Remote, fit_remote
 from ..losses import Absolute, Quantile
 from ..penalties import L1
 from .base import Fitted, scored_against

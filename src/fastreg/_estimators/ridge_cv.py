@@ -13,15 +13,15 @@ from sklearn.metrics import check_scoring
 from sklearn.utils import _safe_indexing
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from .._design.build import Data
-from .._design.feature_names import remember_columns
-from .._design.validation import as_floats, check_flag, rows_of_each
+from .._data.build import Data
+from .._data.feature_names import remember_columns
+from .._data.stream.pseudo_rows import Condensed
+from .._data.validation import as_floats, check_flag, rows_of_each
 from .._kernels import Array, Index
-from .._model import TOL, Model, worst
+from .._problem.model import TOL, Model, worst
 from .._selection.curve import Curve
 from .._selection.held_out import Monitor
 from .._selection.ridge import RidgeSearch, Scorer, SquaredErrorSums
-from .._streaming.condensed import Condensed
 from ..losses import Squared
 from ..penalties import L2
 from .base import Fitted

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from .._design.build import Data
-from .._design.validation import check_choice, check_count, check_number
-from .._distributed.robust import Remote, fit_remote
+from .._data.build import Data
+from .._data.validation import check_choice, check_count, check_number
 from .._kernels import Array
-from .._model import MAX_ITER, TOL, Model
-from .._solvers.mm import EFFICIENT_C, solve_mm
-from .._solvers.problem import Fit, Problem
+from .._problem.model import MAX_ITER, TOL, Model
+from .._problem.problem import Fit, Problem
+from .._problem.scale import JointScale, MedianScale
+from .._solvers.driver import fit_one
 from .._solvers.reduction import on_independent_columns
-from .._solvers.scale import JointScale, MedianScale
-from .._solvers.student import LEAST_DF, fit_student, least_df
-from .._solvers.table import fit_one
+from .._solvers.remote.robust import Remote, fit_remote
+from .._solvers.smooth.mm import EFFICIENT_C, solve_mm
+from .._solvers.smooth.student import LEAST_DF, fit_student, least_df
 from ..losses import Bisquare, Huber, StudentT
 from ..penalties import L2
 from .base import Fitted, LinearModel

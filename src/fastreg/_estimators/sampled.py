@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from .._design.build import Data
-from .._design.frames import is_dask
-from .._design.validation import check_flag
-from .._distributed.blocks import Blocks
-from .._distributed.robust import read_remote
+from .._data.build import Data
+from .._data.dask.blocks import Blocks
+from .._data.frames import is_dask
+from .._data.validation import check_flag
+from .._solvers.remote.robust import read_remote
 from .base import LinearModel
 
 

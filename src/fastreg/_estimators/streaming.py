@@ -4,18 +4,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._design.build import Data
-from .._design.feature_names import fitted_columns, require_fitted_columns
-from .._design.frames import column_names, is_dask, warn_if_reordered
-from .._design.validation import as_matrix, check_flag, check_number, length_of
-from .._distributed.blocks import Blocks, header
-from .._distributed.summaries import run_of_blocks
-from .._kernels.threads import own_threads
-from .._model import Model
+from .._data.build import Data
+from .._data.dask.blocks import Blocks, header
+from .._data.dask.summaries import run_of_blocks
+from .._data.feature_names import fitted_columns, require_fitted_columns
+from .._data.frames import column_names, is_dask, warn_if_reordered
+from .._data.stream.chunks import Run, decayed, join, run_of
+from .._data.stream.pseudo_rows import Condensed, condense
+from .._data.stream.sufficient_statistics import Summary
+from .._data.validation import as_matrix, check_flag, check_number, length_of
+from .._numerics.blas_limits import own_threads
+from .._problem.model import Model
 from .._stored import keys
-from .._streaming.chunks import Run, decayed, join, run_of
-from .._streaming.condensed import Condensed, condense
-from .._streaming.summary import Summary
 from .base import Fitted, LinearModel
 
 # Up to this condition a chunk's Gram matrix is within about a digit of its QR decomposition.

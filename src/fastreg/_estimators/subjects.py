@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from .._design import Design
-from .._design.build import Data
-from .._inference.bootstrap import Refit
+from .._data import Design
+from .._data.build import Data
+from .._inference.covariance.bootstrap import Refit
 from .._inference.report import Subject
 from .._kernels import Array, Index
-from .._kernels.shapes import HINGE, QUADRATIC, SQUARED, Shape
-from .._model import Model
+from .._problem.loss import HINGE, QUADRATIC, SQUARED, Shape
+from .._problem.model import Model
 from .._results import Certificate
 from ..losses import Quantile, StudentT
 from .corridor import MinimaxRegressor

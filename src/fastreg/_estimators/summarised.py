@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._design.build import Data
-from .._design.feature_names import fitted_columns, require_fitted_columns
-from .._design.frames import column_names, warn_if_reordered
-from .._design.validation import check_count, check_flag, refuse_dask
-from .._inference.labels import Labels, make_labels
+from .._data.build import Data
+from .._data.feature_names import fitted_columns, require_fitted_columns
+from .._data.frames import column_names, warn_if_reordered
+from .._data.validation import check_count, check_flag, refuse_dask
 from .._inference.report import Options
-from .._inference.summaries import Summaries
 from .._inference.summarise import number_groups, summarise
-from .._inference.summary import Summary
-from .._kernels.threads import own_threads
+from .._inference.tables.labels import Labels, make_labels
+from .._inference.tables.summaries import Summaries
+from .._inference.tables.summary import Summary
+from .._numerics.blas_limits import own_threads
 
 
 class Summarised:

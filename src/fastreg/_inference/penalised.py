@@ -9,11 +9,11 @@ import math
 
 import numpy as np
 
+from .._factor.column_space import column_space
+from .._factor.spectrum import spectrum
 from .._kernels import pointwise
-from .._kernels.shapes import HINGE, SQUARED
-from .._solvers.column_space import column_space
-from .._solvers.newton import is_huge
-from .._solvers.spectrum import spectrum
+from .._problem.loss import HINGE, SQUARED
+from .._solvers.smooth.newton import is_huge
 from .report import Subject, reweighted
 
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from .._design import Design
+from .._data import Design
 from .._kernels import EPS, Array, Index
-from .._kernels.shapes import SQUARED
+from .._problem.loss import SQUARED
+from .._problem.problem import Problem
 from .._results import Certificate
-from .._solvers.problem import Problem
 from .uncertainty import Uncertainty
 
 

@@ -6,11 +6,11 @@ was passed. The order of the rows is free, and other data with the same optimum 
 
 import numpy as np
 
+from .._certify.certify import dual_reference, first_order
+from .._certify.first_order import squared_evidence, sweep_evidence
 from .._kernels import TINY, pointwise
-from .._kernels.shapes import HINGE
-from .._solvers.certificate import dual_reference, first_order
-from .._solvers.evidence import squared_evidence, sweep_evidence
-from .._solvers.table import fit_one
+from .._problem.loss import HINGE
+from .._solvers.driver import fit_one
 from .report import Subject
 
 # A fit this near the optimum is a thousandth of a standard error from it on a million rows.

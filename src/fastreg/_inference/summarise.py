@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from .._design.build import Data
-from .._design.validation import as_labels, check_choice, missing_labels
+from .._data.build import Data
+from .._data.validation import as_labels, check_choice, missing_labels
 from .._kernels import Array, Index, pointwise
-from .._solvers.table import wants_gram
-from . import bootstrap, least_squares, quantile, robust
+from .._solvers.driver import wants_gram
+from .covariance import bootstrap, least_squares, quantile, robust
+from .covariance.whitened import Whitened
 from .penalised import effective_df
 from .report import Options, Report, Subject
 from .same_data import require_same_data
-from .whitened import Whitened
 
 # For each family the default comes first. Every family also has the bootstrap.
 METHODS: dict[str, tuple[str, ...]] = {

@@ -12,9 +12,9 @@ from typing import Self, TypeVar
 import numpy as np
 import scipy.linalg
 
-from .._design import Design
+from .._data import Design
 from .._kernels import EPS, Array, Index, Mask
-from .._kernels.threads import in_order
+from .._numerics.threads import in_order
 from .._stored import keys
 
 _Result = TypeVar("_Result")

@@ -1,4 +1,4 @@
-"""Compiled loops, dense linear algebra and threads."""
+"""The compiled loops, in Cython and C; and the types and constants that all layers share."""
 
 import numpy as np
 from numpy.typing import NDArray

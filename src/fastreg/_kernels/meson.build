@@ -37,7 +37,4 @@ foreach module : modules
   )
   py.install_sources(module + '.pyi', subdir: 'fastreg/_kernels')
 endforeach
-py.install_sources(
-  '__init__.py', 'blas_limits.py', 'linalg.py', 'shapes.py', 'symmetric.py', 'threads.py',
-  subdir: 'fastreg/_kernels',
-)
+py.install_sources('__init__.py', subdir: 'fastreg/_kernels')

@@ -11,12 +11,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._design import Design
-from .._design.build import Data
-from .._design.frames import entries
-from .._design.moments import merge
+from .._data import Design
+from .._data.build import Data
+from .._data.frames import entries
+from .._data.moments import merge
 from .._kernels import Array, Index
-from .._kernels.threads import in_order
+from .._numerics.threads import in_order
 
 _Result = TypeVar("_Result")
 

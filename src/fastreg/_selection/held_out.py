@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from tqdm.auto import tqdm
 
-from .._design import Design
+from .._certify.first_order import squared_evidence
+from .._data import Design
 from .._kernels import Array, pointwise
-from .._kernels.shapes import ABSOLUTE, SQUARED, Shape
-from .._model import Model
+from .._problem.loss import ABSOLUTE, SQUARED, Shape
+from .._problem.model import Model
+from .._problem.problem import Fit
+from .._problem.scale import MedianScale
 from .._results import Certificate
-from .._solvers.evidence import squared_evidence
-from .._solvers.problem import Fit
-from .._solvers.scale import MedianScale
 
 # Coefficients and residuals are held for at most about this many entries at a time.
 _BATCH_ENTRIES = 1 << 21

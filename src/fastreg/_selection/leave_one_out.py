@@ -9,19 +9,20 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from .._design import Responses
-from .._design.build import Data
-from .._kernels import EPS, Array, Index, Mask, linalg
+from .._data import Responses
+from .._data.build import Data
+from .._factor.column_space import column_space
+from .._factor.resolvent import thin_factors
+from .._factor.spectrum import ColumnSpectrum, RowSpectrum
+from .._kernels import EPS, Array, Index, Mask
 from .._kernels.left_out import TallResiduals
-from .._kernels.threads import in_order
-from .._model import Model
-from .._solvers.column_space import column_space
-from .._solvers.newton import is_huge
-from .._solvers.problem import Fit, Terms
-from .._solvers.resolvent import thin_factors
-from .._solvers.ridge_path import RowTridiagonal, decomposition
-from .._solvers.spectrum import ColumnSpectrum, RowSpectrum
-from .._solvers.table import fit_path
+from .._numerics import linalg
+from .._numerics.threads import in_order
+from .._problem.model import Model
+from .._problem.problem import Fit, Terms
+from .._solvers.driver import fit_path
+from .._solvers.least_squares.ridge_path import RowTridiagonal, decomposition
+from .._solvers.smooth.newton import is_huge
 from .held_out import Monitor
 
 # Residuals of shape (targets, rows, alphas), and which rows they are wrong for.

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from .._design import Design
-from .._design.build import Data
-from .._fitting import alpha_grid
+from .._data import Design
+from .._data.build import Data
+from .._functions.fitting import alpha_grid
 from .._kernels import Array
-from .._kernels.shapes import SQUARED
-from .._model import Model, PathBuilder
-from .._solvers.table import fit_path, wants_gram
+from .._problem.loss import SQUARED
+from .._problem.model import Model, PathBuilder
+from .._solvers.driver import fit_path, wants_gram
 from .curve import Curve, as_columns
 from .folds import Fold, Folds
 from .held_out import Monitor, carried_over, common_shape, mean_losses

@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from .._design import Design, Responses
-from .._design.build import Data
+from .._data import Design, Responses
+from .._data.build import Data
 from .._kernels import Array, Index
 from .._kernels.left_out import error_sums
-from .._model import Model
+from .._problem.model import Model
+from .._problem.problem import Terms
 from .._results import Path
-from .._solvers.problem import Terms
-from .._solvers.table import wants_gram
-from .._solvers.targets import Fits, fit_targets
+from .._solvers.driver import wants_gram
+from .._solvers.least_squares.targets import Fits, fit_targets
 from .curve import Curve, unit_of
 from .folds import Fold, Folds
 from .held_out import Monitor, carried_over, squared_errors

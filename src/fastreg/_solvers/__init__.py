@@ -1,1 +1,1 @@
-"""One algorithm a file."""
+"""`plan` names the strategies for a problem, and `driver` runs them. A folder holds each family."""

@@ -2,15 +2,15 @@
 
 import numpy as np
 
+from .._factor.spectrum import spectrum
 from .._kernels import Array
-from .._kernels.shapes import HINGE, SQUARED
-from .hinges import solve_hinges
-from .newton import is_huge
-from .problem import Problem, Terms
+from .._problem.loss import HINGE, SQUARED
+from .._problem.problem import Problem, Terms
+from .._problem.scale import median_size
+from .hinge.solve import solve_hinges
 from .reduction import level_alone
-from .scale import median_size
-from .smooth import solve_smooth
-from .spectrum import spectrum
+from .smooth.newton import is_huge
+from .smooth.solve import solve_smooth
 
 # The grid where nothing can enter the fit, as when y is constant.
 _NO_SIGNAL = 1e-15

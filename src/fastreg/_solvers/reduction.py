@@ -9,15 +9,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._certify.certify import ROUNDING, SWAMPED, certify, gap_unit, rounding_share
+from .._factor.column_space import column_space
+from .._factor.spectrum import RowSpectrum, spectrum
 from .._kernels import TINY, Array, pointwise
-from .._kernels.shapes import HINGE, QUADRATIC, SQUARED
+from .._problem.loss import HINGE, QUADRATIC, SQUARED
+from .._problem.problem import Evidence, Fit, Point, Problem, Terms, embed
 from .._results import Certificate
-from .certificate import ROUNDING, SWAMPED, certify, gap_unit, rounding_share
-from .column_space import column_space
-from .iterative import shortest_theta
-from .newton import is_huge, polished
-from .problem import Evidence, Fit, Point, Problem, Terms, embed
-from .spectrum import RowSpectrum, spectrum
+from .least_squares.iterative import shortest_theta
+from .smooth.newton import is_huge, polished
 from .working_set import on_working_set
 
 Solver = Callable[[Problem, Array | None], Point]

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from .._design import Design
+from .._data import Design
+from .._factor.column_space import column_space
 from .._kernels import Array
-from .column_space import column_space
-from .newton import is_huge
-from .problem import Problem
+from .._problem.problem import Problem
+from .smooth.newton import is_huge
 
 _SAMPLE = 4096
 

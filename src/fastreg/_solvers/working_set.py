@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from .._certify.certify import ROUNDING, dual_reference
 from .._kernels import Array, Index
-from .certificate import ROUNDING, dual_reference
-from .problem import Evidence, Point, Problem, embed
+from .._problem.problem import Evidence, Point, Problem, embed
 
 # The working set is this multiple of the columns known to be needed, and some more: a third of the
 # rows, within these limits, since the support can grow with the rows.

@@ -9,14 +9,14 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from .._design.build import new_rows
-from .._design.feature_names import remember_columns, require_fitted_columns
-from .._design.frames import column_names, warn_if_reordered
-from .._design.validation import as_matrix, per_column
-from .._inference.labels import in_order
+from .._data.build import new_rows
+from .._data.feature_names import remember_columns, require_fitted_columns
+from .._data.frames import column_names, warn_if_reordered
+from .._data.memory import most_columns, too_large
+from .._data.validation import as_matrix, per_column
+from .._inference.tables.labels import in_order
 from .._kernels import Array
 from .._stored import StoredEstimator
-from ._size import most_columns, too_large
 
 
 class Basis(StoredEstimator, TransformerMixin, BaseEstimator):

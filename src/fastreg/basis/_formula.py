@@ -1,4 +1,4 @@
-"""`Formula`. What needs formulaic and pandas is imported on use, starting from _materialize.py."""
+"""`Formula`. What needs formulaic and pandas is imported on use, starting from materialize.py."""
 
 import warnings
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from .._design.frames import warn_if_reordered
+from .._data.frames import warn_if_reordered
 from .._kernels import Array
 from .._stored import StoredEstimator, keys
 
@@ -80,8 +80,8 @@ class Formula(StoredEstimator, TransformerMixin, BaseEstimator):
 
     def _learn(self, X: Any, y: Any, stacklevel: int) -> Array:
         _require_extra()
-        from . import _materialize
-        from ._columns import Frame
+        from .._formula import materialize
+        from .._formula.columns import Frame
 
         if not isinstance(self.formula, str):
             raise TypeError(f"formula must be a string, such as 'a + b'; got {self.formula!r}")
@@ -92,11 +92,11 @@ class Formula(StoredEstimator, TransformerMixin, BaseEstimator):
         frame = Frame(X)
         warn_if_reordered(stacklevel, X=X, y=y)
         reference = {str(name): level for name, level in (self.reference or {}).items()}
-        learnt = _materialize.learn(self.formula, frame, reference)
+        learnt = materialize.learn(self.formula, frame, reference)
         for caution in learnt.cautions:
             warnings.warn(caution, stacklevel=stacklevel)
         self._state, self.terms_ = learnt.state, learnt.terms
-        self.levels_ = _materialize.named_levels(self._state)
+        self.levels_ = materialize.named_levels(self._state)
         self.feature_names_in_ = np.array(frame.names, dtype=object)
         self.n_features_in_ = len(frame.names)
         return learnt.design
@@ -104,11 +104,11 @@ class Formula(StoredEstimator, TransformerMixin, BaseEstimator):
     def transform(self, X: Any) -> Array:
         """The float64 design. X needs the columns that the formula uses, in any order."""
         _require_extra()
-        from . import _legacy, _materialize
-        from ._columns import Frame
+        from .._formula import legacy, materialize
+        from .._formula.columns import Frame
 
         check_is_fitted(self)
-        apply = _materialize.apply if "layout" in self._state else _legacy.apply
+        apply = materialize.apply if "layout" in self._state else legacy.apply
         design, cautions = apply(self._state, Frame(X), list(self.get_feature_names_out()))
         for caution in cautions:
             warnings.warn(caution, stacklevel=3)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._design.validation import check_count
+from .._data.validation import check_count
 from .._kernels import EPS, Array
 from ._base import Basis, positive_per_column
 

@@ -9,8 +9,8 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from .._design.validation import as_floats, check_count
-from .._inference.labels import in_order
+from .._data.validation import as_floats, check_count
+from .._inference.tables.labels import in_order
 from .._kernels import EPS, Array
 from ._base import Basis, positive_per_column
 

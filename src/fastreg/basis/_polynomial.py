@@ -11,7 +11,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 from sklearn.utils.validation import check_is_fitted
 
-from .._design.validation import as_floats, check_count, check_flag
+from .._data.validation import as_floats, check_count, check_flag
 from .._kernels import Array
 from ._base import Basis
 

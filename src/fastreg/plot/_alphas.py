@@ -7,14 +7,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from .._design import build_design
-from .._design.build import new_rows
-from .._design.feature_names import fitted_columns
-from .._design.frames import column_names
-from .._design.validation import check_count
-from .._inference.labels import as_names, require_columns
+from .._data import build_design
+from .._data.build import new_rows
+from .._data.feature_names import fitted_columns
+from .._data.frames import column_names
+from .._data.validation import check_count
+from .._functions.pipeline import Chain
+from .._inference.tables.labels import as_names, require_columns
 from .._kernels import TINY, Array, Mask
-from .._pipeline import Chain
 from .._results import Path
 from .._selection.curve import Curve
 from . import _style

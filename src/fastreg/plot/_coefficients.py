@@ -7,9 +7,9 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 
-from .._inference.labels import positions
-from .._inference.summaries import Summaries
-from .._inference.summary import Summary
+from .._inference.tables.labels import positions
+from .._inference.tables.summaries import Summaries
+from .._inference.tables.summary import Summary
 from .._kernels import Array
 from . import _style
 

@@ -6,13 +6,13 @@ import narwhals.stable.v2 as narwhals
 import numpy as np
 from matplotlib.axes import Axes
 
-from .._design.frames import as_table, column_names, series_name, warn_if_reordered
-from .._design.validation import as_matrix, as_weights, check_choice, check_number
+from .._data.frames import as_table, column_names, series_name, warn_if_reordered
+from .._data.validation import as_matrix, as_weights, check_choice, check_number
 from .._estimators.bayes import Bayesian
 from .._estimators.least_squares import LinearRegression
+from .._functions.pipeline import Chain
+from .._functions.summary import summary
 from .._kernels import Array
-from .._pipeline import Chain
-from .._pipeline_summary import summary
 from ..basis._base import dense_columns
 from . import _style
 

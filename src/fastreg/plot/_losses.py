@@ -4,7 +4,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from .._design.validation import check_choice
+from .._data.validation import check_choice
 from ..losses import Absolute, Bisquare, Huber, Loss, Quantile, Squared
 from . import _style
 

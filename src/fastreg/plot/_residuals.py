@@ -8,21 +8,21 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.special import ndtri
 
-from .._design.build import Data, build_designs
-from .._design.frames import warn_if_reordered
-from .._design.validation import check_choice, check_count
+from .._data.build import Data, build_designs
+from .._data.frames import warn_if_reordered
+from .._data.validation import check_choice, check_count
 from .._estimators.base import LinearModel
 from .._estimators.bayes import Bayesian
 from .._estimators.diagnostics import forced_rows
 from .._estimators.subjects import subjects_of
+from .._factor.column_space import column_space
+from .._factor.spectrum import spectrum
+from .._functions.pipeline import Chain
 from .._kernels import Array, Index, Mask
-from .._kernels.shapes import SQUARED
-from .._kernels.threads import own_threads
-from .._pipeline import Chain
-from .._solvers.column_space import column_space
-from .._solvers.problem import Problem
-from .._solvers.scale import MedianScale
-from .._solvers.spectrum import spectrum
+from .._numerics.blas_limits import own_threads
+from .._problem.loss import SQUARED
+from .._problem.problem import Problem
+from .._problem.scale import MedianScale
 from . import _style
 
 _KINDS = {"fitted": "fitted value", "qq": "normal quantile", "leverage": "leverage"}

@@ -7,11 +7,11 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 
-from .._design.validation import as_floats, as_vectors
+from .._data.validation import as_floats, as_vectors
 from .._estimators.conformal import Conformal
 from .._estimators.corridor import EpsilonInsensitiveRegressor
+from .._functions.pipeline import Chain
 from .._kernels import Array
-from .._pipeline import Chain
 from ..losses import EpsilonInsensitive
 
 # Okabe and Ito's colours, which the colour-blind can tell apart, without the faint yellow.

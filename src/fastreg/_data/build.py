@@ -1,0 +1,114 @@
+"""From the user's arguments to designs, and to predictions."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._kernels import SINGLE_EPS, Array, Index
+from .._numerics.blas_limits import own_threads
+from .design import Design
+from .frames import column_names, warn_if_reordered
+from .responses import Responses
+from .storage.base import Storage
+from .storage.dense import DenseStorage
+from .storage.sparse import SparseStorage
+from .validation import as_matrix, as_vectors, as_weights, check_flag, single_precision
+
+
+def _storage(X: Any) -> Storage:
+    return DenseStorage(X) if isinstance(X, np.ndarray) else SparseStorage(X)
+
+
+@dataclass(slots=True)
+class Data:
+    """Validated input. Its designs leave out the rows of weight zero."""
+
+    X: Any
+    y: Array
+    weights: Array | None
+    kept: Index | None
+    """The rows of positive weight, unless that is all."""
+    design: Design
+    """For the first target."""
+
+    @property
+    def targets(self) -> int:
+        return 1 if self.y.ndim == 1 else int(self.y.shape[1])
+
+    def columns(self, first: Design, rows: Index | None = None) -> Array:
+        """y with a column for each target, on the rows of `first`: see `designs`."""
+        if self.targets == 1:
+            return first.y[:, None]
+        if self.kept is not None:
+            rows = self.kept if rows is None else self.kept[rows]
+        return self.y if rows is None else self.y[rows]
+
+    def designs(self, first: Design | None = None, rows: Index | None = None) -> Iterator[Design]:
+        """One for each target. `first` is the design of the first target on some of its rows.
+
+        The others share whatever the first has computed by the time that they are asked for.
+        """
+        first = first or self.design
+        yield first
+        if self.targets > 1:
+            responses = Responses(first, self.columns(first, rows))
+            yield from map(responses.design, range(1, self.targets))
+
+    def every_row(self, residuals: Array, theta: Array) -> Array:
+        """From the design's residuals, those of all rows, whatever their weight."""
+        if self.kept is None:
+            return residuals
+        everything = self.y - predict(self.X, theta[:-1], self.design.intercept(theta))
+        everything[self.kept] = residuals
+        return everything
+
+
+def build_designs(X: Any, y: Any, sample_weight: Any, fit_intercept: Any) -> Data:
+    """y may have a column for each of several targets."""
+    fit_intercept = check_flag(fit_intercept, "fit_intercept")
+    names, matrix = column_names(X), as_matrix(X)
+    single, X = single_precision(X, matrix), matrix
+    y = as_vectors(y, "y", X.shape[0])
+    weights = as_weights(sample_weight, X.shape[0])
+    first = y if y.ndim == 1 else np.ascontiguousarray(y[:, 0])
+    storage = _storage(X)
+    if single is not None:
+        storage.epsilon, storage.single = SINGLE_EPS, single
+    design, kept = Design(storage, first, weights, fit_intercept, names), None
+    if weights is not None and not weights.all():
+        design.check_finite()
+        kept = np.flatnonzero(weights)
+        design = design.take(kept)
+    return Data(X, y, weights, kept, design)
+
+
+def build_design(X: Any, y: Any, sample_weight: Any, fit_intercept: Any) -> Design:
+    warn_if_reordered(3, X=X, y=y, sample_weight=sample_weight)
+    data = build_designs(X, y, sample_weight, fit_intercept)
+    if data.y.ndim != 1 and data.y.shape[1] != 1:
+        raise ValueError(f"y has shape {data.y.shape}, but this fit takes one target: pass a 1-D y")
+    return data.design
+
+
+def new_rows(X: Any) -> Design:
+    """X alone, not shifted, for a fitted model."""
+    return Design(_storage(as_matrix(X)), np.empty(0), None, False, column_names(X))
+
+
+def predict(X: Any, coef: Array, intercept: float | Array) -> Array:
+    """X @ coef.T + intercept, accumulated in float64 without a copy of X."""
+    design = X if isinstance(X, Design) else new_rows(X)
+    if design.p != coef.shape[-1]:
+        raise ValueError(f"X has {design.p} features, but the fit has {coef.shape[-1]}")
+    thetas = np.empty((*coef.shape[:-1], design.p + 1))
+    thetas[..., :-1], thetas[..., -1:] = (
+        coef,
+        np.reshape(intercept, (*np.shape(intercept)[: coef.ndim - 1], 1)),
+    )
+    with own_threads(design.n * design.p):
+        fitted = design.multiply(thetas)
+    if not np.isfinite(fitted).all():
+        design.check_finite()
+    return fitted.T

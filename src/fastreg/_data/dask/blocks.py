@@ -1,0 +1,296 @@
+"""Line up the row blocks of X, y and the weights, and make passes over them.
+
+A pass is one Dask computation: a pure function of each block, then a tree of merges whose shape is
+fixed. It keeps nothing on the workers, so Dask can repeat any part of it that is lost.
+"""
+
+import math
+import uuid
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import chain, pairwise
+from numbers import Real
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from ..._kernels import Index
+from ..frames import is_dask, is_dask_array, is_dask_frame, is_pandas, unwrapped
+from ..validation import as_vectors, as_weights, length_of
+from .order import (
+    IndexComparison,
+    is_sorted_by_dask,
+    require_same_shuffles,
+    shuffles_in_graph,
+    shuffles_of_operands,
+    warn_if_sorted,
+    with_columns,
+)
+
+_Result = TypeVar("_Result")
+
+_FAN_IN = 16
+
+
+def header(X: Any) -> Any:
+    """What has the columns of X, and can be inspected without computing anything."""
+    if not is_dask(X):
+        return X
+    if _dimensions(X) != 2:
+        raise ValueError(f"X must be a 2-D Dask array or a Dask dataframe; got {X!r}")
+    if math.isnan(X.shape[1]):
+        raise ValueError("X has an unknown number of columns: call X.compute_chunk_sizes() first")
+    return X._meta if is_dask_frame(X) else np.empty((0, X.shape[1]))
+
+
+def _dimensions(collection: Any) -> int | None:
+    """None for a collection that is neither an array nor a frame, such as a bag."""
+    return int(collection.ndim) if is_dask_frame(collection) or is_dask_array(collection) else None
+
+
+def in_block(number: int, function: Callable[..., _Result], *arguments: Any) -> _Result:
+    """Call a function, and say in which block it has refused its input."""
+    try:
+        return function(*arguments)
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"in block {number}, counting its rows from 0, {error}") from error
+
+
+class Blocks:
+    """Blocks of unknown length are taken to match if they are as many, until a pass shows not."""
+
+    def __init__(self, X: Any, y: Any, sample_weight: Any) -> None:
+        header(X)
+        self._constant: Any = None
+        given = {"X": X, "y": y}
+        if isinstance(sample_weight, Real):
+            self._constant = sample_weight
+            as_weights(sample_weight, 1)
+        elif sample_weight is not None:
+            given["sample_weight"] = sample_weight
+        self._names = list(given)
+        self._sources = [by_rows(values, name) for name, values in given.items()]
+        self._starts: Index | None = None
+        weighted = self._take_equal_weights()
+        warn_if_sorted(self._names, self._sources)
+        known = all(_known_lengths(source) is not None for source in self._sources)
+        self._blocks = (None if known else _paired(self._names, self._sources)) or self._aligned()
+        if weighted is not None:
+            _require_length("sample_weight", weighted, self.starts()[-1])
+
+    def _take_equal_weights(self) -> int | None:
+        """After a shuffle, make a constant of them, which suits any order; return their number."""
+        X, _, *rest = self._sources
+        if not rest or is_dask(rest[0]):
+            return None
+        weights = as_vectors(rest[0], "sample_weight", len(rest[0]))
+        if weights.ndim != 1 or weights.min() != weights.max():
+            return None
+        if not (is_sorted_by_dask(X) or shuffles_in_graph(pieces_of(X)[0])):
+            return None
+        as_weights(weights, len(weights))
+        self._constant = float(weights[0])
+        del self._names[-1], self._sources[-1]
+        return len(weights)
+
+    def __len__(self) -> int:
+        return len(self._blocks)
+
+    def starts(self) -> Index:
+        """Each block's first row, and then the number of rows. It may take a pass."""
+        if self._starts is None:
+            self._starts = np.cumsum([0, *self.reduce(lambda _: _length, _chained)])
+        return self._starts
+
+    def reduce(
+        self,
+        task_for: Callable[[int], Callable[[Any, Any, Any], _Result]],
+        merge: Callable[[Sequence[_Result]], _Result],
+    ) -> _Result:
+        """Run each block's task on its X, y and weights, and merge the results in order."""
+        from dask.delayed import delayed
+
+        level = [
+            delayed(partial(_run, task_for(number), number, self._constant))(
+                *block, dask_key_name=_key("block")
+            )
+            for number, block in enumerate(self._blocks)
+        ]
+        while len(level) > 1:
+            level = [
+                delayed(partial(_merge, merge))(
+                    *level[first : first + _FAN_IN], dask_key_name=_key("merge")
+                )
+                for first in range(0, len(level), _FAN_IN)
+            ]
+        found: tuple[_Result, IndexComparison] | None = level[0].compute()
+        if found is not None:
+            found[1].require_same_order()
+            return found[0]
+        if self._starts is not None:
+            raise ValueError("the blocks of X and y do not have the lengths that Dask states")
+        self._blocks = self._aligned()
+        return self.reduce(task_for, merge)
+
+    def _aligned(self) -> list[list[Any]]:
+        """Cut y and the weights where X is cut."""
+        from dask.base import compute
+        from dask.delayed import delayed
+
+        pieces = _matching_pieces(self._names, self._sources)
+        lengths = [
+            _known_lengths(source) or [delayed(length_of)(piece) for piece in own]
+            for source, own in zip(self._sources, pieces, strict=True)
+        ]
+        if any(_known_lengths(source) is None for source in self._sources):
+            lengths = list(compute(*lengths))
+        starts, *others = (np.cumsum([0, *own]) for own in lengths)
+        columns = [pieces[0]]
+        for name, own, cuts in zip(self._names[1:], pieces[1:], others, strict=True):
+            _require_length(name, cuts[-1], starts[-1])
+            columns.append(own if np.array_equal(cuts, starts) else _recut(own, cuts, starts))
+        self._starts = starts
+        return list(map(list, zip(*columns, strict=True)))
+
+
+def _require_length(name: str, length: int, rows: int) -> None:
+    if length != rows:
+        raise ValueError(
+            f"X and {name} have inconsistent numbers of samples: {rows} rows and {length}"
+        )
+
+
+def _key(kind: str) -> str:
+    return f"fastreg-{kind}-{uuid.uuid4().hex}"
+
+
+def by_rows(values: Any, name: str) -> Any:
+    """A collection whose blocks hold whole rows, or checked values in memory."""
+    if not is_dask(values := unwrapped(values)):
+        array = as_vectors(values, name, length_of(values) or 0)
+        return values if is_pandas(values) else array  # its index may show rows out of order
+    if _dimensions(values) not in (1, 2):
+        raise ValueError(f"{name} must have one or two dimensions; got {values!r}")
+    if is_dask_frame(values) and values.ndim == 2:
+        check = partial(with_columns, name, values._meta.columns)
+        return values.map_partitions(check, meta=values._meta, enforce_metadata=False)
+    if is_dask_frame(values) or values.numblocks[1:] in ((), (1,)):
+        return values
+    return values.rechunk({1: -1})
+
+
+def _known_lengths(source: Any) -> list[int] | None:
+    if not is_dask(source):
+        return [len(source)]
+    return None if is_dask_frame(source) or math.isnan(source.shape[0]) else list(source.chunks[0])
+
+
+def pieces_of(source: Any) -> list[Any]:
+    """Dask's full optimiser would repeat the work that X and y share, and would merge a frame's
+    partitions by how few columns are read. Simplifying still leaves the other columns unread."""
+    if not is_dask(source):
+        return [source]
+    if is_dask_frame(source):
+        return list(source.simplify().to_delayed(optimize_graph=False))
+    # Under Dask's query planning, an array has no `to_delayed`.
+    from dask.core import flatten
+    from dask.delayed import Delayed
+    from dask.highlevelgraph import HighLevelGraph
+
+    graph, keys = source.__dask_graph__(), list(flatten(source.__dask_keys__()))
+    if not isinstance(graph, HighLevelGraph):
+        graph = HighLevelGraph.from_collections(keys[0][0], graph)
+    return [Delayed(key, graph, layer=key[0]) for key in keys]
+
+
+def _matching_pieces(names: list[str], sources: list[Any]) -> list[list[Any]]:
+    pieces = [pieces_of(source) for source in sources]
+    require_same_shuffles(names, [shuffles_in_graph(own[0]) for own in pieces])
+    return pieces
+
+
+def _paired(names: list[str], sources: list[Any]) -> list[list[Any]] | None:
+    if not all(map(is_dask, sources)):
+        return None
+    if len({s.npartitions if is_dask_frame(s) else s.numblocks[0] for s in sources}) > 1:
+        return None
+    if not all(map(is_dask_frame, sources)):
+        return list(map(list, zip(*_matching_pieces(names, sources), strict=True)))
+    # As one expression, a file is opened once for all of them, and they are shuffled together.
+    options = {"meta": (None, object), "enforce_metadata": False, "align_dataframes": False}
+    whole = sources[0].map_partitions(_together, *sources[1:], **options)
+    joint = whole.simplify()
+    shuffles = shuffles_of_operands(joint)
+    if any(own != shuffles[0] for own in shuffles):  # simplifying may have split a shuffle
+        joint = whole
+        require_same_shuffles(names, shuffles_of_operands(joint))
+    return [[piece] for piece in joint.to_delayed(optimize_graph=False)]
+
+
+def _length(X: Any, *_: Any) -> list[int]:
+    return [length_of(X) or 0]
+
+
+def _chained(lists: Sequence[list[int]]) -> list[int]:
+    return list(chain(*lists))
+
+
+def _together(*parts: Any) -> tuple[Any, ...]:
+    return parts
+
+
+def _recut(pieces: list[Any], old: Index, new: Index) -> list[Any]:
+    from dask.delayed import delayed
+
+    blocks = []
+    for start, stop in pairwise(new.tolist()):
+        first = min(int(np.searchsorted(old, start, side="right")), len(pieces)) - 1
+        last = max(int(np.searchsorted(old, stop)), first + 1)
+        parts = [
+            (delayed(cut) if is_dask(pieces[k]) else cut)(
+                pieces[k], max(start - old[k], 0), stop - old[k]
+            )
+            for k in range(first, last)
+        ]
+        blocks.append(parts[0] if len(parts) == 1 else delayed(_joined)(parts))
+    return blocks
+
+
+def _joined(parts: list[Any]) -> Any:
+    if not all(map(is_pandas, parts)):
+        return np.concatenate(parts)
+    import pandas as pd
+
+    return pd.concat(parts)
+
+
+def cut(values: Any, start: int, stop: int) -> Any:
+    """Some rows of a block, by position. What has no rows, such as None, is the same for all."""
+    if length_of(values) is None:
+        return values
+    rows = (
+        values.tocsr() if sparse.issparse(values) else values.iloc if is_pandas(values) else values
+    )
+    return rows[start:stop]
+
+
+def _run(
+    task: Callable[..., _Result], number: int, weight: Any, *parts: Any
+) -> tuple[_Result, IndexComparison] | None:
+    """None if the parts differ in length."""
+    X, *others = parts[0] if len(parts) == 1 else parts
+    if any(length_of(other) != length_of(X) for other in others):
+        return None
+    comparison = in_block(number, IndexComparison.of, X, others)
+    return in_block(number, task, X, *[*others, weight][:2]), comparison
+
+
+def _merge(
+    merge: Callable[[Sequence[_Result]], _Result], *results: Any
+) -> tuple[_Result, IndexComparison] | None:
+    if any(result is None for result in results):
+        return None
+    values, comparisons = zip(*results, strict=True)
+    return merge(values), IndexComparison.merged(comparisons)

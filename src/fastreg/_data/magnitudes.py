@@ -1,0 +1,69 @@
+"""How large the data's values are: usually, and whether float64 can square them."""
+
+from typing import Any
+
+import numpy as np
+
+from .._kernels import Array, Index
+from .storage.base import Storage
+from .validation import describe_column, describe_entry
+
+# Variances outside this range leave no room to multiply them.
+_LEAST_VARIANCE, _MOST_VARIANCE = 1e-240, 1e240
+_PILOT_RESPONSES = 63
+
+
+def pilot_response(responses: Array) -> Any:
+    """The median of a few values along the last axis: one that occurs, so a constant cancels."""
+    sample = responses[..., :: responses.shape[-1] // _PILOT_RESPONSES + 1].copy()
+    sample.sort()
+    return sample[..., sample.shape[-1] // 2]
+
+
+def usual_spread(sample: Array, spread: Array) -> Array:
+    """Each column's spread, but at most ten times the median size of its non-zero entries."""
+    sizes = np.sort(np.abs(sample), axis=0)
+    typical = sizes[len(sizes) - 1 - np.count_nonzero(sizes, axis=0) // 2, np.arange(len(spread))]
+    return np.where(typical > 0, np.minimum(spread, 10 * typical), spread)
+
+
+def check_finite(storage: Storage, names: tuple[Any, ...] | None) -> None:
+    if found := storage.first_non_finite():
+        row, column, value = found
+        raise ValueError(
+            f"X has {describe_entry(value)} in {describe_column(names, column)} "
+            f"(row {row}): impute or drop it first"
+        )
+
+
+def check_columns(storage: Storage, names: tuple[Any, ...] | None, variance: Array) -> None:
+    if not variance.max(initial=0) < _MOST_VARIANCE:
+        check_finite(storage, names)
+        column = describe_column(names, int(np.argmin(variance < _MOST_VARIANCE)))
+        raise ValueError(f"X has values too large to square in {column}: rescale it")
+    if variance.min(initial=1) < _LEAST_VARIANCE:
+        flat = np.flatnonzero(variance < _LEAST_VARIANCE)
+        while len(flat) and not _is_constant(storage, flat):
+            if len(flat) == 1:
+                column = describe_column(names, flat[0])
+                raise ValueError(f"X has values too small to square in {column}: rescale it")
+            first, second = np.array_split(flat, 2)
+            flat = second if _is_constant(storage, first) else first
+
+
+def _is_constant(storage: Storage, columns: Index) -> bool:
+    part = storage.select(columns)
+    part.set_shift(storage.shift[columns])
+    return part.is_all_shift()
+
+
+def check_response(y: Array, y_shift: float, variance: float) -> None:
+    if not variance < _MOST_VARIANCE:
+        raise ValueError("y has values too large to square: rescale it")
+    if variance < _LEAST_VARIANCE and (y != y_shift).any():
+        raise ValueError("y has values too small to square: rescale it")
+
+
+def check_responses(responses: Array, shifts: Array, variances: Array) -> None:
+    for k in np.flatnonzero(~((variances >= _LEAST_VARIANCE) & (variances < _MOST_VARIANCE))):
+        check_response(responses[k], shifts[k], variances[k])

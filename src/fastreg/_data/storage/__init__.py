@@ -1,0 +1,1 @@
+"""Ways of holding X. Each gives the few operations of `base.Storage`."""

@@ -1,0 +1,127 @@
+"""What a way of storing X provides. Everything else is written once, above it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from ..._kernels import Array, Index, Mask, passes
+from ..._kernels.rows import Rows
+from ..._numerics.threads import in_order, is_nested
+
+_Result = TypeVar("_Result")
+
+# A block of fewer multiply-adds does not repay handing it to a thread.
+_LEAST_WORK = 400_000
+# A block of more would keep Ctrl-C waiting.
+_MOST_WORK = 2_000_000_000
+_USUAL_BLOCKS = 16
+
+
+def blocks(length: int, work: float, output: int = 0) -> Sequence[tuple[int, int]]:
+    """Split a range by the job alone, never by the threads. Each block returns `output` numbers."""
+    affordable = int(work / (_LEAST_WORK + 64 * output))
+    if affordable < 2:
+        return [(0, length)]
+    # Blocks grow more slowly than the work, and come in powers of two, which share out evenly.
+    count = 1 if is_nested() else min(1 << (affordable.bit_length() + 1) // 2, _USUAL_BLOCKS)
+    count = min(max(count, min(int(work / _MOST_WORK), affordable)), length)
+    return [(length * k // count, length * (k + 1) // count) for k in range(count)]
+
+
+def in_slices(length: int, function: Callable[[slice], _Result]) -> list[_Result]:
+    """Share out work on long vectors."""
+    if len(spans := blocks(length, 4 * length)) == 1:
+        return [function(slice(0, length))]
+    return list(in_order(function, [slice(*span) for span in spans]))
+
+
+def added(parts: Iterator[Array]) -> Array:
+    """The sum, in the first part's place."""
+    total = next(parts)
+    for part in parts:
+        total += part
+    return total
+
+
+class Storage(ABC):
+    """X minus a shift near its column means, which keeps large offsets out of every sum."""
+
+    rows: Rows
+    shift: Array
+    entries: int
+    """How many numbers a pass reads."""
+    epsilon: float
+    """The rounding unit of the user's dtype."""
+    single: Mask | None = None
+    """The columns that `epsilon` applies to, if others had float64's precision."""
+
+    def set_shift(self, shift: Array) -> None:
+        """Adopt the p shifts, or those of them that this storage can apply."""
+        padded = np.zeros(self.rows.p + 1)
+        padded[:-1] = shift
+        self.rows.set_shift(padded)
+        self.shift = padded[:-1]
+
+    def column_counts(self) -> Index:
+        """How many entries of each column are stored."""
+        return np.full(self.rows.p, self.rows.n)
+
+    def with_precision_of(self, source: "Storage", columns: Index | slice = slice(None)) -> Self:
+        self.epsilon = source.epsilon
+        self.single = None if source.single is None else source.single[columns]
+        return self
+
+    def map(
+        self, kernel: Callable[..., _Result], arguments: tuple[Any, ...], cost: float, output: int
+    ) -> Iterator[_Result]:
+        """Run a kernel on blocks of rows. It does `cost` operations for each entry of X."""
+        spans = blocks(self.rows.n, (self.entries + 8 * self.rows.n) * cost, output)
+        return in_order(lambda span: kernel(self.rows, *arguments, *span), spans)
+
+    def add(
+        self, kernel: Callable[..., Array], arguments: tuple[Any, ...], cost: float, output: int
+    ) -> Array:
+        return added(self.map(kernel, arguments, cost, output))
+
+    def lower_gram(self, weights: Array | None, y: Array, y_shift: float) -> Array:
+        """The lower triangle of the weighted Gram matrix of [X - shift, 1, y - y_shift]."""
+        cost = 1 + self.entries / self.rows.n / 8
+        return self.add(passes.gram, (y, y_shift, weights), cost, self.rows.p**2 // 3)
+
+    def column_sums(self, y: Array, y_shift: float, weights: Array | None) -> Array:
+        """For each column, the weighted sums of it, its square, and it times y - y_shift."""
+        return self.add(passes.column_sums, (y, y_shift, weights), 2, 3 * self.rows.p)
+
+    @abstractmethod
+    def take(self, rows: Index) -> Self:
+        """Some rows, with the shift still to be set."""
+
+    @abstractmethod
+    def select(self, columns: Index) -> Self:
+        """Some columns, with the shift still to be set."""
+
+    @abstractmethod
+    def correlate(self, vectors: Array, total: float, out: Array) -> None:
+        """out = vectors @ (X - shift) / total, for a (k, n) batch."""
+
+    @abstractmethod
+    def outer(self, scale: Array) -> Array:
+        """The n×n products of the rows of (X - shift) * scale."""
+
+    @abstractmethod
+    def by_column(self, row_scale: Array, columns: Index) -> Any:
+        """A copy of some columns of X - shift with the rows scaled: column-major, or CSC."""
+
+    @abstractmethod
+    def write_columns(self, row_scale: Array, columns: Index, mean: Array, out: Array) -> None:
+        """The same less `mean`, into the rows of `out`."""
+
+    @abstractmethod
+    def first_non_finite(self) -> tuple[int, int, float] | None:
+        """The row, column and value of a NaN or an infinity."""
+
+    @abstractmethod
+    def is_all_shift(self) -> bool:
+        """Whether X - shift is zero."""

@@ -1,0 +1,120 @@
+"""A NumPy array, read where it lies."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._kernels import EPS, SINGLE_EPS, Array, Index, passes, wide_passes
+from ..._kernels.rows import DenseRows, Rows
+from ..._numerics.threads import in_order
+from .base import Storage, added, blocks
+
+# Chosen columns are copied together up to this many entries; scattered, they read slowly.
+_GATHER = 1 << 21
+_TILE = 1 << 19
+# What an entry read from a cache line of its own costs, in multiply-adds.
+_MISS = 8
+
+
+def _tiles(rows: Rows) -> Iterator[tuple[int, Array]]:
+    height = max(_TILE // max(rows.p, 1), 1)
+    for start in range(0, rows.n, height):
+        yield start, rows.dense(np.arange(start, min(start + height, rows.n)))[:, :-1]
+
+
+class DenseStorage(Storage):
+    rows: DenseRows
+
+    def __init__(
+        self, X: NDArray[Any], rows: Index | None = None, columns: Index | None = None
+    ) -> None:
+        self._X, self._chosen_rows, self._chosen_columns = X, rows, columns
+        self.rows = DenseRows(X, rows, columns)
+        self.entries = self.rows.n * self.rows.p
+        self.epsilon = EPS if X.itemsize == 8 else SINGLE_EPS
+
+    def take(self, rows: Index) -> Self:
+        rows = rows if self._chosen_rows is None else self._chosen_rows[rows]
+        return type(self)(
+            self._X, np.ascontiguousarray(rows), self._chosen_columns
+        ).with_precision_of(self)
+
+    def _view(self, columns: Index) -> Self:
+        columns = columns if self._chosen_columns is None else self._chosen_columns[columns]
+        return type(self)(self._X, self._chosen_rows, np.ascontiguousarray(columns))
+
+    def select(self, columns: Index) -> Self:
+        view = self._view(columns).with_precision_of(self, columns)
+        if not 0 < view.entries <= _GATHER:
+            return view
+        view.set_shift(np.zeros(len(columns)))
+        rows, gathered = np.arange(self.rows.n), np.empty((self.rows.n, len(columns)))
+
+        def gather(span: tuple[int, int]) -> None:
+            view.rows.write(rows[slice(*span)], gathered[slice(*span)], None)
+
+        list(in_order(gather, blocks(len(rows), _MISS * view.entries)))
+        return type(self)(gathered).with_precision_of(view)
+
+    def correlate(self, vectors: Array, total: float, out: Array) -> None:
+        (k, n), p = vectors.shape, self.rows.p
+        if k == 1:
+            batch = np.ascontiguousarray(vectors).reshape(n, 1)
+        else:
+            batch = np.zeros((n, k + k % 2))
+            batch[:, :k] = vectors.T
+        work = self.entries * (1 + k / 4)
+        if p > n:
+            self._by_bands(
+                partial(wide_passes.correlate, self.rows, batch / total, 0, n), out, work
+            )
+        else:
+            kernel, spans = partial(wide_passes.correlate, self.rows, batch), blocks(n, work, k * p)
+            out[:] = added(in_order(lambda span: kernel(*span, 0, p), spans))[:k] / total
+
+    def _by_bands(self, kernel: Callable[[int, int], Array], out: Array, work: float) -> None:
+        def fill(span: tuple[int, int]) -> None:
+            out[:, slice(*span)] = kernel(*span)[: len(out)]
+
+        list(in_order(fill, blocks(self.rows.p, work)))
+
+    def column_sums(self, y: Array, y_shift: float, weights: Array | None) -> Array:
+        if self.rows.p <= self.rows.n:
+            return super().column_sums(y, y_shift, weights)
+        factors = np.column_stack([np.ones(len(y)) if weights is None else weights, y - y_shift])
+        sums = np.empty((3, self.rows.p))
+        self._by_bands(partial(wide_passes.column_sums, self.rows, factors), sums, self.entries)
+        return sums
+
+    def outer(self, scale: Array) -> Array:
+        n = self.rows.n
+        spans = blocks(self.rows.p, self.entries * (1 + n / 8), 4 * n * n)
+        products = added(in_order(lambda span: wide_passes.outer(self.rows, scale, *span), spans))
+        passes.symmetrise(products, 1.0, -1)
+        return products
+
+    def by_column(self, row_scale: Array, columns: Index) -> Array:
+        out = np.empty((len(columns), self.rows.n))
+        self.write_columns(row_scale, columns, np.zeros(len(columns)), out)
+        return out.T
+
+    def write_columns(self, row_scale: Array, columns: Index, mean: Array, out: Array) -> None:
+        view = self._view(columns)
+        view.set_shift(self.shift[columns])
+        spans = blocks(self.rows.n, _MISS * view.entries)
+        list(in_order(lambda span: view.rows.by_column(row_scale, mean, out, *span), spans))
+
+    def first_non_finite(self) -> tuple[int, int, float] | None:
+        raw = DenseRows(self._X, self._chosen_rows, self._chosen_columns)
+        raw.set_shift(np.zeros(raw.p + 1))
+        for start, tile in _tiles(raw):
+            if not np.isfinite(tile).all():
+                row, column = np.argwhere(~np.isfinite(tile))[0]
+                return int(start + row), int(column), float(tile[row, column])
+        return None
+
+    def is_all_shift(self) -> bool:
+        return not any(tile.any() for _, tile in _tiles(self.rows))

@@ -1,0 +1,129 @@
+"""A sparse matrix, held as canonical CSR and centred implicitly."""
+
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from ..._kernels import Array, Index, Mask, on_cache_lines
+from ..._kernels.rows import SparseRows, correlate_columns
+from ..._numerics.threads import in_order
+from .base import Storage, added, blocks
+
+# A product of two stored entries takes as long as this many in a dense matrix product.
+_SPARSE_COST = 100
+_TILE = 1 << 20
+
+
+def _arrays(X: Any) -> tuple[Any, Any, Any]:
+    return (
+        np.ascontiguousarray(X.data),
+        np.ascontiguousarray(X.indices, dtype=np.int32),
+        np.ascontiguousarray(X.indptr, dtype=np.intp),
+    )
+
+
+class SparseStorage(Storage):
+    rows: SparseRows
+
+    def __init__(self, X: Any) -> None:
+        if max(X.shape) > np.iinfo(np.int32).max:
+            raise ValueError(f"X has shape {X.shape}; a sparse X may have sides up to 2**31 - 1")
+        self.epsilon = float(np.finfo(X.dtype).eps)
+        given, X = X, sparse.csr_array(X, dtype=np.float64)
+        if not X.has_canonical_format:
+            X = X.copy()
+            X.sum_duplicates()
+        self._X, self.entries = X, X.nnz
+        self.rows = SparseRows(*_arrays(X), X.shape[1])
+        if given.format == "csc" and given.nnz == X.nnz:
+            self._columns = sparse.csc_array(given, dtype=np.float64)
+
+    @cached_property
+    def _columns(self) -> Any:
+        """The same matrix as CSC, for work on many columns or on a few of them."""
+        return self._X.tocsc()
+
+    @cached_property
+    def _column_arrays(self) -> tuple[Any, Any, Any]:
+        return _arrays(self._columns)
+
+    @cached_property
+    def _full(self) -> Mask:
+        n, p = self._X.shape
+        if np.diff(self._X.indptr).min(initial=p) == 0:
+            return np.zeros(p, dtype=bool)
+        full: Mask = self.column_counts() == n
+        return full
+
+    def column_counts(self) -> Index:
+        return np.bincount(self._X.indices, minlength=self.rows.p)
+
+    def set_shift(self, shift: Array) -> None:
+        # A column with a zero in it has no large offset, and a shift would fill it in.
+        super().set_shift(np.where(self._full, shift, 0.0) if shift.any() else shift)
+
+    def take(self, rows: Index) -> Self:
+        return type(self)(self._X[rows]).with_precision_of(self)
+
+    def select(self, columns: Index) -> Self:
+        source = self.__dict__.get("_columns", self._X)
+        return type(self)(source[:, columns]).with_precision_of(self, columns)
+
+    def correlate(self, vectors: Array, total: float, out: Array) -> None:
+        (k, n), p = vectors.shape, self.rows.p
+        work = self.entries * (4 + k)
+        if k * p < self.entries / 64:
+            batch = np.ascontiguousarray(vectors.T)
+            parts = in_order(lambda span: self.rows.correlate(batch, *span), blocks(n, work))
+            out[:] = sum(parts) / total
+            return
+        width = 1 if k == 1 else -(-k // 8) * 8
+        padded = on_cache_lines(1, n * width).reshape(n, width)  # its rows are read at random
+        padded[:, k:] = 0
+        np.divide(vectors.T, total, out=padded[:, :k])
+        arguments = *self._column_arrays, self.shift, padded, out
+        list(in_order(lambda span: correlate_columns(*arguments, *span), blocks(p, work)))
+
+    def _shifted(self) -> Any:
+        shifted = self._X.copy()
+        shifted.data -= self.shift[shifted.indices]
+        return shifted
+
+    def outer(self, scale: Array) -> Array:
+        n, p = self._X.shape
+        if _SPARSE_COST * np.square(self.column_counts(), dtype=np.float64).sum() > n * n * p:
+            roots, width = np.ones(n), max(_TILE // n, 512)
+            _ = self._columns  # before the threads each want it
+
+            def band(first: int) -> Array:
+                columns = np.arange(first, min(first + width, p))
+                tile: Array = self.by_column(roots, columns).toarray() * scale[columns]
+                return tile @ tile.T
+
+            return added(in_order(band, range(0, p, width)))
+        scaled = self._shifted()
+        scaled.data *= scale[scaled.indices]
+        products: Array = (scaled @ scaled.T).toarray()
+        return products
+
+    def by_column(self, row_scale: Array, columns: Index) -> Any:
+        part = self._columns[:, columns]
+        part.data -= np.repeat(self.shift[columns], np.diff(part.indptr))
+        part.data *= row_scale[part.indices]
+        return part
+
+    def write_columns(self, row_scale: Array, columns: Index, mean: Array, out: Array) -> None:
+        self.by_column(row_scale, columns).toarray(out=out.T)
+        out -= np.outer(mean, row_scale)
+
+    def first_non_finite(self) -> tuple[int, int, float] | None:
+        bad = np.flatnonzero(~np.isfinite(self._X.data))
+        if not len(bad):
+            return None
+        row = np.searchsorted(self._X.indptr, bad[0], side="right") - 1
+        return int(row), int(self._X.indices[bad[0]]), float(self._X.data[bad[0]])
+
+    def is_all_shift(self) -> bool:
+        return not self._shifted().data.any()

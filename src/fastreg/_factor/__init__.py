@@ -1,0 +1,1 @@
+"""Factorisations of X, which a design's cache keeps."""

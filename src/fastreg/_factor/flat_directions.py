@@ -1,0 +1,85 @@
+"""Directions of the coefficients that neither X nor a quadratic penalty's matrix notices.
+
+The constant is one, for a full set of indicators or B-splines with an intercept and a penalty on
+differences. The objective is level along such a direction, so rounding alone would decide how far a
+solver goes. Charging for it leaves the optimum as it is, and picks the fit of least norm.
+
+Neither null space can be found accurately by itself: a difference penalty has eigenvalues near
+zero, and so has a basis with few rows under it. That of the sum of the two matrices can.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from .._data import Design
+from .._kernels import EPS, Array
+from .._numerics import linalg
+from .._numerics.symmetric import eigh
+from .._problem.problem import Terms
+from .column_space import column_noise, reveal
+
+# An eigenvalue of the sum, scaled to a unit diagonal, may be zero if it is below this.
+_SUSPECT = 1e-11
+
+
+def flat_directions(
+    gram: Array, matrix: Array, times_x: Callable[[Array], Array], noise: Array
+) -> Array:
+    """Columns that span the null space which X and a semi-definite matrix share.
+
+    `gram` is XᵀX, `times_x` multiplies X by a matrix, and `noise` is each column's rounding.
+    """
+    p, balanced = len(gram), matrix * _balance(gram, matrix)
+    scale = np.sqrt(np.abs(gram.diagonal()) + np.abs(balanced.diagonal()))
+    scale[scale <= noise] = np.inf  # a column that neither has is no part of any direction
+    balanced /= np.outer(scale, scale)
+    total = linalg.plus_diagonal(gram / np.outer(scale, scale) + balanced, np.isinf(scale))
+    factor = linalg.cholesky(total)
+    if factor is not None and linalg.extreme_singular_values(factor)[1] ** 2 > 10 * _SUSPECT:
+        return np.zeros((p, 0))
+
+    values, vectors = eigh(total)
+    suspects = vectors[:, values <= _SUSPECT]
+    rounding = 4 * EPS * math.sqrt(p)
+    error = rounding * values[-1] / math.sqrt(values[suspects.shape[1]])
+    # The Gram matrix has squared X, so only X itself can tell a small direction from a null one.
+    images = times_x(suspects / scale[:, None])
+    space = reveal(images, noise / scale @ np.abs(suspects) + error)
+    unseen = np.linalg.qr(suspects @ space.null_basis())[0]
+    charges, mixtures = np.linalg.eigh(unseen.T @ balanced @ unseen)
+    unseen = unseen @ mixtures
+    cancelling = (np.abs(unseen) * (np.abs(balanced) @ np.abs(unseen))).sum(axis=0)
+    flat: Array = unseen[:, charges <= rounding * cancelling + error**2] / scale[:, None]
+    return flat
+
+
+def _balance(gram: Array, matrix: Array) -> float:
+    """The factor that makes the matrix as large as the Gram matrix in a usual column."""
+    both = (gram.diagonal() > 0) & (matrix.diagonal() > 0)
+    return float(np.median(gram.diagonal()[both] / matrix.diagonal()[both])) if both.any() else 1.0
+
+
+def with_least_norm(design: Design, terms: Terms) -> Terms:
+    """Terms with no flat direction. Bounds apart, the optimal fitted values are the same."""
+    if terms.matrix is None or terms.center is None:
+        return terms
+    gram = design.gram * np.outer(design.spread > 0, design.spread > 0)
+    noise = column_noise(design, design.storage.epsilon) * (design.spread > 0)
+
+    def times_x(directions: Array) -> Array:
+        varying = directions * (design.spread > 0)[:, None]
+        return design.scores(varying) * design.root_shares()[:, None]
+
+    flat = flat_directions(gram, terms.matrix, times_x, noise)
+    if not flat.size:
+        return terms
+    flat = np.linalg.qr(flat)[0]
+    # As much as each direction can be charged without swamping any column's own curvature.
+    curvature = terms.matrix.diagonal() + gram.diagonal() / _balance(gram, terms.matrix)
+    live = curvature > 0
+    charges = 1 / (flat[live] ** 2 / curvature[live, None]).sum(axis=0)
+    center = terms.center - flat @ (terms.center @ flat)
+    return replace(terms, matrix=terms.matrix + (flat * charges) @ flat.T, center=center)

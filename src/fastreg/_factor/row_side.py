@@ -1,0 +1,163 @@
+"""Least squares and ridge with no more rows than columns, on the n×n side.
+
+The intercept and any unpenalised columns are rotated out of the rows. On what remains the
+coefficients are Xᵀa, where (XXᵀ + alpha I) a = y.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import lapack
+
+from .._certify.certify import certify
+from .._certify.first_order import residual_evidence
+from .._data import Design
+from .._kernels import EPS, Array
+from .._numerics import linalg
+from .._numerics.symmetric import Tridiagonal
+from .._problem.problem import Fit, Point, Problem, Terms
+from .column_space import column_noise, column_space
+
+# Beyond this condition of XXᵀ + alpha I, forming Xᵀa cancels more than six digits.
+KERNEL_CONDITION = 1e6
+# Without a penalty it cancels only the root of that, and each refinement still gains six digits.
+_UNPENALISED_CONDITION = 1e10
+
+
+class RowSide:
+    """Rows are scaled by the roots of their weights, and columns by those of their penalties."""
+
+    # Python 3.11's cached_property has one lock for all instances, on which folds would queue.
+    _kernel: Array | None = None
+    _tridiagonal: Tridiagonal | None = None
+
+    def __init__(self, design: Design, l2: Array) -> None:
+        design.require_room(design.n, design.n)
+        self.design, self.roots, self.free = design, design.root_shares(), np.flatnonzero(l2 == 0)
+        self.scale = np.divide(design.spread > 0, np.sqrt(l2), out=np.zeros(design.p), where=l2 > 0)
+        self.null_share = 16 * EPS * math.sqrt(design.n)
+        """An eigenvalue of the kernel below this share of the largest is rounding."""
+        self.free_directions, self.free_scores = np.zeros((0, 0)), np.zeros((design.n, 0))
+        if len(self.free):
+            part = design.select(self.free)
+            self.free_directions = column_space(part, epsilon=EPS).whitener()
+            self.free_scores = part.centred_rows() @ self.free_directions
+        self.fixed = design.fit_intercept + self.free_scores.shape[1]
+        if self.fixed:
+            fixed = np.empty((design.n, self.fixed), order="F")
+            fixed[:, 0], fixed[:, design.fit_intercept :] = self.roots, self.free_scores
+            self._reflectors = lapack.dgeqrf(fixed, 64 * self.fixed, overwrite_a=True)[:2]
+
+    def _rotate(self, matrix: Array, side: str, transpose: str, overwrite: bool) -> Array:
+        if not (self.fixed and matrix.size):
+            return matrix
+        work = 64 * (max(matrix.shape) + 65)
+        rotated: Array
+        rotated, _, _ = lapack.dormqr(side, transpose, *self._reflectors, matrix, work, overwrite)
+        return rotated
+
+    def reduce(self, columns: Array) -> Array:
+        """Coordinates in the space orthogonal to the intercept and the free columns."""
+        return self._rotate(columns, "L", "T", False)[self.fixed :]
+
+    def expand(self, columns: Array) -> Array:
+        padded = np.zeros((self.design.n, columns.shape[1]), order="F")
+        padded[self.fixed :] = columns
+        return self._rotate(padded, "L", "N", True)
+
+    @property
+    def kernel(self) -> Array:
+        if self._kernel is None:
+            self._kernel = self._reduced_products()
+        return self._kernel
+
+    def _reduced_products(self) -> Array:
+        products = self.design.storage.outer(self.scale)
+        products *= self.roots
+        products *= self.roots[:, None]
+        products = self._rotate(self._rotate(products.T, "L", "T", True), "R", "N", True)
+        return products[self.fixed :, self.fixed :]
+
+    @property
+    def tridiagonal(self) -> Tridiagonal:
+        if self._tridiagonal is None:
+            self._tridiagonal = Tridiagonal(self.kernel)
+        return self._tridiagonal
+
+    def has_dependent_rows(self) -> bool:
+        """Or so nearly dependent that the kernel cannot tell."""
+        least, largest = self.tridiagonal.extremes
+        return least <= self.null_share * largest
+
+    def from_duals(self, duals: Array) -> Array:
+        """The penalised coefficients for each row of expanded duals."""
+        coefs = self.design.centred(self.design.correlate(duals / self.roots))
+        coefs *= self.scale**2
+        return coefs
+
+    def with_free(self, coefs: Array, scores: Array) -> Array:
+        """Fill in the free coefficients, so that the fit has these scores on their columns."""
+        if len(self.free):
+            fitted = self.design.multiply(self.design.theta(coefs, 0.0)) * self.roots
+            coefs[:, self.free] = (scores - fitted @ self.free_scores) @ self.free_directions.T
+        return coefs
+
+
+def row_side(design: Design, terms: Terms | None) -> RowSide:
+    key = "rows", terms
+    if design.factorisations.get("rows", (None,))[0] != key:
+        l2 = np.ones(design.p) if terms is None else terms.l2
+        design.factorisations["rows"] = key, RowSide(design, l2), {}
+    side: RowSide = design.factorisations["rows"][1]
+    return side
+
+
+def kernel_factor(problem: Problem) -> tuple[Array, float] | None:
+    """The Cholesky factor of XXᵀ + alpha I and its condition, if it can be trusted."""
+    design, penalised = problem.design, problem.terms.has_l2
+    side = row_side(design, problem.terms if penalised else None)
+    known = design.factorisations["rows"][2]
+    if problem.alpha not in known:
+        known.clear()
+        known[problem.alpha] = None
+        factor = linalg.cholesky(linalg.plus_diagonal(side.kernel.T, problem.alpha))
+        if factor is not None and len(factor):
+            largest, smallest = linalg.extreme_singular_values(factor)
+            noise = 0 if penalised else column_noise(design, design.storage.epsilon).max()
+            limit = KERNEL_CONDITION if penalised else _UNPENALISED_CONDITION
+            if smallest > max(largest / math.sqrt(limit), 4 * noise):
+                known[problem.alpha] = factor, largest / smallest
+    result: tuple[Array, float] | None = known[problem.alpha]
+    return result
+
+
+def kernel_solve(
+    problem: Problem, factor: Array, condition: float, responses: Array
+) -> tuple[Array, Array]:
+    """Coefficients and residuals for rows of centred responses, refined."""
+    design = problem.design
+    side = row_side(design, problem.terms if problem.terms.has_l2 else None)
+    residuals, free_scores = responses, (responses * side.roots) @ side.free_scores
+    coefs, duals = np.zeros((len(responses), design.p)), np.zeros((len(factor), len(responses)))
+    for _ in range(3 if condition**2 > KERNEL_CONDITION else 2):
+        unexplained = side.reduce((residuals * side.roots).T) - problem.alpha * duals
+        step = linalg.cholesky_solve(factor, unexplained)
+        duals += step
+        coefs[:, side.free] = 0
+        coefs = side.with_free(coefs + side.from_duals(side.expand(step).T), free_scores)
+        residuals = responses - design.multiply(design.theta(coefs, 0.0))
+    return coefs, residuals
+
+
+def wide_least_squares(problem: Problem, factor: Array, condition: float) -> Fit:
+    design, penalised = problem.design, problem.terms.has_l2
+    coefs, residuals = kernel_solve(problem, factor, condition, design.centred_response()[None])
+    (evidence,) = residual_evidence(design, residuals)
+    point = Point(
+        design.theta(coefs[0]), evidence, "kernel cholesky", 2, problem.shape, problem.alpha
+    )
+    fit = certify(problem, point)
+    if not penalised:
+        fit.certificate = replace(fit.certificate, rank=len(factor))
+    return fit

@@ -1,0 +1,1 @@
+"""From a frame and a formula to named columns. The only code that imports formulaic."""

@@ -1,0 +1,204 @@
+"""From a frame of any library to the pandas columns that a formula sees.
+
+`dtype_of` describes a training column in plain containers, and `conformed` gives any later column
+that dtype, so what an expression makes of a row depends on neither its batch nor its library.
+"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from datetime import date, time, timedelta
+from typing import Any
+
+import narwhals.stable.v2 as narwhals
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from .._data import frames
+from .._data.validation import refuse_dask
+
+Dtype = dict[str, Any]
+
+# From what pandas infers of the values to the kind of column. Any other is "mixed".
+_KINDS = {
+    **dict.fromkeys(["integer", "floating", "mixed-integer-float", "decimal"], "numeric"),
+    **dict.fromkeys(["datetime64", "datetime", "date"], "dates"),
+    **dict.fromkeys(["timedelta64", "timedelta"], "durations"),
+    "boolean": "boolean",
+    "string": "text",
+    "period": "periods",
+    "categorical": "categorical",
+}
+# What a later column may hold, besides the kind that it had in training.
+_STAND_INS = {"numeric": {"boolean"}, "boolean": {"numeric"}, "text": {"mixed"}}
+_TIMES = (date, time, timedelta, np.datetime64, np.timedelta64, pd.Period, pd.DateOffset)
+_VALUES_NAMED = 10
+
+
+class Frame:
+    """The argument X. Columns go by their names as text, and are read only when asked for."""
+
+    def __init__(self, X: Any) -> None:
+        refuse_dask(X, "X", "a formula")
+        if isinstance(X, Mapping):
+            X = pd.DataFrame({name: _for_pandas(values) for name, values in X.items()})
+        if (labels := frames.column_names(X)) is None:
+            if frames.is_lazy_frame(X):
+                raise TypeError("X is a lazy frame: pass X.collect()")
+            raise TypeError(f"X must be a data frame with named columns; got {type(X).__name__}")
+        self.names = [str(label) for label in labels]
+        self.places = {name: j for j, name in enumerate(self.names)}
+        if len(self.places) < len(self.names):
+            repeated = Counter(self.names).most_common(1)[0][0]
+            raise ValueError(f"X has two columns named {repeated!r}: rename or drop one")
+        table: Any = X if frames.is_pandas(X) else frames.as_table(X)
+        self.table, self.rows = table, len(table)
+        self.entries = self.rows * len(self.names)
+        if not self.rows:
+            raise ValueError("X has no rows")
+
+    def column(self, name: str) -> Any:
+        """A pandas series whose rows are numbered from zero."""
+        if not frames.is_pandas(self.table):
+            return _from_narwhals(self.table[name]).rename(name)
+        column = self.table.iloc[:, self.places[name]]
+        if isinstance(column.dtype, pd.ArrowDtype):
+            column = _from_narwhals(frames.as_series(column.array.__arrow_array__()))
+        elif isinstance(column.dtype, pd.SparseDtype):
+            column = column.sparse.to_dense()
+        return column.reset_index(drop=True).rename(name)
+
+    def complete_columns(self, names: Sequence[str]) -> dict[str, Any]:
+        """Those columns, once they are known to be there and to have no missing value."""
+        if absent := [name for name in names if name not in self.places]:
+            raise ValueError(f"X lacks columns that the formula uses: {some(absent)}")
+        columns = {name: self.column(name) for name in names}
+        for name, column in columns.items():
+            if (missing := column.isna()).any():
+                raise ValueError(
+                    f"X has NaN or a missing value in column {name!r} (row {missing.argmax()}): "
+                    "impute or drop it first"
+                )
+        return columns
+
+
+def _for_pandas(values: Any) -> Any:
+    """A value of a dict of columns, such that pandas keeps its categories and sees its mask."""
+    if (series := frames.as_series(values)) is not None:
+        return _from_narwhals(series).array
+    if isinstance(values, np.ma.MaskedArray):
+        return frames.entries(values)
+    objects = isinstance(values, np.ndarray) and values.dtype == object
+    if objects or isinstance(values, list | tuple):
+        return [None if value is np.ma.masked else value for value in values]
+    return frames.unwrapped(values)
+
+
+def _from_narwhals(series: Any) -> Any:
+    column, dtype = pd.Series(frames.entries(series)), series.dtype
+    if dtype in (narwhals.Enum, narwhals.Categorical):
+        # An unordered dictionary lists its values as they happened to come, so those are sorted.
+        ordered = narwhals.is_ordered_categorical(series)
+        categories = series.cat.get_categories().drop_nulls().to_list() if ordered else None
+        return pd.Series(pd.Categorical(column, categories, ordered=True))
+    if dtype == narwhals.Datetime and dtype.time_zone:
+        return column.dt.tz_localize("UTC").dt.tz_convert(dtype.time_zone)
+    return column
+
+
+def kind_of(values: Any) -> str:
+    return _KINDS.get(pd.api.types.infer_dtype(values), "mixed")
+
+
+def holds_dates(values: Any) -> bool:
+    """Whether an array or a series has dates, times, durations or periods, of any library."""
+    array = np.asarray(values)
+    types = set(map(type, array.flat)) if array.dtype == object else {array.dtype.type}
+    return any(issubclass(kind, _TIMES) or kind.__name__ == "MonthDayNano" for kind in types)
+
+
+def dtype_of(column: Any) -> Dtype:
+    """What `conformed` needs to know of a training column."""
+    dtype: Dtype = {"kind": (kind := kind_of(column))}
+    if kind == "categorical":
+        dtype |= {"categories": column.cat.categories.tolist(), "ordered": column.cat.ordered}
+    elif kind == "dates":
+        dates = _as_dates(column).dt
+        dtype |= {"unit": dates.unit, "zone": dates.tz}
+    elif kind == "durations":
+        dtype |= {"unit": pd.to_timedelta(column).dt.unit}
+    return dtype
+
+
+def conformed(column: Any, dtype: Dtype) -> Any:
+    """A complete column, as it would have been in the training frame. Numbers are float64."""
+    kind = dtype["kind"]
+    if kind == "categorical":
+        return _with_categories(column, dtype["categories"], dtype["ordered"])
+    if kind == "mixed":
+        return column.astype(object)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.astype(column.cat.categories.dtype)
+    if (found := kind_of(column)) != kind and found not in _STAND_INS.get(kind, ()):
+        raise ValueError(
+            f"X's column {column.name!r} was {kind} in training, but is {found} now: convert it"
+        )
+    if kind == "text":
+        return column.astype(object)
+    if kind == "periods":
+        return column.infer_objects()
+    if kind == "durations":
+        return pd.to_timedelta(column).dt.as_unit(dtype["unit"])
+    if kind == "dates":
+        return _in_zone(_as_dates(column), dtype["zone"]).dt.as_unit(dtype["unit"])
+    numbers = column.astype(np.float64)
+    # A flag may be given a value between 0 and 1, to predict for a mixture.
+    return numbers == 1 if kind == "boolean" and numbers.isin([0, 1]).all() else numbers
+
+
+def _as_dates(column: Any) -> Any:
+    try:
+        return pd.to_datetime(column)
+    except ValueError:  # several time zones
+        return pd.to_datetime(column, utc=True)
+
+
+def _in_zone(dates: Any, zone: Any) -> Any:
+    if (zone is None) != (dates.dt.tz is None):
+        raise ValueError(
+            f"X's column {dates.name!r} had the time zone {zone} in training, but has "
+            f"{dates.dt.tz} now: convert it with tz_localize"
+        )
+    return dates if zone is None else dates.dt.tz_convert(zone)
+
+
+def _with_categories(column: Any, categories: list[Any], ordered: bool) -> Any:
+    """Values that training did not know are added at the end, and leave the column unordered."""
+    codes, unseen = coded(column, categories)
+    index = pd.Index([*categories, *unseen], tupleize_cols=False)
+    values = pd.Categorical.from_codes(codes, index, ordered=ordered and not unseen)
+    return pd.Series(values, name=column.name)
+
+
+def unseen_categories(column: Any, dtype: Dtype) -> list[Any]:
+    """Those that `conformed` had to add."""
+    if dtype["kind"] != "categorical":
+        return []
+    return list(column.cat.categories[len(dtype["categories"]) :])
+
+
+def coded(values: Any, levels: Sequence[Any]) -> tuple[NDArray[np.intp], list[Any]]:
+    """Each value's place among the levels followed by the other values; and those others."""
+
+    def key(value: Any) -> Any:  # a day is one level, whatever type holds it
+        return pd.Timestamp(value) if isinstance(value, date) else value
+
+    places = {key(level): place for place, level in enumerate(levels)}
+    codes, distinct = pd.factorize(values, use_na_sentinel=False)
+    found = [places.setdefault(key(value), len(places)) for value in distinct.tolist()]
+    return np.array(found, dtype=np.intp)[codes], list(places)[len(levels) :]
+
+
+def some(values: Sequence[Any]) -> str:
+    more = len(values) - _VALUES_NAMED
+    return ", ".join(map(repr, values[:_VALUES_NAMED])) + (f" and {more:,} more" * (more > 0))

@@ -1,0 +1,120 @@
+"""The objective at given coefficients, with its derivatives."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._data import Design, build_design
+from .._data.validation import as_floats, check_number
+from .._kernels import Array, pointwise
+from .._numerics.blas_limits import own_threads
+from .._problem.model import Model
+from .._problem.scale import MedianScale
+from ..losses import Loss, Squared
+from ..penalties import Penalty
+from .fitting import check_alpha
+
+_SQUARED = Squared()
+
+
+class Risk:
+    """What `risk` returns. It refers to X, which `hessian` reads again.
+
+    Attributes
+    ----------
+    value : float
+        The weighted mean loss, plus alpha times the penalty.
+    gradient : ndarray of shape (p,)
+        In the coefficients. An L1 term contributes nothing at a coefficient of zero.
+    intercept_gradient : float
+    """
+
+    __module__ = "fastreg"
+
+    def __init__(
+        self, design: Design, coef: Array, intercept: float, model: Model, alpha: float
+    ) -> None:
+        self._design, self._model, self._alpha = design, model, alpha
+        if coef.shape != (design.p,):
+            raise ValueError(f"coef has shape {coef.shape}, but X has {design.p} columns")
+        with own_threads(design.n * design.p):
+            theta = np.append(coef, intercept - design.intercept(np.append(coef, 0.0)))
+            self._shape, self._residuals = model.shape, np.empty(design.n)
+            if model.rule is not None:
+                scale = MedianScale()(design.residuals(theta), design.weights, 0.0)
+                self._shape = model.shape.scaled(max(scale, 1e-150))
+            sweep = design.sweep(self._shape, theta, self._residuals)
+            if not math.isfinite(sweep.loss + sweep.pull.sum()):
+                design.check_finite()
+            shift = design.storage.shift
+            terms = model.standardized_terms(design)
+        origin = np.zeros(design.p) if terms.center is None else terms.center
+        penalty = terms.l1 * np.sign(coef) + terms.quadratic_gradient(coef)
+        self.value = sweep.loss + alpha * terms.change(origin, coef)
+        if (terms.clip(coef) != coef).any():  # a column of infinite penalty weight is in use
+            self.value = math.inf
+        self.gradient: Array = alpha * penalty - (sweep.pull[:-1] + shift * sweep.pull[-1])
+        self.intercept_gradient = -float(sweep.pull[-1])
+
+    def __getstate__(self) -> dict[str, Any]:
+        raise TypeError("a Risk refers to its data and cannot be pickled: store its numbers")
+
+    def __repr__(self) -> str:
+        return f"Risk(value={self.value:.6g}, stderr={self.stderr:.3g})"
+
+    @cached_property
+    def stderr(self) -> float:
+        """The standard error of the mean loss, for independent rows that the fit has not seen."""
+        design = self._design
+        if design.n < 2:
+            return math.nan
+        losses = pointwise.evaluate(self._shape, self._residuals, 0)
+        deviations = design.weighted(losses - design.average(losses)) / design.total
+        return math.sqrt(deviations @ deviations * design.n / (design.n - 1))
+
+    def hessian(self) -> Array:
+        """The second derivatives in the coefficients, of shape (p, p)."""
+        design = self._design
+        with own_threads(design.n * design.p):
+            full = design.hessian(pointwise.evaluate(self._shape, self._residuals, 2))
+        shift = design.storage.shift
+        mixed = np.outer(shift, full[-1, :-1] + shift * full[-1, -1] / 2)
+        return self._model.standardized_terms(design).add_curvature(
+            full[:-1, :-1] + (mixed + mixed.T), self._alpha
+        )
+
+
+def risk(
+    X: Any,
+    y: Any,
+    coef: Any,
+    intercept: float = 0.0,
+    *,
+    loss: Loss = _SQUARED,
+    penalty: Penalty | None = None,
+    alpha: float | None = None,
+    sample_weight: Any = None,
+    standardize: bool = False,
+    scale: float | str | None = None,
+) -> Risk:
+    """The empirical risk of given coefficients, and its gradient, in one pass.
+
+    With a penalty it is the regularised risk that `solve` minimises, and the parameters are the
+    same. On held-out rows, `value` and `stderr` estimate the expected risk.
+
+    Examples
+    --------
+    >>> import fastreg as fr
+    >>> result = fr.risk([[1.0], [2.0]], [1.0, 4.0], [1.0], 0.0)
+    >>> result.value, result.gradient
+    (1.0, array([-2.]))
+    """
+    model = Model(loss, penalty, standardize, None, scale)
+    coef = as_floats(coef, "coef")
+    if not np.isfinite(coef).all():
+        raise ValueError("coef has NaN or infinity")
+    intercept = check_number(intercept, "intercept", -math.inf, ends="()")
+    design = build_design(X, y, sample_weight, True)
+    return Risk(design, coef, intercept, model, check_alpha(penalty, alpha))

@@ -1,0 +1,191 @@
+"""The precisions of the noise and of the coefficients that maximise the evidence.
+
+MacKay's (1992) fixed point. In the coordinates of spectrum.py the posterior mean, its norm, the
+residual sum of squares and the effective number of parameters are all sums over the directions, so
+an iteration never touches X.
+"""
+
+import copy
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..._certify.first_order import squared_evidence
+from ..._factor.spectrum import spectrum
+from ..._kernels import EPS, Array
+from ..._problem.problem import Problem
+
+# With rates of 0 an exact fit has infinite precision; this keeps products of it finite.
+_LEAST = 1e-140
+# Another maximum is far better if its log evidence is this much larger: odds of 150 to 1.
+_FAR_BETTER = 5.0
+# Once the penalty is this many e-folds beyond every eigenvalue, the fit no longer changes.
+_MARGIN = 7.0
+# scikit-learn's default rate, which is meant to say nothing, and does for y of variance 1.
+_VAGUE_RATE = 1e-6
+
+
+@dataclass
+class Hyperprior:
+    """Gamma priors on the two precisions."""
+
+    noise_shape: float
+    noise_rate: float
+    coef_shape: float
+    coef_rate: float
+
+
+@dataclass
+class Optimum:
+    noise_precision: float
+    coef_precision: float
+    scores: list[float]
+    n_iter: int
+    change: float
+    """The last iteration's, in the coefficients' L1 norm; or a bound on the same side of tol."""
+
+
+@dataclass
+class Restart:
+    """Starting precisions, and a rate for the noise's prior, that reach a far larger evidence."""
+
+    noise_rate: float
+    noise_precision: float
+    coef_precision: float
+    gain: float
+    """In the log evidence."""
+
+
+def _as_printed(value: float) -> float:
+    return float(f"{value:.2g}")
+
+
+class Evidence:
+    """For a ridge problem whose penalty weights are all 1, so that the directions are unit."""
+
+    def __init__(self, problem: Problem, prior: Hyperprior) -> None:
+        design = self.design = problem.design
+        side = min(design.n, design.p)
+        design.require_room(side, design.p, "use RidgeCV with cv=5")
+        self.prior, self.axes = prior, spectrum(design, problem.terms, 0.0)
+        projections = self.axes.projections(design)
+        self.strength = design.mass * self.axes.strength
+        self.unshrunk = projections / self.axes.strength
+        theta = design.theta(self.axes.coefs(self.unshrunk[None]))
+        self.least_squares = 2 * design.mass * squared_evidence(design, theta)[0].loss
+
+    def _fit(self, noise: float, coef: float) -> tuple[Array, Array, float]:
+        """Each direction's share that the data decide, the coordinates, and the sum of squares."""
+        precisions = coef + noise * self.strength
+        decided, lost = noise * self.strength / precisions, coef / precisions * self.unshrunk
+        return decided, decided * self.unshrunk, self.least_squares + float(self.strength @ lost**2)
+
+    def score(self, noise: float, coef: float) -> float:
+        """The log evidence plus the log of the gamma priors, as scikit-learn has it."""
+        if noise <= 0 or coef <= 0:
+            return -math.inf
+        (_, coordinates, squares), prior = self._fit(noise, coef), self.prior
+        twice = self.design.mass * math.log(noise / (2 * math.pi)) - noise * squares
+        twice -= coef * (coordinates @ coordinates) + np.log1p(noise / coef * self.strength).sum()
+        priors = prior.noise_shape * math.log(noise) - prior.noise_rate * noise
+        priors += prior.coef_shape * math.log(coef) - prior.coef_rate * coef
+        return float(twice / 2 + priors)
+
+    def _change(self, step: Array, tol: float) -> float:
+        """The L1 norm needs the coefficients, but the L2 norm nearly always settles the matter."""
+        least = float(np.linalg.norm(step))
+        most = least * math.sqrt(self.design.p)
+        if least < tol <= most:
+            return float(np.abs(self.axes.coefs(step[None])).sum())
+        return least if least >= tol else most
+
+    def maximise(
+        self, noise: float | None, coef: float | None, tol: float, max_iter: int, scored: bool
+    ) -> Optimum:
+        """From these starting precisions, until the coefficients move by less than `tol`."""
+        design, prior = self.design, self.prior
+        if noise is None:
+            y = design.y - design.y_shift
+            noise = 1 / (float(design.average((y - design.average(y)) ** 2)) + EPS)
+        coef = 1.0 if coef is None else coef
+        scores, previous, change, count = [], None, math.inf, 0
+        while count < max_iter and change >= tol:
+            scores += [self.score(noise, coef)] if scored else []
+            decided, coordinates, squares = self._fit(noise, coef)
+            used, norm = float(decided.sum()), float(coordinates @ coordinates)
+            coef = (used + 2 * prior.coef_shape) / max(norm + 2 * prior.coef_rate, _LEAST)
+            noise = (design.mass - used + 2 * prior.noise_shape) / max(
+                squares + 2 * prior.noise_rate, _LEAST
+            )
+            if previous is not None:
+                change = self._change(coordinates - previous, tol)
+            previous, count = coordinates, count + 1
+        if not (noise > 0 and coef > 0):
+            raise ValueError(
+                f"the evidence has no maximum with positive precisions (noise {noise:g}, "
+                f"coefficients {coef:g}). Weights count rows here, and sample_weight sums to "
+                f"{design.mass:g}: scale it up, or raise alpha_1 and lambda_1 above 0"
+            )
+        scores += [self.score(noise, coef)] if scored else []
+        return Optimum(noise, coef, scores, count, change)
+
+    def restart(self, found: Optimum, tol: float, max_iter: int) -> Restart | None:
+        """Settings with which `maximise` finds another fit, of far larger evidence, if any."""
+        here, variance = (
+            (found.noise_precision, found.coef_precision),
+            self.design.margins.y_variance,
+        )
+        if not (len(self.strength) and variance and self._rows > 0):
+            return None
+        rate, judge = self.prior.noise_rate, self
+        if _VAGUE_RATE * variance < rate <= _VAGUE_RATE and 4 * rate * here[0] > self.design.mass:
+            # y is so small that a rate meant to be vague supplies most of the noise.
+            rate, judge = _as_printed(_VAGUE_RATE * variance), copy.copy(self)
+            judge.prior = replace(self.prior, noise_rate=rate)
+        if (start := judge._scan(here[1] / here[0])) is None:
+            return None
+        try:  # the iteration need not stay near its start
+            other = judge.maximise(*start, tol, max_iter, False)
+        except ValueError:
+            return None
+        there = other.noise_precision, other.coef_precision
+        gain = judge.score(*there) - judge.score(*here)
+        fair_gain = gain - (self.design.mass - self._rows) / 2 * math.log(there[0] / here[0])
+        # A nearly exact fit can gain evidence without changing, which is not worth a word.
+        move = self.strength @ (self._fit(*there)[1] - self._fit(*here)[1]) ** 2
+        better = min(gain, fair_gain) > _FAR_BETTER and move > min(1 / here[0], variance)
+        return Restart(rate, *start, gain) if better else None
+
+    @property
+    def _rows(self) -> float:
+        """The rows that can show noise.
+
+        The score also counts the intercept's row, and weights as copies. A wide X fits those
+        exactly, so that it would always score best with no noise at all.
+        """
+        return min(self.design.mass, self.design.n) - self.design.fit_intercept
+
+    def _scan(self, ratio: float) -> tuple[float, float] | None:
+        """The best precisions on a grid of coef / noise, if that beats `ratio` by far.
+
+        At a given ratio, the best precision of the noise has a closed form.
+        """
+        prior, strength = self.prior, self.strength
+        grid = np.arange(math.log(strength.min()) - _MARGIN, math.log(strength.max()) + _MARGIN)
+        ratios = np.append(np.exp(grid), ratio)
+        left = ratios[:, None] / (ratios[:, None] + strength)
+        rows = self._rows + 2 * (prior.noise_shape + prior.coef_shape)
+        squares = left @ (strength * self.unshrunk**2) + 2 * prior.coef_rate * ratios
+        squares += self.least_squares + 2 * prior.noise_rate
+        with np.errstate(divide="ignore", invalid="ignore"):
+            twice = np.log(left).sum(axis=1) - rows * np.log(squares)
+            twice += 2 * prior.coef_shape * np.log(ratios)
+        if not twice[best := twice.argmax()] > twice[-1] + 2 * _FAR_BETTER:
+            return None
+        noise = rows / float(squares[best])
+        return _as_printed(noise), _as_printed(noise * ratios[best])
+
+    def directions(self) -> Array:
+        """Orthonormal rows: where the data say anything about the coefficients."""
+        return self.axes.coefs(np.eye(len(self.strength)))

@@ -1,0 +1,1 @@
+"""The covariance of a fit's coefficients, by each method."""

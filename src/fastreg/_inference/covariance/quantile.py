@@ -1,0 +1,109 @@
+"""The covariance of a quantile fit: q(1 − q) · H⁻¹JH⁻¹ (Koenker, 2005, section 3.4).
+
+J is the mean product of the weighted rows, and H weighs each row by the density of its response at
+the quantile. "nid" finds that density from the fits at q ± h (Hendricks and Koenker, 1992), and
+"kernel" from the residuals (Powell, 1991).
+"""
+
+import math
+
+import numpy as np
+from scipy.special import ndtri
+
+from ..._kernels import Array, pointwise
+from ..._problem.loss import HINGE, Shape
+from ..._problem.model import warn_unless_converged
+from ..._solvers.driver import fit_one
+from ..report import Report, Subject
+from ..uncertainty import matrix_root
+from . import sandwich
+from .robust import add_sandwich
+from .whitened import Whitened
+
+_ROOT_2PI = math.sqrt(2 * math.pi)
+# The interquartile range of a standard normal, as Silverman's rule rounds it.
+_NORMAL_RANGE = 1.34
+# With fewer rows beyond a quantile, its estimate is an extreme value, and far from normal.
+_FEW_BEYOND = 5
+
+
+def level_of(subject: Subject) -> float:
+    shape = subject.problem.shape
+    return shape.b / (shape.b - shape.a)
+
+
+def bandwidth(q: float, n: int) -> float:
+    """Hall and Sheather's (1988) for 95% intervals, halved until q ± h are quantiles."""
+    z = float(ndtri(q))
+    density = math.exp(-z * z / 2) / _ROOT_2PI
+    h = math.cbrt(1.5 * (ndtri(0.975) * density) ** 2 / (2 * z * z + 1) / n)
+    while h >= min(q, 1 - q):
+        h /= 2
+    return h
+
+
+def add_covariances(reports: list[Report], subjects: list[Subject], whitened: Whitened) -> Array:
+    """Returns the correlation between the quantiles' scores."""
+    design = whitened.design
+    if design.weights is None:
+        products = np.eye(whitened.size) / math.sqrt(design.n)
+    else:
+        products = matrix_root(sandwich.independent(whitened, np.ones(design.n)))
+    for report, subject in zip(reports, subjects, strict=True):
+        q = level_of(subject)
+        estimate = _from_neighbours if report.method == "nid" else _from_residuals
+        densities = estimate(report, subject, q, bandwidth(q, design.n))
+        add_sandwich(report, whitened, whitened.products(densities), (q - q * q) ** 0.5 * products)
+    levels = np.array([level_of(subject) for subject in subjects])
+    covariance = np.minimum.outer(levels, levels) - np.outer(levels, levels)
+    deviations = np.sqrt(covariance.diagonal())
+    correlation: Array = covariance / deviations / deviations[:, None]
+    return correlation
+
+
+def note_thin_tail(report: Report, subject: Subject, parameters: int) -> None:
+    q, n = level_of(subject), subject.design.n
+    if (beyond := round(n * min(q, 1 - q), 6)) < max(_FEW_BEYOND, parameters):
+        report.notes.append(
+            f"Only {beyond:.3g} of the {n:,} rows are expected beyond quantile {q:g}: too few to "
+            "trust these standard errors, which may be far too small."
+        )
+
+
+def _from_neighbours(report: Report, subject: Subject, q: float, h: float) -> Array:
+    problem, design = subject.problem, subject.design
+    low, high = (
+        fit_one(problem.at(0.0, Shape(HINGE, level - 1, level)), subject.theta)
+        for level in (q - h, q + h)
+    )
+    warn_unless_converged([low.certificate, high.certificate], problem.tol, stacklevel=7)
+    gaps = design.multiply(high.theta - low.theta)
+    apart = gaps > subject.rounding + 1e-9 * float(np.abs(gaps).mean())
+    if crossed := design.n - np.count_nonzero(apart):
+        report.notes.append(
+            f"The fits at quantiles {q - h:.3g} and {q + h:.3g} meet or cross at {crossed:,} of "
+            "the rows, whose density is taken as 0."
+        )
+    densities: Array = np.divide(2 * h, gaps, out=np.zeros(design.n), where=apart)
+    return densities
+
+
+def _from_residuals(report: Report, subject: Subject, q: float, h: float) -> Array:
+    design = subject.design
+    residuals = design.weighted(subject.residuals)
+    lower, upper = np.quantile(residuals, [0.25, 0.75])
+    spread = min(float(residuals.std(ddof=1)), (upper - lower) / _NORMAL_RANGE)
+    if spread <= subject.rounding:
+        return np.zeros(design.n)
+    width = float(ndtri(q + h) - ndtri(q - h)) * spread
+    return design.weighted(np.exp(-((residuals / width) ** 2) / 2) / (_ROOT_2PI * width))
+
+
+def add_statistics(report: Report, subject: Subject, parameters: float) -> None:
+    """The likelihood of asymmetric Laplace noise at its best scale, which falls as 1 / weight."""
+    design, q = subject.design, level_of(subject)
+    losses = pointwise.evaluate(Shape(HINGE, q - 1, q), subject.residuals, 0)
+    scale = float(design.weighted(losses).mean())
+    log_weights = 0.0 if design.weights is None else float(np.log(design.weights).sum())
+    log_peak = math.log((q - q * q) / scale) if scale else math.inf
+    report.add_likelihood(log_weights + design.n * (log_peak - 1), parameters)

@@ -1,0 +1,100 @@
+"""The asymptotic covariance of a fit with a smooth loss, whose derivative is ψ."""
+
+import math
+
+import numpy as np
+from scipy.special import polygamma
+
+from ..._kernels import Array, pointwise
+from ..._numerics import linalg
+from ..._solvers.smooth.student import LEAST_DF, MOST_DF
+from ...losses import StudentT
+from ..report import Options, Report, Subject
+from ..uncertainty import matrix_root
+from . import sandwich, unseen_noise
+from .whitened import Whitened
+
+# In z, a curvature below this share of the greatest is none.
+_FLAT = 1e-10
+# Beyond this df its own information is lost to rounding, and its effect on the rest is nil.
+_GAUSSIAN_DF = min(1e3, MOST_DF)
+
+
+def add_covariance(report: Report, subject: Subject, whitened: Whitened, options: Options) -> None:
+    design, shape = subject.design, subject.problem.shape
+    n, df = design.n, design.n - whitened.size
+    slopes, bends = (pointwise.evaluate(shape, subject.residuals, order) for order in (1, 2))
+    if report.method == "H1":
+        # Huber (1981), section 7.6: his correction for small samples, with XᵀX as the shape.
+        bend = float(bends.mean())
+        if bend <= 0:
+            report.refusal = "No row is within the threshold, so there are no standard errors."
+            return
+        correction = 1 + whitened.size / n * float(bends.var()) / bend**2
+        deviation = correction * math.sqrt(slopes @ slopes / df / n) / bend
+        report.uncertainty = whitened.uncertainty(deviation * np.eye(whitened.size))
+    elif report.method == "sandwich":
+        meat = sandwich.independent(whitened, slopes) * n / df
+        add_sandwich(report, whitened, whitened.products(bends), matrix_root(meat))
+        if unseen_noise.is_singular(meat, whitened, slopes):
+            unseen_noise.blind_rows(report, whitened, options, (slopes != 0) | (bends != 0))
+    else:
+        _add_information(report, subject, whitened, bends)
+
+
+def add_sandwich(report: Report, whitened: Whitened, bread: Array, meat_root: Array) -> None:
+    """bread⁻¹ · meat · bread⁻¹. Where the loss is flat, nothing is determined."""
+    values, vectors = np.linalg.eigh(bread)
+    flat = values <= _FLAT * values.max(initial=0)
+    inverse = (vectors[:, ~flat] / values[~flat]) @ vectors[:, ~flat].T
+    report.uncertainty = whitened.uncertainty(inverse @ meat_root)
+    if flat.any():
+        moves = whitened.to_parameters @ vectors[:, flat]
+        slack = math.sqrt(_FLAT) * np.linalg.norm(whitened.to_parameters, axis=1)[:, None]
+        moves[np.abs(moves) <= slack] = 0
+        cause = "Too few rows lie near the fit to give this a standard error: try cov='bootstrap'"
+        causes = [cause] * moves.shape[1]
+        report.uncertainty = report.uncertainty.blinded(moves, slack * (moves != 0), causes)
+        report.notes.append(
+            "Too few rows lie near the fit to give every coefficient a standard error."
+        )
+
+
+def _add_information(report: Report, subject: Subject, whitened: Whitened, bends: Array) -> None:
+    """The observed information of Student's t in the coefficients, log scale and df.
+
+    With u = r / scale and d = df + u², a row's log-likelihood is
+    c(df) − log scale − (df + 1)/2 · log(d / df). The coefficients count in scales.
+    """
+    df, size = subject.problem.shape.a, whitened.size
+    u = subject.residuals / subject.scale
+    share, inverse = u**2 / (df + u**2), 1 / (df + u**2)
+    free_df = subject.estimated_df and LEAST_DF < df < _GAUSSIAN_DF
+    mixed = np.array([2 * df * (df + 1) * u * inverse**2, u * inverse * (inverse - share)])
+    scale_scale = 2 * df * (df + 1) * np.mean(share * inverse)
+    scale_df = np.mean(share * (inverse - share))
+    df_df = (polygamma(1, df / 2) - polygamma(1, (df + 1) / 2)) / 4 - 1 / (2 * df**2)
+    df_df += np.mean(share * ((df + 1) * (2 - share) / (2 * df) - 1)) / df
+    border = whitened.correlate(mixed)
+    corner = np.array([[scale_scale, scale_df], [scale_df, df_df]])
+    information = np.block([[whitened.products(bends), border.T], [border, corner]])
+    order = size + 1 + free_df
+    factor = linalg.cholesky(information[:order, :order] * subject.design.n)
+    if factor is None:
+        report.refusal = (
+            "The likelihood is not curved in every direction at this fit, so there are no "
+            "standard errors: try cov='bootstrap'."
+        )
+        return
+    report.uncertainty = whitened.uncertainty(subject.scale * linalg.invert_upper(factor)[:size])
+
+
+def add_student_statistics(report: Report, subject: Subject, parameters: float) -> None:
+    df = subject.problem.shape.a
+    report.statistics["noise_df"] = df
+    report.noise = subject.scale, df
+    report.noise_weight = None  # t noise of unequal scales, pooled, has another df
+    if subject.design.weights is None:
+        report.noise_weight = subject.design.mass / subject.design.n
+        total = float(StudentT(df).logpdf(subject.residuals, subject.scale).sum())
+        report.add_likelihood(total, parameters + subject.estimated_df)

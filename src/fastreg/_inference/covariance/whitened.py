@@ -1,0 +1,128 @@
+"""Coordinates z in which the rows, with the intercept's 1 last, have the identity as mean product.
+
+Every covariance is worked out there, where neither units nor collinearity cost digits.
+"""
+
+import numpy as np
+import scipy.linalg
+from scipy import sparse
+
+from ..._data import Design
+from ..._factor.column_space import ColumnSpace, column_space
+from ..._kernels import Array
+from ..._numerics import linalg
+from ..._numerics.threads import in_order
+from ..uncertainty import Uncertainty, tile_height
+
+# Up to this condition, products of the columns themselves are good to about 1e-11.
+_PLAIN_CONDITION = 300.0
+# Up to this rank the exact condition costs little beside the rest of a summary.
+_EXACT_CONDITION = 500
+# With fewer than one entry in this many, skipping the zeros of a tile beats a matrix product.
+_SPARSE = 32
+
+
+class Whitened:
+    def __init__(self, design: Design) -> None:
+        design.require_room(design.p, design.p, "summarise a fit on fewer columns")
+        self.design, self.space = design, column_space(design)
+        self.rank = self.space.rank
+        self.size = self.rank + design.fit_intercept
+        self.centre = centre_of(design)
+        self.directions = self.space.basis()
+        """The centred X times these is z, without its 1."""
+        if self.space.condition > _PLAIN_CONDITION and self.space.method == "cholesky":
+            # The Gram matrix squared the condition; a second round, on z, wins the digits back.
+            again = linalg.cholesky(self.products(np.ones(design.n))[: self.rank, : self.rank])
+            if again is not None:
+                self.directions = self.directions @ linalg.invert_upper(again)
+        self.to_parameters = np.zeros((design.p + 1, self.size))
+        self.to_parameters[1:, : self.rank] = self.directions
+        self.to_parameters[0, self.rank :] = 1
+
+    @property
+    def condition(self) -> float:
+        if not 0 < self.rank <= _EXACT_CONDITION:
+            return self.space.condition
+        values = scipy.linalg.svdvals(self.space.factor)
+        return float(values[0] / values[-1])
+
+    def scores(self, tile: Array, ones: Array | float = 1.0) -> Array:
+        """z for a tile of centred rows; or for sums of them, given the sums of their 1s."""
+        scores = np.empty((len(tile), self.size))
+        np.matmul(tile, self.directions, out=scores[:, : self.rank])
+        scores[:, self.rank :] = np.reshape(ones, (-1, 1))
+        return scores
+
+    def _from_rows(self) -> Array:
+        """The matrix that takes [x - shift, 1] to z."""
+        matrix = np.roll(self.to_parameters, -1, axis=0)
+        matrix[-1, : self.rank] = -self.design.margins.mean @ self.directions
+        return matrix
+
+    def products(self, factors: Array) -> Array:
+        """The weighted mean of factor * z ⊗ z."""
+        design = self.design
+        if self.space.condition <= _PLAIN_CONDITION:
+            matrix = self._from_rows()
+            return matrix.T @ design.hessian(factors) @ matrix
+        shares = design.weighted(factors) / design.total
+
+        def part(place: slice, tile: Array) -> Array:
+            scores = self.scores(tile)
+            return (scores.T * shares[place]) @ scores
+
+        return sum(design.tiles(part), np.zeros((self.size, self.size)))
+
+    def correlate(self, vectors: Array) -> Array:
+        """The weighted mean of vector * z."""
+        return self.design.correlate(vectors) @ self._from_rows()
+
+    def leverages(self) -> Array:
+        design, matrix = self.design, self._from_rows()
+        plain = self.space.condition <= _PLAIN_CONDITION
+        mostly_zero = plain and _SPARSE * design.density < 1
+        inverse = matrix @ matrix.T if mostly_zero else None
+        lengths, height = np.empty(design.n), tile_height(design)
+
+        def fill(start: int) -> None:
+            rows = design.rows(np.arange(start, min(start + height, design.n)))
+            if inverse is None:
+                left = right = rows @ matrix
+            else:
+                left, right = sparse.csr_array(rows != 0).multiply(rows) @ inverse, rows
+            np.vecdot(left, right, out=lengths[start : start + height])
+
+        list(in_order(fill, range(0, design.n, height)))
+        lengths /= design.total
+        return design.weighted(lengths)
+
+    def uncertainty(self, root: Array) -> Uncertainty:
+        """From a root of the covariance of the coefficients of z."""
+        return self.about(self.to_parameters @ root)
+
+    def about(self, root: Array) -> Uncertainty:
+        """From a root of the covariance of the parameters."""
+        blind, slack = null_directions(self.design, self.space, self.centre)
+        return Uncertainty(self.centre, root, blind, slack, blind.shape[1])
+
+
+def centre_of(design: Design) -> Array:
+    mean = design.margins.mean  # before the shift is read, since the first pass may move it
+    return design.storage.shift + mean
+
+
+def null_directions(design: Design, space: ColumnSpace, centre: Array) -> tuple[Array, Array]:
+    """The moves of the parameters about `centre` that change no fitted value, and their slack."""
+    count, epsilon = len(space.dependent), design.storage.epsilon
+    rounding = min(max(1e-9, 16 * epsilon, space.contraction), 1e-3)
+    null = np.zeros((design.p, count))
+    null[space.independent] = -space.dependence
+    sizes = np.abs(null) * design.spread[:, None]
+    null[sizes <= rounding * design.spread[space.dependent]] = 0
+    null[space.dependent, np.arange(count)] = 1
+    offset = centre - centre_of(design)
+    noise = rounding * (design.spread + np.abs(offset)) + 4 * epsilon * np.abs(centre)
+    # The ratios are known to more digits than `rounding` vouches for, and offsets need them.
+    slack = max(space.contraction, 1e-12, 16 * epsilon) * np.abs(null)
+    return np.vstack([offset @ null, null]), np.vstack([noise @ np.abs(null), slack])

@@ -1,0 +1,1 @@
+"""Summaries: their names, tests and printed forms."""

@@ -1,0 +1,130 @@
+"""The names of a summary's rows, and of groups of them."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..._data.frames import as_series, column_names, entries, is_pandas
+from ..report import listed
+
+INTERCEPT = "intercept"
+
+
+@dataclass
+class Labels:
+    names: list[str]
+    """Of the columns."""
+    terms: dict[str, list[str]]
+    fitted_names: list[Any] | None
+    """The columns of the frame that was fitted, which new rows must match."""
+
+
+def as_names(value: Any, argument: str) -> list[str]:
+    if isinstance(value, str):
+        return [value]
+    if not isinstance(value, Iterable):
+        raise TypeError(f"{argument} must be a name or a list of names; got {value!r}")
+    names = list(value if as_series(value) is None else entries(value))
+    if any(name is np.ma.masked for name in names):
+        raise ValueError(f"{argument} has masked entries: give each its name")
+    return [str(name) for name in names]
+
+
+def make_labels(p: int, columns: Any, fitted: Any, names: Any, terms: Any) -> Labels:
+    """`columns` are the default names, and `fitted` what new rows need. Either may be None."""
+    if names is None:
+        names = [f"x{j}" for j in range(p)] if columns is None else columns
+    names = as_names(names, "names")
+    if len(names) != p:
+        raise ValueError(f"names has {len(names)} entries, but X has {p} columns")
+    if not isinstance(terms, Mapping | None):
+        raise TypeError(f"terms must map each term's name to its columns' names; got {terms!r}")
+    groups = {str(k): as_names(value, f"terms[{k!r}]") for k, value in (terms or {}).items()}
+    known = set(names)
+    for term, members in groups.items():
+        if unknown := [repr(name) for name in members if name not in known]:
+            raise ValueError(f"terms[{term!r}] has {listed(unknown)}, not among the columns' names")
+    return Labels(names, groups, None if fitted is None else list(fitted))
+
+
+def positions(wanted: Any, names: list[str], terms: dict[str, list[str]]) -> list[int]:
+    """Where the named terms or columns are among `names`, each once."""
+    found: dict[int, None] = {}
+    for given in as_names(wanted, "names"):
+        if given not in terms and given not in names:
+            given = _respelt(given, [*terms, *names])
+        if given in names and given not in terms.get(given, [given]):
+            raise ValueError(
+                f"{given!r} names both a column and a term of other columns: rename the term"
+            )
+        for name in terms.get(given, [given]):
+            count = names.count(name)
+            if count > 1:
+                raise ValueError(f"{count} columns are named {name!r}: pass distinct names=")
+            if not count:
+                known = listed([repr(known) for known in dict.fromkeys([*terms, *names])])
+                raise ValueError(f"{name!r} is not a column or a term; there are {known}")
+            found[names.index(name)] = None
+    if not found:
+        raise ValueError("there is nothing to test: give at least one name")
+    return list(found)
+
+
+def _respelt(given: str, known: list[str]) -> str:
+    """The one known name that differs only as a formula's parser respells Python, or `given`."""
+
+    def plain(name: str) -> str:
+        return re.sub(
+            r"\s*([^\w\s])\s*", r"\1", re.sub("[{}]", "", name.replace("^", "**"))
+        ).replace('"', "'")
+
+    alike = {name for name in known if plain(name) == plain(given)}
+    return alike.pop() if len(alike) == 1 else given
+
+
+def axis_labels(values: Any) -> list[list[Any]]:
+    """The labels along each axis of a pandas series or frame; nothing for any other value."""
+    return [list(axis) for axis in values.axes] if is_pandas(values) else []
+
+
+def in_order(values: Any, columns: Any, argument: str, axes: tuple[int, ...] = (0, 1)) -> Any:
+    """A pandas series or frame with these axes in the order of `columns`, if those are known.
+
+    An axis that is only numbered 0, 1, ... is left as it is, unless `columns` are those numbers.
+    """
+    if columns is None:
+        return values
+    wanted = [str(name) for name in columns]
+    for axis, labels in enumerate(axis_labels(values)):
+        own = [str(label) for label in labels]
+        if axis not in axes or own == wanted:
+            continue
+        places = {label: place for place, label in enumerate(own)}
+        if len(places) == len(own) and sorted(own) == sorted(wanted):
+            values = values.take([places[name] for name in wanted], axis=axis)
+        elif labels != list(range(len(labels))):
+            raise ValueError(
+                f"{argument} is labelled {listed(own)}, but needs one entry for each of "
+                f"{listed(wanted)}: relabel it, or pass an array"
+            )
+    return values
+
+
+def require_columns(X: Any, fitted: Any, names: Any = None) -> None:
+    """Refuse a frame that is not the `fitted` columns; failing those, that misplaces `names`."""
+    if (columns := column_names(X)) is None:
+        return
+    own = [str(column) for column in columns]
+    expected = [str(name) for name in (names if fitted is None else fitted) or ()]
+    known = set(expected)
+    misplaced = any(a != b and a in known for a, b in zip(own, expected, strict=False))
+    # Columns that were only numbered 0, 1, ... had no names to insist on.
+    named = fitted is not None and list(fitted) != list(range(len(fitted)))
+    if misplaced or (named and own != expected):
+        raise ValueError(
+            f"X has columns {listed(own)}, but the fit had {listed(expected)}: pass the same "
+            "ones in the same order"
+        )

@@ -1,0 +1,112 @@
+"""A summary as text, and as HTML."""
+
+import math
+import textwrap
+from dataclasses import dataclass
+from html import escape
+
+from ..._kernels import Array
+
+STATISTICS = {
+    "n_rows": "Rows",
+    "effective_df": "Parameters",
+    "r2": "R²",
+    "adjusted_r2": "Adjusted R²",
+    "f_statistic": "F",
+    "f_pvalue": "p-value of F",
+    "residual_stderr": "Residual std. error",
+    "scale": "Scale",
+    "noise_df": "Noise df",
+    "log_likelihood": "Log-likelihood",
+    "log_evidence": "Log evidence",
+    "aic": "AIC",
+    "bic": "BIC",
+    "durbin_watson": "Durbin–Watson",
+    "condition": "Condition number",
+}
+# Differences between models matter in these, however large they are.
+_ABSOLUTE = ("log_likelihood", "log_evidence", "aic", "bic")
+_MOST_ROWS = 200
+_LEAST_WIDTH = 72
+
+
+@dataclass
+class Page:
+    title: str
+    names: list[str]
+    columns: dict[str, Array]
+    statistics: dict[str, float]
+    notes: list[str]
+
+    def _listed(self) -> list[int]:
+        """A table too long to show, with nothing but coefficients, leaves out the zeros."""
+        every = len(self.names) <= _MOST_ROWS or len(self.columns) > 1
+        return [j for j, coef in enumerate(self.columns["coef"]) if every or coef]
+
+    def _table(self) -> list[list[str]]:
+        rows = [["", *self.columns]]
+        for j in self._listed()[:_MOST_ROWS]:
+            name = self.names[j]
+            shown = name if name.isprintable() else repr(name)
+            rows.append([shown, *(_cell(head, c[j]) for head, c in self.columns.items())])
+        return rows
+
+    def _facts(self) -> list[tuple[str, str]]:
+        known = {key: self.statistics.get(key, math.nan) for key in STATISTICS}
+        return [(STATISTICS[k], _fact(k, value)) for k, value in known.items() if value == value]
+
+    def _notes(self) -> list[str]:
+        count = len(self._listed())
+        hidden, zeros = count - _MOST_ROWS, len(self.names) - count
+        more = [f"{hidden:,} more rows are not shown: see to_frame()."] if hidden > 0 else []
+        more += [f"Coefficients of zero are not shown: {zeros:,} of them."] if zeros else []
+        return more + self.notes
+
+    def text(self) -> str:
+        table = self._table()
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        lines = [
+            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
+            for row in table
+        ]
+        width = max(len(lines[0]), _LEAST_WIDTH)
+        half = width // 2 - 2
+        facts = [f"{label} {value:>{half - len(label) - 1}}" for label, value in self._facts()]
+        pairs = ["    ".join(facts[k : k + 2]) for k in range(0, len(facts), 2)]
+        notes = [textwrap.fill(note, width) for note in self._notes()]
+        parts = [[self.title], lines, pairs, notes]
+        return "\n\n".join("\n".join(part) for part in parts if part)
+
+    def html(self) -> str:
+        def row(cells: list[str] | tuple[str, ...], tag: str = "td") -> str:
+            rest = "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells[1:])
+            return f'<tr><th style="text-align:left">{escape(cells[0])}</th>{rest}</tr>'
+
+        head, *body = self._table()
+        # The classes keep a notebook from typesetting a name with dollar signs in it.
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(self.title)}</b></p>'
+            f"<table><thead>{row(head, 'th')}</thead><tbody>{''.join(map(row, body))}</tbody>"
+            f"</table><table>{''.join(map(row, self._facts()))}</table>"
+            f"{''.join(f'<p>{escape(note)}</p>' for note in self._notes())}</div>"
+        )
+
+
+def _cell(head: str, value: float) -> str:
+    if math.isnan(value):
+        return "NaN"
+    if head == "p-value":
+        return _pvalue(value)
+    return f"{value:.2f}" if head == "t" and abs(value) < 1e6 else f"{value + 0.0:.5g}"
+
+
+def _pvalue(value: float) -> str:
+    return "<1e-16" if value < 1e-16 else f"{value:.1e}" if value < 1e-3 else f"{value:.3f}"
+
+
+def _fact(key: str, value: float) -> str:
+    if key == "f_pvalue":
+        return _pvalue(value)
+    if key in _ABSOLUTE:
+        return f"{value:,.2f}"
+    return f"{value:,}" if isinstance(value, int) else f"{value:.5g}"

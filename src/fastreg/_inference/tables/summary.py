@@ -1,0 +1,380 @@
+"""`Summary`, and what its methods return."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import fdtrc, ndtri, stdtr, stdtrit
+
+from ..._data.build import new_rows, predict
+from ..._data.frames import column_names, is_pandas, warn_if_reordered
+from ..._data.validation import as_floats, as_weights, check_choice, check_number
+from ..._kernels import Array
+from ..._numerics.blas_limits import own_threads
+from ..._stored import Stored, from_state, keys, to_state
+from ..report import Report, listed
+from ..uncertainty import Uncertainty, wald
+from .labels import INTERCEPT, Labels, axis_labels, in_order, positions, require_columns
+from .obstacles import obstacle
+from .render import STATISTICS, Page
+
+POSTERIOR = "posterior"
+
+
+def _tidy(result: Any) -> str:
+    """A dataclass's usual text, with no more digits than a table has."""
+    formats = {"pvalue": ".3g", "df_num": ".10g", "df_denom": ".10g"}
+    fields = (f"{name}={value:{formats.get(name, '.5g')}}" for name, value in vars(result).items())
+    return f"{type(result).__name__}({', '.join(fields)})"
+
+
+@dataclass(frozen=True)
+class WaldTest:
+    """An F test of linear hypotheses.
+
+    Attributes
+    ----------
+    statistic, pvalue : float
+        NaN if the resamples of a bootstrap agree to rounding on what is tested.
+    df_num, df_denom : float
+        The number of hypotheses, and the degrees of freedom of the covariance.
+    """
+
+    __module__ = "fastreg"
+
+    statistic: float
+    pvalue: float
+    df_num: int
+    df_denom: float
+
+    __repr__ = _tidy
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """A linear combination of the parameters, its interval, and the t test that it is zero.
+
+    Attributes
+    ----------
+    estimate, stderr, lower, upper, statistic, pvalue : float
+    """
+
+    __module__ = "fastreg"
+
+    estimate: float
+    stderr: float
+    lower: float
+    upper: float
+    statistic: float
+    pvalue: float
+
+    __repr__ = _tidy
+
+
+class Summary(Stored):
+    """A fit's table of coefficients, from an estimator's `summary`. Print it to read it.
+
+    Arrays have the intercept first, if there is one. Whatever the data or the method cannot give
+    is NaN, and `notes` says why. A summary keeps no reference to the data. Its constructor
+    is not public API.
+
+    Attributes
+    ----------
+    names : list of str
+    coef, stderr, statistic, pvalues : ndarray
+        For a Bayesian fit `stderr` is the posterior's standard deviation, and nothing is tested.
+    cov : ndarray
+        The covariance matrix of `coef`.
+    method : str or None
+        How it was estimated.
+    df : float
+        The degrees of freedom of the t distribution behind intervals and tests.
+    notes : list of str
+    n_rows : int
+        The rows of positive weight.
+    effective_df : float
+        The number of independent parameters; with a penalty, the effective number.
+    r2, adjusted_r2, f_statistic, f_pvalue, residual_stderr, durbin_watson : float
+        For the squared loss. R² and F compare the fit with the mean of y; with zero if there is no
+        intercept and the columns do not span a constant.
+    scale, noise_df : float
+        Of the noise, for a fit that has them.
+    log_likelihood, aic, bic, log_evidence : float
+        AIC and BIC do not count the noise's scale as a parameter.
+    condition : float
+        Of the independent columns, centred and scaled.
+    leverage, studentized_residuals, cooks_distance : ndarray of shape (n,)
+        With `influence=True`. Each residual is studentised by the fit without its row.
+
+    Examples
+    --------
+    >>> import fastreg as fr
+    >>> X, y = [[0], [1], [2], [3], [4]], [1, 2, 5, 8, 9]
+    >>> summary = fr.LinearRegression().fit(X, y).summary(X, y, names=["dose"])
+    >>> summary.stderr.round(3), round(summary.test("dose").pvalue, 4)
+    (array([0.566, 0.231]), 0.0025)
+    """
+
+    __module__ = "fastreg"
+
+    _transformers: Sequence[Any] = ()  # of a pipeline, which new rows pass through first
+    _column_std: Array | None = None
+    _stored_keys = keys(
+        "_title _terms _fitted_names _first _parameters _state _noise _influence _refusal "
+        "_noise_weight _scales _transformers _column_std"
+    )
+
+    def __init__(self, title: str, report: Report, labels: Labels) -> None:
+        self._title, self._terms, self._fitted_names = title, labels.terms, labels.fitted_names
+        self._first = int(report.intercept is None)
+        self._parameters = np.append(report.intercept or 0.0, report.coef)
+        self._state = None if report.uncertainty is None else to_state(report.uncertainty)
+        self._noise, self._influence, self._refusal = report.noise, report.influence, report.refusal
+        self._noise_weight, self._column_std = report.noise_weight, report.column_std
+        self.names = [INTERCEPT, *labels.names][self._first :]
+        self.coef = self._parameters[self._first :].copy()
+        self.method, self.df = (report.method, report.df) if self._state else (None, math.nan)
+        self.notes = [*self._collinearity(), *report.notes, *filter(None, [report.refusal])]
+        vars(self).update({key: report.statistics.get(key, math.nan) for key in STATISTICS})
+        self._scales = np.full(len(self.coef), np.nan)
+        if self._state:
+            self._scales = self._uncertainty.deviations(self._centred(np.eye(len(self.coef))))
+        self.stderr, self.statistic, self.pvalues = self._judge(self.coef, self._scales)
+
+    @property
+    def _uncertainty(self) -> Uncertainty:
+        if self._state is None:
+            raise ValueError(self._refusal)
+        return from_state(Uncertainty, self._state)
+
+    def _centred(self, combinations: Array) -> Array:
+        return self._uncertainty.centred(np.pad(combinations, ((0, 0), (self._first, 0))))
+
+    def _collinearity(self) -> list[str]:
+        if not (self._state and (uncertainty := self._uncertainty).nullity):
+            return []
+        uncertainty.blind = uncertainty.blind[:, : uncertainty.nullity]
+        uncertainty.slack = uncertainty.slack[:, : uncertainty.nullity]
+        involved = np.flatnonzero(uncertainty.undetermined(self._centred(np.eye(len(self.coef)))))
+        return [
+            f"Collinear or constant: {listed([self.names[j] for j in involved], 40)}. The data do "
+            "not determine these one by one; their coefficients are those of least norm."
+        ]
+
+    @property
+    def _inflation(self) -> float:
+        """From the scale of a posterior t to its standard deviation."""
+        if self.method != POSTERIOR:
+            return 1.0
+        return (1 - 2 / self.df) ** -0.5 if self.df > 2 else math.inf
+
+    def _judge(self, estimates: Array, scales: Array) -> tuple[Array, Array, Array]:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            statistic = estimates / scales * (np.nan if self.method == POSTERIOR else 1)
+            return scales * self._inflation, statistic, 2 * stdtr(self.df, -np.abs(statistic))
+
+    @property
+    def cov(self) -> Array:
+        if self._state is None:
+            return np.broadcast_to(np.nan, (len(self.coef),) * 2)
+        loadings = self._centred(np.eye(len(self.coef))) @ self._uncertainty.root
+        loadings[np.isnan(self._scales)] = np.nan
+        with np.errstate(invalid="ignore"):
+            return loadings @ loadings.T * self._inflation**2
+
+    def conf_int(self, level: float = 0.95) -> Array:
+        """The lower and upper end for each coefficient; for a Bayesian fit, credible intervals."""
+        return _interval(self.coef, self._scales, self.df, level)
+
+    def contrast(self, vector: Any, level: float = 0.95) -> Contrast:
+        """Estimate `vector @ coef`. The vector may be a mapping from names to their weights."""
+        combination = self._combinations(vector, "vector")
+        if len(combination) != 1:
+            raise ValueError(f"vector must be 1-D; got shape {combination.shape}")
+        estimate = combination @ self.coef
+        scale = self._uncertainty.deviations(self._centred(combination))
+        stderr, statistic, pvalue = self._judge(estimate, scale)
+        ends = _interval(estimate, scale, self.df, level)[0]
+        return Contrast(*np.concatenate([estimate, stderr, ends, statistic, pvalue]).tolist())
+
+    def test(self, R: Any, r: Any = 0.0) -> WaldTest:
+        """Test that `R @ coef == r`; or, given names of columns or terms, that those are all zero.
+
+        Named columns that are collinear, such as a full set of dummies, are tested for what they
+        add to the others. A mapping, a series or a frame for R is read by its labels, with 0 for
+        the names that it leaves out; a series for r, by the names or by the labels of R's rows.
+        """
+        if self.method == POSTERIOR:
+            raise ValueError("a posterior has no p-values: use contrast for a credible interval")
+        named = isinstance(R, str) or (np.ndim(R) == 1 and all(isinstance(x, str) for x in R))
+        if named:
+            places = positions(R, self.names, self._terms)
+            R, r = np.eye(len(self.coef))[places], in_order(r, [self.names[j] for j in places], "r")
+        elif len(axes := axis_labels(R)) == 2:
+            r = in_order(r, axes[0], "r")
+        R, values = self._combinations(R, "R"), as_floats(r, "r")
+        if values.shape not in ((), (len(R),)) or not np.isfinite(values).all():
+            raise ValueError(f"r must be a finite number, or {len(R)} of them; got {r!r}")
+        mixtures, loadings, floor = self._testable(R, partly=named and not values.any())
+        return self._f_test(mixtures @ (R @ self.coef - values), loadings, floor, self.df)
+
+    def _by_label(self, given: Any, name: str) -> Any:
+        """From a mapping, a series or a frame, an entry for each coefficient in its place."""
+        keyed = isinstance(given, Mapping) or is_pandas(given)
+        labels = list(column_names(given) or (given.keys() if keyed else ()))
+        numbered = labels == list(range(len(self.coef))) and bool(axis_labels(given))
+        if not labels or (numbered and not set(map(str, labels)) <= set(self.names)):
+            return given
+        places = [positions(str(label), self.names, {})[0] for label in labels]
+        if len(set(places)) < len(places):
+            raise ValueError(f"{name} has a label twice: {listed(labels)}")
+        entries = as_floats([as_floats(given[label], name) for label in labels], name).T
+        rows = np.zeros((*entries.shape[:-1], len(self.coef)))
+        rows[..., places] = entries
+        return rows
+
+    def _combinations(self, given: Any, name: str) -> Array:
+        given = self._by_label(given, name)
+        rows = np.atleast_2d(as_floats(given, name))
+        if rows.ndim != 2 or rows.shape[1] != len(self.coef) or not len(rows):
+            raise ValueError(
+                f"{name} has shape {np.shape(given)}, but needs an entry for each of "
+                f"{listed(self.names)}"
+            )
+        if not np.isfinite(rows).all():
+            raise ValueError(f"{name} has NaN or infinity")
+        return rows
+
+    def _testable(self, R: Array, partly: bool) -> tuple[Array, Array, Array]:
+        """The mixtures of R's rows to test, and their loadings on the root and on the floor."""
+        uncertainty, whole = self._uncertainty, self._centred(R)
+        mixtures = uncertainty.estimable_part(whole) if partly else np.eye(len(R))
+        centred = mixtures @ whole
+        moved = np.flatnonzero(uncertainty.moved(centred if len(centred) else whole).any(axis=0))
+        if partly and len(centred):
+            moved = moved[moved >= uncertainty.nullity]
+        if len(moved) or not len(centred):
+            names = self.names[1 - self._first :]
+            why = obstacle(uncertainty, moved, names, self._terms)
+            raise ValueError(f"the data cannot test this hypothesis. {why}")
+        return mixtures, centred @ uncertainty.root, uncertainty.floor_of(centred)
+
+    def _f_test(self, differences: Array, loadings: Array, floor: Array, df: float) -> WaldTest:
+        count, most = len(differences), self._uncertainty.most_tested
+        if count > most:
+            raise ValueError(
+                f"there are too few groups, runs or resamples to test {count:,} hypotheses at "
+                f"once: test at most {most:,}, or use more of them"
+            )
+        statistic = wald(differences, loadings, floor)
+        # Hypotheses that are distinct on the floor fail only because the resamples agree.
+        if math.isnan(statistic) and math.isnan(wald(differences, floor, floor[:, :0])):
+            raise ValueError(
+                f"these {count} hypotheses have a singular covariance: some repeat others, the fit "
+                "is exact, or there are too few groups or resamples to test so many at once"
+            )
+        return WaldTest(statistic, float(fdtrc(count, df, statistic)), count, df)
+
+    def predict_interval(
+        self, X: Any, level: float = 0.95, kind: str = "observation", sample_weight: Any = None
+    ) -> Array:
+        """The lower and upper end for each row of X, as an array of shape (n, 2).
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n, p)
+        level : float
+        kind : "observation" or "mean"
+            For a new response, noise included; or for the fitted value itself. The first needs a
+            model of the noise: least squares, Student's t or a Bayesian fit.
+        sample_weight : array of shape (n,), optional
+            The precisions of the new responses; 1 unless given. For Student's t and
+            `BayesianRidge`, whose fits count weights as rows, the mean weight in training.
+        """
+        check_choice(kind, "kind", ("observation", "mean"))
+        warn_if_reordered(2, X=X, sample_weight=sample_weight)
+        for step in self._transformers:
+            X = step.transform(X)
+        uncertainty = self._uncertainty
+        if kind == "observation" and self._noise is None:
+            raise ValueError(
+                "kind='observation' needs a model of the noise, which this fit does not have: "
+                "pass kind='mean', or wrap the estimator in Conformal"
+            )
+        require_columns(X, self._fitted_names, self.names[1 - self._first :])
+        rows = new_rows(X)
+        weights = as_weights(sample_weight, rows.n)
+        fitted = predict(rows, self._parameters[1:], self._parameters[0])
+        with own_threads(rows.n * rows.p):
+            scales, df = uncertainty.at_rows(rows), self.df
+        if kind == "observation" and self._noise:
+            noise, df = self._noise
+            with np.errstate(divide="ignore", invalid="ignore"):
+                scales = np.hypot(scales, noise * self._relative_noise(weights))
+        return _interval(fitted, scales, df, level)
+
+    def _relative_noise(self, weights: Array | None) -> Array | float:
+        if weights is None:
+            return 1.0
+        if self._noise_weight is None:
+            raise ValueError(
+                "sample_weight cannot scale this fit's noise, which was pooled over rows of "
+                "unequal weight: leave it out, for an interval that is right on average"
+            )
+        return np.sqrt(self._noise_weight / weights)
+
+    def _per_row(self, name: str) -> Array:
+        if self._influence is None:
+            raise AttributeError(f"{name} is computed on request: call summary with influence=True")
+        return self._influence[name]
+
+    @property
+    def leverage(self) -> Array:
+        return self._per_row("leverage")
+
+    @property
+    def studentized_residuals(self) -> Array:
+        return self._per_row("studentized_residuals")
+
+    @property
+    def cooks_distance(self) -> Array:
+        return self._per_row("cooks_distance")
+
+    def to_frame(self, level: float = 0.95) -> Any:
+        """A pandas frame of coef, stderr, statistic, pvalue, lower and upper, indexed by name."""
+        try:
+            import pandas as pd
+        except ImportError as error:
+            raise ImportError("to_frame needs pandas: pip install pandas") from error
+        table = np.column_stack(
+            [self.coef, self.stderr, self.statistic, self.pvalues, self.conf_int(level)]
+        )
+        return pd.DataFrame(
+            table, self.names, ["coef", "stderr", "statistic", "pvalue", "lower", "upper"]
+        )
+
+    def _page(self) -> Page:
+        title, columns = self._title, {"coef": self.coef}
+        if self._state:
+            if self.method == POSTERIOR:
+                title += ": posterior, with credible intervals"
+                columns["std. dev."] = self.stderr
+            else:
+                title += f" (standard errors: {self.method}; t with {self.df:,} df)"
+                columns |= {"std. error": self.stderr, "t": self.statistic, "p-value": self.pvalues}
+            columns["2.5%"], columns["97.5%"] = self.conf_int().T
+        return Page(title, self.names, columns, vars(self), self.notes)
+
+    def __repr__(self) -> str:
+        return self._page().text()
+
+    def _repr_html_(self) -> str:
+        return self._page().html()
+
+
+def _interval(estimates: Array, scales: Array, df: float, level: float) -> Array:
+    tail = (1 - check_number(level, "level", 0, 1, "()")) / 2
+    reach = -(ndtri(tail) if df == math.inf else stdtrit(df, tail)) * scales
+    return np.column_stack([estimates - reach, estimates + reach])

@@ -1,0 +1,1 @@
+"""Linear algebra, conjugate gradients, order statistics and threads. Nothing here knows of regression."""

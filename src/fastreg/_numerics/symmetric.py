@@ -1,0 +1,68 @@
+"""A symmetric matrix as QTQᵀ, with T tridiagonal: half way to its eigendecomposition.
+
+That is far enough to solve with the matrix plus any multiple of the identity. No result depends on
+the number of threads, as those of a threaded LAPACK would.
+"""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+
+import numpy as np
+
+from .._kernels import Array, eigen, tridiagonal
+from .linalg import BAND, bands, product
+from .threads import in_order
+
+
+class Tridiagonal:
+    """Of a semi-definite matrix that is not empty."""
+
+    def __init__(self, matrix: Array) -> None:
+        # A power of two keeps squares of the entries in range, as LAPACK's driver would.
+        self._unit = 2.0 ** int(np.frexp(matrix.diagonal().max())[1])
+        by_column = matrix if matrix.strides[0] < matrix.strides[1] else matrix.T
+        self._reflectors = np.divide(by_column, self._unit, order="F")
+        self._diagonal, self._beside, self._factors = eigen.tridiagonalise(self._reflectors)
+        self._multiplied = False
+
+    @cached_property
+    def extremes(self) -> tuple[float, float]:
+        """The least eigenvalue and the largest."""
+        value = partial(tridiagonal.eigenvalue, self._diagonal, self._beside)
+        return self._unit * value(1), self._unit * value(len(self._diagonal))
+
+    def basis(self) -> Array:
+        """Q, which takes the place of the reflectors."""
+        if not self._multiplied:
+            eigen.multiply_reflectors(self._reflectors, self._factors)
+            self._multiplied = True
+        return self._reflectors
+
+    def solve(self, alphas: Array, rows: Array) -> Array:
+        """(T + alpha)⁻¹ times a row, for each of the alphas: their own, or one for all."""
+        solutions = np.empty((len(alphas), len(self._diagonal)))
+        np.divide(rows, self._unit, out=solutions)
+        tridiagonal.solve(self._diagonal, self._beside, alphas / self._unit, solutions)
+        return solutions
+
+    def inverse_forms(self, alphas: Array, rows: Array) -> Array:
+        """xᵀ(T + alpha)⁻¹x, with a row for each row x and a column for each alpha."""
+        forms = partial(
+            tridiagonal.inverse_forms, self._diagonal, self._beside, alphas / self._unit
+        )
+        return np.vstack(list(in_order(forms, [rows[b] for b in bands(len(rows))]))) / self._unit
+
+    def eigh(self) -> tuple[Array, Array]:
+        """Ascending eigenvalues, and their vectors."""
+        values, vectors = self._diagonal.copy(), np.empty_like(self._reflectors)
+        steps: list[Callable[[], object]] = [
+            self.basis,
+            partial(eigen.diagonalise, values, self._beside.copy(), vectors),
+        ]
+        list((in_order if len(values) > BAND else map)(lambda step: step(), steps))
+        return values * self._unit, product(vectors.T, self.basis().T).T
+
+
+def eigh(matrix: Array) -> tuple[Array, Array]:
+    """Ascending eigenvalues, and their vectors."""
+    return np.linalg.eigh(matrix) if len(matrix) <= BAND else Tridiagonal(matrix).eigh()

@@ -1,0 +1,1 @@
+"""Losses of straight pieces: absolute, quantile, ε-insensitive and minimax."""

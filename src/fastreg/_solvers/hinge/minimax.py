@@ -1,0 +1,93 @@
+"""Least maximum absolute residual, by generating rows.
+
+Solve the linear program exactly on a few rows, add those that lie furthest outside its corridor,
+and repeat until none does. As a sum of hinges: the half-width, plus twice any residual's excess
+over it. The duals sum to one, so a factor above one makes that penalty exact.
+"""
+
+import math
+
+import numpy as np
+
+from ..._certify.certify import ROUNDING
+from ..._data import Design
+from ..._factor.column_space import column_space
+from ..._kernels import TINY, Array, Mask
+from ..._problem.problem import Fit, Problem
+from ..._results import Certificate
+from ..reduction import level_alone
+from .program import KINK_ROUNDING, HingeProgram, solve_program
+
+_PENALTY = 2.0
+_ROWS_PER_COLUMN = 12
+
+
+def solve_minimax(problem: Problem, start: Array | None) -> Fit:
+    """For independent columns and equal weights."""
+    design = problem.design
+    if (constant := level_alone(problem)) is not None:
+        return constant
+    space, order = column_space(design), design.p + design.fit_intercept
+    theta = design.theta(space.solve(design.margins.cross))
+    residuals, count = design.residuals(theta), _ROWS_PER_COLUMN * order + 50
+    kept = np.arange(design.n)
+    if 4 * count < design.n:
+        kept = np.union1d(
+            np.argpartition(residuals, count)[:count], np.argpartition(residuals, -count)[-count:]
+        )
+    rounds = 0
+    while True:
+        rounds += 1
+        rows, size = design.rows(kept), design.size(theta)
+        step, duals, width = _narrowest(rows[:, :order], residuals[kept], KINK_ROUNDING * size)
+        theta[:order] += step
+        residuals = design.residuals(theta)
+        rounding = KINK_ROUNDING * (max(size, design.size(theta)) + width)
+        excess = np.abs(residuals) - width
+        excess[kept] = 0
+        outside = np.flatnonzero(excess > rounding)
+        if not len(outside) or rounds >= problem.max_iter:
+            break
+        if len(outside) > count:
+            outside = outside[np.argpartition(excess[outside], -count)[-count:]]
+        kept = np.union1d(kept, outside)
+
+    # Duals that balance, scaled to sum to one in size, bound the half-width from below.
+    half_width, pull = float(np.abs(residuals).max()), duals @ rows
+    whitened = space.whiten(design.centred(pull))
+    imbalance = math.sqrt(whitened @ whitened + (pull[-1] * design.fit_intercept) ** 2)
+    bound = (float(duals @ residuals[kept]) - imbalance * half_width) / (
+        max(float(np.abs(duals).sum()), TINY) + imbalance
+    )
+    null = np.ptp(design.y) / 2 if design.fit_intercept else np.abs(design.y).max()
+    unit = max(half_width, 1e-6 * null, TINY)
+    gap = float(min(max(half_width - bound, 0), half_width) / unit)
+    converged = imbalance <= max(problem.tol, ROUNDING) and gap <= max(
+        problem.tol, 4 * rounding / unit
+    )
+    certificate = Certificate(imbalance, gap, bool(converged), None, None, "row generation", rounds)
+    return Fit(theta, half_width, certificate, residuals=residuals)
+
+
+def touching(design: Design, fit: Fit) -> Mask:
+    """The rows on the edge of the corridor, but for rounding."""
+    assert fit.residuals is not None
+    rounding = 16 * KINK_ROUNDING * (design.size(fit.theta) + fit.objective)
+    return np.abs(fit.residuals) >= fit.objective - rounding
+
+
+def _narrowest(rows: Array, residuals: Array, rounding: float) -> tuple[Array, Array, float]:
+    """The step to the narrowest corridor of these rows, their signed duals, and its half-width."""
+    (m, order), width = rows.shape, float(np.abs(residuals).max())
+    ones = np.ones((m, 1))
+    program = HingeProgram(
+        np.block([[rows, ones], [-rows, ones], [np.zeros(order), -1.0]]),
+        np.concatenate([residuals - width, -residuals - width, [width]]),
+        np.zeros(2 * m + 1),
+        np.append(np.full(2 * m, _PENALTY), 1.0),
+        np.zeros((order + 1, order + 1)),
+        np.zeros(order + 1),
+        np.full(2 * m + 1, rounding + KINK_ROUNDING * width),
+    )
+    vertex = solve_program(program, np.ones(2 * m + 1), to_vertex=False)
+    return vertex.x[:-1], vertex.duals[:m] - vertex.duals[m:-1], max(width + vertex.x[-1], 0.0)

@@ -1,0 +1,134 @@
+"""A point near the optimum of a hinge loss, where smoothing does not find one.
+
+That is where a few rows hold a direction: heavy rows, far rows, or those of a rare dummy. The loss
+is its tangent at the current point plus a correction from each row that changes side. A sample
+estimates the corrections without bias: a row's chance falls with its distance from a kink, and it
+stands for the inverse of that chance. The nearer the optimum, the fewer rows change side, and the
+better the estimate.
+"""
+
+import numpy as np
+
+from ..._data import Design
+from ..._kernels import Array, Index, Mask, pointwise
+from ..._numerics import linalg
+from ..._problem.loss import Shape
+from ..._problem.problem import Problem
+from ..smooth.newton import Newton
+from ..start import order_statistic, sample_rows
+from .kept_rows import solve_kept
+from .pilot import Pilot, kink_gaps, negligible_distance, pilot_at
+
+_MOST_ROUNDS, _MOST_REFUSALS, _MOST_ESCAPES, _TIE_STEPS = 12, 3, 3, 6
+_SHORTENINGS, _LEAST_GAIN = 14, 1e-9
+# The sample, as a multiple of the rows that the exact finish keeps.
+_SAMPLE = 1.5
+# In the same unit: the strays that a last step would have left, and the ties worth keeping.
+_STRAYS, _MOST_TIES = 0.05, 3
+# Shares of the largest eigenvalue, and of a row's length, below which there is only rounding.
+_UNSEEN, _REACHING = 1e-13, 1e-3
+
+
+def sampled_pilot(problem: Problem, theta: Array, count: int) -> Pilot | None:
+    """One within about `count` rows of exact; None if samples do not hold the fit."""
+    design, terms, random = problem.design, problem.terms, np.random.default_rng(0)
+    rows, y = sample_rows(design)
+    least = negligible_distance(problem, theta, kink_gaps(y - rows @ theta, problem.shape))
+    shape = problem.shape._replace(d=least)
+    pilot = pilot_at(problem, theta, shape, least, np.empty(design.n))
+    sure = pilot.distance == 0
+
+    gaps, refusals, escapes, held, found = kink_gaps(pilot.residuals, shape), 0, 0, False, None
+    for _ in range(_MOST_ROUNDS):
+        if not refusals and (found := _at_many_ties(problem, pilot.theta, gaps, least, count)):
+            break
+        distance = pilot.distance * (gaps > least)
+        kept, copies = _sample(distance, sure, count, random)
+        if len(missing := missing_rows(design, pilot, kept, count)):
+            sure[missing] = True
+            kept, copies = np.append(kept, missing), np.append(copies, np.ones(len(missing)))
+        fit = solve_kept(problem, pilot, kept, copies)
+        target, escapes = fit.theta, escapes + 1 if fit.escaped else 0
+        held = held or not fit.escaped
+        if escapes == _MOST_ESCAPES:
+            break
+        trial = pilot_at(problem, target, shape, least, np.empty(design.n))
+        crossed = np.flatnonzero(np.abs(trial.duals - pilot.duals) > min(-shape.a, shape.b) / 4)
+        far = distance[crossed] > order_statistic(distance[:: count // 64], count / design.n)
+        if trial.loss + problem.alpha * terms.change(pilot.theta[:-1], target[:-1]) <= pilot.loss:
+            pilot, gaps, refusals = trial, kink_gaps(trial.residuals, shape), 0
+        else:  # the sample lacked the rows that would have stopped this step
+            moves = np.abs(trial.residuals - pilot.residuals)[crossed]
+            sure[crossed[np.argsort(gaps[crossed] / moves)[: count // 4]]] = True
+            if (theta := _part_way(problem, shape, pilot, trial)) is pilot.theta:
+                refusals += 1
+            else:
+                pilot = pilot_at(problem, theta, shape, least, trial.residuals)
+                gaps, refusals = kink_gaps(pilot.residuals, shape), 0
+        if np.count_nonzero(far) <= _STRAYS * count or refusals == _MOST_REFUSALS:
+            break
+    if not (found or refusals or escapes == _MOST_ESCAPES):  # or else this point has been tried
+        found = _at_many_ties(problem, pilot.theta, gaps, least, count)
+    pilot.ties = int(np.count_nonzero(gaps <= least))
+    pilot = found or pilot
+    pilot.distance[sure] = 0
+    return pilot if found or (held and pilot.ties <= _MOST_TIES * count) else None
+
+
+def _part_way(problem: Problem, shape: Shape, pilot: Pilot, trial: Pilot) -> Array:
+    """The best of ever shorter steps towards the trial; the pilot's own theta if none helps."""
+    design, move = problem.design, pilot.residuals - trial.residuals
+    best, lowest = pilot.theta, pilot.loss * (1 - _LEAST_GAIN)
+    for length in 0.25 ** np.arange(1, _SHORTENINGS):
+        theta = pilot.theta + length * (trial.theta - pilot.theta)
+        loss = pointwise.along(shape, pilot.residuals, move, length, design.weights)[0]
+        rise = problem.alpha * problem.terms.change(pilot.theta[:-1], theta[:-1])
+        if (objective := loss / design.total + rise) < lowest:
+            best, lowest = theta, objective
+        elif best is not pilot.theta:
+            break
+    return best
+
+
+def missing_rows(design: Design, pilot: Pilot, kept: Index, count: int) -> Index:
+    """The nearest of the rows that reach into directions which no kept row does."""
+    scale = np.sqrt(design.metric())
+    rows = design.rows(kept) * scale
+    values, vectors = np.linalg.eigh(rows.T @ rows)
+    unseen = vectors[:, values < _UNSEEN * values[-1]]
+    if not unseen.size:
+        return kept[:0]
+    rates = design.multiply(scale * (unseen @ linalg.generic_vector(unseen.shape[1])))
+    rates[kept] = 0
+    reaching = np.flatnonzero(np.abs(rates) > _REACHING * design.reach)
+    return reaching[np.argsort(pilot.distance[reaching])[:count]]
+
+
+def _sample(
+    distance: Array, sure: Mask, count: int, random: np.random.Generator
+) -> tuple[Index, Array]:
+    """Rows, and the inverse of their chances. Those go by rank, so that no cluster takes all."""
+    marks = np.sort(distance[:: count // 64])
+    ranks = np.searchsorted(marks, distance, side="right") + 1.0
+    priority = ranks * random.random(len(ranks))
+    limit = order_statistic(priority, _SAMPLE * count / len(ranks))
+    kept = np.flatnonzero((priority <= limit) | sure)
+    return kept, np.where(sure[kept], 1, np.maximum(ranks[kept] / limit, 1))
+
+
+def _at_many_ties(
+    problem: Problem, theta: Array, gaps: Array, least: float, count: int
+) -> Pilot | None:
+    """If the optimum is here, a narrow smoothing gives ties their duals, and few need be kept."""
+    apart = gaps[gaps > least]
+    if (ties := len(gaps) - len(apart)) <= _MOST_TIES * count:
+        return None
+    width = order_statistic(apart, count / len(gaps)) / 8 if len(apart) else 1e3 * least
+    shape = problem.shape._replace(d=width)
+    newton = Newton(problem.at(problem.alpha, shape), theta)
+    for _ in range(_TIE_STEPS):
+        target = newton.direction()
+        if newton.move <= width * count / ties / 4:
+            return pilot_at(problem, target, shape, width, newton.residuals)
+        newton.arrive(target, shape)
+    return None

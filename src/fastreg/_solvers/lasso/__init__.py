@@ -1,0 +1,1 @@
+"""The squared loss with an L1 term or bounds."""

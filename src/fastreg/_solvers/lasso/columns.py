@@ -1,0 +1,115 @@
+"""A working set of columns, laid out for solvers that take one column at a time.
+
+One set follows another and has most of its columns, so a dense set changes in place: it keeps
+those, with their part of the Gram matrix, and reads from X only the new ones.
+"""
+
+from typing import Any, Self
+
+import numpy as np
+
+from ..._data import Design
+from ..._kernels import Array, Index, on_cache_lines
+from ..._kernels.descent import descend
+from ..._numerics import linalg
+from ..._problem.problem import Problem
+
+# A dense set may have this many entries, or a quarter of those of X. Up to this many rows, that
+# suits a sparse X too.
+_MOST_ENTRIES, _SHORT = 1 << 21, 1000
+
+
+def fits_dense(design: Design, count: int) -> bool:
+    dense = design.n <= _SHORT or design.density > 1 / 8
+    return dense and design.n * count <= max(_MOST_ENTRIES, design.storage.entries / 4)
+
+
+def _moved(matrix: Array, larger: Array) -> Array:
+    larger[: len(matrix), : matrix.shape[1]] = matrix
+    return larger
+
+
+class Columns:
+    """The rows are scaled by the roots of their shares of the weight. A dense set is centred."""
+
+    matrix: Any
+    index: Index
+    """The chosen columns, in the order in which they are held."""
+    _stored: tuple[Array, Index | None, Index]
+    """The matrix as `descend` takes it."""
+
+    def __init__(self, problem: Problem, dense: bool) -> None:
+        self.problem, self.dense, design = problem, dense, problem.design
+        self.roots, self.index = design.root_shares(), np.empty(0, dtype=np.intp)
+        self.response = self.roots * design.centred_response()
+        self._rows, self._gram, self._known = np.empty((0, design.n)), np.empty((0, 0)), 0
+
+    def choose(self, chosen: Index) -> Self:
+        design = self.problem.design
+        if self.dense:
+            self._exchange(chosen)
+            self.matrix, self.mean = self._rows[: len(chosen)].T, np.zeros(len(chosen))
+        else:
+            self.matrix = design.storage.by_column(self.roots, chosen)
+            self.index, self.mean = chosen, design.margins.mean[chosen]
+        if isinstance(self.matrix, np.ndarray):
+            self._stored = self.matrix.ravel(order="F"), None, np.arange(len(chosen) + 1) * design.n
+        else:
+            indices, starts = self.matrix.indices, self.matrix.indptr
+            self._stored = self.matrix.data, indices.astype(np.intp), starts.astype(np.intp)
+        self.terms = self.problem.terms.select(self.index)
+        self.variance = design.spread[self.index] ** 2
+        return self
+
+    def _exchange(self, chosen: Index) -> None:
+        """The last columns fill the places of those that leave, and the new ones follow them."""
+        design, size = self.problem.design, len(chosen)
+        wanted = np.zeros(design.p, dtype=bool)
+        wanted[chosen] = True
+        stays, wanted[self.index] = wanted[self.index], False
+        kept, entering = int(np.count_nonzero(stays)), np.flatnonzero(wanted)
+        holes, movers = np.flatnonzero(~stays[:kept]), kept + np.flatnonzero(stays[kept:])
+        self._rows[holes], self.index[holes] = self._rows[movers], self.index[movers]
+        self._known = kept if self._known == len(stays) else 0
+        if self._known:
+            self._gram[holes, : len(stays)] = self._gram[movers, : len(stays)]
+            self._gram[:kept, holes] = self._gram[:kept, movers]
+        self.index = np.append(self.index[:kept], entering)
+        if size > len(self._rows):
+            self._rows = _moved(self._rows[:kept], np.empty((self._capacity(size), design.n)))
+        if len(entering):
+            new = self._rows[kept:size]
+            design.storage.write_columns(self.roots, entering, design.margins.mean[entering], new)
+            new[design.spread[entering] == 0] = 0
+
+    def _capacity(self, size: int) -> int:
+        """Fresh memory costs more than the work on it, so take at once what a lasso may need."""
+        design = self.problem.design
+        return max(min(max(3 * size // 2, 2 * min(design.n, _SHORT // 2)), design.p), size)
+
+    def gram(self) -> Array:
+        """Of a dense set. It is good until the set changes."""
+        size, known = len(self.index), self._known
+        if size > len(self._gram):
+            room = self._capacity(size)
+            self._gram = _moved(self._gram[:known, :known], on_cache_lines(room, room))
+        gram = self._gram[:size, :size]
+        linalg.extend_gram(self._rows[:size], known, gram)
+        self._known = size
+        return gram
+
+    def residual(self, coef: Array) -> Array:
+        residual: Array = self.response - self.matrix @ coef + self.roots * (self.mean @ coef)
+        return residual
+
+    def residuals(self, coefs: Array) -> Array:
+        """Of a dense set, for rows of coefficients, without the scaling."""
+        residuals: Array = (self.response - coefs @ self.matrix.T) / self.roots
+        return residuals
+
+    def descend(self, alpha: float, coef: Array, epochs: int) -> tuple[float, Array]:
+        """Move `coef` in place: its last largest change in spreads, and the residual."""
+        terms, residual = self.terms, self.residual(coef)
+        penalty = alpha * terms.l1, alpha * terms.l2, terms.lower, terms.upper
+        moments = self.mean, self.variance, self.roots
+        return descend(*self._stored, *moments, *penalty, coef, residual, epochs), residual

@@ -1,0 +1,67 @@
+"""Minimise βᵀHβ/2 − linear·β + alpha·terms down a grid of alphas, given the matrix H.
+
+Coordinate descent and an exact active-set finish solve each alpha from the one before (see
+active_set.pyx).
+"""
+
+import numpy as np
+
+from ..._kernels import Array, Index, on_cache_lines
+from ..._kernels.active_set import ActiveSet
+from ..._numerics.threads import check_cancelled
+from ..._problem.problem import Terms
+
+# One outer iteration is a round of the active-set method for every this many columns.
+_COLUMNS_PER_ROUND = 8
+
+
+class QuadraticPath:
+    """Its calls may be on overlapping sets of columns, and each goes on from the last's factor."""
+
+    def __init__(self, max_iter: int) -> None:
+        self.max_iter = max_iter
+        self._last: tuple[ActiveSet, Index] | None = None
+        self._room = np.empty((0, 0))
+
+    def solve(
+        self,
+        hessian: Array,
+        linear: Array,
+        terms: Terms,
+        alphas: Array,
+        start: Array,
+        columns: Index | None = None,
+    ) -> tuple[Array, list[int]]:
+        """The minimisers, and the iterations of each. `columns` says which of a whole these are."""
+        coefs, rounds = np.empty((len(alphas), len(linear))), np.empty(len(alphas), dtype=np.intp)
+        per_iteration = 1 + len(linear) // _COLUMNS_PER_ROUND
+        most = min(self.max_iter * per_iteration, 1 << 60)
+
+        if len(self._room) < len(linear):  # a path's set that has grown once will grow again
+            size = 2 * len(linear) if self._last and len(alphas) > 1 else len(linear)
+            self._room = on_cache_lines(size, size)
+
+        def follow(total: Array, force: Array, start: Array, part: slice) -> None:
+            penalty = terms.l1, terms.l2, terms.lower, terms.upper
+            solver = ActiveSet(total, force, *penalty, start, self._room)
+            if columns is not None and terms.matrix is None:
+                self._hand_over(solver, columns)
+            while not solver.follow(alphas[part], most, coefs[part], rounds[part]):
+                check_cancelled()
+
+        if terms.matrix is None:
+            follow(hessian, linear, start, slice(None))
+        else:
+            offset = terms.quadratic_gradient(np.zeros(len(linear)))
+            for k, alpha in enumerate(alphas.tolist()):
+                total, force = terms.add_curvature(hessian, alpha), linear - alpha * offset
+                follow(total, force, coefs[k - 1] if k else start, slice(k, k + 1))
+        return coefs, np.maximum(-(-rounds // per_iteration), 1).tolist()
+
+    def _hand_over(self, solver: ActiveSet, columns: Index) -> None:
+        if self._last is not None:
+            previous, earlier = self._last
+            places = np.full(max(columns.max(), earlier.max()) + 1, -1)
+            places[columns] = np.arange(len(columns))
+            solver.inherit(previous, places[earlier])
+        self._last = solver, columns.copy()

@@ -1,0 +1,70 @@
+"""A dense X rounded to 16 bits, whose products with vectors come with a sure bound on their error.
+
+Columns and vectors are scaled to the length L and rounded to integers. Each then moves by at most
+√n/2, so by Cauchy-Schwarz a product is off by at most L√n + n/4, and it cannot overflow 32 bits.
+"""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from ..._data.design import Design
+from ..._data.storage.base import blocks
+from ..._kernels import EPS, Array, on_cache_lines, wide_passes
+from ..._kernels.rows import DenseRows
+from ..._numerics.threads import in_order
+
+_LENGTH = 32_000.0
+# A smaller X stays in cache, and in a squarer one the passes are a small part of a fit.
+_LEAST_ENTRIES, _LEAST_ASPECT = 1 << 19, 4
+# With more rows the bound would settle too little.
+_MOST_ROWS = 4096
+
+
+def suits_sketch(design: Design) -> bool:
+    wide = design.n <= min(design.p / _LEAST_ASPECT, _MOST_ROWS)
+    large = design.storage.entries >= _LEAST_ENTRIES
+    # Of float32 it would take half the room again, and save little.
+    doubles = design.storage.epsilon == EPS and isinstance(design.storage.rows, DenseRows)
+    return wide and large and doubles
+
+
+def _padded(values: Array, multiple: int) -> Array:
+    return np.append(values, np.zeros(-len(values) % multiple))
+
+
+class Sketch:
+    """Of the centred columns, with the rows scaled by the roots of their shares of the weight."""
+
+    def __init__(self, design: Design, limits: Array) -> None:
+        """Products will be compared with multiples of `limits`, one for each column."""
+        rows, width = design.storage.rows, wide_passes.BLOCK
+        assert isinstance(rows, DenseRows)
+        self.n, self.p = design.n, design.p
+        self.units, self.limits = _padded(design.spread / _LENGTH, width), _padded(limits, width)
+        # The last hundredth covers the rounding of all that is done in floating point.
+        self.margin = 1.01 * (_LENGTH * math.sqrt(self.n) + self.n / 4)
+        scale = np.divide(1, self.units, out=np.zeros(len(self.units)), where=self.units > 0)
+        mean, roots = _padded(design.margins.mean, width), _padded(design.root_shares(), 2)
+        lines = on_cache_lines(1, len(scale) * len(roots) // 4)[0].view(np.int32)
+        self.words = lines.reshape(-1, len(roots) // 2, width)
+        fill = partial(wide_passes.quantise, rows, mean, scale, roots, self.words)
+        list(in_order(lambda span: fill(*span), blocks(len(self.words), self.n * self.p)))
+
+    def products(self, vectors: Array, multiples: Array) -> tuple[Array, Array]:
+        """Each row's products with the columns, overstated in size, and how many in each column
+        may be on either side of the row's multiple of its limit. No row may be all zeros."""
+        peaks = np.abs(vectors).max(axis=1, keepdims=True)
+        units = peaks * np.linalg.norm(vectors / peaks, axis=1, keepdims=True) / _LENGTH
+        halves = np.zeros((len(vectors), 2 * self.words.shape[1]), dtype=np.int32)
+        halves[:, : self.n] = np.rint(vectors / units)
+        words = np.ascontiguousarray((halves[:, ::2] & 0xFFFF | halves[:, 1::2] << 16).T)
+        out, unclear = np.empty((len(vectors), len(self.units))), np.zeros(len(self.units))
+        fill = partial(
+            wide_passes.inflated_products, self.words, words, self.margin, units[:, 0], self.units,
+            multiples, self.limits, out, unclear,
+        )  # fmt: skip
+        work = self.words.size * (1 + len(vectors) / 4) / 4
+        list(in_order(lambda span: fill(*span), blocks(len(self.words), work)))
+        return out[:, : self.p], unclear[: self.p]

@@ -1,0 +1,1 @@
+"""The squared loss with at most a quadratic penalty."""

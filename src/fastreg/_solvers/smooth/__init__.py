@@ -1,0 +1,1 @@
+"""Losses with a derivative: Huber, expectile, Student's t and bisquare."""

@@ -1,0 +1,210 @@
+"""The MM-estimate: a bisquare fit at 95% efficiency, from an S-estimate with 50% breakdown.
+
+The S-estimate minimises a robust scale of the residuals. It is found as in Salibián-Barrera and
+Yohai (2006): fit many minimal subsets of rows exactly, improve each by a step of reweighted least
+squares, and refine the best few fully. On many rows the search runs on a sample, and only the
+refinement sees them all. The constants are those of Yohai (1987).
+"""
+
+import math
+
+import numpy as np
+
+from ..._certify.certify import ROUNDING, certify
+from ..._data import Design
+from ..._factor.column_space import column_space
+from ..._kernels import TINY, Array, Index, pointwise
+from ..._kernels.elemental import elemental_fit
+from ..._numerics import linalg
+from ..._numerics.threads import in_order
+from ..._problem.loss import ABSOLUTE, BISQUARE, Shape
+from ..._problem.problem import Fit, Problem, embed
+from ..._problem.scale import MedianScale
+from ..hinge.solve import solve_hinges
+from ..reduction import on_independent_columns
+from ..start import sample_rows
+from .far_rows import near_rows
+from .newton import Newton
+
+# The tuning constants for 50% breakdown, and for 95% efficiency under Gaussian noise.
+BREAKDOWN_C, EFFICIENT_C = 1.54764, 4.685061
+_FINALISTS = 5
+_SEARCH_ROWS = 2000
+_BATCH = 25
+# A column that is zero in all but this share of the rows is one that a search sees too little of.
+_RARE = 0.05
+
+
+class _Scale:
+    """The σ at which the bisquare loss of r/σ averages half its maximum, less the fit's share."""
+
+    def __init__(self, design: Design, lost: float) -> None:
+        """`lost` is the share of the weight in rows that were set aside as outliers."""
+        self.weights, self.total = design.weights, design.total
+        parameters = design.p + design.fit_intercept
+        level = 0.5 * (1 - parameters * (1 - lost) / max(design.mass, design.n))
+        self.level = max(level - lost, 0) / (1 - lost)
+
+    def excess(self, residuals: Array, scale: float) -> tuple[float, float]:
+        """The mean loss, as a share of its maximum, above the level; and its slope in log σ."""
+        threshold = BREAKDOWN_C * scale
+        shape, most = Shape(BISQUARE, threshold), self.total * threshold**2 / 6
+        loss, slope, _ = pointwise.along(shape, residuals, residuals, 0.0, self.weights)
+        return loss / most - self.level, slope / most
+
+    def __call__(self, residuals: Array, guess: float, zero: float) -> float:
+        scale = guess or MedianScale()(residuals, self.weights, 0.0) or 2 * zero
+        low, high = 0.0, math.inf
+        while scale > zero and self.level:
+            excess, slope = self.excess(residuals, scale)
+            low, high = (scale, high) if excess > 0 else (low, scale)
+            step = (
+                min(max(-excess / min(slope, -TINY), -2.0), 2.0) if excess else -2.0 * (not slope)
+            )
+            scale *= math.exp(step)
+            if abs(step) < 1e-7 or high - low < 1e-13 * low:
+                return scale if abs(step) < 1e-7 else high
+            if not low < scale < high:
+                scale = math.sqrt(low * high)
+        return 0.0
+
+
+def solve_mm(problem: Problem, subsamples: int, rng: np.random.Generator) -> Fit:
+    design = problem.design
+
+    def on(rows: Design, lost: float) -> Fit:
+        local = problem.with_(rows, problem.terms)
+        return on_independent_columns(local, lambda p, _: _fit(p, subsamples, rng, lost), None)
+
+    if (near := near_rows(design)) is not None:
+        part = design.take(near)
+        fit = on(part, 1 - part.mass / design.mass)
+        fit.theta, fit.residuals = design.rebase(fit.theta, part), None
+        far = np.abs(np.delete(design.residuals(fit.theta), near))
+        if fit.scale and (far > EFFICIENT_C * fit.scale).all():
+            return fit
+    return on(design, 0.0)
+
+
+def _fit(problem: Problem, subsamples: int, rng: np.random.Generator, lost: float) -> Fit:
+    """The columns are independent."""
+    design = problem.design
+    # The L1 fit is a candidate too: with many columns, few subsets are free of outliers.
+    absolute = solve_hinges(problem.at(0.0, ABSOLUTE), None).theta
+    zero = max(design.resolution(absolute), 1e-120)
+    sample = _search_rows(design, rng)
+    part = design if len(sample) == design.n else design.take(sample)
+    local = problem.with_(part, problem.terms)
+    starts = [*_search(part, subsamples, rng, zero, lost), part.rebase(absolute, design)]
+    refined = sorted((_refine(local, theta, zero, 1e-4, lost) for theta in starts), key=_scale)
+    if part is not design:
+        starts = [design.rebase(theta, part) for _, theta, _ in refined[:2]]
+        refined = [_refine(problem, theta, zero, 1e-3, lost) for theta in starts]
+    best = min(refined, key=_scale)
+    if best[0] and (mended := _mend_rare_columns(problem, best[1])) is not None:
+        finalists = best[1], mended
+        best = min((_refine(problem, theta, zero, 1e-7, lost) for theta in finalists), key=_scale)
+    scale, theta, error = _refine(problem, best[1], zero, problem.tol, lost)
+
+    threshold = EFFICIENT_C * (scale or max(zero, design.resolution(theta)))
+    newton = Newton(problem.at(0.0, Shape(BISQUARE, threshold)), theta)
+    newton.blend = 1.0  # the first steps must not jump to another local minimum
+    newton.minimise(problem.tol / 100, problem.max_iter)
+    point = newton.point(with_duals=False)
+    point.method, point.scale, point.scale_error = "fast-s+newton", scale, error
+    return certify(problem, point)
+
+
+def _scale(result: tuple[float, Array, float]) -> float:
+    return result[0]
+
+
+def _mend_rare_columns(problem: Problem, theta: Array) -> Array | None:
+    """Refit rare columns by L1, in which a category's good rows outvote a bad one that a subset
+    happened to hold."""
+    design = problem.design
+    rows, _ = sample_rows(design)
+    seldom = np.count_nonzero(rows[:, :-1], axis=0) < _RARE * len(rows)
+    rare = np.flatnonzero(seldom & (design.storage.shift == 0))
+    if not len(rare):
+        return None
+    alone = Design(design.storage.select(rare), design.residuals(theta), design.user_weights, False)
+    part = problem.with_(alone, problem.terms.select(rare)).at(0.0, ABSOLUTE)
+    return theta + embed(solve_hinges(part, None).theta, rare, design.p)
+
+
+def _search_rows(design: Design, rng: np.random.Generator) -> Index:
+    """A random sample, with a few rows for each direction that it would see too little of."""
+    size = max(_SEARCH_ROWS, 10 * design.p)
+    if design.n <= 2 * size:
+        return np.arange(design.n)
+    sample = np.sort(rng.choice(design.n, size, replace=False))
+    for _ in range(design.p):
+        space = column_space(design.take(sample))
+        if space.rank == design.p:
+            break
+        for direction in space.null_basis().T:
+            values = design.multiply(np.append(direction, 0.0))
+            values = np.abs(values - values[sample[0]])
+            seeing = np.flatnonzero(values > 1e-6 * values.max())
+            sample = np.union1d(sample, rng.choice(seeing, min(len(seeing), 5), replace=False))
+    return sample
+
+
+def _search(
+    design: Design, subsamples: int, rng: np.random.Generator, zero: float, lost: float
+) -> list[Array]:
+    """The most promising of many exact fits, each improved by one reweighted step."""
+    order, scale_of = design.p + design.fit_intercept, _Scale(design, lost)
+    rows = design.rows(np.arange(design.n))[:, :order]
+    # A robust size, since an outlier's would make the rest of its column look like rounding.
+    size = np.array([np.median(np.abs(c[c != 0])) if c.any() else 1.0 for c in rows.T])
+    rows, y = np.ascontiguousarray(rows / size), design.y - design.y_shift
+
+    def batch(job: tuple[int, np.random.Generator]) -> list[tuple[float, Array]]:
+        best: list[tuple[float, Array]] = []
+        for _ in range(job[0]):
+            keys = job[1].exponential(size=design.n)
+            shuffled = np.argsort(keys if design.weights is None else keys / design.weights)
+            x, _ = elemental_fit(rows, y, shuffled)
+            residuals = y - rows @ x
+            scale = scale_of(residuals, 0.0, zero)
+            if scale:
+                weights = pointwise.irls_weight(Shape(BISQUARE, BREAKDOWN_C * scale), residuals)
+                weighted = rows * np.sqrt(weights := design.weighted(weights))[:, None]
+                if (factor := linalg.lifted_cholesky(weighted.T @ weighted)) is not None:
+                    x = x + linalg.cholesky_solve(factor, (weights * residuals) @ rows)
+                    scale = scale_of(y - rows @ x, scale, zero)
+            best.append((scale, x))
+        return best
+
+    counts = [min(_BATCH, subsamples - first) for first in range(0, subsamples, _BATCH)]
+    jobs = list(zip(counts, rng.spawn(len(counts)), strict=True))
+    found = sorted(
+        (item for part in in_order(batch, jobs) for item in part), key=lambda item: item[0]
+    )
+    return [np.append(x / size, [0.0] * (design.p + 1 - order)) for _, x in found[:_FINALISTS]]
+
+
+def _refine(
+    problem: Problem, theta: Array, zero: float, tol: float, lost: float
+) -> tuple[float, Array, float]:
+    """Descend to a local minimum of the scale: that scale, its theta, and how far from settled."""
+    design, scale_of = problem.design, _Scale(problem.design, lost)
+    scale = scale_of(design.residuals(theta), 0.0, max(zero, design.resolution(theta)))
+    if not scale:
+        return 0.0, theta, 0.0
+    newton = Newton(problem.at(0.0, Shape(BISQUARE, BREAKDOWN_C * scale)), theta)
+    newton.blend, error = 1.0, math.inf
+    for _ in range(problem.max_iter):
+        newton.arrive(newton.direction())
+        size, previous = design.size(newton.theta), scale
+        scale = scale_of(newton.residuals, scale, max(zero, design.resolution(newton.theta)))
+        if not scale:
+            return 0.0, newton.theta, 0.0
+        newton.restart(problem.at(0.0, Shape(BISQUARE, BREAKDOWN_C * scale)), newton.theta)
+        error = max(abs(scale - previous) - ROUNDING * size, 0) / scale
+        error = max(error, newton.optimality if newton.optimality > newton.floor else 0)
+        if error <= tol:
+            break
+    return scale, newton.theta, error

@@ -1,0 +1,146 @@
+"""A head start for Huber's loss with an estimated scale, on many rows.
+
+While no row crosses the threshold, the gradient is linear in the coefficients and the scale. So
+the rows that are far from it, and from the median that sets the scale, collapse into a Hessian and
+a sum of signs, and the fixed point is found on the few others without a pass over X. Each proposal
+is checked by a sweep; the search of smooth.py has the last word.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._data.storage.base import in_slices
+from ..._kernels import Array, Index, pointwise
+from ..._numerics import linalg
+from ..._problem.problem import Problem, ScaleRule
+from ..._problem.scale import NORMAL_MAD, MedianScale, sizes_in_bands
+from .newton import Newton
+
+_MOST_PROPOSALS, _MOST_STEPS = 8, 40
+# A row is near if it is within this many typical moves. More than this share would cost a pass.
+_REACH, _MOST_NEAR = 5.0, 0.08
+
+
+def head_start(
+    newton: Newton, rule: ScaleRule, scale: float, at: Callable[[float], Problem], goal: float
+) -> float:
+    """Move `newton` towards the fixed point for as long as that works; return its scale."""
+    design, sides = newton.design, _Sides(newton)
+    found = rule(newton.residuals, design.weights, scale)
+    error = newton.optimality + abs(found / scale - 1)
+    for _ in range(_MOST_PROPOSALS):
+        if error <= max(goal, newton.floor) or not scale / 4 < found < 4 * scale:
+            break
+        if (proposal := sides.propose(rule, scale, found, at)) is None:
+            break
+        before = newton.problem, newton.theta
+        newton.restart(at(proposal[1]), proposal[0])
+        newton.steps += 1
+        found = rule(newton.residuals, design.weights, proposal[1])
+        error, previous = newton.optimality + abs(found / proposal[1] - 1), error
+        if not error < previous:
+            newton.restart(*before)
+            break
+        scale = proposal[1]
+    return scale
+
+
+class _Sides:
+    """Which side of the threshold each row is on, with the sums that follow from that."""
+
+    def __init__(self, newton: Newton) -> None:
+        self.newton, design = newton, newton.design
+        self.design, self.order = design, design.p + design.fit_intercept
+        self.side, (sizes, signs) = np.empty(design.n, dtype=np.int8), np.empty((2, design.n))
+
+        def fill(s: slice) -> None:
+            residuals, threshold = newton.residuals[s], newton.problem.shape.c
+            above, below = residuals > threshold, residuals < -threshold
+            signs[s] = self.side[s] = above.view(np.int8) - below.view(np.int8)
+            sizes[s] = above | below
+
+        in_slices(design.n, fill)
+        outside, self.signs = design.hessian_and_pull(sizes, signs)
+        mean = np.append(design.margins.mean, 1.0)
+        self.hessian = np.outer(mean, mean) - outside
+        self.hessian[:-1, :-1] += design.gram
+        self.fresh = True
+
+    def _changes(self, s: slice) -> tuple[Index, NDArray[np.int8]]:
+        newton = self.newton
+        rows, old = pointwise.change_sides(
+            newton.residuals[s], newton.problem.shape.c, self.side[s]
+        )
+        return rows + s.start, old
+
+    def _shares(self, rows: Index) -> Array:
+        weights = self.design.weights
+        return (np.ones(len(rows)) if weights is None else weights[rows]) / self.design.total
+
+    def _update(self) -> bool:
+        n = self.design.n
+        moved, old = map(np.concatenate, zip(*in_slices(n, self._changes), strict=True))
+        if len(moved) > 2 * _MOST_NEAR * n:
+            return False
+        rows, shares, new = self.design.rows(moved), self._shares(moved), self.side[moved]
+        self.signs += (shares * (new - old)) @ rows
+        self.hessian += (rows.T * (shares * (np.abs(old) - np.abs(new)))) @ rows
+        return True
+
+    def propose(
+        self, rule: ScaleRule, scale: float, found: float, at: Callable[[float], Problem]
+    ) -> tuple[Array, float] | None:
+        """The next theta and scale. `found` is what the rule makes of the present residuals."""
+        newton, order, terms = self.newton, self.order, self.newton.terms
+        threshold, pull = newton.problem.shape.c, newton.sweep.pull
+        if not self.fresh and not self._update():
+            return None
+        self.fresh = False
+        total = self.hessian.copy()
+        total[:-1, :-1] = terms.add_curvature(total[:-1, :-1], newton.problem.alpha)
+        if (factor := linalg.cholesky(total[:order, :order])) is None:
+            return None
+
+        def step(move: Array, problem: Problem, extra: Array | float) -> Array:
+            net = pull - self.hessian @ move + (problem.shape.c - threshold) * self.signs + extra
+            net[:-1] -= problem.alpha * terms.quadratic_gradient(newton.theta[:-1] + move[:-1])
+            return np.append(linalg.cholesky_solve(factor, net[:order]), np.zeros(len(net) - order))
+
+        move = step(np.zeros(len(pull)), at(found), 0.0)
+        margin = _REACH * math.sqrt(max(move @ self.hessian @ move, 0))
+        margin += 2 * abs(found / scale - 1) * threshold
+        design, by_median = self.design, isinstance(rule, MedianScale)
+        pivot = found * NORMAL_MAD if by_median else threshold
+        bands = (pivot - margin, pivot + margin), (threshold - margin, threshold + margin)
+        near, below, squares = sizes_in_bands(newton.residuals, design.weights, *bands)
+        if len(near) > _MOST_NEAR * design.n:
+            return newton.theta + move, found
+
+        rows, shares, start = design.rows(near), self._shares(near), newton.residuals[near]
+        side, below, squares = self.side[near], below / design.total, squares / design.total
+        # For the rule, the far rows are two: one for those below the pivot, one for those above.
+        weights = np.append(shares, [below, max(1 - below - shares.sum(), 0)])
+        for _ in range(_MOST_STEPS):
+            residuals, inner = start - rows @ move, 0.0
+            if not by_median and below:
+                change = move @ (self.hessian @ move - 2 * (pull - threshold * self.signs))
+                change -= (shares * (side == 0)) @ (residuals**2 - start**2)
+                inner = math.sqrt(max(squares + change, 0) / below)
+            found, previous = (
+                rule(np.append(residuals, [inner, 1e3 * pivot]), weights, found),
+                found,
+            )
+            if not scale / 4 < found < 4 * scale:
+                return None
+            problem = at(found)
+            assumed = np.where(side == 0, residuals, side * problem.shape.c)
+            actual = residuals.clip(-problem.shape.c, problem.shape.c)
+            crossed = np.flatnonzero(actual != assumed)
+            update = step(move, problem, (shares * (actual - assumed))[crossed] @ rows[crossed])
+            move += update
+            if max(abs(found - previous), math.sqrt(abs(update @ total @ update))) < 1e-14 * scale:
+                break
+        return newton.theta + move, found

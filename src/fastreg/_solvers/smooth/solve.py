@@ -1,0 +1,224 @@
+"""Huber, expectile and redescending fits, at a fixed scale or at one found with the fit.
+
+An estimated scale is a fixed point: the rule, applied to the residuals of the fit at that scale,
+returns it. Both the fit and the rule are nearly linear in the scale, so a safeguarded secant method
+moves the two together. A threshold that is tiny against the residuals makes Huber's loss nearly
+absolute; then the exact L1 fit is the start, and at a scale of zero it is the answer.
+"""
+
+import math
+
+import numpy as np
+
+from ..._certify.certify import ROUNDING
+from ..._kernels import Array
+from ..._problem.loss import ABSOLUTE, HINGE, QUADRATIC, Shape
+from ..._problem.problem import Point, Problem
+from ..._problem.scale import JointScale, MedianScale
+from ..hinge.solve import solve_hinges
+from ..start import cold_start, order_statistic, sample_rows
+from .newton import Newton, is_huge
+from .sides import head_start
+
+# The gap is linear in what is left of the gradient, and one more Newton step is exact.
+_MARGIN = 1e-4
+# Newton steps to try before turning to the L1 fit.
+_PATIENCE = 20
+# A share of the first scale, and a multiple of the resolution; the least scale has a finite square.
+_COLLAPSED, _NEAR_ROUNDING, _LEAST_SCALE = 1e-8, 300.0, 1e-120
+# With its threshold at this share of the residuals, Huber's loss is absolute to any tolerance.
+_ABSOLUTE = 1e-10
+_MOST_SHRINK = 100.0
+# A scale that falls by this share in one round, or to it in all, may be on its way to zero.
+_STEEP = 0.3
+# Below this many entries of X, solving exactly at each scale costs little.
+_SMALL = 100_000
+_HUBER = Shape(QUADRATIC, 1.0, 1.0, 1.345)
+
+
+def solve_smooth(problem: Problem, start: Array | None) -> Point:
+    if start is not None:
+        start = np.append(problem.terms.clip(start[:-1]), start[-1])
+    elif problem.shape.convex:
+        start = cold_start(problem)
+    else:
+        start = _convex_start(problem)
+    if problem.rule is not None:
+        return _ScaleSearch(problem, start).run()
+    shape = problem.shape
+    if shape.family == QUADRATIC and shape.has_threshold:
+        rows, y = sample_rows(problem.design, 256)
+        if shape.c < _ABSOLUTE * order_statistic(np.abs(y - rows @ start), 0.5):
+            point = solve_hinges(problem.at(problem.alpha, Shape(HINGE, -shape.c, shape.c)), start)
+            if shape.c**2 < _ABSOLUTE * point.evidence.loss:
+                return point
+            start = point.theta
+    newton = Newton(problem, start)
+    _minimise(newton, _MARGIN * problem.tol)
+    return newton.point()
+
+
+def _convex_start(problem: Problem) -> Array:
+    """A redescending loss has local minima; Huber's fit leads to the one near the bulk."""
+    convex = problem.at(
+        problem.alpha, _HUBER._replace(c=_HUBER.c if problem.rule else problem.shape.cap)
+    )
+    convex.rule, convex.tol = problem.rule, 1e-2
+    return solve_smooth(convex, None).theta
+
+
+def _absolute_limit(problem: Problem, threshold: float, start: Array) -> Point:
+    return solve_hinges(problem.at(problem.alpha / threshold, ABSOLUTE), start)
+
+
+def _minimise(newton: Newton, goal: float) -> bool:
+    problem = newton.problem
+    shape, most = problem.shape, problem.max_iter
+    if shape.family == QUADRATIC and shape.has_threshold and not is_huge(problem.design):
+        if newton.minimise(goal, min(_PATIENCE, most)) or most <= _PATIENCE:
+            return newton.optimality <= max(goal, newton.floor)
+        if np.count_nonzero(np.abs(newton.residuals) < shape.c) < 3 * (problem.design.p + 1):
+            newton.blend = 0.0
+            newton.restart(problem, _absolute_limit(problem, shape.c, newton.theta).theta)
+        most -= _PATIENCE
+    return newton.minimise(goal, most)
+
+
+class _ScaleSearch:
+    def __init__(self, problem: Problem, start: Array) -> None:
+        assert problem.rule is not None
+        self.problem, self.rule, self.design, self.start = (
+            problem,
+            problem.rule,
+            problem.design,
+            start,
+        )
+        self.low, self.high, self.stride = 0.0, math.inf, 1.0
+
+    def at(self, scale: float) -> Problem:
+        alpha = self.problem.alpha * (scale if self.rule.in_penalty else 1)
+        return self.problem.at(alpha, self.problem.shape.scaled(scale))
+
+    def begin(self) -> tuple[Newton | None, float]:
+        """A first scale; on many rows, one near the answer, with the fit that goes with it."""
+        problem, design, theta = self.problem, self.design, self.start
+        least = _NEAR_ROUNDING * design.resolution(theta)
+        many = design.storage.entries >= _SMALL and design.n > 20 * design.p and design.has_gram
+        many = many and isinstance(self.rule, MedianScale | JointScale)  # the rules it can collapse
+        if many and problem.shape.convex and not problem.terms.has_knots:
+            rows, y = sample_rows(design)
+            if (scale := self.rule(y - rows @ theta, None, 0.0)) > least:
+                newton = Newton(self.at(scale), theta)
+                return newton, head_start(newton, self.rule, scale, self.at, _MARGIN * problem.tol)
+        residuals = design.residuals(theta)
+        scale = self.rule(residuals, design.weights, 0.0)
+        return None, scale if scale > least else float(design.average(np.abs(residuals)))
+
+    def zero(self, first: float, theta: Array) -> float:
+        """Near rounding the search stalls, so a scale that has collapsed that far is zero too."""
+        resolution = self.design.resolution(theta)
+        return max(resolution, min(_COLLAPSED * first, _NEAR_ROUNDING * resolution), _LEAST_SCALE)
+
+    def run(self) -> Point:
+        problem, design, theta = self.problem, self.design, self.start
+        newton, scale = self.begin()
+        theta = theta if newton is None else newton.theta
+        previous, rounds, first = None, 0, scale
+        may_vanish = self.may_vanish()
+        while scale > (zero := self.zero(first, theta)):
+            if newton is None:
+                newton = Newton(self.at(scale), theta)
+            elif rounds:
+                newton.restart(self.at(scale), theta)
+            rounds += 1
+            error, exact = self.settle(newton, scale, rounds)
+            excess = max(abs(error) - ROUNDING * design.size(newton.theta), 0) / scale
+            if (exact and excess <= problem.tol / 10) or rounds >= problem.max_iter:
+                point = newton.point()
+                point.scale, point.scale_error, point.n_iter = scale, excess, rounds
+                return point
+            if may_vanish and (error < -_STEEP * scale or scale < _STEEP * first):
+                may_vanish, point = False, self.limit(newton.theta, zero, rounds)
+                if self.vanishes(point):
+                    return point
+            current = scale, error, newton.theta
+            scale, theta = (
+                self.propose(current, previous)
+                if excess > problem.tol / 10
+                else (scale, newton.theta)
+            )
+            previous = current
+        return self.limit(theta, max(zero, scale), rounds)
+
+    def may_vanish(self) -> bool:
+        """Whether the fit can pass through most rows, and `vanishes` would tell.
+
+        On a sparse X, an L1 fit in vain would cost many times the whole search.
+        """
+        design = self.design
+        dense = design.density > 1 / 4
+        few = design.n < (1 + dense) * (design.p + 1) and not is_huge(design)
+        return few and isinstance(self.rule, JointScale)
+
+    def vanishes(self, limit: Point) -> bool:
+        """The joint objective rises from a scale of zero if the L1 fit's duals are this small."""
+        return self.problem.shape.c * limit.evidence.dual_size < 1
+
+    def settle(self, newton: Newton, scale: float, rounds: int) -> tuple[float, bool]:
+        """Fit well enough to trust the rule's verdict: return that, and whether it is exact."""
+        final = _MARGIN * self.problem.tol
+        goal = final if self.design.storage.entries < _SMALL or rounds > 12 else 0.02
+        while True:
+            reached = _minimise(newton, goal)
+            error = self.rule(newton.residuals, self.design.weights, scale) - scale
+            exact = goal == final or not reached or newton.optimality <= max(final, newton.floor)
+            goal = 0.05 * abs(error) / scale
+            if goal < self.problem.tol / 100:
+                goal = final
+            if exact or newton.optimality <= goal:
+                return error, exact
+
+    def propose(
+        self, current: tuple[float, float, Array], previous: tuple[float, float, Array] | None
+    ) -> tuple[float, Array]:
+        """The next scale, and a guess at the fit there."""
+        scale, error, theta = current
+        self.low, self.high = (scale, self.high) if error > 0 else (self.low, scale)
+        if self.high - self.low < 1e-3 * abs(error):  # one end came from an inexact fit
+            self.low, self.high = (scale, math.inf) if error > 0 else (0.0, scale)
+        guess = scale + error
+        if previous is None or previous[0] == scale:
+            return max(guess, scale / _MOST_SHRINK), theta
+        slope = (error - previous[1]) / (scale - previous[0])
+        if slope < 0:
+            guess, self.stride = scale - error / slope, 1.0
+        else:
+            self.stride *= 4
+            guess = scale + self.stride * error
+        guess = min(max(guess, scale / _MOST_SHRINK), max(4 * scale, scale + error))
+        stalled = abs(error) > 0.7 * abs(previous[1]) and self.low > 0 and self.high < math.inf
+        if stalled or not self.low < guess < self.high:
+            guess = (
+                math.sqrt(self.low * self.high)
+                if 0 < self.low * self.high < math.inf
+                else scale + error
+            )
+        reach = (guess - scale) / (scale - previous[0])
+        if abs(reach) <= _MOST_SHRINK and (self.problem.shape.convex or abs(reach) <= 1):
+            theta = theta + reach * (theta - previous[2])
+            theta[:-1] = self.problem.terms.clip(theta[:-1])
+        return guess, theta
+
+    def limit(self, theta: Array, scale: float, rounds: int) -> Point:
+        """Most rows lie on the fit."""
+        # Past this, a penalty that is fixed while the loss vanishes has long had its way.
+        spread = math.sqrt(self.design.margins.y_variance)
+        vanishing = self.at(max(scale, 1e-24 * spread))
+        if self.problem.shape.convex:
+            point = _absolute_limit(vanishing, vanishing.shape.c, theta)
+        else:
+            newton = Newton(vanishing, theta)
+            newton.minimise(0.0, self.problem.max_iter)
+            point = newton.point()
+        point.scale, point.n_iter = 0.0, max(rounds, 1)
+        return point
