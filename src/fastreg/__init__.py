@@ -3,6 +3,7 @@
 from importlib.metadata import version as _version
 
 from . import basis, losses, penalties
+from ._certify.certificate import Certificate
 from ._estimators.bayesian_ridge import BayesianRidge
 from ._estimators.conformal import Conformal
 from ._estimators.conjugate import BayesianLinearRegression
@@ -23,7 +24,7 @@ from ._functions.summary import summary
 from ._inference.bayes.posterior import PosteriorSample
 from ._inference.tables.summaries import Summaries
 from ._inference.tables.summary import Contrast, Summary, WaldTest
-from ._results import Certificate, Path, Solution
+from ._results import Path, Solution
 
 __version__ = _version("fastreg")
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from reprlib import repr as shorten
 from typing import Any
 
+from ._certify.certificate import Certificate
 from ._data.build import predict
 from ._data.frames import column_names
 from ._kernels import Array
@@ -14,40 +15,6 @@ def _check_names(X: Any, fitted: tuple[Any, ...] | None) -> None:
         raise ValueError(
             f"X has columns {shorten(names)}, but the fit has {shorten(fitted)}, in that order"
         )
-
-
-@dataclass(frozen=True)
-class Certificate:
-    """The computed evidence that a fit is the optimum.
-
-    Attributes
-    ----------
-    optimality : float
-        The largest violation of the optimality conditions, on a scale that units do not affect.
-    gap : float or None
-        A bound on how far the objective is above its minimum, relative to the objective (or to
-        1e-6 of the intercept-only objective, if that is larger). None where no dual point is
-        known, as for a loss that is not convex.
-    converged : bool
-        Whether both are within `tol`, or at the rounding floor of the data.
-    rank, condition : int, float or None
-        Of the centred, scaled X, where the solver knows them. The condition is that of the
-        independent columns.
-    method : str
-        The algorithm that ran.
-    n_iter : int
-        Its outer iterations.
-    """
-
-    __module__ = "fastreg"
-
-    optimality: float
-    gap: float | None
-    converged: bool
-    rank: int | None
-    condition: float | None
-    method: str
-    n_iter: int
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,19 +5,23 @@ Each is immutable and compares by value. Thresholds are in y's units, unless the
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betaln
 
 from ._data.validation import as_floats, check_number
-from ._kernels import Array, pointwise
-from ._problem import loss as shapes
-from ._problem.loss import Shape
-from ._problem.values import Value
+from ._problem.loss import (
+    ABSOLUTE,
+    SQUARED,
+    BisquareLoss,
+    HingeLoss,
+    LossKernel,
+    QuadraticLoss,
+    StudentLoss,
+)
+from ._problem.values import Loss
 
 __all__ = [
     "Absolute",
@@ -32,32 +36,6 @@ __all__ = [
 ]
 
 _ROOT_2PI = math.sqrt(2 * math.pi)
-
-
-def _elementwise(kernel: Callable[[Array], Array], r: ArrayLike) -> Any:
-    residual = as_floats(r, "r")
-    result = kernel(residual.ravel()).reshape(residual.shape)
-    result[np.isnan(residual)] = np.nan
-    return result[()]
-
-
-class Loss(Value):
-    """What every loss has."""
-
-    def _shape(self) -> Shape:
-        raise NotImplementedError
-
-    def value(self, r: ArrayLike) -> Any:
-        """The loss of each residual."""
-        return _elementwise(lambda flat: pointwise.evaluate(self._shape(), flat, 0), r)
-
-    def derivative(self, r: ArrayLike) -> Any:
-        """The derivative at each residual; at a kink, the mean of the two slopes."""
-        return _elementwise(lambda flat: pointwise.evaluate(self._shape(), flat, 1), r)
-
-    def weight(self, r: ArrayLike) -> Any:
-        """The derivative over r, which reweighted least squares uses; at zero, its limit."""
-        return _elementwise(lambda flat: pointwise.irls_weight(self._shape(), flat), r)
 
 
 class _NoiseModel(Loss):
@@ -75,8 +53,8 @@ class _NoiseModel(Loss):
 class Squared(_NoiseModel):
     """r²/2. It estimates the mean; its noise is Gaussian."""
 
-    def _shape(self) -> Shape:
-        return shapes.SQUARED
+    def _kernel(self) -> LossKernel:
+        return SQUARED
 
     def _normaliser(self) -> float:
         return _ROOT_2PI
@@ -86,8 +64,8 @@ class Squared(_NoiseModel):
 class Absolute(_NoiseModel):
     """|r|. It estimates the median; its noise is Laplace."""
 
-    def _shape(self) -> Shape:
-        return shapes.ABSOLUTE
+    def _kernel(self) -> LossKernel:
+        return ABSOLUTE
 
     def _normaliser(self) -> float:
         return 2.0
@@ -102,8 +80,8 @@ class Quantile(_NoiseModel):
     def __post_init__(self) -> None:
         self._set("q", check_number(self.q, "q", 0, 1, "()"))
 
-    def _shape(self) -> Shape:
-        return Shape(shapes.HINGE, self.q - 1, self.q)
+    def _kernel(self) -> LossKernel:
+        return HingeLoss.of_quantile(self.q)
 
     def _normaliser(self) -> float:
         return 1 / (self.q * (1 - self.q))
@@ -118,8 +96,8 @@ class Huber(_NoiseModel):
     def __post_init__(self) -> None:
         self._set("delta", check_number(self.delta, "delta", ends="()"))
 
-    def _shape(self) -> Shape:
-        return Shape(shapes.QUADRATIC, 1.0, 1.0, self.delta)
+    def _kernel(self) -> LossKernel:
+        return QuadraticLoss(delta=self.delta)
 
     def _normaliser(self) -> float:
         tails = 2 * math.exp(-self.delta * self.delta / 2) / self.delta
@@ -135,8 +113,8 @@ class EpsilonInsensitive(_NoiseModel):
     def __post_init__(self) -> None:
         self._set("epsilon", check_number(self.epsilon, "epsilon"))
 
-    def _shape(self) -> Shape:
-        return Shape(shapes.HINGE, -1.0, 1.0, self.epsilon)
+    def _kernel(self) -> LossKernel:
+        return HingeLoss(-1.0, 1.0, self.epsilon)
 
     def _normaliser(self) -> float:
         return 2 * (1 + self.epsilon)
@@ -151,8 +129,8 @@ class Expectile(_NoiseModel):
     def __post_init__(self) -> None:
         self._set("q", check_number(self.q, "q", 0, 1, "()"))
 
-    def _shape(self) -> Shape:
-        return Shape(shapes.QUADRATIC, 2 * (1 - self.q), 2 * self.q, math.inf)
+    def _kernel(self) -> LossKernel:
+        return QuadraticLoss(2 * (1 - self.q), 2 * self.q, math.inf)
 
     def _normaliser(self) -> float:
         return (math.sqrt(math.pi / self.q) + math.sqrt(math.pi / (1 - self.q))) / 2
@@ -167,8 +145,8 @@ class StudentT(_NoiseModel):
     def __post_init__(self) -> None:
         self._set("df", check_number(self.df, "df", ends="()"))
 
-    def _shape(self) -> Shape:
-        return Shape(shapes.STUDENT, self.df, 1.0)
+    def _kernel(self) -> LossKernel:
+        return StudentLoss(self.df, 1.0)
 
     def _normaliser(self) -> float:
         return math.sqrt(self.df) * math.exp(betaln(self.df / 2, 0.5))
@@ -183,5 +161,5 @@ class Bisquare(Loss):
     def __post_init__(self) -> None:
         self._set("c", check_number(self.c, "c", ends="()"))
 
-    def _shape(self) -> Shape:
-        return Shape(shapes.BISQUARE, self.c)
+    def _kernel(self) -> LossKernel:
+        return BisquareLoss(self.c)

@@ -10,21 +10,14 @@ import numpy as np
 from scipy import sparse
 
 from ._data.validation import as_floats, check_count, check_number
-from ._kernels import Array, Index
-from ._problem.values import Value
+from ._factor.quadratic_form import MatrixForm, QuadraticForm
+from ._problem.regularizer import Regularizer, Separable
+from ._problem.values import Penalty
 
 __all__ = ["L1", "L1L2", "L2", "Penalty", "Quadratic"]
 
 # Asymmetry or a negative eigenvalue beyond this share of the diagonal is not rounding.
 _ROUNDING = 1e-10
-
-
-class Penalty(Value):
-    """What every penalty has."""
-
-    def value(self, coef: Any) -> float:
-        """The penalty of a vector of coefficients."""
-        raise NotImplementedError
 
 
 class _Elastic(Penalty):
@@ -43,24 +36,15 @@ class _Elastic(Penalty):
                 )
             self._set("weights", weights)
 
-    def _left_out(self) -> Index:
-        """The columns of infinite weight."""
-        return np.flatnonzero([] if self.weights is None else self.weights == np.inf)
-
-    def _parts(self, p: int) -> tuple[Array, Array]:
-        """The weights of |β| and of β²/2; those of a column that is left out are 1."""
-        weights = np.ones(p) if self.weights is None else self.weights
+    def _regularizer(self, p: int) -> Regularizer:
+        weights, share = np.ones(p) if self.weights is None else self.weights, self._l1_share()
         if len(weights) != p:
             raise ValueError(f"there are {len(weights)} penalty weights, but X has {p} columns")
-        weights = np.where(weights < np.inf, weights, 1.0)
-        return self._l1_share() * weights, (1 - self._l1_share()) * weights
-
-    def value(self, coef: Any) -> float:
-        coef = as_floats(coef, "coef")
-        l1, l2 = self._parts(len(coef))
-        if coef[self._left_out()].any():
-            return np.inf
-        return float(l1 @ np.abs(coef) + l2 @ coef**2 / 2)
+        limit = np.full(p, np.inf)
+        if self.weights is not None:  # an infinite weight holds its coefficient at zero
+            limit[weights == np.inf] = 0
+            weights = np.where(limit, weights, 1.0)
+        return Separable(share * weights, QuadraticForm((1 - share) * weights), 0 - limit, limit)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -136,13 +120,10 @@ class Quadratic(Penalty):
         operator = np.diff(np.eye(check_count(p, "p", order + 1)), order, axis=0)
         return cls(operator.T @ operator)
 
-    def _center(self, p: int) -> Array:
+    def _regularizer(self, p: int) -> Regularizer:
         if len(self.matrix) != p:
             raise ValueError(
                 f"the penalty's matrix has order {len(self.matrix)}, but X has {p} columns"
             )
-        return np.zeros(p) if self.center is None else np.array(self.center)
-
-    def value(self, coef: Any) -> float:
-        offset = as_floats(coef, "coef") - self._center(len(coef))
-        return float(offset @ self.matrix @ offset / 2)
+        center = np.zeros(p) if self.center is None else np.array(self.center)
+        return Separable.of(np.zeros(p), MatrixForm(self.matrix, center))

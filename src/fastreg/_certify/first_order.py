@@ -1,4 +1,4 @@
-"""Gather what a certificate needs from the rows, or from their moments."""
+"""What the rows say at a theta: the loss, its gradient and the size of its duals."""
 
 import math
 from collections.abc import Iterator
@@ -6,63 +6,104 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._data import Design, Sweep
+from .._data.design import Design, Sweep
 from .._kernels import Array
-from .._problem.loss import SQUARED
-from .._problem.problem import Evidence
+from .._problem.loss import LossKernel
 
 # A loss from moments below this share of its terms is recomputed from residuals.
-CANCELLED = 1e-6
+_CANCELLED = 1e-6
 
 
 @dataclass(slots=True)
-class SquaredEvidence:
-    """The evidence of the squared loss at a batch of thetas, a row for each."""
+class FirstOrderState:
+    """What the rows say at one theta, given a dual value (the loss's derivative) for each."""
+
+    loss: float
+    neg_gradient: Array
+    """The mean of dual times centred column."""
+    mean_dual: float
+    dual_rms: float
+    slack: float = 0.0
+    """The mean Fenchel-Young gap of the duals; zero where they are exact derivatives."""
+
+
+@dataclass(slots=True)
+class Point:
+    """A candidate optimum, before it is certified."""
+
+    theta: Array
+    state: FirstOrderState
+    method: str
+    n_iter: int
+    loss: LossKernel
+    """With `alpha`, the problem as it stood once the scale had settled."""
+    alpha: float
+    duals: Array | None = None
+    scale: float = 1.0
+    scale_error: float = 0.0
+    residuals: Array | None = None
+
+
+@dataclass(slots=True)
+class SquaredStates:
+    """Those of the squared loss at a batch of thetas, a row for each."""
 
     squares: Array
     """Mean squared residuals."""
-    pulls: Array
-    level_pulls: Array
+    neg_gradients: Array
+    mean_duals: Array
 
-    def __getitem__(self, k: int) -> Evidence:
+    def __getitem__(self, k: int) -> FirstOrderState:
         square = float(self.squares[k])
-        return Evidence(square / 2, self.pulls[k], float(self.level_pulls[k]), math.sqrt(square))
+        return FirstOrderState(
+            square / 2, self.neg_gradients[k], float(self.mean_duals[k]), math.sqrt(square)
+        )
 
-    def __iter__(self) -> Iterator[Evidence]:
+    def __iter__(self) -> Iterator[FirstOrderState]:
         return (self[k] for k in range(len(self.squares)))
 
-    def part(self, start: int, stop: int) -> "SquaredEvidence":
+    def part(self, start: int, stop: int) -> "SquaredStates":
         rows = slice(start, stop)
-        return SquaredEvidence(self.squares[rows], self.pulls[rows], self.level_pulls[rows])
+        return SquaredStates(self.squares[rows], self.neg_gradients[rows], self.mean_duals[rows])
 
 
-def sweep_evidence(design: Design, sweep: Sweep) -> Evidence:
-    level_pull = float(sweep.pull[-1]) if design.fit_intercept else 0.0
-    return Evidence(sweep.loss, design.centred(sweep.pull), level_pull, sweep.dual_size)
+def state_of_sweep(design: Design, sweep: Sweep) -> FirstOrderState:
+    mean_dual = float(sweep.neg_gradient[-1]) if design.fit_intercept else 0.0
+    return FirstOrderState(
+        sweep.loss, design.coordinates.centred(sweep.neg_gradient), mean_dual, sweep.dual_rms
+    )
 
 
-def squared_evidence(design: Design, thetas: Array) -> SquaredEvidence:
+def squared_states(design: Design, thetas: Array) -> SquaredStates:
     """From the moments, unless they would cancel."""
     if not design.has_gram:
-        return residual_evidence(design, design.residuals(thetas))
-    return moment_evidence(design, thetas, thetas[:, :-1] @ design.gram)
+        return states_from_residuals(design, design.residuals(thetas))
+    return states_from_moments(design, thetas, thetas[:, :-1] @ design.gram)
 
 
-def moment_evidence(design: Design, thetas: Array, images: Array) -> SquaredEvidence:
+def states_from_moments(design: Design, thetas: Array, images: Array) -> SquaredStates:
     """Given the coefficients times the Gram matrix."""
-    moments, coefs = design.margins, thetas[:, :-1]
-    pulls = moments.cross - images
+    moments, coefs = design.moments, thetas[:, :-1]
+    neg_gradients = moments.cross - images
     offsets = moments.y_mean - thetas[:, -1] - coefs @ moments.mean
-    squares = moments.y_variance - np.einsum("ij,ij->i", coefs, moments.cross + pulls) + offsets**2
-    terms = moments.y_variance + (np.abs(coefs) @ design.spread) ** 2
-    for k in np.flatnonzero(~(squares >= CANCELLED * terms)):
-        exact = sweep_evidence(design, design.sweep(SQUARED, thetas[k]))
-        squares[k], pulls[k], offsets[k] = 2 * exact.loss, exact.pull, exact.level_pull
-    return SquaredEvidence(squares, pulls, offsets)
+    squares = (
+        moments.y_variance
+        - np.einsum("ij,ij->i", coefs, moments.cross + neg_gradients)
+        + offsets**2
+    )
+    summands = moments.y_variance + (np.abs(coefs) @ design.column_std) ** 2
+    if len(inexact := np.flatnonzero(~(squares >= _CANCELLED * summands))):
+        exact = states_from_residuals(design, design.target(inexact).residuals(thetas[inexact]))
+        squares[inexact], offsets[inexact] = exact.squares, exact.mean_duals
+        neg_gradients[inexact] = exact.neg_gradients
+    return SquaredStates(squares, neg_gradients, offsets)
 
 
-def residual_evidence(design: Design, residuals: Array) -> SquaredEvidence:
+def states_from_residuals(design: Design, residuals: Array) -> SquaredStates:
     """It centres the residuals in place, which centres the columns too and spares a pass."""
-    levels, squares = design.average(residuals) * design.fit_intercept, design.average(residuals**2)
+    levels, squares = (
+        design.weights.average(residuals) * design.fit_intercept,
+        design.weights.average(residuals**2),
+    )
     residuals -= levels[:, None]
-    return SquaredEvidence(squares, design.correlate(residuals)[:, :-1], levels)
+    return SquaredStates(squares, design.correlate(residuals)[:, :-1], levels)

@@ -1,55 +1,66 @@
-"""Certificates along a squared-loss path, where the general ones would cost more than the fits.
+"""Certify many fits of the squared loss at once: a path's, or those of many targets.
 
-With every column penalised there is nothing to project off, and what certificate.py computes comes
-down to one compiled call for a batch of alphas. Any fit that this does not certify is left to it.
+With every column penalised, or with a factor of them all at hand, there is nothing to project off,
+and the figures of the whole batch take one compiled call. A path's fit that they do not certify is
+left to `certify`, whose bounds are tighter and dearer.
 """
 
-from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
-from .._kernels import TINY, Array, Index
-from .._problem.problem import Fit, Point, Problem, embed
-from .._results import Certificate
-from .certify import NEGLIGIBLE, certify, dual_reference
-from .first_order import SquaredEvidence
+from .._factor.column_space import ColumnSpace
+from .._kernels import Array, Index
+from .._problem.loss import SQUARED
+from .._problem.problem import Problem, embed
+from .certificate import Certificates, Figures, judge_all
+from .certify import certify
+from .first_order import Point, SquaredStates
+from .fits import Fits
 
 
-def certify_path(
+def certify_squared(
     problem: Problem,
     method: str,
     alphas: Array,
     thetas: Array,
-    evidence: SquaredEvidence,
-    counts: Sequence[int],
+    states: SquaredStates,
+    n_iter: Any = 1,
     columns: Index | None = None,
-) -> Iterator[Fit]:
-    """If the thetas are of some `columns` alone, no other may be pressed to leave zero."""
-    design, terms = problem.design, problem.terms
-    measures = np.full((3, len(alphas)), np.inf)
-    if terms.matrix is None and not len(terms.free_columns):
-        measures = _measures(problem, alphas, thetas, evidence, columns)
-    for k, (objective, optimality, gap) in enumerate(measures.T.tolist()):
-        theta = thetas[k] if columns is None else embed(thetas[k], columns, design.p)
-        if optimality <= problem.tol and gap <= problem.tol:
-            certificate = Certificate(optimality, gap, True, None, None, method, counts[k])
-            yield Fit(theta, objective, certificate, columns=columns)
-        else:
-            point = Point(theta, evidence[k], method, counts[k], problem.shape, float(alphas[k]))
-            yield certify(problem, point)
+    space: ColumnSpace | None = None,
+) -> Fits:
+    """Each row of thetas has its own alpha, and its own count or the one `n_iter`.
 
-
-def _measures(
-    problem: Problem, alphas: Array, thetas: Array, evidence: SquaredEvidence, columns: Index | None
-) -> Array:
-    """Each fit's objective, optimality and gap."""
-    design, separable, pulls = problem.design, problem.separable, evidence.pulls
+    If the thetas are of some `columns` alone, no other may violate its optimality condition.
+    `space`, if given, is the `penalised_space` at the one alpha that all rows share.
+    """
+    design, regularizer = problem.design, problem.separable
+    gradients, deviations = states.neg_gradients, design.column_std
     if columns is not None:
-        separable, pulls = separable.select(columns), np.ascontiguousarray(pulls[:, columns])
-    doubts, sizes = np.abs(evidence.level_pulls), np.sqrt(evidence.squares)
-    worst, penalties, shrinks, excess = separable.along_path(alphas, thetas, pulls, doubts)
-    excess += ((1 - shrinks) * sizes + shrinks * doubts) ** 2 / 2
-    objectives = evidence.squares / 2 + penalties
-    references = np.maximum(sizes, dual_reference(design, problem.shape, 0.0))
-    units = np.maximum(objectives, max(NEGLIGIBLE * design.margins.y_variance / 2, TINY))
-    return np.array([objectives, np.maximum(worst, doubts) / references, excess.clip(0) / units])
+        regularizer, deviations = regularizer.select(columns), deviations[columns]
+        gradients = np.ascontiguousarray(gradients[:, columns])
+    drift, dual_rms = np.abs(states.mean_duals), np.sqrt(states.squares)
+    worst, penalties, shrinks, gaps = regularizer.compiled.along_path(
+        alphas, thetas, gradients, drift, deviations
+    )
+    gaps += ((1 - shrinks) * dual_rms + shrinks * drift) ** 2 / 2
+    if space is not None:  # a quadratic's excess is half its gradient's norm in the inverse Hessian
+        whitened = space.whiten(gradients - alphas[0] * regularizer.l2 * thetas[:, :-1])
+        gaps = ((whitened**2).sum(axis=0) + drift**2) / 2
+    elif len(problem.separable.free_columns):
+        gaps[:] = np.inf  # which leaves the bound that no objective is below zero
+    violations, variance = np.maximum(worst, drift), design.moments.y_variance
+    figures = Figures.of_squares(states.squares, penalties, violations, gaps, variance)
+    known = None if regularizer.has_penalty else space
+    fits = Fits(thetas, figures.objective, judge_all(figures, problem.tol, method, n_iter, known))
+    fits.columns, records = columns, fits.certificates.records
+    doubted = ~records["converged"] | (not regularizer.quadratic.is_diagonal)
+    for k in np.flatnonzero(doubted).tolist() if design.y.ndim == 1 else ():
+        theta = thetas[k] if columns is None else embed(thetas[k], columns, design.p)
+        count = int(records["n_iter"][k])
+        fit = certify(problem, Point(theta, states[k], method, count, SQUARED, float(alphas[k])))
+        fits.objectives[k], records[k] = (
+            fit.objective,
+            Certificates.of([fit.certificate]).records[0],
+        )
+    return fits

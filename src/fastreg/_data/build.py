@@ -1,6 +1,5 @@
 """From the user's arguments to designs, and to predictions."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +9,7 @@ from .._kernels import SINGLE_EPS, Array, Index
 from .._numerics.blas_limits import own_threads
 from .design import Design
 from .frames import column_names, warn_if_reordered
-from .responses import Responses
+from .magnitudes import check_finite
 from .storage.base import Storage
 from .storage.dense import DenseStorage
 from .storage.sparse import SparseStorage
@@ -31,36 +30,17 @@ class Data:
     kept: Index | None
     """The rows of positive weight, unless that is all."""
     design: Design
-    """For the first target."""
+    """Of all the targets. A single one is a vector there, even if y is a column."""
 
     @property
     def targets(self) -> int:
         return 1 if self.y.ndim == 1 else int(self.y.shape[1])
 
-    def columns(self, first: Design, rows: Index | None = None) -> Array:
-        """y with a column for each target, on the rows of `first`: see `designs`."""
-        if self.targets == 1:
-            return first.y[:, None]
-        if self.kept is not None:
-            rows = self.kept if rows is None else self.kept[rows]
-        return self.y if rows is None else self.y[rows]
-
-    def designs(self, first: Design | None = None, rows: Index | None = None) -> Iterator[Design]:
-        """One for each target. `first` is the design of the first target on some of its rows.
-
-        The others share whatever the first has computed by the time that they are asked for.
-        """
-        first = first or self.design
-        yield first
-        if self.targets > 1:
-            responses = Responses(first, self.columns(first, rows))
-            yield from map(responses.design, range(1, self.targets))
-
     def every_row(self, residuals: Array, theta: Array) -> Array:
         """From the design's residuals, those of all rows, whatever their weight."""
         if self.kept is None:
             return residuals
-        everything = self.y - predict(self.X, theta[:-1], self.design.intercept(theta))
+        everything = self.y - predict(self.X, theta[:-1], self.design.coordinates.intercept(theta))
         everything[self.kept] = residuals
         return everything
 
@@ -72,13 +52,13 @@ def build_designs(X: Any, y: Any, sample_weight: Any, fit_intercept: Any) -> Dat
     single, X = single_precision(X, matrix), matrix
     y = as_vectors(y, "y", X.shape[0])
     weights = as_weights(sample_weight, X.shape[0])
-    first = y if y.ndim == 1 else np.ascontiguousarray(y[:, 0])
+    targets = y.ravel() if y.size == len(y) else y
     storage = _storage(X)
     if single is not None:
         storage.epsilon, storage.single = SINGLE_EPS, single
-    design, kept = Design(storage, first, weights, fit_intercept, names), None
+    design, kept = Design(storage, targets, weights, fit_intercept, names), None
     if weights is not None and not weights.all():
-        design.check_finite()
+        check_finite(design.storage, design.names)
         kept = np.flatnonzero(weights)
         design = design.take(kept)
     return Data(X, y, weights, kept, design)
@@ -110,5 +90,5 @@ def predict(X: Any, coef: Array, intercept: float | Array) -> Array:
     with own_threads(design.n * design.p):
         fitted = design.multiply(thetas)
     if not np.isfinite(fitted).all():
-        design.check_finite()
+        check_finite(design.storage, design.names)
     return fitted.T

@@ -117,7 +117,11 @@ def entries(values: Any) -> NDArray[Any]:
     return np.asarray(values)
 
 
-_MISSING: dict[str, Any] = {"f": np.nan, "m": np.timedelta64("NaT"), "M": np.datetime64("NaT")}
+_MISSING: dict[str, Any] = {
+    "f": np.nan,
+    "m": np.timedelta64("NaT", "s"),
+    "M": np.datetime64("NaT", "s"),
+}
 
 
 def _pandas_entries(column: Any) -> NDArray[Any]:

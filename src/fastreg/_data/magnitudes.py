@@ -20,11 +20,13 @@ def pilot_response(responses: Array) -> Any:
     return sample[..., sample.shape[-1] // 2]
 
 
-def usual_spread(sample: Array, spread: Array) -> Array:
+def usual_size(sample: Array, deviations: Array) -> Array:
     """Each column's spread, but at most ten times the median size of its non-zero entries."""
     sizes = np.sort(np.abs(sample), axis=0)
-    typical = sizes[len(sizes) - 1 - np.count_nonzero(sizes, axis=0) // 2, np.arange(len(spread))]
-    return np.where(typical > 0, np.minimum(spread, 10 * typical), spread)
+    typical = sizes[
+        len(sizes) - 1 - np.count_nonzero(sizes, axis=0) // 2, np.arange(len(deviations))
+    ]
+    return np.where(typical > 0, np.minimum(deviations, 10 * typical), deviations)
 
 
 def check_finite(storage: Storage, names: tuple[Any, ...] | None) -> None:

@@ -1,16 +1,35 @@
-"""The refusal of a design that is too large to hold."""
+"""The refusal of an array that is too large to hold."""
 
-# A design may always have this many entries (2 GiB), or else a few times those of X.
+from .storage.base import Storage
+
+# An array may always have this many entries (2 GiB), or else a few times those of X.
 _MOST_ENTRIES = 1 << 28
 
 
-def most_columns(rows: int, entries: int) -> int:
-    """How wide a design of `rows` rows may be, if X stores `entries` numbers."""
-    return max(_MOST_ENTRIES, 4 * entries) // rows
+def most_columns(rows: int, entries: int = 0) -> int:
+    """How wide an array of `rows` rows may be, if X stores `entries` numbers."""
+    return max(_MOST_ENTRIES, 4 * entries) // max(rows, 1)
+
+
+def describe_array(rows: int, columns: int) -> str:
+    return f"a {rows:,} × {columns:,} array ({rows * columns / 2**27:,.1f} GiB)"
 
 
 def too_large(rows: int, columns: int, cause: str, cure: str) -> MemoryError:
-    return MemoryError(
-        f"{cause}, so X would become a {rows:,} × {columns:,} array "
-        f"({rows * columns / 2**27:,.1f} GiB): {cure}"
-    )
+    """The error for a basis or a formula that would make an X of this shape."""
+    return MemoryError(f"{cause}, so X would become {describe_array(rows, columns)}: {cure}")
+
+
+def fits_in_memory(X: Storage, rows: int, columns: int) -> bool:
+    """Whether a method may use a work array of this shape on X."""
+    return columns <= most_columns(rows, X.entries)
+
+
+def require_memory(X: Storage, rows: int, columns: int, cure: str = "") -> None:
+    """Refuse a work array of this shape unless it `fits_in_memory`."""
+    if not fits_in_memory(X, rows, columns):
+        raise MemoryError(
+            f"X ({X.rows.n:,} × {X.rows.p:,}) is too large for this method, which needs "
+            + describe_array(rows, columns)
+            + (cure and f": {cure}")
+        )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,16 +14,17 @@ class Moments:
     """Averages over the rows: about the means if there is an intercept, and about zero if not.
 
     The means are measured from `shift` and `y_shift`, so that a large offset costs them no digits.
-    Without an intercept, shifts and means are zero.
+    Without an intercept, shifts and means are zero. With k targets, what concerns y has a first
+    axis of that length.
     """
 
     mass: float
     shift: Array
-    y_shift: float
+    y_shift: Any
     mean: Array
-    y_mean: float
+    y_mean: Any
     variance: Array
-    y_variance: float
+    y_variance: Any
     cross: Array
     gram: Array | None = None
 
@@ -33,9 +34,14 @@ class Moments:
             shift=self.shift[columns],
             mean=self.mean[columns],
             variance=self.variance[columns],
-            cross=self.cross[columns],
+            cross=self.cross[..., columns],
             gram=None if self.gram is None else self.gram[np.ix_(columns, columns)],
         )
+
+    def target(self, which: int | slice | Index) -> Self:
+        """Of one of several targets, or of some of them."""
+        names = "y_shift", "y_mean", "y_variance", "cross"
+        return replace(self, **{name: getattr(self, name)[which] for name in names})
 
 
 def merge(parts: Sequence[Moments]) -> Moments:
@@ -45,10 +51,10 @@ def merge(parts: Sequence[Moments]) -> Moments:
     shares = masses / masses.sum()
     means = np.array([(part.shift - first.shift) + part.mean for part in parts])
     y_means = np.array([(part.y_shift - first.y_shift) + part.y_mean for part in parts])
-    mean, y_mean = shares @ means, float(shares @ y_means)
+    mean, y_mean = shares @ means, shares @ y_means
     between = np.sqrt(shares)[:, None] * (means - mean)
-    y_between = np.sqrt(shares) * (y_means - y_mean)
-    gram, cross, y_variance = between.T @ between, y_between @ between, y_between @ y_between
+    y_between = np.sqrt(shares) * (y_means - y_mean).T
+    gram, cross, y_variance = between.T @ between, y_between @ between, (y_between**2).sum(axis=-1)
     for share, part in zip(shares, parts, strict=True):
         assert part.gram is not None
         passes.add_multiple(gram, share, part.gram)
@@ -61,7 +67,7 @@ def merge(parts: Sequence[Moments]) -> Moments:
         mean,
         y_mean,
         gram.diagonal().copy(),
-        float(y_variance),
+        y_variance,
         cross,
         gram,
     )

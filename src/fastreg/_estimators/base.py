@@ -1,7 +1,5 @@
 """What every estimator shares."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,74 +7,22 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from .._data import Design
+from .._certify.certificate import Certificate
+from .._certify.warning import warn_unless_converged
 from .._data.build import Data, build_designs, new_rows, predict
 from .._data.dask.blocks import Blocks, header
 from .._data.dask.predictions import lazy_predictions, r_squared
+from .._data.design import Design
 from .._data.feature_names import remember_columns, require_fitted_columns
 from .._data.frames import is_dask, warn_if_reordered
 from .._data.validation import as_vectors, check_flag, refuse_dask
 from .._kernels import Array
 from .._numerics.blas_limits import own_threads
 from .._problem.loss import SQUARED
-from .._problem.model import Model, warn_unless_converged, worst
-from .._problem.problem import Fit
-from .._results import Certificate
+from .._problem.model import Model
 from .._stored import StoredEstimator
+from .fitted import Fitted
 from .summarised import Summarised
-
-
-@dataclass
-class Fitted:
-    """What a fit hands to the estimator, all at once, so that a failure changes nothing."""
-
-    attributes: dict[str, Any]
-    certificates: list[Certificate]
-    """Of every fit that the result rests on."""
-    each: tuple[str, Sequence[Any]] | None = None
-    """For a warning: what each certificate is of, as a noun and their labels."""
-
-    @classmethod
-    def of(cls, design: Design, fit: Fit, **more: Any) -> Self:
-        attributes = {
-            "coef_": fit.theta[:-1].copy(),
-            "intercept_": fit.intercept(design),
-            "certificate_": fit.certificate,
-            "n_iter_": fit.certificate.n_iter,
-        }
-        return cls(attributes | more, [fit.certificate])
-
-    @classmethod
-    def stacked(cls, fits: list[tuple[Design, Fit]]) -> Self:
-        """A row of coefficients for each fit."""
-        return cls.of_rows(
-            np.array([fit.theta[:-1] for _, fit in fits]),
-            np.array([fit.intercept(design) for design, fit in fits]),
-            [fit.certificate for _, fit in fits],
-        )
-
-    @classmethod
-    def of_rows(cls, coefs: Array, intercepts: Array, certificates: list[Certificate]) -> Self:
-        certificate = worst(certificates)
-        attributes = {
-            "coef_": coefs,
-            "intercept_": intercepts,
-            "certificate_": certificate,
-            "n_iter_": certificate.n_iter,
-        }
-        return cls(attributes, certificates, ("target", range(len(certificates))))
-
-    @classmethod
-    def of_targets(cls, data: Data, fits: list[tuple[Design, Fit]], squeeze: bool) -> Self:
-        return cls.of(*fits[0]) if data.y.ndim == 1 else cls.stacked(fits).shaped(data, squeeze)
-
-    def shaped(self, data: Data, squeeze: bool) -> Self:
-        """Rows for a 2-D y, in scikit-learn's shapes. Some classes `squeeze` a single row."""
-        if squeeze and data.targets == 1:
-            self.attributes["coef_"] = self.attributes["coef_"][0]
-        if not data.design.fit_intercept:
-            self.attributes["intercept_"] = 0.0
-        return self
 
 
 def scored_against(X: Any, y: Any, sample_weight: Any, n: int) -> tuple[Array, Array | None]:
@@ -152,9 +98,9 @@ class LinearModel(Summarised, StoredEstimator, RegressorMixin, BaseEstimator):
         coefs = np.atleast_2d(np.asarray(self.coef_, dtype=np.float64))
         if target >= len(coefs) or coefs.shape[1] != design.p or not np.isfinite(coefs).all():
             return None
-        if model.shape == SQUARED:  # the level follows from the moments
+        if model.loss_kernel == SQUARED:  # the level follows from the moments
             return np.append(coefs[target], 0.0)
-        return design.theta_from(coefs[target], float(self.intercept_))
+        return design.coordinates.theta_from(coefs[target], float(self.intercept_))
 
     def predict(self, X: Any) -> Array:
         """The prediction for each row of X; a lazy array if X is a Dask collection."""

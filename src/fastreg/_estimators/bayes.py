@@ -6,7 +6,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._data.build import Data
 from .._data.validation import check_flag
-from .._inference.report import Report, Subject
+from .._inference.report import FittedProblem, Report
 from .._inference.same_data import require_same_data
 from .._inference.tables.summary import Summary
 from .._kernels import Array
@@ -64,5 +64,5 @@ class Bayesian(LinearModel):
             data = read_again(self, X, y, sample_weight)
             with own_threads(data.design.n * data.design.p):
                 fit = self.coef_, self.intercept_, self.certificate_
-                require_same_data(Subject(self._problem(data), "squared", *fit))
+                require_same_data(FittedProblem(self._problem(data), "squared", *fit))
         return Summary(type(self).__name__, self._report(), labels_of(self, X, names, terms))

@@ -10,9 +10,9 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from .._data.build import Data, new_rows
+from .._data.products import with_intercept
 from .._data.validation import check_count, check_flag, check_number
 from .._inference.bayes.evidence import Evidence, Hyperprior
-from .._inference.covariance.whitened import centre_of
 from .._inference.report import Report
 from .._inference.tables.summary import POSTERIOR
 from .._inference.uncertainty import Uncertainty, tiles_about
@@ -21,10 +21,10 @@ from .._numerics.blas_limits import own_threads
 from .._problem.model import Model
 from .._problem.problem import Problem
 from .._solvers.least_squares.factored import least_squares
-from .._solvers.least_squares.ridge_path import ridge_path
+from .._solvers.least_squares.ridge_path import ridge_fits
 from .._stored import keys
-from .base import Fitted
 from .bayes import Bayesian
+from .fitted import Fitted
 from .parameters import with_parameters
 
 # Four square arrays of this order take 2 GiB, the most that a work array may elsewhere.
@@ -137,10 +137,10 @@ class BayesianRidge(Bayesian):
                 shortfall += f", alpha_2={restart.noise_rate:g}"
             warnings.warn(shortfall, ConvergenceWarning, stacklevel=3)
         noise, coef = best.noise_precision, best.coef_precision
-        variances = 1 / (coef + noise * evidence.strength)
-        used = design.fit_intercept + noise * float(evidence.strength @ variances)
-        alpha = coef / noise / design.mass
-        fit = next(ridge_path(problem, np.array([alpha])))
+        variances = 1 / (coef + noise * evidence.gram_eigenvalues)
+        used = design.fit_intercept + noise * float(evidence.gram_eigenvalues @ variances)
+        alpha = coef / noise / design.weights.mass
+        fit = next(ridge_fits(problem, np.array([alpha]), evidence.axes)).first(design.p)
         if not fit.certificate.converged and design.n > design.p:  # it refines, at a pass a step
             fit = least_squares(problem.at(alpha))
         return Fitted.of(
@@ -150,14 +150,14 @@ class BayesianRidge(Bayesian):
             lambda_=coef,
             scores_=np.array(best.scores),
             n_iter_=best.n_iter,
-            X_offset_=centre_of(design),
+            X_offset_=design.coordinates.centre,
             X_scale_=np.ones(design.p),
             _directions=evidence.directions(),
             _variances=variances,
             _shortfall=shortfall,
-            _column_std=design.with_intercept().spread,
-            _level_variance=design.fit_intercept / (noise * design.mass),
-            _mean_weight=design.mass / design.n,
+            _column_std=with_intercept(design).column_std,
+            _level_variance=design.fit_intercept / (noise * design.weights.mass),
+            _mean_weight=design.weights.mass / design.n,
             _statistics={"n_rows": design.n, "effective_df": used, "scale": noise**-0.5},
         )
 
@@ -174,6 +174,10 @@ class BayesianRidge(Bayesian):
 
     @cached_property
     def sigma_(self) -> Array:
+        with own_threads(self._directions.size):
+            return self._covariance()
+
+    def _covariance(self) -> Array:
         directions = self._directions
         if 2 * len(directions) > directions.shape[1]:
             root = self._root()
@@ -195,7 +199,9 @@ class BayesianRidge(Bayesian):
         return np.sqrt(np.concatenate(parts) + float(1 / self.alpha_))
 
     def _problem(self, data: Data) -> Problem:
-        return self._model().problem(data.design, self.lambda_ / self.alpha_ / data.design.mass)
+        return self._model().problem(
+            data.design, self.lambda_ / self.alpha_ / data.design.weights.mass
+        )
 
     def _report(self) -> Report:
         if (p := len(self.coef_)) > _MOST_SUMMARISED:

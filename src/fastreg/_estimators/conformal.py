@@ -20,6 +20,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from .._data.frames import unwrapped, warn_if_reordered
 from .._data.validation import (
+    as_generator,
     as_vectors,
     as_weights,
     check_count,
@@ -34,7 +35,6 @@ from .._kernels import Array, Index
 from .._stored import StoredEstimator, keys
 from .least_squares import LinearRegression
 from .parameters import with_parameters
-from .robust import generator
 
 
 @with_parameters
@@ -153,7 +153,7 @@ class Conformal(StoredEstimator, MetaEstimatorMixin, RegressorMixin, BaseEstimat
             if isinstance(self.cv, Integral):
                 rows = np.flatnonzero(counted)
                 count = min(check_count(self.cv, "cv", 2), max(len(rows), 2))
-                seed = int(generator(self.random_state).integers(2**31))
+                seed = int(as_generator(self.random_state).integers(2**31))
                 splitter = KFold(count, shuffle=True, random_state=seed)
                 splits = splitter.split(rows)
             else:

@@ -8,23 +8,24 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.build import Data, new_rows
+from .._data.labels import by_label
+from .._data.products import with_intercept
 from .._data.stream.chunks import likelihood_sums
-from .._data.stream.pseudo_rows import Condensed
-from .._data.validation import check_count
+from .._data.stream.pseudo_rows import PseudoRows
+from .._data.validation import as_generator, check_count
+from .._factor.quadratic_form import MatrixForm
 from .._inference.bayes.posterior import Posterior, PosteriorSample, Prior, Statistics, posterior
 from .._inference.report import Report
-from .._inference.tables.labels import in_order
 from .._inference.tables.summary import POSTERIOR
 from .._kernels import EPS, Array
 from .._numerics.blas_limits import own_threads
 from .._problem.model import Model
 from .._problem.problem import Problem
+from .._problem.regularizer import Separable
 from .._stored import from_state, keys, to_state
-from ..losses import Squared
-from .base import Fitted
 from .bayes import Bayesian
+from .fitted import Fitted
 from .parameters import with_parameters
-from .robust import generator
 from .streaming import Streaming
 
 # A noise prior that supplies more of the variance than this is worth a word.
@@ -102,7 +103,7 @@ class BayesianLinearRegression(Bayesian, Streaming):
 
     def _check_columns(self, columns: Any) -> None:
         for name in ("prior_mean", "prior_precision"):
-            if in_order(given := getattr(self, name), columns, name) is not given:
+            if by_label(given := getattr(self, name), columns, name) is not given:
                 raise ValueError(f"{name} is labelled in another order than X: put it in that one")
 
     def _fit_first_chunk(self, model: Model, data: Data) -> Fitted:
@@ -114,13 +115,13 @@ class BayesianLinearRegression(Bayesian, Streaming):
             raise ValueError(f"{error}. Or give partial_fit a larger first chunk") from error
 
     def _prior(self, p: int, columns: Any) -> Prior:
-        mean = in_order(self.prior_mean, columns, "prior_mean")
-        precision = in_order(self.prior_precision, columns, "prior_precision")
+        mean = by_label(self.prior_mean, columns, "prior_mean")
+        precision = by_label(self.prior_precision, columns, "prior_precision")
         return Prior.of(p, mean, precision, self.noise_variance, self.noise_prior)
 
     def _fit(self, model: Model, data: Data) -> Fitted:
         statistics, count = Statistics.of(data.design), data.design.n
-        if isinstance(data, Condensed):
+        if isinstance(data, PseudoRows):
             statistics.means += np.append(data.origin.x[0], data.origin.y[0])
             statistics.rows, statistics.log_weights = data.summary.rows, data.summary.log_weights
             count = data.summary.count
@@ -143,9 +144,9 @@ class BayesianLinearRegression(Bayesian, Streaming):
             "_posterior_state": to_state(found),
             "_rows": statistics.rows,
             "_columns": columns,
-            "_column_std": data.design.with_intercept().spread,
+            "_column_std": with_intercept(data.design).column_std,
         }
-        return Fitted(attributes, [found.certificate])
+        return Fitted(attributes, found.certificate)
 
     def _posterior(self) -> Posterior:
         check_is_fitted(self)
@@ -160,7 +161,7 @@ class BayesianLinearRegression(Bayesian, Streaming):
 
     def sample_posterior(self, n: int = 1, random_state: Any = None) -> PosteriorSample:
         """n joint draws: their `.coefs`, `.intercepts` and `.noise_variances`."""
-        return self._posterior().sample(check_count(n, "n"), generator(random_state))
+        return self._posterior().sample(check_count(n, "n"), as_generator(random_state))
 
     def _deviations(self, X: Any) -> Array:
         found, rows = self._posterior(), new_rows(X)
@@ -171,9 +172,9 @@ class BayesianLinearRegression(Bayesian, Streaming):
 
     def _problem(self, data: Data) -> Problem:
         design, prior = data.design, self._prior(data.design.p, self._columns)
-        terms = Model(Squared()).raw_terms(design.p)
-        terms.matrix, terms.center = prior.root.T @ prior.root, prior.mean
-        return self._model().problem(design, 1 / design.mass, terms)
+        form = MatrixForm(prior.root.T @ prior.root, prior.mean)
+        problem = self._model().problem(design, 1 / design.weights.mass)
+        return problem.on(design, Separable.of(np.zeros(design.p), form))
 
     def _report(self) -> Report:
         found = self._posterior()

@@ -1,10 +1,12 @@
 """`EpsilonInsensitiveRegressor` and `MinimaxRegressor`: fits with a band around them."""
 
 from dataclasses import KW_ONLY
+from typing import Any
 
 import numpy as np
 
 from .._data.build import Data
+from .._data.products import unweighted
 from .._data.validation import check_number
 from .._problem.model import MAX_ITER, TOL, Model
 from .._solvers.driver import fit_one
@@ -12,8 +14,9 @@ from .._solvers.hinge.minimax import solve_minimax, touching
 from .._solvers.reduction import on_independent_columns
 from ..losses import Absolute, EpsilonInsensitive
 from ..penalties import L2
-from .base import Fitted, LinearModel
+from .base import LinearModel
 from .diagnostics import row_diagnostics
+from .fitted import Fitted
 from .parameters import with_parameters
 
 
@@ -69,7 +72,7 @@ class EpsilonInsensitiveRegressor(LinearModel):
 
     def _fit(self, model: Model, data: Data) -> Fitted:
         fit = fit_one(model.problem(data.design, check_number(self.alpha, "alpha")))
-        return Fitted.of(data.design, fit, **row_diagnostics(data, fit, model.shape))
+        return Fitted.of(data.design, fit, **row_diagnostics(data, fit, model.loss_kernel))
 
 
 @with_parameters
@@ -106,6 +109,7 @@ class MinimaxRegressor(LinearModel):
     """
 
     __module__ = "fastreg"
+    _family = "minimax"
 
     _: KW_ONLY
     fit_intercept: bool = True
@@ -115,9 +119,14 @@ class MinimaxRegressor(LinearModel):
     def _model(self) -> Model:
         return Model(Absolute(), tol=self.tol, max_iter=self.max_iter)
 
+    def _read(self, X: Any, y: Any, sample_weight: Any) -> Data:
+        data = super()._read(X, y, sample_weight)
+        data.design, data.weights = unweighted(data.design), None
+        return data
+
     def _fit(self, model: Model, data: Data) -> Fitted:
-        design = data.design.unweighted()
-        fit = on_independent_columns(model.problem(design), solve_minimax, None)
+        design = data.design
+        fit = on_independent_columns(model.problem(design), None, solve_minimax)
         support = np.flatnonzero(touching(design, fit))
         support = support if data.kept is None else data.kept[support]
         return Fitted.of(design, fit, half_width_=fit.objective, support_=support)

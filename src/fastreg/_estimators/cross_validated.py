@@ -11,13 +11,14 @@ from .._data.build import Data
 from .._data.dask.blocks import Blocks
 from .._data.dask.summaries import summaries_of_folds
 from .._data.frames import is_dask, warn_if_reordered
-from .._data.stream.pseudo_rows import Condensed, condense
+from .._data.stream.pseudo_rows import PseudoRows, pseudo_rows
 from .._data.validation import check_choice, check_count, check_flag, complete_labels
 from .._numerics.blas_limits import own_threads
 from .._problem.model import Model
 from .._selection.curve import RULES
 from .._selection.folds import consecutive_splits
-from .base import Fitted, LinearModel
+from .base import LinearModel
+from .fitted import Fitted
 
 _FOLDS_ON_DASK = "its folds are consecutive rows, so pass a number of them, such as cv=5"
 
@@ -82,7 +83,7 @@ class CrossValidated(LinearModel):
             return super()._read(X, y, sample_weight)
         count, fit_intercept = self._dask_folds(), check_flag(self.fit_intercept, "fit_intercept")
         folds = summaries_of_folds(Blocks(X, y, sample_weight), count)
-        return self._with_targets_checked(condense(folds, fit_intercept))
+        return self._with_targets_checked(pseudo_rows(folds, fit_intercept))
 
     def _dask_folds(self) -> int:
         """How many; a subclass first refuses what summaries cannot answer."""
@@ -93,7 +94,7 @@ class CrossValidated(LinearModel):
         return int(self.cv.n_splits)
 
     def _splits(self, data: Data, X: Any, metadata: Metadata) -> list[Any]:
-        if isinstance(data, Condensed):
+        if isinstance(data, PseudoRows):
             return data.splits()
         given, n = metadata.for_splitter, len(data.y)
         if "groups" in given:
@@ -105,6 +106,9 @@ class CrossValidated(LinearModel):
             return list(cv.split(X, data.y, **given))
         except ValueError as error:
             raise ValueError(f"cv is not usable: {error}") from error
+
+    def _refitter(self, data: Data) -> None:
+        return None
 
     def _routed_scorer(self) -> Any:
         """The scorer that may ask for metadata, if the class takes one."""

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from .._certify.fits import Fit
 from .._data.build import Data
-from .._data.storage.base import in_slices
-from .._inference.report import offset_rounding
-from .._kernels import Array, Index, pointwise
-from .._problem.loss import BISQUARE, HINGE, QUADRATIC, STUDENT, Shape
-from .._problem.problem import Fit
-from .._problem.scale import MedianScale, sizes_in_bands
+from .._data.products import offset_rounding, resolution
+from .._kernels import Array, Index
+from .._numerics.blocks import in_slices
+from .._numerics.order_statistics import sizes_in_bands
+from .._problem.loss import BisquareLoss, HingeLoss, LossKernel, StudentLoss
+from .._problem.scale import MedianScale
 
 # Where the loss has no threshold of its own, an outlier is this many robust deviations out.
 _OUTLYING = 3.0
@@ -20,11 +21,6 @@ _OUTLYING = 3.0
 _ON_THE_FIT = 500
 # Rows at a kink are looked at for repeats, up to this many for each parameter.
 _MOST_COPIES = 4
-
-
-def is_robust(shape: Shape) -> bool:
-    """Whether one response's influence on the fit is bounded."""
-    return shape.cap < np.inf
 
 
 def forced_rows(residuals: Array, y: Array, kink: tuple[float, float], parameters: int) -> Index:
@@ -44,33 +40,42 @@ def forced_rows(residuals: Array, y: Array, kink: tuple[float, float], parameter
     return rows[: parameters if 2 * surplus < others else 0]
 
 
-def row_diagnostics(data: Data, fit: Fit, shape: Shape) -> dict[str, Any]:
-    """`shape` is the loss as it was fitted, with its thresholds in y's units."""
+def row_diagnostics(data: Data, fit: Fit, loss: LossKernel) -> dict[str, Any]:
+    """`loss` is the loss as it was fitted, with its thresholds in y's units.
+
+    There are none unless it bounds the influence of one response.
+    """
+    if not loss.dual_limit < np.inf:
+        return {}
     design = data.design
     own = design.residuals(fit.theta) if fit.residuals is None else fit.residuals
-    rounding = max(design.resolution(fit.theta) * (1 if fit.scale else _ON_THE_FIT), 1e-120)
-    cutoff = {QUADRATIC: shape.c, BISQUARE: shape.a}.get(shape.family, 0.0)
+    rounding = max(resolution(design, fit.theta) * (1 if fit.scale else _ON_THE_FIT), 1e-120)
+    cutoff = 0.0 if isinstance(loss, HingeLoss) else loss.threshold
     spread = 0.0
     if not cutoff:  # the loss has no threshold, or its scale has collapsed
         slack = rounding * (_ON_THE_FIT if fit.scale else 1) + offset_rounding(design, fit.theta)
         parameters = int(np.count_nonzero(fit.theta[:-1])) + design.fit_intercept
-        forced = forced_rows(own, design.y, (shape.c - slack, shape.c + slack), parameters)
+        forced = forced_rows(
+            own, design.y, (loss.threshold - slack, loss.threshold + slack), parameters
+        )
         if len(forced) < design.n:
-            shares = None if design.weights is None else np.delete(design.weights, forced)
+            shares = (
+                None if design.weights.values is None else np.delete(design.weights.values, forced)
+            )
             spread = MedianScale()(np.delete(own, forced), shares, 0.0)
-        rounding = slack if spread <= slack or shape.c else rounding
-        cutoff = max(_OUTLYING * spread, shape.c + rounding)
+        rounding = slack if spread <= slack or loss.threshold else rounding
+        cutoff = max(_OUTLYING * spread, loss.threshold + rounding)
     cutoff = max(cutoff, rounding)
     weigh: Callable[[Array], Array]
-    if shape.family == QUADRATIC:
-        weigh = partial(_capped, cutoff)
-    elif shape.family == BISQUARE:
-        weigh = partial(pointwise.irls_weight, shape._replace(a=cutoff))
-    elif shape.family == HINGE:
-        weigh = partial(_capped, max(spread, shape.c + rounding))
-    else:
-        assert shape.family == STUDENT
-        weigh = partial(pointwise.irls_weight, shape._replace(b=max(shape.b, rounding)))
+    match loss:
+        case BisquareLoss():
+            weigh = BisquareLoss(cutoff).irls_weight
+        case StudentLoss(df, scale):
+            weigh = StudentLoss(df, max(scale, rounding)).irls_weight
+        case HingeLoss():
+            weigh = partial(_capped, max(spread, loss.epsilon + rounding))
+        case _:
+            weigh = partial(_capped, cutoff)
 
     residuals = data.every_row(own, fit.theta)
     weights, outliers = np.empty(len(residuals)), np.empty(len(residuals), dtype=bool)

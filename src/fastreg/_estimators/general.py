@@ -5,14 +5,14 @@ from dataclasses import KW_ONLY
 from typing import Any
 
 from .._data.build import Data
-from .._functions.fitting import check_alpha
-from .._problem.model import MAX_ITER, TOL, Model
-from .._problem.problem import Fit
-from .._solvers.driver import fit_one
-from ..losses import Loss, Squared
-from ..penalties import Penalty
-from .base import Fitted, LinearModel
-from .diagnostics import is_robust, row_diagnostics
+from .._problem.model import MAX_ITER, TOL, Model, check_alpha
+from .._problem.values import Loss, Penalty
+from .._solvers.driver import fit_one, pose
+from .._solvers.results import solution_of
+from ..losses import Squared
+from .base import LinearModel
+from .diagnostics import row_diagnostics
+from .fitted import Fitted
 from .parameters import with_parameters
 
 
@@ -75,8 +75,11 @@ class Regressor(LinearModel):
         if self.penalty is None and self.alpha:
             warnings.warn(f"alpha={self.alpha!r} has no effect, as penalty is None", stacklevel=3)
         alpha = 0.0 if self.penalty is None else check_alpha(self.penalty, self.alpha)
-        fit = fit_one(model.problem(design, alpha), self._warm_start(model, design))
-        return Fitted.of(design, fit, **general_attributes(model, data, fit, alpha))
+        problem = pose(model, design, alpha)
+        fit = fit_one(problem, self._warm_start(model, design))
+        solution = solution_of(model, problem, fit)
+        rows = row_diagnostics(data, fit, model.loss_kernel.scaled(fit.scale))
+        return Fitted.of(design, fit, scale_=solution.scale, objective_=solution.objective, **rows)
 
 
 def general_model(estimator: Any, penalty: Penalty | None) -> Model:
@@ -89,11 +92,3 @@ def general_model(estimator: Any, penalty: Penalty | None) -> Model:
         estimator.tol,
         estimator.max_iter,
     )
-
-
-def general_attributes(model: Model, data: Data, fit: Fit, alpha: float) -> dict[str, Any]:
-    solution = model.solution(data.design, fit, alpha)
-    attributes = {"scale_": solution.scale, "objective_": solution.objective}
-    if is_robust(model.shape):
-        attributes |= row_diagnostics(data, fit, model.shape.scaled(fit.scale))
-    return attributes

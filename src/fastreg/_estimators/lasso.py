@@ -7,13 +7,17 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.metadata_routing import UNUSED
 
+from .._certify.certificate import gap_unit
 from .._data.build import Data
 from .._data.validation import check_number
+from .._problem.loss import SQUARED
 from .._problem.model import MAX_ITER, TOL, Model
-from .._solvers.driver import fit_one, wants_gram
+from .._solvers.driver import fit_one, pose
+from .._solvers.results import absolute_gap
+from .._solvers.targets import fit_targets
 from ..losses import Squared
 from ..penalties import L1L2
-from .base import Fitted
+from .fitted import Fitted
 from .parameters import with_parameters
 from .streaming import Streaming
 
@@ -93,21 +97,18 @@ class ElasticNet(Streaming):
     __metadata_request__fit = {"check_input": UNUSED}  # noqa: RUF012
 
     def _fit(self, model: Model, data: Data) -> Fitted:
-        alpha, terms = check_number(self.alpha, "alpha"), model.terms(data.design)
-        if data.targets > 1 and wants_gram(model.problem(data.design, alpha, terms), data.targets):
-            _ = data.design.gram  # for all of them
-        fits = [
-            (
-                design,
-                fit_one(model.problem(design, alpha, terms), self._warm_start(model, design, k)),
-            )
-            for k, design in enumerate(data.designs())
-        ]
-        fitted = Fitted.of_targets(data, fits, squeeze=True)
-        gaps = [model.absolute_gap(design, fit.objective, fit.certificate) for design, fit in fits]
-        fitted.attributes["dual_gap_"] = np.array(gaps)[0 if len(fits) == 1 else slice(None)]
-        if len(fits) > 1:
-            fitted.attributes["n_iter_"] = [c.n_iter for c in fitted.certificates]
+        design, targets = data.design, range(data.targets)
+        problem = pose(model, design, check_number(self.alpha, "alpha"), data.targets)
+        starts = [self._warm_start(model, design, target) for target in targets]
+        if data.y.ndim == 1:
+            fit = fit_one(problem, starts[0])
+            gap = absolute_gap(design, SQUARED, fit.objective, fit.certificate)
+            return Fitted.of(design, fit, dual_gap_=gap)
+        fits = fit_targets(problem, np.full((1, data.targets), problem.alpha), starts)
+        fitted, records = Fitted.of_targets(data, fits, True), fits.certificates.records[:, 0]
+        gaps = records["gap"] * gap_unit(fits.objectives[:, 0], design.moments.y_variance / 2)
+        one = 0 if data.targets == 1 else slice(None)
+        fitted.attributes |= {"dual_gap_": gaps[one], "n_iter_": records["n_iter"][one].tolist()}
         return fitted
 
     @property

@@ -1,6 +1,7 @@
 """`LinearRegression` and `Ridge`."""
 
 import math
+from collections.abc import Callable
 from dataclasses import KW_ONLY
 from typing import Any
 
@@ -8,33 +9,34 @@ import numpy as np
 import scipy.linalg
 
 from .._data.build import Data
-from .._data.stream.pseudo_rows import Condensed
+from .._data.design import Design
+from .._data.stream.pseudo_rows import PseudoRows
 from .._data.validation import as_floats, check_number
 from .._kernels import Array
 from .._numerics.blas_limits import own_threads
 from .._problem.model import MAX_ITER, TOL, Model
 from .._problem.problem import Problem
-from .._solvers.driver import fit_one, known_root
-from .._solvers.least_squares.targets import fit_targets
+from .._solvers.driver import fit_one, pose
+from .._solvers.targets import fit_targets
 from .._stored import keys
 from ..losses import Squared
 from ..penalties import L2
-from .base import Fitted
+from .fitted import Fitted
 from .parameters import with_parameters
 from .streaming import Streaming
 
 _SQUARED = Squared()
 
 
-def _fit_each(problem: Problem, data: Data, alphas: list[float], squeeze: bool) -> Fitted:
-    """With an alpha for each target."""
-    if data.targets == 1:
-        problem.alpha = alphas[0]
-        return Fitted.of_targets(data, [(data.design, fit_one(problem))], squeeze)
-    fits = fit_targets(problem, data.columns(data.design), np.array([alphas]))
-    certificates = [only for (only,) in fits.certificates]
-    fitted = Fitted.of_rows(fits.coefs[:, 0], fits.intercepts[:, 0].copy(), certificates)
-    return fitted.shaped(data, squeeze)
+def _fit_each(
+    problem: Problem, data: Data, alphas: list[float], squeeze: bool
+) -> tuple[Fitted, Callable[[], Array] | None]:
+    """With an alpha for each target. The second result is the fits' `root`."""
+    if data.y.ndim == 1:
+        fit = fit_one(problem.at(alphas[0]))
+        return Fitted.of(data.design, fit), fit.root
+    fits = fit_targets(problem, np.array([alphas]))
+    return Fitted.of_targets(data, fits, squeeze), fits.root
 
 
 @with_parameters
@@ -90,11 +92,14 @@ class LinearRegression(Streaming):
         return Model(_SQUARED, bounds=self.bounds, tol=self.tol, positive=self.positive)
 
     def _fit(self, model: Model, data: Data) -> Fitted:
-        problem = model.problem(data.design)
-        fitted = _fit_each(problem, data, [0.0] * data.targets, squeeze=False)
+        fitted, root = _fit_each(
+            pose(model, data.design), data, [0.0] * data.targets, squeeze=False
+        )
         del fitted.attributes["n_iter_"]
-        rows = data.summary.count if isinstance(data, Condensed) else len(data.y)
-        fitted.attributes |= _rank_facts(problem, rows)
+        rows = data.summary.count if isinstance(data, PseudoRows) else len(data.y)
+        fitted.attributes |= (
+            {"_singular": None} if root is None else _rank_facts(data.design, root(), rows)
+        )
         return fitted
 
     @property
@@ -112,12 +117,9 @@ class LinearRegression(Streaming):
         return state
 
 
-def _rank_facts(problem: Problem, rows: int) -> dict[str, Any]:
-    root = None if problem.terms.bounded else known_root(problem)
-    if root is None:
-        return {"_singular": None}
-    singular = root * math.sqrt(problem.design.mass), min(rows, problem.design.p)
-    if root.shape[1] > problem.design.n:  # it is as large as X
+def _rank_facts(design: Design, root: Array, rows: int) -> dict[str, Any]:
+    singular = root * math.sqrt(design.weights.mass), min(rows, design.p)
+    if root.shape[1] > design.n:  # it is as large as X
         singular = _singular_values(*singular)
     return {"rank_": len(root), "_singular": singular}
 
@@ -203,6 +205,9 @@ class Ridge(Streaming):
             self.positive,
         )
 
+    def _alpha_unit(self, design: Design) -> float:
+        return 1 / design.weights.mass
+
     def _alphas(self, targets: int) -> list[float]:
         if np.isscalar(self.alpha):
             return [check_number(self.alpha, "alpha")] * targets
@@ -212,8 +217,8 @@ class Ridge(Streaming):
         return alphas * (targets // len(alphas))
 
     def _fit(self, model: Model, data: Data) -> Fitted:
-        alphas = [alpha / data.design.mass for alpha in self._alphas(data.targets)]
-        fitted = _fit_each(model.problem(data.design), data, alphas, squeeze=True)
-        fitted.attributes["n_iter_"] = np.array([c.n_iter for c in fitted.certificates])
+        alphas = [alpha / data.design.weights.mass for alpha in self._alphas(data.targets)]
+        fitted, _ = _fit_each(pose(model, data.design), data, alphas, squeeze=True)
+        fitted.attributes["n_iter_"] = fitted.all_certificates().records["n_iter"].copy()
         fitted.attributes["solver_"] = fitted.attributes["certificate_"].method
         return fitted

@@ -5,17 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from .._certify.certificate import Certificates
+from .._certify.fits import Fit
 from .._data.build import Data
 from .._data.validation import as_floats, check_number, refuse_dask
 from .._problem.model import MAX_ITER, TOL, Model, check_alphas
-from .._problem.problem import Fit
+from .._problem.values import Loss, Penalty
 from .._results import Path
 from .._selection.paths import Candidate, best_of, cross_validate
-from ..losses import Loss
-from ..penalties import L1, Penalty
-from .base import Fitted
+from .._solvers.results import absolute_gap
+from ..penalties import L1
 from .cross_validated import CrossValidated, Metadata
-from .diagnostics import is_robust, row_diagnostics
+from .diagnostics import row_diagnostics
+from .fitted import Fitted
 from .general import general_model
 from .lasso import elastic_model
 from .parameters import with_parameters
@@ -45,15 +47,14 @@ class _PathCV(CrossValidated):
         curve, path = best.curve(of_errors), best.full.build()
         chosen = curve.choose(self.rule)
         solution = path[chosen]
+        loss = best.model.loss_at(solution.scale or 1.0)
         attributes = {
             "alpha_": float(path.alphas[chosen]),
             "coef_": solution.coef,
             "intercept_": solution.intercept,
             "certificate_": solution.certificate,
             "n_iter_": solution.certificate.n_iter,
-            "dual_gap_": best.model.absolute_gap(
-                data.design, solution.objective, solution.certificate, solution.scale
-            ),
+            "dual_gap_": absolute_gap(data.design, loss, solution.objective, solution.certificate),
             "path_": path,
             "alphas_": path.alphas.copy(),
             "cv_alphas_": path.alphas.copy(),
@@ -61,7 +62,7 @@ class _PathCV(CrossValidated):
             "cv_stderr_": curve.stderr,
             "mse_path_": best.table(of_errors=True).squeeze(),
         }
-        return Fitted(attributes, monitor.certificates), candidates, best
+        return Fitted(attributes, Certificates.joined(monitor.seen)), candidates, best
 
 
 @with_parameters
@@ -124,6 +125,9 @@ class ElasticNetCV(_ElasticCV):
 
     _: KW_ONLY
     l1_ratio: Any = 0.5
+
+    def _fitted_model(self) -> Model:
+        return elastic_model(self, self.l1_ratio_)
 
     def _ratios(self) -> list[float]:
         ratios: list[float] = as_floats(self.l1_ratio, "l1_ratio").ravel().tolist()
@@ -228,9 +232,7 @@ class RegressorCV(_PathCV):
             "scale_": chosen.scale,
             "objective_": chosen.objective,
         }
-        if is_robust(model.shape):
-            theta = data.design.theta_from(chosen.coef, chosen.intercept)
-            shape = model.shape.scaled(1.0 if model.rule is None else chosen.scale)
-            fit = Fit(theta, chosen.objective, chosen.certificate)
-            fitted.attributes |= row_diagnostics(data, fit, shape)
+        theta = data.design.coordinates.theta_from(chosen.coef, chosen.intercept)
+        fit = Fit(theta, chosen.objective, chosen.certificate)
+        fitted.attributes |= row_diagnostics(data, fit, model.loss_at(chosen.scale))
         return fitted

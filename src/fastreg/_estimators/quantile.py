@@ -1,5 +1,6 @@
 """`QuantileRegressor` and `LADRegressor`."""
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY
 from functools import partial
 from typing import Any
@@ -7,17 +8,20 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import d2_pinball_score
 
+from .._certify.certificate import Certificates
 from .._data.build import Data
 from .._data.frames import is_dask
 from .._data.validation import as_floats, check_flag, check_number
 from .._kernels import Array, Index
+from .._problem.loss import HingeLoss, LossKernel
 from .._problem.model import MAX_ITER, TOL, Model
 from .._solvers.driver import fit_one, fit_quantiles
 from .._solvers.remote.robust import Remote, fit_remote
 from ..losses import Absolute, Quantile
 from ..penalties import L1
-from .base import Fitted, scored_against
+from .base import scored_against
 from .diagnostics import row_diagnostics
+from .fitted import Fitted
 from .parameters import with_parameters
 from .sampled import Sampled
 
@@ -76,20 +80,26 @@ class QuantileRegressor(Sampled):
         quantiles, design = as_floats(self.quantile, "quantile"), data.design
         if quantiles.ndim > 1 or not quantiles.size:
             raise ValueError(f"quantile must be a number or a list of them; got {self.quantile!r}")
-        shapes = [
-            Quantile(check_number(q, "quantile", 0, 1, "()"))._shape()
+        losses = [
+            HingeLoss.of_quantile(check_number(q, "quantile", 0, 1, "()"))
             for q in quantiles.ravel().tolist()
         ]
         problem = model.problem(design, check_number(self.alpha, "alpha"))
         if isinstance(data, Remote):
-            design, fits = fit_remote(data, problem, shapes)
+            design, fits = fit_remote(data, problem, losses)
         else:
-            fits = fit_quantiles(problem, shapes)
+            fits = fit_quantiles(problem, losses)
         if not quantiles.ndim:
             return Fitted.of(design, fits[0], quantile_=float(quantiles))
-        fitted = Fitted.stacked([(design, fit) for fit in fits])
+        thetas = np.array([fit.theta for fit in fits])
+        certificates = Certificates.of(fit.certificate for fit in fits)
+        intercepts = design.coordinates.intercepts(thetas)
+        fitted = Fitted.of_rows(thetas[:, :-1].copy(), intercepts, certificates)
         fitted.attributes["quantile_"], fitted.each = quantiles, ("quantile", quantiles.tolist())
         return fitted
+
+    def _fitted_losses(self, model: Model) -> Sequence[LossKernel]:
+        return [HingeLoss.of_quantile(q) for q in np.ravel(self.quantile_).tolist()]
 
     def predict(self, X: Any, sort: bool = True) -> Array:
         """Predictions of shape (n,), or (n, k) for a list of quantiles.
@@ -172,7 +182,7 @@ class LADRegressor(Sampled):
 
     def _fit(self, model: Model, data: Data) -> Fitted:
         if isinstance(data, Remote):
-            design, (fit,) = fit_remote(data, model.problem(data.design), [model.shape])
+            design, (fit,) = fit_remote(data, model.problem(data.design), [model.loss_kernel])
             return Fitted.of(design, fit)
         fit = fit_one(model.problem(data.design))
-        return Fitted.of(data.design, fit, **row_diagnostics(data, fit, model.shape))
+        return Fitted.of(data.design, fit, **row_diagnostics(data, fit, model.loss_kernel))

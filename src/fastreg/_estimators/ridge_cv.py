@@ -13,19 +13,21 @@ from sklearn.metrics import check_scoring
 from sklearn.utils import _safe_indexing
 from sklearn.utils.metadata_routing import get_routing_for_object
 
+from .._certify.certificate import Certificates
 from .._data.build import Data
+from .._data.design import Design
 from .._data.feature_names import remember_columns
-from .._data.stream.pseudo_rows import Condensed
+from .._data.stream.pseudo_rows import PseudoRows
 from .._data.validation import as_floats, check_flag, rows_of_each
 from .._kernels import Array, Index
-from .._problem.model import TOL, Model, worst
+from .._problem.model import TOL, Model
 from .._selection.curve import Curve
-from .._selection.held_out import Monitor
 from .._selection.ridge import RidgeSearch, Scorer, SquaredErrorSums
+from .._solvers.monitor import Monitor
 from ..losses import Squared
 from ..penalties import L2
-from .base import Fitted
 from .cross_validated import CrossValidated, Metadata
+from .fitted import Fitted, shaped_coefficients
 from .least_squares import Ridge
 from .parameters import with_parameters
 
@@ -140,6 +142,9 @@ class RidgeCV(CrossValidated):
         penalty = L2(self.penalty_weights)
         return Model(Squared(), penalty, self.standardize, self.bounds, tol=self.tol)
 
+    def _alpha_unit(self, design: Design) -> float:
+        return 1 / design.weights.mass
+
     def _dask_folds(self) -> int:
         if self.cv is None:
             raise ValueError("cv=None is leave-one-out, which is not supported on Dask: pass cv=5")
@@ -175,32 +180,35 @@ class RidgeCV(CrossValidated):
         chosen = [curve.choose(self.rule, np.argsort(order)) for curve in curves]
         scores = -np.array([curve.mean[k] for curve, k in zip(curves, chosen, strict=True)])
         if self.cv is None and self.scoring is None:
-            scores *= data.design.mass / len(data.y)  # scikit-learn divides by n, not by Σ w
+            scores *= data.design.weights.mass / len(
+                data.y
+            )  # scikit-learn divides by n, not by Σ w
         one: int | slice = 0 if len(curves) == 1 else slice(None)
         fits = list(zip(search.paths, cycle(chosen)))
-        attributes |= _coefficients(
+        attributes |= shaped_coefficients(
             data,
             np.array([path.coefs[k] for path, k in fits]),
             np.array([path.intercepts[k] for path, k in fits]),
+            squeeze=True,
         )
         attributes |= {
             "alpha_": search.alphas[chosen][one] if one else float(search.alphas[chosen[0]]),
             "best_score_": scores[one],
-            "certificate_": worst([path.certificates[k] for path, k in fits]),
+            "certificate_": Certificates.of(path.certificates[k] for path, k in fits).worst(),
             "cv_alphas_": search.alphas,
             "cv_mean_": np.array([curve.mean for curve in curves])[one],
             "cv_stderr_": np.array([curve.stderr for curve in curves])[one],
             "path_": search.paths[0] if len(fits) == 1 else tuple(search.paths),
         }
-        return Fitted(attributes, monitor.certificates)
+        return Fitted(attributes, Certificates.joined(monitor.seen))
 
     def _leave_one_out(
         self, search: RidgeSearch, given_order: Index, scoring: _Scoring | None
     ) -> tuple[list[Curve], dict[str, Any]]:
         data, count = search.data, len(search.alphas)
         kept = np.arange(len(data.y)) if data.kept is None else data.kept
-        responses, pieces = search.left_out_residuals()
-        sums = SquaredErrorSums(responses, count)
+        pieces = search.left_out_residuals()
+        sums = SquaredErrorSums(data.design, count)
         stored = self.store_cv_results or self.scoring is not None
         table = np.zeros((len(data.y) * stored, data.targets, count))
         for rows, residuals in pieces:
@@ -250,20 +258,11 @@ def _fold_scorer(scoring: _Scoring, data: Data, X: Any) -> Scorer:
     source = X if data.design.names is not None else data.X
 
     def score(coefs: Array, intercepts: Array, alpha: float, rows: Index) -> float:
-        if isinstance(data, Condensed):  # its rows are measured from their origin
-            intercepts = intercepts - list(map(data.origin.intercept, coefs, range(len(coefs))))
+        if isinstance(data, PseudoRows):  # its rows are measured from their origin
+            intercepts = intercepts - data.origin.intercepts(coefs, 0.0)
         ridge, held_out = Ridge(alpha), _safe_indexing(source, rows)
         remember_columns(ridge, held_out)
-        ridge.__dict__.update(_coefficients(data, coefs, intercepts))
+        ridge.__dict__.update(shaped_coefficients(data, coefs, intercepts, True))
         return scoring(ridge, held_out, data.y[rows], rows)
 
     return score
-
-
-def _coefficients(data: Data, coefs: Array, intercepts: Array) -> dict[str, Any]:
-    """From a row for each target, to scikit-learn's shapes."""
-    single = data.y.ndim == 1 or not data.design.fit_intercept
-    return {
-        "coef_": coefs[0] if len(coefs) == 1 else coefs,
-        "intercept_": float(intercepts[0]) if single else intercepts,
-    }

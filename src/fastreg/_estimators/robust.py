@@ -1,17 +1,18 @@
 """`HuberRegressor`, `StudentTRegressor` and `MMRegressor`: fits with a scale."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import KW_ONLY
 from typing import Any
 
-import numpy as np
-from sklearn.utils import check_random_state
-
+from .._certify.fits import Fit
 from .._data.build import Data
-from .._data.validation import check_choice, check_count, check_number
+from .._data.design import Design
+from .._data.validation import as_generator, check_choice, check_count, check_number
 from .._kernels import Array
+from .._problem.loss import LossKernel, StudentLoss
 from .._problem.model import MAX_ITER, TOL, Model
-from .._problem.problem import Fit, Problem
+from .._problem.problem import Problem
 from .._problem.scale import JointScale, MedianScale
 from .._solvers.driver import fit_one
 from .._solvers.reduction import on_independent_columns
@@ -20,8 +21,9 @@ from .._solvers.smooth.mm import EFFICIENT_C, solve_mm
 from .._solvers.smooth.student import LEAST_DF, fit_student, least_df
 from ..losses import Bisquare, Huber, StudentT
 from ..penalties import L2
-from .base import Fitted, LinearModel
+from .base import LinearModel
 from .diagnostics import row_diagnostics
+from .fitted import Fitted
 from .parameters import with_parameters
 from .sampled import Sampled
 
@@ -94,14 +96,17 @@ class HuberRegressor(Sampled):
             model.rule = JointScale(check_number(epsilon, "epsilon, with scale='joint',", 1))
         return model
 
+    def _alpha_unit(self, design: Design) -> float:
+        return float(self.scale_ / design.weights.mass)
+
     def _fit(self, model: Model, data: Data) -> Fitted:
         design = data.design
-        alpha = check_number(self.alpha, "alpha") * (model.scale or 1) / design.mass
+        alpha = check_number(self.alpha, "alpha") * (model.scale or 1) / design.weights.mass
         if isinstance(data, Remote):
-            design, (fit,) = fit_remote(data, model.problem(design, alpha), [model.shape])
+            design, (fit,) = fit_remote(data, model.problem(design, alpha), [model.loss_kernel])
             return Fitted.of(design, fit, scale_=model.scale or fit.scale)
         fit = fit_one(model.problem(design, alpha), self._warm_start(model, design))
-        rows = row_diagnostics(data, fit, model.shape.scaled(fit.scale))
+        rows = row_diagnostics(data, fit, model.loss_kernel.scaled(fit.scale))
         return Fitted.of(design, fit, scale_=model.scale or fit.scale, **rows)
 
 
@@ -146,6 +151,7 @@ class StudentTRegressor(LinearModel):
     """
 
     __module__ = "fastreg"
+    _family = "student"
 
     df: float | None = None
     _: KW_ONLY
@@ -156,6 +162,9 @@ class StudentTRegressor(LinearModel):
     def _model(self) -> Model:
         loss = StudentT() if self.df is None else StudentT(self.df)
         return Model(loss, tol=self.tol, max_iter=self.max_iter)
+
+    def _fitted_losses(self, model: Model) -> Sequence[LossKernel]:
+        return [StudentLoss(self.df_, self.scale_)]
 
     def _fit(self, model: Model, data: Data) -> Fitted:
         df = None if self.df is None else float(self.df)
@@ -171,8 +180,8 @@ class StudentTRegressor(LinearModel):
                 )
             return fit
 
-        fit = on_independent_columns(model.problem(data.design), solver, None)
-        rows = row_diagnostics(data, fit, StudentT(df or 0)._shape().scaled(fit.scale))
+        fit = on_independent_columns(model.problem(data.design), None, solver)
+        rows = row_diagnostics(data, fit, StudentLoss(df or 0, fit.scale))
         return Fitted.of(data.design, fit, scale_=fit.scale, df_=df, **rows)
 
 
@@ -229,17 +238,11 @@ class MMRegressor(LinearModel):
     def _model(self) -> Model:
         return Model(Bisquare(EFFICIENT_C), tol=self.tol, max_iter=self.max_iter)
 
+    def _fitted_losses(self, model: Model) -> Sequence[LossKernel]:
+        return [model.loss_kernel.scaled(self.scale_)]
+
     def _fit(self, model: Model, data: Data) -> Fitted:
-        count, rng = check_count(self.n_subsamples, "n_subsamples"), generator(self.random_state)
+        count, rng = check_count(self.n_subsamples, "n_subsamples"), as_generator(self.random_state)
         fit = solve_mm(model.problem(data.design), count, rng)
-        rows = row_diagnostics(data, fit, model.shape.scaled(fit.scale))
+        rows = row_diagnostics(data, fit, model.loss_kernel.scaled(fit.scale))
         return Fitted.of(data.design, fit, scale_=fit.scale, **rows)
-
-
-def generator(random_state: Any) -> np.random.Generator:
-    if isinstance(random_state, np.random.Generator):
-        return random_state
-    try:
-        return np.random.default_rng(check_random_state(random_state).randint(2**31))
-    except ValueError as error:
-        raise ValueError(f"random_state is not usable: {error}") from error

@@ -10,13 +10,14 @@ from .._data.dask.summaries import run_of_blocks
 from .._data.feature_names import fitted_columns, require_fitted_columns
 from .._data.frames import column_names, is_dask, warn_if_reordered
 from .._data.stream.chunks import Run, decayed, join, run_of
-from .._data.stream.pseudo_rows import Condensed, condense
-from .._data.stream.sufficient_statistics import Summary
+from .._data.stream.pseudo_rows import PseudoRows, pseudo_rows
+from .._data.stream.sufficient_statistics import SufficientStatistics
 from .._data.validation import as_matrix, check_flag, check_number, length_of
 from .._numerics.blas_limits import own_threads
 from .._problem.model import Model
 from .._stored import keys
-from .base import Fitted, LinearModel
+from .base import LinearModel
+from .fitted import Fitted
 
 # Up to this condition a chunk's Gram matrix is within about a digit of its QR decomposition.
 _GRAM_CONDITION = 16.0
@@ -25,7 +26,7 @@ _SHORTEST = 1e-4
 
 
 class Streaming(LinearModel):
-    """A subclass's `_fit` may be given `Condensed` data, which has only the rows' moments."""
+    """A subclass's `_fit` may be given `PseudoRows` data, which has only the rows' moments."""
 
     half_life: float | None
     _stored_keys = LinearModel._stored_keys | keys("_stream_ _targets_")
@@ -46,14 +47,16 @@ class Streaming(LinearModel):
         if is_dask(X):
             self._check_columns(column_names(X))
             check_flag(self.fit_intercept, "fit_intercept")
-            return self._condensed(run_of_blocks(Blocks(X, y, sample_weight), half_life))
+            return self._pseudo_rows(run_of_blocks(Blocks(X, y, sample_weight), half_life))
         if half_life is not None:
             n = length_of(X) or as_matrix(X).shape[0]
             sample_weight = decayed(sample_weight, n, half_life)
         return super()._read(X, y, sample_weight)
 
-    def _condensed(self, run: Run) -> Condensed:
-        data = condense([run.weighty().settled()], self.fit_intercept, self.half_life is not None)
+    def _pseudo_rows(self, run: Run) -> PseudoRows:
+        data = pseudo_rows(
+            [run.weighty().settled()], self.fit_intercept, self.half_life is not None
+        )
         self._with_targets_checked(data)
         return data
 
@@ -88,7 +91,7 @@ class Streaming(LinearModel):
         targets = self._target_names(y) if run.length else getattr(self, "_targets_", None)
         with own_threads(0 if past is None else past.root.size):
             run = join([Run(past.count if past else 0, past), run], half_life)
-            data = self._condensed(run)
+            data = self._pseudo_rows(run)
         with own_threads(data.design.n * data.design.p):
             fitted = (self._fit_first_chunk if past is None else self._fit)(model, data)
         # The last underscore has the next `fit` drop it, with the other fitted attributes.
@@ -111,9 +114,9 @@ class Streaming(LinearModel):
             )
         return names
 
-    def _past(self) -> Summary | None:
+    def _past(self) -> SufficientStatistics | None:
         if hasattr(self, "_stream_"):
-            return Summary.from_state(self._stream_)
+            return SufficientStatistics.from_state(self._stream_)
         if hasattr(self, "certificate_"):
             raise ValueError(
                 f"partial_fit cannot continue from fit, which keeps no summary of its rows: start "

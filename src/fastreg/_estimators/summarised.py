@@ -8,16 +8,17 @@ from sklearn.utils.validation import check_is_fitted
 from .._data.build import Data
 from .._data.feature_names import fitted_columns, require_fitted_columns
 from .._data.frames import column_names, warn_if_reordered
-from .._data.validation import check_count, check_flag, refuse_dask
+from .._data.validation import as_generator, check_count, check_flag, refuse_dask
 from .._inference.report import Options
 from .._inference.summarise import number_groups, summarise
 from .._inference.tables.labels import Labels, make_labels
 from .._inference.tables.summaries import Summaries
 from .._inference.tables.summary import Summary
 from .._numerics.blas_limits import own_threads
+from .solved import Solved
 
 
-class Summarised:
+class Summarised(Solved):
     def summary(
         self,
         X: Any,
@@ -73,10 +74,6 @@ class Summarised:
         -------
         Summary, or Summaries for a list of quantiles or a 2-D y
         """
-        # The estimators inherit this method, so their modules are not ready when this one loads.
-        from .robust import generator
-        from .subjects import refitter, subjects_of
-
         data = read_again(self, X, y, sample_weight, groups)
         decays = getattr(self, "half_life", None) is not None
         if decays and cov in (None, "classical") and not np.any(getattr(self, "alpha", 0)):
@@ -91,15 +88,15 @@ class Summarised:
             None if lags is None else check_count(lags, "lags", 0),
             None if block is None else check_count(block, "block"),
             check_count(n_resamples, "n_resamples", 2),
-            generator(random_state),
+            as_generator(random_state),
             check_flag(verbose, "verbose"),
             check_flag(influence, "influence"),
             data.kept,
             len(data.y),
         )
         with own_threads(data.design.n * data.design.p):
-            subjects = subjects_of(self, data)
-            reports, correlation = summarise(subjects, options, refitter(self, data))
+            problems = self._fitted_problems(data)
+            reports, correlation = summarise(problems, options, self._refitter(data))
 
         title, quantiles = type(self).__name__, getattr(self, "quantile_", None)
         if data.y.ndim == 1 and not isinstance(quantiles, np.ndarray):

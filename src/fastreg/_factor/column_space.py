@@ -13,10 +13,12 @@ import numpy as np
 import scipy.linalg
 from scipy.linalg import lapack
 
-from .._data import Design
+from .._data.cache import cached
+from .._data.design import Design
+from .._data.products import centred_fit, gram_root
 from .._kernels import EPS, Array, Index
 from .._numerics import linalg
-from .._problem.problem import Terms
+from .quadratic_form import QuadraticForm
 
 # Refinement from a Cholesky factor gains 16 - 2 log10(condition) digits a step: here, six.
 _CHOLESKY_CONDITION = 1e5
@@ -48,14 +50,18 @@ class ColumnSpace:
         """A bound on what one step of refinement leaves of the error."""
         return 64 * EPS * self.condition ** (1 if self.method == "qr" else 2)
 
-    def whiten(self, pull: Array) -> Array:
+    def whiten(self, neg_gradient: Array) -> Array:
         """Its norm is that of the fitted values that would cancel the pull."""
-        return linalg.solve_upper(self.factor, pull[self.independent] / self.scale, True)
+        return linalg.solve_upper(
+            self.factor, (neg_gradient[..., self.independent] / self.scale).T, True
+        )
 
-    def solve(self, pull: Array) -> Array:
+    def solve(self, neg_gradient: Array) -> Array:
         """The coefficients, zero on dependent columns, that the Gram matrix maps to each pull."""
-        scaled = linalg.cholesky_solve(self.factor, (pull[..., self.independent] / self.scale).T)
-        coef = np.zeros(pull.shape)
+        scaled = linalg.cholesky_solve(
+            self.factor, (neg_gradient[..., self.independent] / self.scale).T
+        )
+        coef = np.zeros(neg_gradient.shape)
         coef[..., self.independent] = scaled.T / self.scale
         return coef
 
@@ -105,48 +111,47 @@ class ColumnSpace:
         # value keeps them as well, and has the digits.
         dependence = self.dependence[involved]
         remainder = basic[columns] - dependence @ coef[self.dependent]
-        terms = np.abs(basic[columns]) + np.abs(dependence) @ np.abs(coef[self.dependent])
-        coef[columns] = np.where(np.abs(direct - remainder) <= 16 * EPS * terms, direct, remainder)
+        summands = np.abs(basic[columns]) + np.abs(dependence) @ np.abs(coef[self.dependent])
+        coef[columns] = np.where(
+            np.abs(direct - remainder) <= 16 * EPS * summands, direct, remainder
+        )
         return coef
 
 
 def column_noise(design: Design, epsilon: float = EPS) -> Array:
     """The size at which a column cannot be told from a combination of the others."""
-    return design.rounding(epsilon) + _ARITHMETIC * math.sqrt(design.p) * design.spread
+    return (
+        design.coordinates.rounding(epsilon) + _ARITHMETIC * math.sqrt(design.p) * design.column_std
+    )
 
 
-def column_space(
-    design: Design, terms: Terms | None = None, alpha: float = 0.0, epsilon: float | None = None
-) -> ColumnSpace:
-    """Of the centred X, with the root of a quadratic penalty stacked under it if there is one.
-
-    `epsilon` is the rounding of X's entries: by default its dtype's, or with a penalty float64's.
-    """
-    if terms is not None and not (terms.curved and alpha > 0):
-        terms = None
-    epsilon = epsilon or (design.storage.epsilon if terms is None else EPS)
-    key = (terms, alpha) if terms else epsilon
-    if key not in design.factorisations:
-        # Only the latest penalised factor is kept: a path would otherwise hold one for each alpha.
-        for old in [old for old in design.factorisations if isinstance(old, tuple)]:
-            del design.factorisations[old]
-        design.factorisations[key] = _climb(design, terms, alpha, epsilon)
-    space: ColumnSpace = design.factorisations[key]
-    return space
+def column_space(design: Design, epsilon: float | None = None) -> ColumnSpace:
+    """Of the centred X. `epsilon` is the rounding of X's entries: by default its dtype's."""
+    return _column_space(design, epsilon or design.storage.epsilon)
 
 
-def _climb(design: Design, terms: Terms | None, alpha: float, epsilon: float) -> ColumnSpace:
-    if design.n > design.p or terms is not None:
-        hessian = design.gram if terms is None else terms.add_curvature(design.gram, alpha)
-        noise = column_noise(design, epsilon)
-        if space := _by_cholesky(hessian, noise, design if terms is None else None):
-            return space
-    factor, noise = design.factor(), column_noise(design, epsilon)
-    if terms is not None:
-        root = np.diag(np.sqrt(terms.l2)) if terms.matrix is None else terms.axes[0]
-        factor = np.vstack([factor, math.sqrt(alpha) * root])
-        noise += _ARITHMETIC * np.linalg.norm(factor, axis=0)
-    return reveal(factor, noise)
+@cached
+def _column_space(design: Design, epsilon: float) -> ColumnSpace:
+    gram = design.gram if design.n > design.p else None
+    noise = column_noise(design, epsilon)
+    space = None if gram is None else _by_cholesky(gram, noise, design)
+    return space or reveal(gram_root(design), noise)
+
+
+def penalised_space(design: Design, quadratic: QuadraticForm, alpha: float) -> ColumnSpace:
+    """Of the centred X with the root of alpha times a quadratic form stacked under it."""
+    if quadratic.is_zero or not alpha:
+        return column_space(design)
+    return _penalised_space(design, quadratic, alpha)
+
+
+@cached
+def _penalised_space(design: Design, quadratic: QuadraticForm, alpha: float) -> ColumnSpace:
+    hessian, noise = quadratic.added_to(design.gram, alpha), column_noise(design)
+    if space := _by_cholesky(hessian, noise, None):
+        return space
+    factor = np.vstack([gram_root(design), math.sqrt(alpha) * quadratic.axes.root])
+    return reveal(factor, noise + _ARITHMETIC * np.linalg.norm(factor, axis=0))
 
 
 def _by_cholesky(hessian: Array, noise: Array, design: Design | None) -> ColumnSpace | None:
@@ -187,7 +192,7 @@ def _by_cholesky(hessian: Array, noise: Array, design: Design | None) -> ColumnS
     probes = np.zeros((_PROBES, design.p))
     probes[:, live[rest]] = mixtures / scale[rest]
     probes[:, live[kept]] = -(mixtures @ ratios.T) / scale[kept]
-    if design.average(design.multiply(design.theta(probes, 0.0)) ** 2).mean() > len(rest):
+    if design.weights.average(centred_fit(design, probes) ** 2).mean() > len(rest):
         return None
     dependence = np.zeros((rank, len(rest) + len(flat)))
     dependence[:, : len(rest)] = ratios * scale[rest] / scale[kept, None]

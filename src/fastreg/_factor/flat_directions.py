@@ -10,16 +10,16 @@ zero, and so has a basis with few rows under it. That of the sum of the two matr
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
-from .._data import Design
+from .._data.design import Design
+from .._data.products import centred_product
 from .._kernels import EPS, Array
 from .._numerics import linalg
 from .._numerics.symmetric import eigh
-from .._problem.problem import Terms
 from .column_space import column_noise, reveal
+from .quadratic_form import MatrixForm, QuadraticForm
 
 # An eigenvalue of the sum, scaled to a unit diagonal, may be zero if it is below this.
 _SUSPECT = 1e-11
@@ -62,24 +62,24 @@ def _balance(gram: Array, matrix: Array) -> float:
     return float(np.median(gram.diagonal()[both] / matrix.diagonal()[both])) if both.any() else 1.0
 
 
-def with_least_norm(design: Design, terms: Terms) -> Terms:
-    """Terms with no flat direction. Bounds apart, the optimal fitted values are the same."""
-    if terms.matrix is None or terms.center is None:
-        return terms
-    gram = design.gram * np.outer(design.spread > 0, design.spread > 0)
-    noise = column_noise(design, design.storage.epsilon) * (design.spread > 0)
+def with_least_norm(design: Design, form: QuadraticForm) -> QuadraticForm:
+    """A form with no flat direction. Bounds apart, the optimal fitted values are the same."""
+    if not isinstance(form, MatrixForm):
+        return form
+    gram = design.gram * np.outer(design.column_std > 0, design.column_std > 0)
+    noise = column_noise(design, design.storage.epsilon) * (design.column_std > 0)
 
     def times_x(directions: Array) -> Array:
-        varying = directions * (design.spread > 0)[:, None]
-        return design.scores(varying) * design.root_shares()[:, None]
+        varying = directions * (design.column_std > 0)[:, None]
+        return centred_product(design, varying) * design.weights.root_shares()[:, None]
 
-    flat = flat_directions(gram, terms.matrix, times_x, noise)
+    flat = flat_directions(gram, form.matrix, times_x, noise)
     if not flat.size:
-        return terms
+        return form
     flat = np.linalg.qr(flat)[0]
     # As much as each direction can be charged without swamping any column's own curvature.
-    curvature = terms.matrix.diagonal() + gram.diagonal() / _balance(gram, terms.matrix)
+    curvature = form.matrix.diagonal() + gram.diagonal() / _balance(gram, form.matrix)
     live = curvature > 0
     charges = 1 / (flat[live] ** 2 / curvature[live, None]).sum(axis=0)
-    center = terms.center - flat @ (terms.center @ flat)
-    return replace(terms, matrix=terms.matrix + (flat * charges) @ flat.T, center=center)
+    center = form.center - flat @ (form.center @ flat)
+    return MatrixForm(form.matrix + (flat * charges) @ flat.T, center)

@@ -18,23 +18,25 @@ _LEAST_WORK = 3e7
 
 
 def thin_factors(
-    strength: Array, stiffness: Array, alphas: Array, uses: int
+    gram_eigenvalues: Array, penalty_eigenvalues: Array, alphas: Array, uses: int
 ) -> tuple[Array, Array] | None:
     """Factors whose product is the table to rounding in every entry, with a column for each alpha.
 
     None unless they are well worth it for a product with `uses` vectors.
     """
-    charged = stiffness > 0
-    if uses * len(strength) * len(alphas) < _LEAST_WORK or not charged.any():
+    charged = penalty_eigenvalues > 0
+    if uses * len(gram_eigenvalues) * len(alphas) < _LEAST_WORK or not charged.any():
         return None
-    s = strength[charged] / stiffness[charged]
+    s = gram_eigenvalues[charged] / penalty_eigenvalues[charged]
     r, q = np.ones(len(s)), np.ones(len(alphas))
     most = len(s) * len(alphas) // (len(s) + len(alphas)) * 2 // 3
-    left, right = np.zeros((most + 1, len(strength))), np.ones((most + 1, len(alphas)))
-    left[0, ~charged] = 1 / strength[~charged]
+    left, right = np.zeros((most + 1, len(gram_eigenvalues))), np.ones((most + 1, len(alphas)))
+    left[0, ~charged] = 1 / gram_eigenvalues[~charged]
     i, k = int(s.argmin()), int(alphas.argmin())
     for rank in range(1, most + 1):
-        left[rank, charged] = r * ((s[i] + alphas[k]) / (s + alphas[k])) / stiffness[charged]
+        left[rank, charged] = (
+            r * ((s[i] + alphas[k]) / (s + alphas[k])) / penalty_eigenvalues[charged]
+        )
         right[rank] = q / (alphas + s[i])
         r *= (s - s[i]) / (s + alphas[k])
         q *= (alphas - alphas[k]) / (alphas + s[i])

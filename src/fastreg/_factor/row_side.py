@@ -5,19 +5,20 @@ coefficients are Xᵀa, where (XXᵀ + alpha I) a = y.
 """
 
 import math
-from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
-from .._certify.certify import certify
-from .._certify.first_order import residual_evidence
-from .._data import Design
+from .._data.cache import cached
+from .._data.design import Design
+from .._data.memory import require_memory
+from .._data.products import centred_correlation, centred_fit, centred_rows
 from .._kernels import EPS, Array
 from .._numerics import linalg
 from .._numerics.symmetric import Tridiagonal
-from .._problem.problem import Fit, Point, Problem, Terms
 from .column_space import column_noise, column_space
+from .quadratic_form import QuadraticForm
 
 # Beyond this condition of XXᵀ + alpha I, forming Xᵀa cancels more than six digits.
 KERNEL_CONDITION = 1e6
@@ -33,16 +34,22 @@ class RowSide:
     _tridiagonal: Tridiagonal | None = None
 
     def __init__(self, design: Design, l2: Array) -> None:
-        design.require_room(design.n, design.n)
-        self.design, self.roots, self.free = design, design.root_shares(), np.flatnonzero(l2 == 0)
-        self.scale = np.divide(design.spread > 0, np.sqrt(l2), out=np.zeros(design.p), where=l2 > 0)
+        require_memory(design.storage, design.n, design.n)
+        self.design, self.roots, self.free = (
+            design,
+            design.weights.root_shares(),
+            np.flatnonzero(l2 == 0),
+        )
+        self.scale = np.divide(
+            design.column_std > 0, np.sqrt(l2), out=np.zeros(design.p), where=l2 > 0
+        )
         self.null_share = 16 * EPS * math.sqrt(design.n)
         """An eigenvalue of the kernel below this share of the largest is rounding."""
         self.free_directions, self.free_scores = np.zeros((0, 0)), np.zeros((design.n, 0))
         if len(self.free):
             part = design.select(self.free)
             self.free_directions = column_space(part, epsilon=EPS).whitener()
-            self.free_scores = part.centred_rows() @ self.free_directions
+            self.free_scores = centred_rows(part) @ self.free_directions
         self.fixed = design.fit_intercept + self.free_scores.shape[1]
         if self.fixed:
             fixed = np.empty((design.n, self.fixed), order="F")
@@ -92,72 +99,59 @@ class RowSide:
 
     def from_duals(self, duals: Array) -> Array:
         """The penalised coefficients for each row of expanded duals."""
-        coefs = self.design.centred(self.design.correlate(duals / self.roots))
+        coefs = centred_correlation(self.design, duals / self.roots)
         coefs *= self.scale**2
         return coefs
 
     def with_free(self, coefs: Array, scores: Array) -> Array:
         """Fill in the free coefficients, so that the fit has these scores on their columns."""
         if len(self.free):
-            fitted = self.design.multiply(self.design.theta(coefs, 0.0)) * self.roots
+            fitted = centred_fit(self.design, coefs) * self.roots
             coefs[:, self.free] = (scores - fitted @ self.free_scores) @ self.free_directions.T
         return coefs
 
 
-def row_side(design: Design, terms: Terms | None) -> RowSide:
-    key = "rows", terms
-    if design.factorisations.get("rows", (None,))[0] != key:
-        l2 = np.ones(design.p) if terms is None else terms.l2
-        design.factorisations["rows"] = key, RowSide(design, l2), {}
-    side: RowSide = design.factorisations["rows"][1]
-    return side
+@cached
+def row_side(design: Design, quadratic: QuadraticForm | None) -> RowSide:
+    """With no form, that of a fit without a penalty."""
+    return RowSide(design, np.ones(design.p) if quadratic is None else quadratic.diagonal)
 
 
-def kernel_factor(problem: Problem) -> tuple[Array, float] | None:
-    """The Cholesky factor of XXᵀ + alpha I and its condition, if it can be trusted."""
-    design, penalised = problem.design, problem.terms.has_l2
-    side = row_side(design, problem.terms if penalised else None)
-    known = design.factorisations["rows"][2]
-    if problem.alpha not in known:
-        known.clear()
-        known[problem.alpha] = None
-        factor = linalg.cholesky(linalg.plus_diagonal(side.kernel.T, problem.alpha))
-        if factor is not None and len(factor):
-            largest, smallest = linalg.extreme_singular_values(factor)
-            noise = 0 if penalised else column_noise(design, design.storage.epsilon).max()
-            limit = KERNEL_CONDITION if penalised else _UNPENALISED_CONDITION
-            if smallest > max(largest / math.sqrt(limit), 4 * noise):
-                known[problem.alpha] = factor, largest / smallest
-    result: tuple[Array, float] | None = known[problem.alpha]
-    return result
+class KernelFactor(NamedTuple):
+    """The Cholesky factor of XXᵀ + alpha I on a `RowSide`."""
+
+    side: RowSide
+    alpha: float
+    factor: Array
+    condition: float
 
 
-def kernel_solve(
-    problem: Problem, factor: Array, condition: float, responses: Array
-) -> tuple[Array, Array]:
+@cached
+def kernel_factor(design: Design, quadratic: QuadraticForm, alpha: float) -> KernelFactor | None:
+    """None if it is too ill conditioned to be trusted."""
+    penalised = not quadratic.is_zero
+    side = row_side(design, quadratic if penalised else None)
+    factor = linalg.cholesky(linalg.plus_diagonal(side.kernel.T, alpha))
+    if factor is None or not len(factor):
+        return None
+    largest, smallest = linalg.extreme_singular_values(factor)
+    noise = 0 if penalised else column_noise(design, design.storage.epsilon).max()
+    limit = KERNEL_CONDITION if penalised else _UNPENALISED_CONDITION
+    trusted = smallest > max(largest / math.sqrt(limit), 4 * noise)
+    return KernelFactor(side, alpha, factor, largest / smallest) if trusted else None
+
+
+def kernel_solve(found: KernelFactor, responses: Array) -> tuple[Array, Array]:
     """Coefficients and residuals for rows of centred responses, refined."""
-    design = problem.design
-    side = row_side(design, problem.terms if problem.terms.has_l2 else None)
+    side, alpha, factor, condition = found
+    design = side.design
     residuals, free_scores = responses, (responses * side.roots) @ side.free_scores
     coefs, duals = np.zeros((len(responses), design.p)), np.zeros((len(factor), len(responses)))
     for _ in range(3 if condition**2 > KERNEL_CONDITION else 2):
-        unexplained = side.reduce((residuals * side.roots).T) - problem.alpha * duals
+        unexplained = side.reduce((residuals * side.roots).T) - alpha * duals
         step = linalg.cholesky_solve(factor, unexplained)
         duals += step
         coefs[:, side.free] = 0
         coefs = side.with_free(coefs + side.from_duals(side.expand(step).T), free_scores)
-        residuals = responses - design.multiply(design.theta(coefs, 0.0))
+        residuals = responses - centred_fit(design, coefs)
     return coefs, residuals
-
-
-def wide_least_squares(problem: Problem, factor: Array, condition: float) -> Fit:
-    design, penalised = problem.design, problem.terms.has_l2
-    coefs, residuals = kernel_solve(problem, factor, condition, design.centred_response()[None])
-    (evidence,) = residual_evidence(design, residuals)
-    point = Point(
-        design.theta(coefs[0]), evidence, "kernel cholesky", 2, problem.shape, problem.alpha
-    )
-    fit = certify(problem, point)
-    if not penalised:
-        fit.certificate = replace(fit.certificate, rank=len(factor))
-    return fit

@@ -10,13 +10,21 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from .._certify.first_order import sweep_evidence
-from .._data import Design
+from .._data.cache import cached
+from .._data.design import Design
+from .._data.memory import fits_in_memory
+from .._data.products import (
+    centred_fit,
+    centred_product,
+    centred_response,
+    centred_rows,
+    exact_sweep,
+)
 from .._kernels import EPS, Array
 from .._numerics import linalg
 from .._numerics.symmetric import eigh
-from .._problem.problem import Terms
 from .column_space import column_noise, column_space, reveal
+from .quadratic_form import QuadraticForm
 from .row_side import KERNEL_CONDITION, row_side
 
 # An eigendecomposition of this condition is good to about 1e-11.
@@ -33,11 +41,8 @@ class Decomposition(ABC):
         """The coordinates of the fit at each alpha, as rows."""
 
     @abstractmethod
-    def projections_of(self, responses: Array, cross: Array) -> Array:
-        """For centred responses, whose mean products with X are `cross`."""
-
     def projections(self, design: Design) -> Array:
-        return self.projections_of(design.centred_response(), design.margins.cross)
+        """Of the y of a design on the same X; with several targets, a row for each."""
 
     @abstractmethod
     def coefs(self, coordinates: Array) -> Array:
@@ -47,15 +52,15 @@ class Decomposition(ABC):
 class Spectrum(Decomposition):
     """A projection is the mean of a score times the response."""
 
-    strength: Array
-    stiffness: Array
+    gram_eigenvalues: Array
+    penalty_eigenvalues: Array
     least_alpha: float
 
     def shrunk(self, projections: Array, alphas: Array) -> Array:
-        return projections / (self.strength + alphas[:, None] * self.stiffness)
+        return projections / (self.gram_eigenvalues + alphas[:, None] * self.penalty_eigenvalues)
 
     @abstractmethod
-    def scores(self) -> tuple[Array, Array | float]:
+    def components(self) -> tuple[Array, Array | float]:
         """The centred X in these coordinates, and its fitted values at their origin."""
 
 
@@ -71,32 +76,30 @@ def _above_noise(values: Array, right: Array, noise: Array) -> Array:
 class ColumnSpectrum(Spectrum):
     """Holds the directions in coefficient space."""
 
-    def __init__(self, design: Design, terms: Terms, least_alpha: float, by_svd: bool) -> None:
+    def __init__(
+        self, design: Design, quadratic: QuadraticForm, least_alpha: float, by_svd: bool
+    ) -> None:
         self.design, self.least_alpha, self.method = design, least_alpha, "eigen"
-        self.center = np.zeros(design.p) if terms.center is None else terms.center
-        if terms.matrix is None and terms.l2.all() and not by_svd:
-            live = np.flatnonzero(np.diagonal(design.gram) * design.spread)
-            scale = terms.l2[live] ** -0.5
+        self.center = quadratic.center
+        if quadratic.is_diagonal and quadratic.diagonal.all() and not by_svd:
+            live = np.flatnonzero(np.diagonal(design.gram) * design.column_std)
+            scale = quadratic.diagonal[live] ** -0.5
             gram = design.gram[np.ix_(live, live)] * scale * scale[:, None]
             values, vectors = eigh(gram)
             if not len(live) or is_within(_EIGEN_CONDITION, values[0], values[-1], least_alpha):
-                self.strength, self.stiffness = np.maximum(values, 0), np.ones(len(live))
+                self.gram_eigenvalues, self.penalty_eigenvalues = (
+                    np.maximum(values, 0),
+                    np.ones(len(live)),
+                )
                 self.directions = np.zeros((design.p, len(live)))
                 self.directions[live] = vectors * scale[:, None]
                 return
-        self._by_svd(terms)
+        self._by_svd(quadratic)
 
-    def _by_svd(self, terms: Terms) -> None:
+    def _by_svd(self, quadratic: QuadraticForm) -> None:
         design, self.method = self.design, "svd"
         factor, noise = column_space(design, epsilon=EPS).full_factor(), column_noise(design)
-        if terms.matrix is None:
-            identity = np.eye(design.p)
-            charged, free = (
-                identity[:, ~terms.free] / np.sqrt(terms.l2[~terms.free]),
-                identity[:, terms.free],
-            )
-        else:
-            _, charged, free = terms.axes
+        _, charged, free = quadratic.axes
         free = free @ reveal(factor @ free, noise @ np.abs(free)).whitener()
         charged = charged - free @ ((factor @ free).T @ (factor @ charged))
         _, values, right = linalg.graded_svd(factor @ charged, math.sqrt(self.least_alpha))
@@ -104,39 +107,43 @@ class ColumnSpectrum(Spectrum):
         kept = _above_noise(values, directions, noise) > 0
         kept[len(factor) - free.shape[1] :] = False  # the free directions took part of the rank
         self.directions = np.hstack([free, directions[:, kept]])
-        self.strength = np.append(np.ones(free.shape[1]), values[kept] ** 2)
-        self.stiffness = np.append(np.zeros(free.shape[1]), np.ones(kept.sum()))
-
-    def projections_of(self, responses: Array, cross: Array) -> Array:
-        return cross @ self.directions
+        self.gram_eigenvalues = np.append(np.ones(free.shape[1]), values[kept] ** 2)
+        self.penalty_eigenvalues = np.append(np.zeros(free.shape[1]), np.ones(kept.sum()))
 
     def projections(self, design: Design) -> Array:
-        pull = design.margins.cross
+        cross = design.moments.cross
         if self.center.any():
-            pull = pull - self.design.gram @ self.center
-        projections = pull @ self.directions
-        if self.method == "svd":
-            # Taken from Xᵀy they carry the squared condition; those of an exact residual do not.
-            coordinates = self.shrunk(projections, np.array([self.least_alpha]))
-            sweep = design.exact_sweep(design.theta(self.coefs(coordinates)[0]))
-            pull = sweep_evidence(design, sweep).pull
-            projections = self.strength * coordinates[0] + pull @ self.directions
+            cross = cross - design.gram @ self.center
+        projections: Array = cross @ self.directions
+        if self.method != "svd":
+            return projections
+        # Taken from Xᵀy they carry the squared condition; those of an exact residual do not.
+        coordinates = self.shrunk(projections, np.array([self.least_alpha]))
+        thetas = design.coordinates.theta(self.coefs(coordinates))
+        if design.y.ndim == 1:
+            coordinates, left = coordinates[0], exact_sweep(design, thetas[0]).neg_gradient
+        else:
+            left = design.correlate(design.residuals(thetas))
+        left = design.coordinates.centred(left)
+        projections = self.gram_eigenvalues * coordinates + left @ self.directions
         return projections
 
     def coefs(self, coordinates: Array) -> Array:
         return self.center + coordinates @ self.directions.T
 
-    def scores(self) -> tuple[Array, Array | float]:
+    def components(self) -> tuple[Array, Array | float]:
         design = self.design
-        return design.scores(self.directions), design.multiply(design.theta(self.center, 0.0))
+        return centred_product(design, self.directions), centred_fit(design, self.center)
 
 
 class RowSpectrum(Spectrum):
     """Holds the directions in the space of rows, for wide X."""
 
-    def __init__(self, design: Design, terms: Terms, least_alpha: float, by_svd: bool) -> None:
+    def __init__(
+        self, design: Design, quadratic: QuadraticForm, least_alpha: float, by_svd: bool
+    ) -> None:
         self.design, self.least_alpha, self.method = design, least_alpha, "kernel eigen"
-        self.side = side = row_side(design, terms)
+        self.side = side = row_side(design, quadratic)
         self.right: Array | None = None
         if design.n == side.fixed:
             values, left = np.empty(0), np.empty((0, 0))
@@ -145,7 +152,7 @@ class RowSpectrum(Spectrum):
             values[values <= side.null_share * max(values[-1], 0)] = 0
         else:
             self.method = "svd"
-            rows = side.reduce(design.centred_rows() * side.scale)
+            rows = side.reduce(centred_rows(design) * side.scale)
             left, values, right = linalg.graded_svd(rows, math.sqrt(least_alpha))
             values = _above_noise(values, right, column_noise(design) * side.scale) ** 2
             self.right = right[:, values > 0]
@@ -155,46 +162,52 @@ class RowSpectrum(Spectrum):
         self.left = self.basis if values.all() else self.basis[:, values > 0]
         if free:
             self.left = np.hstack([side.free_scores, self.left])
-        self.strength = np.append(np.ones(free), values[values > 0])
-        self.stiffness = np.append(np.zeros(free), np.ones(np.count_nonzero(values)))
+        self.gram_eigenvalues = np.append(np.ones(free), values[values > 0])
+        self.penalty_eigenvalues = np.append(np.zeros(free), np.ones(np.count_nonzero(values)))
 
     def _suits_kernel(self, by_svd: bool) -> bool:
         side, design = self.side, self.design
-        if not design.has_room(4 * design.n, design.p):  # for an SVD
+        if not fits_in_memory(design.storage, 4 * design.n, design.p):  # for an SVD
             return is_within(1e300, *side.tridiagonal.extremes, self.least_alpha)
         # An eigenvalue at the level of rounding may stand for a singular value far above it.
         if by_svd or side.has_dependent_rows():
             return False
         return is_within(KERNEL_CONDITION, *side.tridiagonal.extremes, self.least_alpha)
 
-    def projections_of(self, responses: Array, cross: Array) -> Array:
-        projections: Array = (responses * self.side.roots) @ self.left * np.sqrt(self.strength)
+    def projections(self, design: Design) -> Array:
+        projections: Array = (centred_response(design) * self.side.roots) @ self.left
+        projections *= np.sqrt(self.gram_eigenvalues)
         return projections
 
     def coefs(self, coordinates: Array) -> Array:
         free = self.side.free_scores.shape[1]
         charged = coordinates[:, free:]
         if self.right is None:
-            duals = (charged / np.sqrt(self.strength[free:])) @ self.left[:, free:].T
+            duals = (charged / np.sqrt(self.gram_eigenvalues[free:])) @ self.left[:, free:].T
             coefs = self.side.from_duals(duals)
         else:
             coefs = (charged @ self.right.T) * self.side.scale
         return self.side.with_free(coefs, coordinates[:, :free])
 
-    def scores(self) -> tuple[Array, Array | float]:
-        return self.left * np.sqrt(self.strength) / self.side.roots[:, None], 0.0
+    def components(self) -> tuple[Array, Array | float]:
+        return self.left * np.sqrt(self.gram_eigenvalues) / self.side.roots[:, None], 0.0
 
 
-def is_wide(design: Design, terms: Terms) -> bool:
-    return design.n <= design.p + design.fit_intercept and terms.matrix is None
+def is_wide(design: Design, quadratic: QuadraticForm) -> bool:
+    """Whether decompositions are of the rows' side."""
+    return design.n <= design.p + design.fit_intercept and quadratic.is_diagonal
 
 
-def spectrum(design: Design, terms: Terms, least_alpha: float, by_svd: bool = False) -> Spectrum:
-    """Accurate for every alpha from `least_alpha` up."""
-    owner, known = design.factorisations.get("spectrum", (None, None))
-    if owner is not terms or known.least_alpha > least_alpha or (by_svd and known.method != "svd"):
-        kind = RowSpectrum if is_wide(design, terms) else ColumnSpectrum
-        known = kind(design, terms, least_alpha, by_svd)
-        design.factorisations["spectrum"] = terms, known
-    result: Spectrum = known
-    return result
+def spectrum(
+    design: Design, quadratic: QuadraticForm, least_alpha: float, by_svd: bool = False
+) -> Spectrum:
+    """One that is accurate for every alpha from `least_alpha` up."""
+    return _spectrum(design, quadratic, least_alpha, by_svd)
+
+
+@cached
+def _spectrum(
+    design: Design, quadratic: QuadraticForm, least_alpha: float, by_svd: bool
+) -> Spectrum:
+    kind = RowSpectrum if is_wide(design, quadratic) else ColumnSpectrum
+    return kind(design, quadratic, least_alpha, by_svd)

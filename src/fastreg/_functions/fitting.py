@@ -1,32 +1,21 @@
 """The functions `solve` and `path`."""
 
-from collections.abc import Iterable
 from typing import Any
 
-from tqdm.auto import tqdm
-
-from .._data import build_design
-from .._data.validation import check_number
-from .._kernels import Array
+from .._certify.warning import warn_unless_converged
+from .._data.build import build_design
 from .._numerics.blas_limits import own_threads
-from .._problem.loss import SQUARED
-from .._problem.model import MAX_ITER, TOL, Model, check_alphas, warn_unless_converged
-from .._problem.problem import Fit, Problem
+from .._problem.model import MAX_ITER, TOL, Model, check_alpha, check_alphas
+from .._problem.values import Loss, Penalty
 from .._results import Path, Solution
-from .._solvers.driver import fit_one, fit_path, wants_gram
-from .._solvers.grid import default_alphas
-from ..losses import Loss, Squared
-from ..penalties import L1, Penalty
+from .._solvers.driver import fit_one, fit_path, pose
+from .._solvers.grid import alpha_grid
+from .._solvers.monitor import Monitor
+from .._solvers.results import PathBuilder, solution_of
+from ..losses import Squared
+from ..penalties import L1
 
 _SQUARED, _L1 = Squared(), L1()
-
-
-def check_alpha(penalty: Penalty | None, alpha: float | None) -> float:
-    if penalty is None and alpha is not None:
-        raise ValueError(f"alpha={alpha!r} needs a penalty, such as penalty=L1()")
-    if penalty is not None and alpha is None:
-        raise ValueError(f"penalty={penalty!r} needs alpha, its strength")
-    return 0.0 if alpha is None else check_number(alpha, "alpha")
 
 
 def solve(
@@ -84,8 +73,9 @@ def solve(
     alpha = check_alpha(penalty, alpha)
     design = build_design(X, y, sample_weight, fit_intercept)
     with own_threads(design.n * design.p):
-        solution = model.solution(design, fit_one(model.problem(design, alpha)), alpha)
-    warn_unless_converged([solution.certificate], model.tol, max_iter=model.max_iter)
+        problem = pose(model, design, alpha)
+        solution = solution_of(model, problem, fit_one(problem))
+    warn_unless_converged(solution.certificate, model.tol, max_iter=model.max_iter)
     return solution
 
 
@@ -137,24 +127,12 @@ def path(
     grid = check_alphas(alphas)
     design = build_design(X, y, sample_weight, fit_intercept)
     with own_threads(design.n * design.p):
-        problem = model.problem(design)
+        count = grid if isinstance(grid, int) else len(grid)
+        problem, monitor = pose(model, design, n_alphas=count), Monitor(count, verbose)
         grid = alpha_grid(problem, grid)
-        builder = model.path(design, grid, progress(fit_path(problem, grid), len(grid), verbose))
+        with monitor.bar:
+            builder = PathBuilder(model, problem, grid, monitor.watch(fit_path(problem, grid)))
     del design, problem
-    result = builder.build()
-    warn_unless_converged(
-        result.certificates, model.tol, max_iter=model.max_iter, each=("alpha", grid.tolist())
-    )
-    return result
-
-
-def alpha_grid(problem: Problem, alphas: int | Array, ratio: float = 1e-3) -> Array:
-    if not isinstance(alphas, int):
-        return alphas
-    if problem.shape == SQUARED and wants_gram(problem, alphas):
-        _ = problem.design.gram  # in the same pass as the margins that the grid needs
-    return default_alphas(problem, alphas, ratio)
-
-
-def progress(fits: Iterable[Fit], count: int, verbose: bool) -> Iterable[Fit]:
-    return tqdm(fits, total=count, unit="fit") if verbose else fits
+    each = "alpha", grid.tolist()
+    warn_unless_converged(builder.certificates, model.tol, max_iter=model.max_iter, each=each)
+    return builder.build()

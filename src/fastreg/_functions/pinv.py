@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from .._data import build_design
+from .._data.build import build_design
+from .._data.memory import require_memory
+from .._data.products import centred_product
 from .._data.validation import as_matrix
 from .._factor.column_space import column_space
 from .._kernels import Array
@@ -27,13 +29,13 @@ def pinv(X: Any) -> Array:
            [0.25, 0.25]])
     """
     design = build_design(X, np.zeros(as_matrix(X).shape[0]), None, False)
-    design.require_room(design.p, design.n)
+    require_memory(design.storage, design.p, design.n)
     with own_threads(design.n * design.p):
         space = column_space(design)
         if not space.rank:
             return np.zeros((design.p, design.n))
         basis = space.basis()
-        scores = design.scores(basis)
+        scores = centred_product(design, basis)
         # The scores are orthonormal but for the factor's rounding, which a second QR removes.
         left, triangle = scipy.linalg.qr(scores, mode="economic", check_finite=False)
         inverse = linalg.product(space.shortest(basis @ linalg.invert_upper(triangle)), left.T)

@@ -6,15 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Design, build_design
+from .._data.build import build_design
+from .._data.design import Design
+from .._data.magnitudes import check_finite
 from .._data.validation import as_floats, check_number
-from .._kernels import Array, pointwise
+from .._kernels import Array
 from .._numerics.blas_limits import own_threads
-from .._problem.model import Model
+from .._problem.model import Model, check_alpha
+from .._problem.regularizer import Separable
 from .._problem.scale import MedianScale
-from ..losses import Loss, Squared
-from ..penalties import Penalty
-from .fitting import check_alpha
+from .._problem.values import Loss, Penalty
+from .._solvers.driver import standardized
+from ..losses import Squared
 
 _SQUARED = Squared()
 
@@ -36,27 +39,30 @@ class Risk:
     def __init__(
         self, design: Design, coef: Array, intercept: float, model: Model, alpha: float
     ) -> None:
-        self._design, self._model, self._alpha = design, model, alpha
+        self._design, self._alpha = design, alpha
         if coef.shape != (design.p,):
             raise ValueError(f"coef has shape {coef.shape}, but X has {design.p} columns")
         with own_threads(design.n * design.p):
-            theta = np.append(coef, intercept - design.intercept(np.append(coef, 0.0)))
-            self._shape, self._residuals = model.shape, np.empty(design.n)
+            theta = np.append(coef, intercept - design.coordinates.intercept(np.append(coef, 0.0)))
+            self._loss, self._residuals = model.loss_kernel, np.empty(design.n)
             if model.rule is not None:
-                scale = MedianScale()(design.residuals(theta), design.weights, 0.0)
-                self._shape = model.shape.scaled(max(scale, 1e-150))
-            sweep = design.sweep(self._shape, theta, self._residuals)
-            if not math.isfinite(sweep.loss + sweep.pull.sum()):
-                design.check_finite()
+                scale = MedianScale()(design.residuals(theta), design.weights.values, 0.0)
+                self._loss = model.loss_kernel.scaled(max(scale, 1e-150))
+            sweep = design.sweep(self._loss, theta, self._residuals)
+            if not math.isfinite(sweep.loss + sweep.neg_gradient.sum()):
+                check_finite(design.storage, design.names)
             shift = design.storage.shift
-            terms = model.standardized_terms(design)
-        origin = np.zeros(design.p) if terms.center is None else terms.center
-        penalty = terms.l1 * np.sign(coef) + terms.quadratic_gradient(coef)
-        self.value = sweep.loss + alpha * terms.change(origin, coef)
-        if (terms.clip(coef) != coef).any():  # a column of infinite penalty weight is in use
+            self._regularizer = regularizer = standardized(model, design).regularizer
+        if not isinstance(regularizer, Separable):
+            raise ValueError(f"risk has no gradient for penalty={model.penalty!r:.80}")
+        penalty = regularizer.subgradient(coef)
+        self.value = sweep.loss + regularizer.value(alpha, coef)
+        if (regularizer.clip(coef) != coef).any():  # a column of infinite penalty weight is in use
             self.value = math.inf
-        self.gradient: Array = alpha * penalty - (sweep.pull[:-1] + shift * sweep.pull[-1])
-        self.intercept_gradient = -float(sweep.pull[-1])
+        self.gradient: Array = alpha * penalty - (
+            sweep.neg_gradient[:-1] + shift * sweep.neg_gradient[-1]
+        )
+        self.intercept_gradient = -float(sweep.neg_gradient[-1])
 
     def __getstate__(self) -> dict[str, Any]:
         raise TypeError("a Risk refers to its data and cannot be pickled: store its numbers")
@@ -70,20 +76,20 @@ class Risk:
         design = self._design
         if design.n < 2:
             return math.nan
-        losses = pointwise.evaluate(self._shape, self._residuals, 0)
-        deviations = design.weighted(losses - design.average(losses)) / design.total
+        losses = self._loss.value(self._residuals)
+        deviations = (
+            design.weights.times(losses - design.weights.average(losses)) / design.weights.total
+        )
         return math.sqrt(deviations @ deviations * design.n / (design.n - 1))
 
     def hessian(self) -> Array:
         """The second derivatives in the coefficients, of shape (p, p)."""
         design = self._design
         with own_threads(design.n * design.p):
-            full = design.hessian(pointwise.evaluate(self._shape, self._residuals, 2))
+            full = design.hessian(self._loss.curvature(self._residuals))
         shift = design.storage.shift
         mixed = np.outer(shift, full[-1, :-1] + shift * full[-1, -1] / 2)
-        return self._model.standardized_terms(design).add_curvature(
-            full[:-1, :-1] + (mixed + mixed.T), self._alpha
-        )
+        return self._regularizer.quadratic.added_to(full[:-1, :-1] + (mixed + mixed.T), self._alpha)
 
 
 def risk(

@@ -6,16 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Design, build_design
-from .._data.storage.base import blocks
+from .._certify.certificate import Certificate, Certificates, Figures, judge
+from .._certify.warning import warn_unless_converged
+from .._data.build import build_design
+from .._data.design import Design
+from .._data.memory import require_memory
 from .._data.storage.dense import DenseStorage
 from .._data.validation import as_matrix, check_count, check_number
 from .._kernels import EPS, Array
 from .._kernels.rolling import Windows
 from .._numerics.blas_limits import own_threads
+from .._numerics.blocks import blocks
 from .._numerics.threads import check_cancelled, in_order
-from .._problem.model import TOL, Model, warn_unless_converged, worst
-from .._results import Certificate
+from .._problem.model import TOL, Model
 from .._solvers.least_squares.factored import least_squares
 from ..losses import Squared
 from ..penalties import L2
@@ -75,8 +78,8 @@ def rolling(
     n, p = design.n, design.p
     if window > n:
         raise ValueError(f"window is {window}, but X has only {n} rows")
-    design.require_room(n, p)
-    design.require_room((2 * math.isqrt(window) + 6) * p, p)
+    require_memory(design.storage, n, p)
+    require_memory(design.storage, (2 * math.isqrt(window) + 6) * p, p)
     coefs, intercepts = np.empty((n, p)), np.empty(n)
     coefs[: window - 1] = intercepts[: window - 1] = np.nan
 
@@ -92,13 +95,15 @@ def rolling(
             epsilon, TOL, coefs, intercepts, check_cancelled,
         )  # fmt: skip
         windows.fit(*(min((end + 1) * window - 1, n) for end in span))
+        # The kernel has scaled its figures, window by window, and knows what rounding excuses.
+        figures = Figures(1.0, windows.optimality, windows.gap, 1.0, 1.0, 1.0)
+        if windows.converged:
+            figures.violation_rounding, figures.objective_rounding = windows.optimality, windows.gap
         rank, method = None if alpha else windows.rank, "qr" if windows.rotated else "cholesky"
-        return Certificate(
-            windows.optimality, windows.gap, windows.converged, rank, None, method, 1
-        )
+        return judge(figures, TOL, method, 1, rank)
 
     with own_threads(design.n * design.p):
-        _ = design.margins  # the first pass checks the entries
+        design.measure()  # the first pass checks the entries
         certificates = list(in_order(fit, blocks(n // window, n * (p + 4) ** 3 / 4)))
         starts = np.flatnonzero(~np.isfinite(intercepts[window - 1 :]))
         matrix: Any = as_matrix(X) if len(starts) else None
@@ -108,11 +113,11 @@ def rolling(
             coefs[end], intercepts[end], own = _fit_alone(design, matrix[rows], rows, alpha)
             certificates.append(own)
     certificate = replace(
-        worst(certificates),
+        Certificates.of(certificates).worst(),
         rank=None if alpha else min(one.rank or 0 for one in certificates),
         method="+".join(sorted({one.method for one in certificates})),
     )
-    warn_unless_converged([certificate], TOL)
+    warn_unless_converged(certificate, TOL)
     return RollingFit(coefs, intercepts, certificate)
 
 

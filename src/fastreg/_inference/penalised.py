@@ -9,36 +9,38 @@ import math
 
 import numpy as np
 
+from .._data.products import reweighted
 from .._factor.column_space import column_space
 from .._factor.spectrum import spectrum
-from .._kernels import pointwise
-from .._problem.loss import HINGE, SQUARED
-from .._solvers.smooth.newton import is_huge
-from .report import Subject, reweighted
+from .._problem.loss import SQUARED, HingeLoss
+from .._solvers.costs import is_huge
+from .report import FittedProblem
 
 
-def effective_df(subject: Subject) -> float:
+def effective_df(solved: FittedProblem) -> float:
     """NaN where it would need a decomposition that dwarfs the data."""
-    problem, design, coef = subject.problem, subject.design, subject.coef
-    terms, shape, level = problem.terms, problem.shape, float(design.fit_intercept)
-    held = (coef <= terms.lower) | (coef >= terms.upper)
-    active = np.flatnonzero(~(held | ((coef == 0) & (problem.alpha * terms.l1 > 0))))
-    if shape.family == HINGE or subject.scale == 0:
-        at_kink = np.abs(np.abs(subject.residuals) - shape.c) <= 100 * subject.rounding
+    problem, design, coef = solved.problem, solved.design, solved.coef
+    regularizer, loss, level = problem.separable, problem.loss, float(design.fit_intercept)
+    held = (coef <= regularizer.lower) | (coef >= regularizer.upper)
+    active = np.flatnonzero(~(held | ((coef == 0) & (problem.alpha * regularizer.l1 > 0))))
+    if isinstance(loss, HingeLoss) or solved.scale == 0:
+        at_kink = np.abs(np.abs(solved.residuals) - loss.threshold) <= 100 * solved.rounding
         return min(float(np.count_nonzero(at_kink)), len(active) + level)
     if not len(active):
         return level
     part, alpha = design if len(active) == design.p else design.select(active), problem.alpha
-    if shape != SQUARED:
-        bends = pointwise.evaluate(shape, subject.residuals, 2)
+    if loss != SQUARED:
+        bends = loss.curvature(solved.residuals)
         if not (bends > 0).any():
             return 0.0
         part, _ = reweighted(part, bends)
-        alpha *= design.mass / part.mass
-    terms = terms.select(active)
+        alpha *= design.weights.mass / part.weights.mass
+    regularizer = regularizer.select(active)
     if is_huge(part):
         return math.nan
-    if not (terms.curved and alpha):
+    if not (regularizer.has_quadratic and alpha):
         return level + column_space(part).rank
-    axes = spectrum(part, terms, alpha)
-    return level + float(np.sum(axes.strength / (axes.strength + alpha * axes.stiffness)))
+    axes = spectrum(part, regularizer.quadratic, alpha)
+    return level + float(
+        np.sum(axes.gram_eigenvalues / (axes.gram_eigenvalues + alpha * axes.penalty_eigenvalues))
+    )

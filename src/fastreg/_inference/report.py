@@ -7,16 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Design
+from .._certify.certificate import Certificate
+from .._data.design import Design
+from .._data.products import with_intercept
 from .._kernels import EPS, Array, Index
 from .._problem.loss import SQUARED
 from .._problem.problem import Problem
-from .._results import Certificate
 from .uncertainty import Uncertainty
 
 
 @dataclass
-class Subject:
+class FittedProblem:
     """One fitted vector of coefficients, and the problem that it is said to solve."""
 
     problem: Problem
@@ -37,8 +38,8 @@ class Subject:
     @cached_property
     def theta(self) -> Array:
         if self.family == "squared":  # the means give the level without the intercept's rounding
-            return self.design.theta(self.coef)
-        return self.design.theta_from(self.coef, self.intercept)
+            return self.design.coordinates.theta(self.coef)
+        return self.design.coordinates.theta_from(self.coef, self.intercept)
 
     @cached_property
     def residuals(self) -> Array:
@@ -48,10 +49,10 @@ class Subject:
     def rounding(self) -> float:
         """How far a residual may be from its true value."""
         offset = np.abs(self.coef) @ np.abs(self.design.storage.shift) + abs(self.intercept)
-        if self.problem.shape != SQUARED:  # a fit through tied zeros has no size of its own
+        if self.problem.loss != SQUARED:  # a fit through tied zeros has no size of its own
             steps = np.abs(self.design.y - self.design.y_shift)
             offset += steps.min(where=steps > 0, initial=steps.max())
-        return float(1e-11 * self.design.size(self.theta) + 4 * EPS * offset)
+        return float(1e-11 * self.design.coordinates.size(self.theta) + 4 * EPS * offset)
 
 
 @dataclass
@@ -97,11 +98,11 @@ class Report:
     """Each column's standard deviation."""
 
     @classmethod
-    def of(cls, subject: Subject, **more: Any) -> "Report":
-        design = subject.design
-        report = cls(subject.coef, subject.intercept if design.fit_intercept else None, **more)
+    def of(cls, solved: FittedProblem, **more: Any) -> "Report":
+        design = solved.design
+        report = cls(solved.coef, solved.intercept if design.fit_intercept else None, **more)
         report.statistics["n_rows"] = design.n
-        report.column_std = design.with_intercept().spread
+        report.column_std = with_intercept(design).column_std
         return report
 
     def add_likelihood(self, log_likelihood: float, parameters: float) -> None:
@@ -111,21 +112,3 @@ class Report:
             "aic": 2 * parameters - 2 * log_likelihood,
             "bic": math.log(self.statistics["n_rows"]) * parameters - 2 * log_likelihood,
         }
-
-
-def offset_rounding(design: Design, theta: Array) -> float:
-    """What the offsets of X and y, which `Design.resolution` leaves out, cost a fitted value."""
-    return 4 * EPS * float(np.abs(theta[:-1]) @ np.abs(design.storage.shift) + abs(design.y_shift))
-
-
-def reweighted(design: Design, factors: Array) -> tuple[Design, Index]:
-    """The design with its weights times `factors`, and the rows that are left in it."""
-    rows = np.flatnonzero(factors > 0)
-    weights = factors if design.user_weights is None else factors * design.user_weights
-    storage = design.storage.take(rows)
-    return Design(storage, design.y[rows], weights[rows], design.fit_intercept, design.names), rows
-
-
-def listed(items: list[Any], most: int = 12) -> str:
-    shown = ", ".join(map(str, items[:most]))
-    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"

@@ -6,12 +6,12 @@ was passed. The order of the rows is free, and other data with the same optimum 
 
 import numpy as np
 
-from .._certify.certify import dual_reference, first_order
-from .._certify.first_order import squared_evidence, sweep_evidence
-from .._kernels import TINY, pointwise
-from .._problem.loss import HINGE
+from .._certify.certify import first_order, violation_unit
+from .._certify.first_order import squared_states, state_of_sweep
+from .._kernels import TINY
+from .._problem.loss import HingeLoss
 from .._solvers.driver import fit_one
-from .report import Subject
+from .report import FittedProblem
 
 # A fit this near the optimum is a thousandth of a standard error from it on a million rows.
 _NEAR = 1e-6
@@ -19,17 +19,17 @@ _NEAR = 1e-6
 _MARGIN = 30
 
 
-def require_same_data(subject: Subject) -> None:
-    if subject.family == "minimax":
-        widest = float(np.abs(subject.residuals).max())
-        same = abs(widest - subject.scale) <= _NEAR * widest + subject.rounding
-    elif subject.scale == 0:  # the limiting fit, which passes through many rows
-        on_fit = np.abs(subject.residuals) <= 100 * subject.rounding
+def require_same_data(solved: FittedProblem) -> None:
+    if solved.family == "minimax":
+        widest = float(np.abs(solved.residuals).max())
+        same = abs(widest - solved.scale) <= _NEAR * widest + solved.rounding
+    elif solved.scale == 0:  # the limiting fit, which passes through many rows
+        on_fit = np.abs(solved.residuals) <= 100 * solved.rounding
         same = bool(on_fit.any())
-    elif subject.problem.shape.family == HINGE:
-        same = _refit_gains_nothing(subject)
+    elif isinstance(solved.problem.loss, HingeLoss):
+        same = _refit_gains_nothing(solved)
     else:
-        same = _is_stationary(subject)
+        same = _is_stationary(solved)
     if not same:
         raise ValueError(
             "X, y and sample_weight are not the data that this model was fitted to, or its "
@@ -38,28 +38,30 @@ def require_same_data(subject: Subject) -> None:
         )
 
 
-def _is_stationary(subject: Subject) -> bool:
-    problem, design = subject.problem, subject.design
-    theta = design.theta_from(subject.coef, subject.intercept)
-    if subject.family == "squared" and design.has_gram:
-        (evidence,) = squared_evidence(design, theta[None])
+def _is_stationary(solved: FittedProblem) -> bool:
+    problem, design = solved.problem, solved.design
+    theta = design.coordinates.theta_from(solved.coef, solved.intercept)
+    if solved.family == "squared" and design.has_gram:
+        (state,) = squared_states(design, theta[None])
     else:
-        evidence = sweep_evidence(design, design.sweep(problem.shape, theta))
-    optimality, floor, *_ = first_order(problem, theta, evidence)
-    rounding = subject.rounding / dual_reference(design, problem.shape, evidence.dual_size)
-    return optimality <= _NEAR + rounding + _MARGIN * max(subject.certificate.optimality, floor)
+        state = state_of_sweep(design, design.sweep(problem.loss, theta))
+    optimality, floor = first_order(problem, theta, state)[0].optimality()
+    rounding = solved.rounding / violation_unit(problem, state.dual_rms)
+    return bool(
+        optimality <= _NEAR + rounding + _MARGIN * max(solved.certificate.optimality, floor)
+    )
 
 
-def _refit_gains_nothing(subject: Subject) -> bool:
+def _refit_gains_nothing(solved: FittedProblem) -> bool:
     """At a kink the gradient says too little, so solve again from here."""
-    problem, design, certificate = subject.problem, subject.design, subject.certificate
-    best = fit_one(problem, subject.theta).theta
+    problem, design, certificate = solved.problem, solved.design, solved.certificate
+    best = fit_one(problem, solved.theta).theta
     # Row by row, so that one huge residual does not drown the rest.
-    ours, theirs = subject.residuals, design.residuals(best)
-    losses = pointwise.evaluate(problem.shape, ours, 0)
-    gain = design.average(losses - pointwise.evaluate(problem.shape, theirs, 0))
-    gain -= problem.alpha * problem.terms.change(subject.coef, best[:-1])
-    mean = float(design.average(losses))
+    ours, theirs = solved.residuals, design.residuals(best)
+    losses = problem.loss.value(ours)
+    gain = design.weights.average(losses - problem.loss.value(theirs))
+    gain -= problem.alpha * problem.separable.change(solved.coef, best[:-1])
+    mean = float(design.weights.average(losses))
     owned = _MARGIN * (certificate.gap or (0 if certificate.converged else 1)) * mean
     usual = float(np.median(np.abs(ours)))
-    return bool(gain <= 1e-9 * usual + 1e-15 * mean + owned + subject.rounding + TINY)
+    return bool(gain <= 1e-9 * usual + 1e-15 * mean + owned + solved.rounding + TINY)

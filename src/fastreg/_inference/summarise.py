@@ -9,12 +9,12 @@ import numpy as np
 
 from .._data.build import Data
 from .._data.validation import as_labels, check_choice, missing_labels
-from .._kernels import Array, Index, pointwise
-from .._solvers.driver import wants_gram
+from .._kernels import Array, Index
+from .._solvers.driver import measure_for
 from .covariance import bootstrap, least_squares, quantile, robust
 from .covariance.whitened import Whitened
 from .penalised import effective_df
-from .report import Options, Report, Subject
+from .report import FittedProblem, Options, Report
 from .same_data import require_same_data
 
 # For each family the default comes first. Every family also has the bootstrap.
@@ -51,57 +51,57 @@ _BOUNDED = (
 
 
 def summarise(
-    subjects: list[Subject], options: Options, refit: bootstrap.Refit | None
+    problems: list[FittedProblem], options: Options, refit: bootstrap.Refit | None
 ) -> tuple[list[Report], Array | None]:
     """A report for each subject, and how their roots are correlated where that is known.
 
     `refit` is None if alpha was chosen from the data, which counts as a penalty whatever it is.
     """
-    first = subjects[0]
-    notes = [_restriction(subject, chosen=refit is None) for subject in subjects]
+    first = problems[0]
+    notes = [_restriction(solved, chosen=refit is None) for solved in problems]
     restriction = next((note for note in notes if note not in ("", _SLIGHT)), "")
     method = _method(first, options, restriction)
-    for subject in subjects:
-        require_same_data(subject)
+    for solved in problems:
+        require_same_data(solved)
     if restriction:
-        return [_without_errors(s, effective_df(s), restriction) for s in subjects], None
+        return [_without_errors(s, effective_df(s), restriction) for s in problems], None
     exact = (
         "No standard errors: there are as many parameters as rows, so nothing is left to "
         "measure the noise."
     )
     n = first.design.n
     if (first.certificate.rank or 0) + first.design.fit_intercept >= n and not options.influence:
-        return [_without_errors(subject, n, exact) for subject in subjects], None
+        return [_without_errors(solved, n, exact) for solved in problems], None
 
     whitened = Whitened(first.design)
     if first.family == "squared" and not first.design.fit_intercept:
         least_squares.constant_coef(first.design)  # cheap now, even for a wide X
-    reports = [_without_errors(s, whitened.size, "") for s in subjects]
-    for report, subject, note in zip(reports, subjects, notes, strict=True):
+    reports = [_without_errors(s, whitened.size, "") for s in problems]
+    for report, solved, note in zip(reports, problems, notes, strict=True):
         report.statistics["condition"] = whitened.condition
         report.notes += [note] if note else []
         if options.influence:
-            report.influence = least_squares.influence(subject, whitened, options)
+            report.influence = least_squares.influence(solved, whitened, options)
         if n <= whitened.size:
             report.refusal = exact
         elif method is None:
             report.refusal = "This loss has no formula for standard errors: pass cov='bootstrap'."
-        elif subject.scale == 0 and method != "bootstrap":
+        elif solved.scale == 0 and method != "bootstrap":
             report.refusal = "No standard errors: most rows lie on the fit, so its scale is 0."
     if reports[0].refusal:
         return reports, None
     options = replace(options, cov=method)
-    return reports, _add_covariances(reports, subjects, whitened, options, refit)
+    return reports, _add_covariances(reports, problems, whitened, options, refit)
 
 
 def _add_covariances(
     reports: list[Report],
-    subjects: list[Subject],
+    problems: list[FittedProblem],
     whitened: Whitened,
     options: Options,
     refit: bootstrap.Refit | None,
 ) -> Array | None:
-    family, correlation = subjects[0].family, None
+    family, correlation = problems[0].family, None
     for report in reports:
         report.method, report.df = options.cov, whitened.design.n - whitened.size
     if options.groups is not None and (count := options.groups.max() + 1) < _FEW_GROUPS:
@@ -111,58 +111,58 @@ def _add_covariances(
             report.notes.append(note)
     if options.cov == "bootstrap":
         assert refit is not None
-        bootstrap.add_covariances(reports, subjects, whitened, options, refit)
+        bootstrap.add_covariances(reports, problems, whitened, options, refit)
         correlation = np.ones((len(reports),) * 2)
     elif family == "quantile":
-        correlation = quantile.add_covariances(reports, subjects, whitened)
-    for report, subject in zip(reports, subjects, strict=True):
+        correlation = quantile.add_covariances(reports, problems, whitened)
+    for report, solved in zip(reports, problems, strict=True):
         if family == "squared":
             if options.cov != "bootstrap":
-                least_squares.add_covariance(report, subject, whitened, options)
-            least_squares.add_overall_test(report, subject, whitened)
+                least_squares.add_covariance(report, solved, whitened, options)
+            least_squares.add_overall_test(report, solved, whitened)
             report.noise = report.statistics["residual_stderr"], report.df
         elif family == "minimax":
             report.notes.append(
                 "A minimax fit rests on extremes, so its bootstrap is only a guide."
             )
         elif options.cov != "bootstrap" and family != "quantile":
-            robust.add_covariance(report, subject, whitened, options)
+            robust.add_covariance(report, solved, whitened, options)
         if family == "quantile":
-            quantile.note_thin_tail(report, subject, whitened.size)
+            quantile.note_thin_tail(report, solved, whitened.size)
     return correlation
 
 
-def _without_errors(subject: Subject, parameters: float, refusal: str) -> Report:
-    report = Report.of(subject, refusal=refusal)
+def _without_errors(solved: FittedProblem, parameters: float, refusal: str) -> Report:
+    report = Report.of(solved, refusal=refusal)
     report.statistics["effective_df"] = parameters
-    if parameters < subject.design.n and np.abs(subject.residuals).max() <= subject.rounding:
+    if parameters < solved.design.n and np.abs(solved.residuals).max() <= solved.rounding:
         report.notes.append(
             "Every row lies on the fit, so errors and tests measure only rounding. Check that y is "
             "the observed response, and not the model's predictions."
         )
-    if subject.family == "squared":
-        least_squares.add_statistics(report, subject, parameters)
-    elif subject.family == "quantile":
-        quantile.add_statistics(report, subject, parameters)
+    if solved.family == "squared":
+        least_squares.add_statistics(report, solved, parameters)
+    elif solved.family == "quantile":
+        quantile.add_statistics(report, solved, parameters)
     else:
-        report.statistics["scale"] = subject.scale
-        if subject.family == "student" and subject.scale:
-            robust.add_student_statistics(report, subject, parameters)
-    if not subject.certificate.converged:
+        report.statistics["scale"] = solved.scale
+        if solved.family == "student" and solved.scale:
+            robust.add_student_statistics(report, solved, parameters)
+    if not solved.certificate.converged:
         report.notes.append("The fit has not converged, so these figures are approximate.")
     return report
 
 
-def _restriction(subject: Subject, chosen: bool) -> str:
+def _restriction(solved: FittedProblem, chosen: bool) -> str:
     """Why the fit can have no standard errors, or a note on why it can, or nothing."""
-    problem, design, terms = subject.problem, subject.design, subject.problem.terms
-    if subject.family == "squared" and wants_gram(problem, 1):
-        _ = design.gram  # in the same pass as the means
-    if chosen or (problem.alpha and (terms.has_l1 or terms.curved)):
-        if not chosen and _is_slight(subject):
+    problem, design, regularizer = solved.problem, solved.design, solved.problem.separable
+    if solved.family == "squared":
+        measure_for(problem, 1)
+    if chosen or (problem.alpha and (regularizer.has_penalty)):
+        if not chosen and _is_slight(solved):
             return _SLIGHT
-        reason, without = _PENALISED + f" {_SELECTED}" * terms.has_l1, "a penalty (alpha=0)"
-    elif terms.bounded:
+        reason, without = _PENALISED + f" {_SELECTED}" * regularizer.has_l1, "a penalty (alpha=0)"
+    elif regularizer.is_bounded:
         reason, without = _BOUNDED, "bounds"
     else:
         return ""
@@ -171,37 +171,40 @@ def _restriction(subject: Subject, chosen: bool) -> str:
     return f"{reason} For intervals on predictions, use Conformal."
 
 
-def _is_slight(subject: Subject) -> bool:
+def _is_slight(solved: FittedProblem) -> bool:
     """For the ridge that `HuberRegressor` has by default, only to keep its solver well posed."""
-    problem, design, terms = subject.problem, subject.design, subject.problem.terms
-    plain_ridge = terms.has_l2 and not terms.has_knots
-    if subject.family != "huber" or not plain_ridge or design.n <= design.p + 1:
+    problem, design, regularizer = solved.problem, solved.design, solved.problem.separable
+    plain_ridge = regularizer.has_l2 and not regularizer.is_nonsmooth
+    if solved.family != "huber" or not plain_ridge or design.n <= design.p + 1:
         return False
-    if not subject.scale > 0:
+    if not solved.scale > 0:
         return False
     directions = Whitened(design).space.whitener()
-    slopes, bends = (pointwise.evaluate(problem.shape, subject.residuals, k) for k in (1, 2))
-    shrinkage = problem.alpha * float(terms.l2 @ (directions**2).sum(axis=1))
-    pull = problem.alpha * np.linalg.norm((terms.l2 * subject.coef) @ directions)
+    slopes, bends = (
+        problem.loss.derivative(solved.residuals),
+        problem.loss.curvature(solved.residuals),
+    )
+    shrinkage = problem.alpha * float(regularizer.l2 @ (directions**2).sum(axis=1))
+    neg_gradient = problem.alpha * np.linalg.norm((regularizer.l2 * solved.coef) @ directions)
     return bool(
-        shrinkage <= _SLIGHT_SHRINKAGE * design.average(bends)
-        and pull <= _SLIGHT_MOVE * math.sqrt(design.average(slopes**2) / design.n)
+        shrinkage <= _SLIGHT_SHRINKAGE * design.weights.average(bends)
+        and neg_gradient <= _SLIGHT_MOVE * math.sqrt(design.weights.average(slopes**2) / design.n)
     )
 
 
-def _method(subject: Subject, options: Options, restriction: str) -> str | None:
+def _method(solved: FittedProblem, options: Options, restriction: str) -> str | None:
     """The covariance to use, once the options are seen to agree with it."""
-    cov, formulas = options.cov, METHODS[subject.family]
+    cov, formulas = options.cov, METHODS[solved.family]
     if restriction and (cov is not None or options.influence):
         asked = "influence=True" if cov is None else f"cov={cov!r}"
         raise ValueError(f"{asked} needs a fit without a penalty or bounds. {restriction}")
-    if subject.design.weights is not None:
+    if solved.design.weights.values is not None:
         if cov in _UNWEIGHTED and cov in formulas:
             raise ValueError(f"cov={cov!r} needs equal weights: pass cov='sandwich'")
         formulas = tuple(name for name in formulas if name not in _UNWEIGHTED)
     if cov is not None:
         check_choice(cov, "cov, for this loss,", (*formulas, "bootstrap"))
-    if options.influence and subject.family != "squared":
+    if options.influence and solved.family != "squared":
         raise ValueError("influence=True is for least squares; a robust fit has weights_ instead")
     for name, value, users in (
         ("groups", options.groups, ("cluster", "bootstrap")),
@@ -213,8 +216,8 @@ def _method(subject: Subject, options: Options, restriction: str) -> str | None:
             raise ValueError(f"{name} would be ignored with cov={cov!r}: it is for {choices}")
         if value is None and cov == users[0] != "bootstrap":
             raise ValueError(f"cov={cov!r} needs {name}=")
-        if isinstance(value, int) and value >= subject.design.n:
-            raise ValueError(f"{name} is {value}, but must be below the {subject.design.n} rows")
+        if isinstance(value, int) and value >= solved.design.n:
+            raise ValueError(f"{name} is {value}, but must be below the {solved.design.n} rows")
     if options.groups is not None and options.block is not None:
         raise ValueError("groups and block are two ways to resample: pass one of them")
     return cov or next(iter(formulas), None)

@@ -12,7 +12,7 @@ from typing import Self, TypeVar
 import numpy as np
 import scipy.linalg
 
-from .._data import Design
+from .._data.design import Design
 from .._kernels import EPS, Array, Index, Mask
 from .._numerics.threads import in_order
 from .._stored import keys
@@ -31,10 +31,10 @@ class Uncertainty:
     centre: Array
     root: Array
     """The covariance is root @ root.T."""
-    blind: Array
+    non_estimable: Array
     """Columns along which the parameters could move without the data, or the method, noticing."""
     slack: Array
-    """The rounding of each entry of `blind`."""
+    """The rounding of each entry of `non_estimable`."""
     nullity: int = 0
     """So many of the first blind directions come from collinear columns."""
     causes: tuple[str, ...] = ()
@@ -43,17 +43,17 @@ class Uncertainty:
     """Like `root`, for the scatter that rounding alone could give to refits."""
     most_tested: float = math.inf
     """How many hypotheses at once there are enough groups or resamples for."""
-    _stored_keys = keys("centre root blind slack nullity causes floor most_tested")
+    _stored_keys = keys("centre root slack nullity causes floor most_tested", blind="non_estimable")
 
     @classmethod
     def full(cls, centre: Array, root: Array) -> Self:
         nothing = np.zeros((len(root), 0))
         return cls(centre, root, nothing, nothing)
 
-    def blinded(self, blind: Array, slack: Array, causes: list[str]) -> Self:
+    def with_non_estimable(self, non_estimable: Array, slack: Array, causes: list[str]) -> Self:
         return replace(
             self,
-            blind=np.hstack([self.blind, blind]),
+            non_estimable=np.hstack([self.non_estimable, non_estimable]),
             slack=np.hstack([self.slack, slack]),
             causes=(*self.causes, *causes),
         )
@@ -65,7 +65,7 @@ class Uncertainty:
 
     def moved(self, centred: Array) -> Mask:
         """For each combination, which of the blind directions change it."""
-        return np.asarray(np.abs(centred @ self.blind) > np.abs(centred) @ self.slack)
+        return np.asarray(np.abs(centred @ self.non_estimable) > np.abs(centred) @ self.slack)
 
     def undetermined(self, centred: Array, first: int = 0) -> Mask:
         return np.asarray(self.moved(centred)[:, first:].any(axis=1))
@@ -93,7 +93,7 @@ class Uncertainty:
 
     def estimable_part(self, centred: Array) -> Array:
         """Mixtures of these combinations, as rows, that span all that collinearity spares."""
-        null, slack = self.blind[:, : self.nullity], self.slack[:, : self.nullity]
+        null, slack = self.non_estimable[:, : self.nullity], self.slack[:, : self.nullity]
         moves = centred @ null
         moves[np.abs(moves) <= np.abs(centred) @ slack] = 0
         moves = moves[:, moves.any(axis=0)]

@@ -1,5 +1,7 @@
 """The compiled loops, in Cython and C; and the types and constants that all layers share."""
 
+from typing import Protocol
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,6 +14,15 @@ Code = tuple[int, float, float, float, float]
 EPS = float(np.finfo(np.float64).eps)
 SINGLE_EPS = float(np.finfo(np.float32).eps)
 TINY = 1e-300
+# Rounding in a sum such as a residual, as a share of the terms that cancel in it.
+ROUNDING = 32 * EPS
+
+
+class Coded(Protocol):
+    """A loss, as far as the kernels know it."""
+
+    @property
+    def code(self) -> Code: ...
 
 
 def on_cache_lines(rows: int, columns: int) -> Array:

@@ -1,4 +1,4 @@
-from . import Array, Code, Index
+from . import Array, Coded, Index
 from .rows import Rows
 
 def gram(
@@ -32,7 +32,7 @@ def sweep(
     y_shift: float,
     weights: Array | None,
     theta: Array,
-    code: Code,
+    kernel: Coded,
     residuals: Array | None,
     metric: Array | None,
     lengths: Array | None,

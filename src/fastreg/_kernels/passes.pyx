@@ -229,14 +229,14 @@ def hessian_product(Rows rows, const double[::1] weights, const double[::1] thet
 
 
 def sweep(Rows rows, const double[::1] y, double y_shift, const double[::1] weights,
-          const double[::1] theta, code, double[::1] residuals, const double[::1] metric,
+          const double[::1] theta, kernel, double[::1] residuals, const double[::1] metric,
           double[::1] lengths, Py_ssize_t start, Py_ssize_t stop):
     """Residual, loss and gradient in one pass; with a diagonal `metric`, the rows' lengths too.
 
     Returns the weighted sums of derivative * [x - shift, 1], of the loss, and of derivative².
     """
     cdef Py_ssize_t i, m, height = cached_rows(rows)
-    cdef loss_t loss = as_loss(code)
+    cdef loss_t loss = as_loss(kernel)
     cdef double fitted[MAX_PANEL]
     cdef double unused[MAX_PANEL]
     cdef double force[MAX_PANEL]

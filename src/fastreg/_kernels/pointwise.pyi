@@ -1,12 +1,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from . import Array, Code, Index
+from . import Array, Coded, Index
 
-def evaluate(code: Code, residual: Array, order: int, result: Array | None = None) -> Array: ...
-def irls_weight(code: Code, residual: Array) -> Array: ...
+def evaluate(kernel: Coded, residual: Array, order: int, result: Array | None = None) -> Array: ...
+def irls_weight(kernel: Coded, residual: Array) -> Array: ...
 def along(
-    code: Code, residual: Array, move: Array, length: float, weights: Array | None
+    kernel: Coded, residual: Array, move: Array, length: float, weights: Array | None
 ) -> tuple[float, float, float]: ...
 def clipped_squares(
     residual: Array, weights: Array | None, threshold: float
@@ -21,5 +21,10 @@ def kink_distance(
     residual: Array, reach: Array, epsilon: float, smoothing: float, far: float, out: Array
 ) -> None: ...
 def check_duals(
-    code: Code, residual: Array, dual: Array, weights: Array | None, reach: Array, rounding: float
+    kernel: Coded,
+    residual: Array,
+    dual: Array,
+    weights: Array | None,
+    reach: Array,
+    rounding: float,
 ) -> tuple[Index, float, float]: ...

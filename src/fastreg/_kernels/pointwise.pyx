@@ -12,9 +12,9 @@ cdef enum:
     CHUNK = 256
 
 
-def evaluate(code, const double[::1] residual, int order, result=None):
+def evaluate(kernel, const double[::1] residual, int order, result=None):
     """The loss (order 0), or its first or second derivative; in `result`, if given."""
-    cdef loss_t loss = as_loss(code)
+    cdef loss_t loss = as_loss(kernel)
     cdef Py_ssize_t chunk, start, n = residual.shape[0]
     cdef double scratch[3][CHUNK]
     cdef double *targets[3]
@@ -30,25 +30,25 @@ def evaluate(code, const double[::1] residual, int order, result=None):
     return result
 
 
-def irls_weight(code, const double[::1] residual):
+def irls_weight(kernel, const double[::1] residual):
     """Derivative over residual; at zero, its limit."""
-    cdef loss_t loss = as_loss(code)
+    cdef loss_t loss = as_loss(kernel)
     cdef Py_ssize_t i
     cdef double nearly_zero = 1e-300, value, derivative, curvature, limit
-    result = evaluate(code, residual, 1)
+    result = evaluate(kernel, residual, 1)
     cdef double[::1] out = result
     simd.loss(loss, &nearly_zero, 1, &value, &derivative, &curvature)
-    limit = INFINITY if curvature == 0 and derivative != 0 else evaluate(code, np.zeros(1), 2)[0]
+    limit = INFINITY if curvature == 0 and derivative != 0 else evaluate(kernel, np.zeros(1), 2)[0]
     with nogil:
         for i in range(residual.shape[0]):
             out[i] = out[i] / residual[i] if residual[i] != 0 else limit
     return result
 
 
-def along(code, const double[::1] residual, const double[::1] move, double length,
+def along(kernel, const double[::1] residual, const double[::1] move, double length,
           const double[::1] weights):
     """The summed loss of residual - length * move, and its first two derivatives in length."""
-    cdef loss_t loss = as_loss(code)
+    cdef loss_t loss = as_loss(kernel)
     cdef Py_ssize_t i, m, chunk, start, n = residual.shape[0]
     cdef double moved[CHUNK]
     cdef double value[CHUNK]
@@ -145,11 +145,11 @@ def kink_distance(const double[::1] residual, const double[::1] reach, double ep
             out[i] = (distance if distance > smoothing else shuffled) / reach[i] * (reach[i] <= far)
 
 
-def check_duals(code, const double[::1] residual, const double[::1] dual,
+def check_duals(kernel, const double[::1] residual, const double[::1] dual,
                 const double[::1] weights, const double[::1] reach, double rounding):
     """For a hinge loss: the rows whose dual is no subgradient within `rounding * reach` of their
     residual, and the weighted sums of the loss and of its Fenchel-Young gap."""
-    cdef loss_t loss = as_loss(code)
+    cdef loss_t loss = as_loss(kernel)
     cdef Py_ssize_t i, m, chunk, start, count = 0, n = residual.shape[0]
     cdef double value[CHUNK]
     cdef double gap[CHUNK]

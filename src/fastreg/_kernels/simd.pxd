@@ -74,7 +74,7 @@ cdef inline Py_ssize_t padded(Py_ssize_t width) noexcept nogil:
     return (width + 7) // 8 * 8
 
 
-cdef inline loss_t as_loss(code):
+cdef inline loss_t as_loss(kernel):
     cdef loss_t loss
-    loss.family, loss.a, loss.b, loss.c, loss.d = code
+    loss.family, loss.a, loss.b, loss.c, loss.d = kernel.code
     return loss

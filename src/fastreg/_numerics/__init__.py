@@ -1,1 +1,1 @@
-"""Linear algebra, conjugate gradients, order statistics and threads. Nothing here knows of regression."""
+"""Linear algebra, conjugate gradients, order statistics and threads. No regression."""

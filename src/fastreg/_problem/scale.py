@@ -1,79 +1,14 @@
 """Estimates of the residuals' scale. Integer weights act as repeated rows."""
 
 import math
-from typing import Any
+from typing import Protocol
 
-import numpy as np
-
-from .._data.storage.base import in_slices
-from .._kernels import Array, Index, pointwise
+from .._kernels import Array, pointwise
+from .._numerics.blocks import in_slices
+from .._numerics.order_statistics import median_size
 
 # The median of |r| for standard normal r.
 NORMAL_MAD = 0.6744897501960817
-# The middle 6% of a sample this large nearly always holds the median.
-_SAMPLE = 4096
-
-_Band = tuple[float, float]
-
-
-def sizes_in_bands(
-    values: Array, weights: Array | None, first: _Band, second: _Band
-) -> tuple[Index, float, float]:
-    """Those whose size is in either band, and the weight and the weighted squares of the others
-    below the first."""
-
-    def search(s: slice) -> tuple[Index, float, float]:
-        part = None if weights is None else weights[s]
-        rows, mass, squares = pointwise.sizes_in_bands(values[s], part, first, second)
-        return rows + s.start, mass, squares
-
-    rows, masses, squares = zip(*in_slices(len(values), search), strict=True)
-    return np.concatenate(rows), sum(masses), sum(squares)
-
-
-def _around_middle(values: Array, weights: Array | None, total: float) -> tuple[Any, float]:
-    """Rows that include the two in the middle, and the weight of those that are smaller."""
-    if len(values) > 8 * _SAMPLE:
-        every = slice(None, None, len(values) // _SAMPLE)
-        sample, shares = np.abs(values[every]), np.array([0.47, 0.53])
-        if weights is None:
-            low, high = np.sort(sample)[(shares * len(sample)).astype(int)]
-        else:
-            low, high = np.quantile(sample, shares, method="inverted_cdf", weights=weights[every])
-            weights = np.ascontiguousarray(weights)
-        band = low, high
-        rows, below, _ = sizes_in_bands(np.ascontiguousarray(values), weights, band, band)
-        within, clear = len(rows) if weights is None else weights[rows].sum(), 1e-9 * total
-        if below + clear < total / 2 < below + within - clear:
-            return rows, below
-    return slice(None), 0.0
-
-
-def median_size(values: Array, weights: Array | None) -> float:
-    """The median absolute value: midway between the middle two if the weight splits exactly."""
-    n = len(values)
-    total = n if weights is None else float(weights.sum())
-    rows, below = _around_middle(values, weights, total)
-    values = np.abs(values[rows])
-    if weights is None:
-        values.partition(middle := n // 2 - int(below))
-        lower = values[middle] if n % 2 else values[:middle].max()
-        return float(lower + values[middle]) / 2
-    weights, wanted, tie, above = weights[rows], total / 2 - below, 1e-12 * total, math.inf
-    while len(values) > 2048:
-        pivot = np.median(values[:: len(values) // 255])
-        low = values <= pivot
-        if low.all():
-            break
-        weight = float(weights @ low)
-        if weight >= wanted - tie:
-            above, chosen = min(above, values[~low].min()), np.flatnonzero(low)
-        else:
-            wanted, chosen = wanted - weight, np.flatnonzero(~low)
-        values, weights = values[chosen], weights[chosen]
-    order = np.argsort(values)
-    ranks = np.searchsorted(np.cumsum(weights[order]), [wanted - tie, wanted + tie])
-    return float(np.append(values[order], above)[ranks].mean())
 
 
 class MedianScale:
@@ -113,3 +48,12 @@ class JointScale:
             if scale in (previous, 0):
                 break
         return scale
+
+
+class ScaleRule(Protocol):
+    """Estimates the scale of residuals."""
+
+    in_penalty: bool
+    """Whether alpha is multiplied by the scale."""
+
+    def __call__(self, residuals: Array, weights: Array | None, guess: float) -> float: ...

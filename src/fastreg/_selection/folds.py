@@ -11,9 +11,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._data import Design
 from .._data.build import Data
+from .._data.design import Design
 from .._data.frames import entries
+from .._data.magnitudes import check_finite
 from .._data.moments import merge
 from .._kernels import Array, Index
 from .._numerics.threads import in_order
@@ -96,7 +97,9 @@ class Folds:
         total, squares = np.zeros(design.n), 0.0
         for test in tests:
             rows, counts = np.unique(test, return_counts=True)
-            weights = counts * (1.0 if design.weights is None else design.weights[rows])
+            weights = counts * (
+                1.0 if design.weights.values is None else design.weights.values[rows]
+            )
             weights /= weights.sum()
             total[rows] += weights
             squares += float(weights @ weights)
@@ -116,15 +119,19 @@ class Folds:
             if not len(rows):
                 return None
             part = design.take(rows)
-            _ = part.gram
+            part.measure(gram=True)
             return part
 
         try:
             self._parts = list((in_order if count > 3 else map)(measured, groups))
         except ValueError:
-            design.check_finite()  # which names the row as the user numbers it
+            check_finite(design.storage, design.names)  # which names the row as the user numbers it
             raise
-        self.data.design = design.with_moments(merge([p.moments for p in self._parts if p]))
+        moments = merge([part.moments for part in self._parts if part])
+        self.data.design = Design(
+            design.storage, design.y, design.weights.given, design.fit_intercept, design.names,
+            moments, design.origin,
+        )  # fmt: skip
 
     def _parts_of(self, train: Index) -> list[Design]:
         """The parts that make up these rows, if they are whole parts."""
@@ -148,7 +155,7 @@ class Folds:
     @cached_property
     def _twice(self) -> tuple[Index, Array]:
         design = self.data.design
-        return np.tile(np.arange(design.n), 2), np.tile(design.y, 2)
+        return np.tile(np.arange(design.n), 2), np.concatenate([design.y, design.y])
 
     def _rotated_fold(self, held_out: Design, test: Index) -> Fold:
         """Its training rows begin after the test rows and wrap round, so that all folds share one
@@ -156,10 +163,12 @@ class Folds:
         design = self.data.design
         others = slice(test[-1] + 1, test[0] + design.n)
         rows, y = self._twice[0][others], self._twice[1][others]
-        weights = None if design.user_weights is None else design.user_weights.take(rows)
+        weights = None if design.weights.given is None else design.weights.given.take(rows)
         moments = merge([part.moments for part in self._parts if part and part is not held_out])
         storage = design.storage.take(rows)
-        train = Design(storage, y, weights, design.fit_intercept, design.names, moments)
+        train = Design(
+            storage, y, weights, design.fit_intercept, design.names, moments, design.origin
+        )
         return Fold(train, held_out, rows, test)
 
     def run(

@@ -9,21 +9,25 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from .._data import Responses
-from .._data.build import Data
-from .._factor.column_space import column_space
+from .._data.design import Design
+from .._data.memory import require_memory
+from .._data.products import centred_response, standardizing_units, with_intercept
+from .._factor.column_space import penalised_space
+from .._factor.quadratic_form import QuadraticForm
 from .._factor.resolvent import thin_factors
+from .._factor.row_tridiagonal import RowTridiagonal, decomposition
 from .._factor.spectrum import ColumnSpectrum, RowSpectrum
 from .._kernels import EPS, Array, Index, Mask
 from .._kernels.left_out import TallResiduals
 from .._numerics import linalg
 from .._numerics.threads import in_order
 from .._problem.model import Model
-from .._problem.problem import Fit, Terms
-from .._solvers.driver import fit_path
-from .._solvers.least_squares.ridge_path import RowTridiagonal, decomposition
-from .._solvers.smooth.newton import is_huge
-from .held_out import Monitor
+from .._problem.problem import Problem
+from .._solvers.columns_in_use import columns_in_use
+from .._solvers.costs import is_huge
+from .._solvers.driver import pose
+from .._solvers.monitor import Monitor
+from .._solvers.targets import fit_targets
 
 # Residuals of shape (targets, rows, alphas), and which rows they are wrong for.
 _Piece = tuple[slice, Array, Mask]
@@ -43,24 +47,22 @@ _MANY_TARGETS, _PIECE_ENTRIES = 8, 1 << 20
 
 
 class LeaveOneOut:
-    def __init__(
-        self, data: Data, model: Model, terms: Terms, alphas: Array, monitor: Monitor
-    ) -> None:
-        self.data, self.design, self.model = data, data.design, model
-        self.alphas, self.monitor = alphas, monitor
+    def __init__(self, model: Model, problem: Problem, alphas: Array, monitor: Monitor) -> None:
+        self.model, self.design, self.alphas, self.monitor = model, problem.design, alphas, monitor
         if self.design.n < 2:
             raise ValueError("leave-one-out needs 2 or more rows, but X has 1 sample")
-        part, _ = model.problem(self.design, 0.0, terms).without_fixed_zeros()
-        self.in_use, self.terms = design, terms = part.design, part.terms
-        """The design and the terms without the columns that are left out of every fit."""
+        used = columns_in_use(problem)
+        self.in_use = problem if used is None else used.part_of(problem)
+        design = self.in_use.design
         if is_huge(design):
             side = min(design.n, design.p)
-            design.require_room(4 * side, side, "pass cv=5 or another number of folds")
-        self.refits_all = terms.bounded or (model.standardize and design.n <= design.p + 1)
+            require_memory(design.storage, 4 * side, side, "pass cv=5 or another number of folds")
+        wide = design.n <= design.p + 1
+        self.refits_all = self.in_use.regularizer.is_bounded or (model.standardize and wide)
+        self.decomposes = not (self.refits_all or model.standardize)
+        """Whether it needs a decomposition of X, which the fits on all rows can share."""
         if self.refits_all:
             self._require_time(design.n)
-        elif not model.standardize:  # now, so that the fits on all rows can use it too
-            decomposition(design, terms, float(alphas.min()) / design.mass)
 
     def _require_time(self, refits: int) -> None:
         n, p, k = self.design.n, self.design.p, len(self.alphas)
@@ -72,11 +74,11 @@ class LeaveOneOut:
                 "of folds"
             )
 
-    def residuals(self, targets: Responses) -> Iterator[tuple[Index, Array]]:
+    def residuals(self) -> Iterator[tuple[Index, Array]]:
         """Rows, and their residuals of shape (targets, rows, alphas). Each row comes once."""
         everything = np.arange(self.design.n)
         doubtful = [everything] if self.refits_all else []
-        for place, residuals, wrong in () if self.refits_all else self._pieces(targets):
+        for place, residuals, wrong in () if self.refits_all else self._pieces():
             rows = everything[place]
             if wrong.any():
                 doubtful.append(rows[wrong])
@@ -88,33 +90,30 @@ class LeaveOneOut:
                 self._require_time(len(rows))
             yield rows, np.stack(list(in_order(self._refit, rows.tolist())), axis=1)
 
-    def _pieces(self, targets: Responses) -> Iterator[_Piece]:
-        alphas = self.alphas / self.design.mass
-        if self.in_use is not self.design:
-            targets = Responses(self.in_use, self.data.columns(self.in_use))
+    def _pieces(self) -> Iterator[_Piece]:
+        design, form = self.in_use.design, self.in_use.regularizer.quadratic
+        alphas, responses = self.alphas / design.weights.mass, centred_response(design)
+        responses = np.atleast_2d(responses)
         if self.model.standardize:
-            return _restandardized(targets, self.terms, alphas)
-        axes = decomposition(self.in_use, self.terms, float(alphas.min()))
+            return _restandardized(design, responses, form, alphas)
+        axes = decomposition(design, form, float(alphas.min()))
         if isinstance(axes, RowTridiagonal):
-            return iter([_from_duals(targets, axes, alphas)])
+            return iter([_from_duals(design, axes, alphas)])
         if isinstance(axes, RowSpectrum):
-            return _wide(targets, axes, alphas)
+            return _wide(responses, axes, alphas)
         assert isinstance(axes, ColumnSpectrum)
-        return _tall(targets, axes, alphas)
+        return _tall(design, responses, axes, alphas)
 
     def _refit(self, row: int) -> Array:
-        others, left_out = np.delete(np.arange(self.design.n), row), np.array([row])
-        train = self.design.take(others)
-        terms, residuals = self.model.terms(train), []
-        tests = self.data.designs(self.design.take(left_out), left_out)
-        for design, test in zip(self.data.designs(train, others), tests, strict=True):
-            fits: list[Fit] = list(
-                fit_path(self.model.problem(design, 0.0, terms), self.alphas / design.mass)
-            )
-            self.monitor.certificates.extend(fit.certificate for fit in fits)
-            thetas = test.rebase(np.array([fit.theta for fit in fits]), design)
-            residuals.append(test.residuals(thetas)[:, 0])
-        return np.array(residuals)
+        """The row's residuals, of shape (targets, alphas), from fits to the other rows."""
+        train = self.design.take(np.delete(np.arange(self.design.n), row))
+        test, targets = self.design.take(np.array([row])), self.design.y.size // self.design.n
+        alphas = np.outer(self.alphas / train.weights.mass, np.ones(targets))
+        fits = fit_targets(pose(self.model, train, n_alphas=len(alphas)), alphas)
+        self.monitor.seen.append(fits.certificates)
+        thetas = test.coordinates.rebase(fits.thetas.swapaxes(0, 1), train)
+        residuals: Array = (test.y[0] - test.y_shift) - thetas @ test.rows(np.array([0]))[0]
+        return residuals.T
 
 
 def _mix(scores: Array, factors: Array, projections: Array) -> Array:
@@ -130,24 +129,24 @@ def _width(targets: int, directions: int, alphas: int) -> int:
     return alphas * (targets + directions * (targets >= _MANY_TARGETS))
 
 
-def _tall(targets: Responses, axes: ColumnSpectrum, alphas: Array) -> Iterator[_Piece]:
-    design = targets.first
-    inverse, spread = thin_factors(axes.strength, axes.stiffness, alphas, design.n) or (
-        1 / (axes.strength[:, None] + axes.stiffness[:, None] * alphas),
+def _tall(
+    design: Design, responses: Array, axes: ColumnSpectrum, alphas: Array
+) -> Iterator[_Piece]:
+    inverse, spread = thin_factors(
+        axes.gram_eigenvalues, axes.penalty_eigenvalues, alphas, design.n
+    ) or (
+        1 / (axes.gram_eigenvalues[:, None] + axes.penalty_eigenvalues[:, None] * alphas),
         None,
     )
-    if axes.method == "svd":
-        projections = np.array([axes.projections(target) for target in targets])
-    else:
-        projections = axes.projections_of(targets.centred, targets.cross)
+    projections = np.atleast_2d(axes.projections(design))
     coordinates = np.einsum("tj,jk->jtk", projections, inverse, order="C")
-    coordinates = coordinates.reshape(len(inverse), targets.count * inverse.shape[1])
+    coordinates = coordinates.reshape(len(inverse), len(responses) * inverse.shape[1])
     residuals = TallResiduals(
-        design.storage.rows, np.ascontiguousarray(design.margins.mean),
-        np.ascontiguousarray(targets.centred), design.root_shares() ** 2, design.fit_intercept,
+        design.storage.rows, np.ascontiguousarray(design.moments.mean),
+        np.ascontiguousarray(responses), design.weights.root_shares() ** 2, design.fit_intercept,
         _LEAST_ROOM, linalg.product(axes.directions, coordinates), axes.directions, inverse, spread,
     )  # fmt: skip
-    height = _PIECE_ENTRIES // 8 // max(targets.count * len(alphas), design.p // 4)
+    height = _PIECE_ENTRIES // 8 // max(len(responses) * len(alphas), design.p // 4)
     height = min(max(height, 64), 8192)
 
     def piece(start: int) -> _Piece:
@@ -157,32 +156,32 @@ def _tall(targets: Responses, axes: ColumnSpectrum, alphas: Array) -> Iterator[_
     return in_order(piece, range(0, design.n, height))
 
 
-def _from_duals(targets: Responses, axes: RowTridiagonal, alphas: Array) -> _Piece:
+def _from_duals(design: Design, axes: RowTridiagonal, alphas: Array) -> _Piece:
     """A row's dual, over its entry on the diagonal of (XXᵀ + alpha I)⁻¹: see `_wide`."""
-    projections = np.tile(axes.projections_of(targets.centred, targets.cross), (len(alphas), 1))
-    duals = axes.shrunk(projections, np.repeat(alphas, targets.count))
+    projections = np.atleast_2d(axes.projections(design))
+    duals = axes.shrunk(np.tile(projections, (len(alphas), 1)), np.repeat(alphas, len(projections)))
     room = axes.form.inverse_forms(alphas, axes.basis)
     wrong = (room < _LEAST_SHARE * room.mean(axis=0)).any(axis=1)
     wrong |= np.einsum("ij,ij->i", axes.basis, axes.basis) < _LEAST_ROOM**2
     room *= axes.side.roots[:, None]
     room[wrong] = 1
-    by_target = duals.reshape(len(alphas), targets.count, -1).transpose(1, 2, 0)
+    by_target = duals.reshape(len(alphas), len(projections), -1).transpose(1, 2, 0)
     return slice(None), np.divide(by_target, room, order="C"), wrong
 
 
-def _wide(targets: Responses, axes: RowSpectrum, alphas: Array) -> Iterator[_Piece]:
+def _wide(responses: Array, axes: RowSpectrum, alphas: Array) -> Iterator[_Piece]:
     """Residual and 1 − leverage are both sums of what is not fitted, so a leverage may be near 1.
 
     But their rounding is the same for all rows, and swamps those with far less room than usual.
     """
     left, roots = axes.basis, axes.side.roots
     unfitted = alphas / (axes.values[:, None] + alphas)
-    projections = (targets.centred * roots) @ left
+    projections = (responses * roots) @ left
     least_room, null = _LEAST_SHARE * unfitted.sum(axis=0) / len(left), axes.values == 0
     # Dependent rows have much room at any alpha, but it need not swamp the rows apart from them.
     least_apart = _LEAST_SHARE * unfitted[~null].sum(axis=0) / len(left)
     least_apart = np.minimum(np.maximum(least_apart, _LEAST_CLEARED_ROOM), least_room)
-    height = min(max(_PIECE_ENTRIES // _width(targets.count, *unfitted.shape), 16), 256)
+    height = min(max(_PIECE_ENTRIES // _width(len(responses), *unfitted.shape), 16), 256)
 
     def piece(start: int) -> _Piece:
         place = slice(start, start + height)
@@ -200,25 +199,25 @@ def _wide(targets: Responses, axes: RowSpectrum, alphas: Array) -> Iterator[_Pie
     return in_order(piece, range(0, len(left), height))
 
 
-def _restandardized(targets: Responses, terms: Terms, alphas: Array) -> Iterator[_Piece]:
+def _restandardized(
+    design: Design, responses: Array, form: QuadraticForm, alphas: Array
+) -> Iterator[_Piece]:
     """Without a row, each variance, and so each penalty weight, changes by a small share δ.
 
     With H the penalised Gram matrix, P the penalty's diagonal and c the row's effective share, the
     coefficients move by the d that solves (H − c·xxᵀ) d = −c·r·x − P·δ·(coef + d). Iterating on the
     right-hand side contracts by the largest |δ|.
     """
-    design = targets.first
-    shares, responses = design.root_shares() ** 2, targets.centred
-    centred = design.with_intercept()
-    offset = design.storage.shift + design.margins.mean
-    offset = (offset - centred.storage.shift) - centred.margins.mean
-    varies, variance = centred.spread > 0, design.standard_deviations() ** 2
+    shares, cross = design.weights.root_shares() ** 2, np.atleast_2d(design.moments.cross)
+    centred = with_intercept(design)
+    offset = (design.coordinates.centre - centred.moments.shift) - centred.moments.mean
+    varies, variance = centred.column_std > 0, standardizing_units(design) ** 2
     solvers: list[tuple[Array, Array, Array]] = []
-    design.require_room(len(alphas) * design.p, design.p, "pass cv=5, or fewer alphas")
+    require_memory(design.storage, len(alphas) * design.p, design.p, "pass cv=5, or fewer alphas")
     for alpha in alphas.tolist():
-        whitener = column_space(design, terms, alpha).whitener()
-        coefs = targets.cross @ whitener @ whitener.T
-        solvers.append((whitener @ whitener.T, coefs, alpha * terms.l2))
+        whitener = penalised_space(design, form, alpha).whitener()
+        coefs = cross @ whitener @ whitener.T
+        solvers.append((whitener @ whitener.T, coefs, alpha * form.diagonal))
 
     def piece(place: slice, tile: Array) -> _Piece:
         share = shares[place, None]
@@ -227,7 +226,7 @@ def _restandardized(targets: Responses, terms: Terms, alphas: Array) -> Iterator
         wrong = np.abs(change).max(axis=1) > _MOST_CHANGE
         change[wrong] = 0
         rest = rest if design.fit_intercept else np.ones_like(rest)
-        residuals = np.empty((targets.count, len(tile), len(alphas)))
+        residuals = np.empty((len(responses), len(tile), len(alphas)))
         for k, (inverse, coefs, penalty) in enumerate(solvers):
             pulled = tile @ inverse
             room = rest - share * (pulled * tile).sum(axis=1, keepdims=True)

@@ -5,16 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Design
 from .._data.build import Data
-from .._functions.fitting import alpha_grid
+from .._data.design import Design
 from .._kernels import Array
 from .._problem.loss import SQUARED
-from .._problem.model import Model, PathBuilder
-from .._solvers.driver import fit_path, wants_gram
+from .._problem.model import Model
+from .._solvers.driver import fit_path, pose
+from .._solvers.grid import alpha_grid
+from .._solvers.monitor import Monitor
+from .._solvers.plan import plan
+from .._solvers.results import PathBuilder
 from .curve import Curve, as_columns
 from .folds import Fold, Folds
-from .held_out import Monitor, carried_over, common_shape, mean_losses
+from .held_out import common_loss, held_out_thetas, mean_losses
 
 
 @dataclass
@@ -47,26 +50,29 @@ def cross_validate(
     verbose: Any,
 ) -> tuple[list[Candidate], Monitor]:
     count = alphas if isinstance(alphas, int) else len(alphas)
-    probe = models[0].problem(data.design, terms=models[0].raw_terms(data.design.p))
-    folds = Folds(data, splits, probe.shape == SQUARED and wants_gram(probe, count * len(splits)))
+    probe = models[0].problem(data.design)
+    from_moments = probe.loss == SQUARED and plan(probe, count * len(splits)).needs_gram
+    folds = Folds(data, splits, from_moments)
     design, independent = data.design, folds.independent_count()
+    problems = [pose(model, design, n_alphas=count) for model in models]
     candidates = [
-        Candidate(m, alpha_grid(m.problem(design), alphas, ratio), independent) for m in models
+        Candidate(model, alpha_grid(problem, alphas, ratio), independent)
+        for model, problem in zip(models, problems, strict=True)
     ]
     monitor = Monitor((len(folds) + 1) * len(models) * count, verbose)
 
     def on_all_rows() -> None:
-        for one in candidates:
-            fits = monitor.watch(fit_path(one.model.problem(design), one.alphas))
-            one.full = one.model.path(design, one.alphas, fits)
+        for one, problem in zip(candidates, problems, strict=True):
+            path = monitor.watch(fit_path(problem, one.alphas))
+            one.full = PathBuilder(one.model, problem, one.alphas, path)
 
     def on_fold(fold: Fold) -> list[Any]:
         results: list[Any] = []
         for one in candidates:
-            fits = monitor.watch(fit_path(one.model.problem(fold.train), one.alphas))
-            batches = carried_over((fit.theta for fit in fits), fold.train, fold.test)
+            path = monitor.watch(fit_path(pose(one.model, fold.train, n_alphas=count), one.alphas))
+            batches = held_out_thetas(path, fold.train, fold.test)
             if one.model.rule is None:
-                results.append(mean_losses(one.model.shape, fold.test, batches))
+                results.append(mean_losses(one.model.loss_kernel, fold.test, batches))
             else:  # scoring must wait for a scale that all folds share
                 results.append((fold.test, list(batches)))
         return results
@@ -85,8 +91,8 @@ def cross_validate(
 def _scored_at_common_scale(
     model: Model, folds: list[tuple[Design, list[Array]] | None]
 ) -> list[Any]:
-    shape = common_shape(model, filter(None, folds))
-    return [fold and mean_losses(shape, *fold) for fold in folds]
+    loss = common_loss(model, filter(None, folds))
+    return [fold and mean_losses(loss, *fold) for fold in folds]
 
 
 def best_of(candidates: list[Candidate], of_errors: bool) -> Candidate:

@@ -9,18 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Design, Responses
 from .._data.build import Data
+from .._data.design import Design
 from .._kernels import Array, Index
 from .._kernels.left_out import error_sums
 from .._problem.model import Model
-from .._problem.problem import Terms
+from .._problem.problem import Problem
 from .._results import Path
-from .._solvers.driver import wants_gram
-from .._solvers.least_squares.targets import Fits, fit_targets
+from .._solvers.driver import pose
+from .._solvers.monitor import Monitor
+from .._solvers.plan import plan
+from .._solvers.targets import TargetFits, fit_targets
 from .curve import Curve, unit_of
 from .folds import Fold, Folds
-from .held_out import Monitor, carried_over, squared_errors
+from .held_out import squared_errors
 from .leave_one_out import LeaveOneOut
 
 # From coefficients (targets, p), intercepts (targets,), alpha and held-out rows, to a score.
@@ -33,78 +35,76 @@ class RidgeSearch:
         self.paths: list[Path] = []
         """One for each target, on all rows, once a search has run."""
 
-    def _fits(self, design: Design, rows: Index | None, terms: Terms) -> Fits:
-        alphas = np.outer(self.alphas / design.mass, np.ones(self.data.targets))
-        problem = self.model.problem(design, 0.0, terms)
-        return fit_targets(problem, self.data.columns(design, rows), alphas, self.monitor.record)
+    def _posed(self, design: Design) -> Problem:
+        return pose(self.model, design, n_alphas=len(self.alphas))
 
-    def _on_all_rows(self, terms: Terms) -> Responses:
-        fits, names = self._fits(self.data.design, None, terms), self.data.design.names
+    def _fits(self, problem: Problem, decomposed: bool = False) -> TargetFits:
+        alphas = np.outer(self.alphas / problem.design.weights.mass, np.ones(self.data.targets))
+        return fit_targets(problem, alphas, None, self.monitor.record, decomposed)
+
+    def _keep_paths(self, fits: TargetFits) -> None:
         alphas = np.tile(self.alphas, (self.data.targets, 1))
-        fields = alphas, fits.coefs, fits.intercepts, np.ones_like(alphas), fits.objectives
-        self.paths = list(map(Path, *fields, fits.certificates, repeat(names)))
-        return fits.responses
+        fields = alphas, fits.thetas[..., :-1], fits.intercepts, np.ones_like(alphas)
+        certificates = (tuple(fits.certificates[k]) for k in range(self.data.targets))
+        names = repeat(self.data.design.names)
+        self.paths = list(map(Path, *fields, fits.objectives, certificates, names))
 
-    def _wants_gram(self) -> bool:
-        design = self.data.design
-        probe = self.model.problem(design, terms=self.model.raw_terms(design.p))
-        return wants_gram(probe, len(self.alphas))
-
-    def left_out_residuals(self) -> tuple[Responses, Iterator[tuple[Index, Array]]]:
-        """The responses; and rows of positive weight, with residuals (targets, rows, alphas)."""
-        design = self.data.design
-        terms = self.model.terms(design)
-        method = LeaveOneOut(self.data, self.model, terms, self.alphas, self.monitor)
-        responses = self._on_all_rows(terms)
-        return responses, method.residuals(responses)
+    def left_out_residuals(self) -> Iterator[tuple[Index, Array]]:
+        """Rows of positive weight, with their residuals of shape (targets, rows, alphas)."""
+        problem = self._posed(self.data.design)
+        method = LeaveOneOut(self.model, problem, self.alphas, self.monitor)
+        self._keep_paths(self._fits(problem, method.decomposes))
+        return method.residuals()
 
     def over_folds(self, splits: list[Any], scorer: Scorer | None) -> Curve:
         """The negative of the score, which by default is R² averaged over the targets."""
-        folds = Folds(self.data, splits, self._wants_gram())
+        probe = self.model.problem(self.data.design)
+        folds = Folds(self.data, splits, plan(probe, len(self.alphas) * len(splits)).needs_gram)
 
         def on_all_rows() -> None:
-            self._on_all_rows(self.model.terms(self.data.design))
+            self._keep_paths(self._fits(self._posed(self.data.design)))
 
         def on_fold(fold: Fold) -> Array:
-            fits = self._fits(fold.train, fold.train_rows, self.model.terms(fold.train))
+            fits = self._fits(self._posed(fold.train))
             if scorer is not None:
                 return -self._scores(scorer, fits, fold.test_rows)
-            pairs = zip(fits.responses, self.data.designs(fold.test, fold.test_rows), strict=True)
-            scores = [
-                _r_squared(test, carried_over(iter(fits.thetas(k)), train, test))
-                for k, (train, test) in enumerate(pairs)
-            ]
-            mean: Array = -np.mean(scores, axis=0)
+            mean: Array = -_r_squared(fold, fits.thetas).mean(axis=0)
             return mean
 
         return Curve.over(folds.run(on_fold, on_all_rows), folds.independent_count())
 
-    def _scores(self, scorer: Scorer, fits: Fits, rows: Index) -> Array:
+    def _scores(self, scorer: Scorer, fits: TargetFits, rows: Index) -> Array:
         rows = rows if self.data.kept is None else self.data.kept[rows]
-        by_alpha = fits.coefs.swapaxes(0, 1), fits.intercepts.T, self.alphas.tolist()
+        by_alpha = fits.thetas[..., :-1].swapaxes(0, 1), fits.intercepts.T, self.alphas.tolist()
         return np.array(list(map(scorer, *by_alpha, repeat(rows))))
 
 
-def _r_squared(test: Design, batches: Iterator[Array]) -> Array:
+def _r_squared(fold: Fold, thetas: Array) -> Array:
+    """On the held-out rows, for thetas indexed by target and then by alpha."""
+    test = fold.test
     if test.n < 2:
         raise ValueError(
             "cv holds out a single row, on which R² is not defined: use cv=None for leave-one-out, "
             "or scoring='neg_mean_squared_error'"
         )
-    errors, shifted = squared_errors(test, batches), test.y - test.y[0]
-    variance = test.average((shifted - test.average(shifted)) ** 2)
-    scores: Array = 1 - errors / variance if variance else (errors == 0).astype(np.float64)
+    batches = thetas if test.y.ndim == 1 else thetas.swapaxes(0, 1)
+    errors = squared_errors(test, (test.coordinates.rebase(own, fold.train) for own in batches))
+    errors, shifted = errors.reshape(-1, len(thetas)).T, np.atleast_2d((test.y - test.y[0]).T)
+    shifted -= test.weights.average(shifted)[:, None]
+    variance = test.weights.average(shifted**2)[:, None]
+    scores: Array = 1 - np.divide(errors, variance, out=1.0 * (errors != 0), where=variance > 0)
     return scores
 
 
 class SquaredErrorSums:
     """Adds up leave-one-out squared errors, for each target and for their mean (the last row)."""
 
-    def __init__(self, responses: Responses, count: int) -> None:
-        self.design, self.shares = responses.first, responses.first.root_shares() ** 2
-        self.sums = np.zeros((3, responses.count + 1, count))
+    def __init__(self, design: Design, count: int) -> None:
+        self.design, self.shares = design, design.weights.root_shares() ** 2
+        variances = np.atleast_1d(design.moments.y_variance)
+        self.sums = np.zeros((3, len(variances) + 1, count))
         # Fourth powers of y would leave the range of float64.
-        self.units = unit_of(np.append(responses.variances, responses.variances.max()))
+        self.units = unit_of(np.append(variances, variances.max()))
 
     def add(self, rows: Index, residuals: Array) -> None:
         self.sums += error_sums(np.ascontiguousarray(residuals), self.shares[rows], self.units)

@@ -2,14 +2,18 @@
 
 import numpy as np
 
+from .._data.products import centred_correlation, resolution
 from .._factor.spectrum import spectrum
 from .._kernels import Array
-from .._problem.loss import HINGE, SQUARED
-from .._problem.problem import Problem, Terms
-from .._problem.scale import median_size
-from .hinge.solve import solve_hinges
-from .reduction import level_alone
-from .smooth.newton import is_huge
+from .._numerics.order_statistics import median_size
+from .._problem.loss import SQUARED
+from .._problem.problem import Problem
+from .._problem.regularizer import Separable
+from .columns_in_use import columns_in_use
+from .constant import constant_fit
+from .costs import is_huge
+from .driver import measure_for
+from .reduction import solve_loss
 from .smooth.solve import solve_smooth
 
 # The grid where nothing can enter the fit, as when y is constant.
@@ -19,52 +23,59 @@ _ABOVE_STRONGEST, _BELOW_WEAKEST = 1e2, 1e-4
 
 
 def _null_fit(problem: Problem) -> tuple[Array, float]:
-    """With only the columns that L1 leaves free: the pull on all, and dual over residual."""
-    design, terms = problem.design, problem.terms
-    coef = terms.clip(np.zeros(design.p))
-    in_play = (terms.free & terms.has_l1) | (coef != 0)
-    if problem.shape == SQUARED and not in_play.any():
-        return design.margins.cross, 1.0
-    if level_alone(problem):
+    """With only the columns that L1 leaves free: minus the gradient, and dual over residual."""
+    design, regularizer = problem.design, problem.regularizer
+    coef, movable = regularizer.clip(np.zeros(design.p)), np.zeros(design.p, dtype=bool)
+    lower, upper = np.full(design.p, -np.inf), np.full(design.p, np.inf)
+    if isinstance(regularizer, Separable):
+        lower, upper = regularizer.lower, regularizer.upper
+    movable[regularizer.free_columns] = not isinstance(regularizer, Separable) or regularizer.has_l1
+    in_play = movable | (coef != 0)
+    if problem.loss == SQUARED and not in_play.any():
+        return design.moments.cross, 1.0
+    if constant_fit(problem):
         return np.zeros(design.p), 1.0
     in_play[0] |= not in_play.any()
-    columns = np.flatnonzero(in_play)
-    movable, zeros = (terms.free & terms.has_l1)[columns], np.zeros(len(columns))
-    lower = np.where(movable, terms.lower[columns], coef[columns])
-    upper = np.where(movable, terms.upper[columns], coef[columns])
-    null = problem.with_(design.select(columns), Terms(zeros, zeros, lower, upper)).at(0.0)
-    point = (solve_hinges if problem.shape.family == HINGE else solve_smooth)(null, None)
+    held = np.where(movable, lower, coef), np.where(movable, upper, coef)
+    unpenalised = Separable.ridge(np.zeros(design.p)).within(*held)
+    null = problem.on(design, unpenalised).select(np.flatnonzero(in_play)).at(0.0)
+    point = solve_loss(null, None)
     sizes = np.abs(null.design.residuals(point.theta))
-    typical = median_size(sizes, design.weights)
-    if typical <= null.design.resolution(point.theta):  # most rows lie on the null fit
-        away = sizes > null.design.resolution(point.theta)
-        weights = None if design.weights is None else design.weights[away]
+    typical = median_size(sizes, design.weights.values)
+    if typical <= (rounding := resolution(null.design, point.theta)):  # most rows lie on the fit
+        away = sizes > rounding
+        weights = design.weights.of(away)
         typical = median_size(sizes[away], weights) if away.any() else 1.0
     if problem.rule is not None and not point.scale:
-        # A loss of scale zero pulls on nothing. Fits that explain the other rows have a scale.
-        point = solve_smooth(null.at(0.0, problem.shape.scaled(typical)), None)
+        # A loss of scale zero has no gradient. Fits that explain the other rows have a scale.
+        point = solve_smooth(null.at(0.0, problem.loss.scaled(typical)), None)
     assert point.duals is not None
-    ratio = median_size(point.duals, design.weights) or design.average(np.abs(point.duals))
-    return design.centred(design.correlate(point.duals)), float(ratio / typical) or 1.0
+    ratio = median_size(point.duals, design.weights.values) or design.weights.average(
+        np.abs(point.duals)
+    )
+    return centred_correlation(design, point.duals), float(ratio / typical) or 1.0
 
 
-def default_alphas(problem: Problem, count: int, ratio: float = 1e-3) -> Array:
-    """With an L1 term, down by `ratio` from the least alpha that keeps its coefficients at zero."""
-    problem, _ = problem.without_fixed_zeros()
-    design, terms = problem.design, problem.terms
-    pull, curvature = _null_fit(problem)
-    if terms.has_l1:
-        reach = np.maximum(np.where(terms.upper > 0, pull, 0), np.where(terms.lower < 0, -pull, 0))
-        charged = (terms.l1 > 0) & (design.spread > 0)
-        top = float((reach[charged] / terms.l1[charged]).max(initial=0))
-        if problem.shape != SQUARED:
+def alpha_grid(problem: Problem, count: int | Array, ratio: float = 1e-3) -> Array:
+    """The alphas that were given, or that many. With an L1 term, they fall by `ratio` from the
+    least alpha that keeps its coefficients at zero."""
+    if not isinstance(count, int):
+        return count
+    measure_for(problem, count)
+    if (used := columns_in_use(problem)) is not None:
+        problem = used.part_of(problem)
+    design, regularizer = problem.design, problem.regularizer
+    neg_gradient, curvature = _null_fit(problem)
+    if not isinstance(regularizer, Separable) or regularizer.has_l1:
+        top = regularizer.largest_alpha(neg_gradient * (design.column_std > 0))
+        if problem.loss != SQUARED:
             top *= 1 + 1e-7  # at the threshold itself a hinge's optimum is not unique
         return np.geomspace(top, top * ratio, count) if top > 0 else np.full(count, _NO_SIGNAL)
-    if terms.matrix is not None and not is_huge(design):
-        axes = spectrum(design, terms, 0.0)
-        strengths = axes.strength[axes.stiffness > 0]
+    if not regularizer.quadratic.is_diagonal and not is_huge(design):
+        axes = spectrum(design, regularizer.quadratic, 0.0)
+        strengths = axes.gram_eigenvalues[axes.penalty_eigenvalues > 0]
     else:
-        strengths = design.spread[terms.l2 > 0] ** 2 / terms.l2[terms.l2 > 0]
+        strengths = design.column_std[regularizer.l2 > 0] ** 2 / regularizer.l2[regularizer.l2 > 0]
     strengths = curvature * strengths[strengths > 0]
     if not len(strengths):
         return np.full(count, _NO_SIGNAL)

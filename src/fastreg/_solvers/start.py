@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from .._data import Design
-from .._factor.column_space import column_space
+from .._data.design import Design
+from .._factor.column_space import penalised_space
 from .._kernels import Array
+from .._numerics.order_statistics import order_statistic
 from .._problem.problem import Problem
-from .smooth.newton import is_huge
+from .costs import is_huge
 
 _SAMPLE = 4096
 
@@ -20,17 +21,17 @@ def sample_rows(design: Design, size: int = _SAMPLE) -> tuple[Array, Array]:
 
 def cold_start(problem: Problem, quantile: float = 0.5) -> Array:
     """Least squares, unless outliers have pulled it to where no slopes at all would do better."""
-    design, terms = problem.design, problem.terms
+    design, regularizer = problem.design, problem.separable
     candidates = [np.zeros(design.p)]
     if not is_huge(design):
-        _ = design.gram
-        if not terms.has_knots:
-            space = column_space(design, terms, problem.alpha)
-            candidates.append(space.solve(design.margins.cross))
+        design.measure(gram=True)
+        if not regularizer.is_nonsmooth:
+            space = penalised_space(design, regularizer.quadratic, problem.alpha)
+            candidates.append(space.solve(design.moments.cross))
     rows, y = sample_rows(design)
-    best, least = np.append(terms.clip(candidates[0]), 0.0), np.inf
+    best, least = np.append(regularizer.clip(candidates[0]), 0.0), np.inf
     for coef in candidates:
-        theta = np.append(terms.clip(coef), 0.0)
+        theta = np.append(regularizer.clip(coef), 0.0)
         residuals = y - rows @ theta
         if design.fit_intercept:
             theta[-1] = order_statistic(residuals, quantile)
@@ -38,8 +39,3 @@ def cold_start(problem: Problem, quantile: float = 0.5) -> Array:
         if spread < least:
             best, least = theta, spread
     return best
-
-
-def order_statistic(values: Array, share: float) -> float:
-    rank = min(int(share * len(values)), len(values) - 1)
-    return float(np.partition(values, rank)[rank])

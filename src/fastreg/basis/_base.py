@@ -12,9 +12,10 @@ from sklearn.utils.validation import check_is_fitted
 from .._data.build import new_rows
 from .._data.feature_names import remember_columns, require_fitted_columns
 from .._data.frames import column_names, warn_if_reordered
+from .._data.labels import by_label
+from .._data.magnitudes import check_finite
 from .._data.memory import most_columns, too_large
 from .._data.validation import as_matrix, per_column
-from .._inference.tables.labels import in_order
 from .._kernels import Array
 from .._stored import StoredEstimator
 
@@ -93,7 +94,7 @@ class Basis(StoredEstimator, TransformerMixin, BaseEstimator):
 
 
 def positive_per_column(values: Any, name: str, p: int, names: Any) -> Array:
-    array = per_column(in_order(values, names, name), name, p)
+    array = per_column(by_label(values, names, name), name, p)
     if not (np.isfinite(array) & (array > 0)).all():
         raise ValueError(f"{name} must be finite and above 0; got {values!r}")
     return array
@@ -106,5 +107,5 @@ def dense_columns(X: Any) -> Array:
 def _dense(matrix: Any, X: Any) -> Array:
     columns = np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix, dtype=np.float64)
     if not np.isfinite(columns).all():
-        new_rows(X).check_finite()  # which names the column and the row
+        check_finite(new_rows(X).storage, column_names(X))
     return columns

@@ -9,8 +9,8 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
+from .._data.labels import by_label
 from .._data.validation import as_floats, check_count
-from .._inference.tables.labels import in_order
 from .._kernels import EPS, Array
 from ._base import Basis, positive_per_column
 
@@ -75,7 +75,7 @@ class Gaussian(Basis):
         self.centers_, self.width_ = centers, width
 
     def _given_centers(self, p: int, names: Any) -> Array:
-        centers = as_floats(in_order(self.centers, names, "centers", axes=(1,)), "centers")
+        centers = as_floats(by_label(self.centers, names, "centers", axes=(1,)), "centers")
         if centers.ndim == 1 and p == 1:
             centers = centers[:, None]
         if centers.shape[1:] != (p,) or not len(centers):

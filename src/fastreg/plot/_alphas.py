@@ -7,8 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from .._data import build_design
-from .._data.build import new_rows
+from .._data.build import build_design, new_rows
 from .._data.feature_names import fitted_columns
 from .._data.frames import column_names
 from .._data.validation import check_count
@@ -166,7 +165,7 @@ def _deviations(X: Any, p: int) -> Array:
     design = build_design(X, np.zeros(new_rows(X).n), None, True)
     if design.p != p:
         raise ValueError(f"X has {design.p} columns, but there are {p} coefficients")
-    return design.spread
+    return design.column_std
 
 
 def _score_name(model: Any) -> str:

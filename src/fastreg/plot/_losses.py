@@ -5,7 +5,8 @@ from typing import Any
 from matplotlib.axes import Axes
 
 from .._data.validation import check_choice
-from ..losses import Absolute, Bisquare, Huber, Loss, Quantile, Squared
+from .._problem.values import Loss
+from ..losses import Absolute, Bisquare, Huber, Quantile, Squared
 from . import _style
 
 _USUAL = (Squared(), Absolute(), Huber(), Quantile(0.9), Bisquare())

@@ -14,7 +14,6 @@ from .._data.validation import check_choice, check_count
 from .._estimators.base import LinearModel
 from .._estimators.bayes import Bayesian
 from .._estimators.diagnostics import forced_rows
-from .._estimators.subjects import subjects_of
 from .._factor.column_space import column_space
 from .._factor.spectrum import spectrum
 from .._functions.pipeline import Chain
@@ -167,13 +166,15 @@ def _leverages(model: Any, X: Any, y: Array) -> Array:
         saturated = len(active) + design.fit_intercept >= design.n
         if saturated and (ridge := _ridge_problem(model, data)):
             ridge = ridge.select(active)
-            axes = spectrum(ridge.design, ridge.terms, ridge.alpha)
-            total += axes.scores()[0] ** 2 @ (1 / (axes.strength + ridge.alpha * axes.stiffness))
+            axes = spectrum(ridge.design, ridge.regularizer.quadratic, ridge.alpha)
+            total += axes.components()[0] ** 2 @ (
+                1 / (axes.gram_eigenvalues + ridge.alpha * axes.penalty_eigenvalues)
+            )
         elif len(active):
             design = design if len(active) == design.p else design.select(active)
             basis = column_space(design).basis().T
             for start in range(0, len(basis), _DIRECTIONS_AT_ONCE):
-                thetas = design.theta(basis[start : start + _DIRECTIONS_AT_ONCE], 0.0)
+                thetas = design.coordinates.theta(basis[start : start + _DIRECTIONS_AT_ONCE], 0.0)
                 total += (design.multiply(thetas) ** 2).sum(axis=0)
     # Rounded, so that the equal leverages of a balanced or wide X are not spread over the axis.
     total /= design.n
@@ -185,5 +186,9 @@ def _ridge_problem(model: Any, data: Data) -> Problem | None:
     if not isinstance(model, LinearModel):
         return None
     bayesian = isinstance(model, Bayesian)
-    problem = model._problem(data) if bayesian else subjects_of(model, data)[0].problem
-    return problem if problem.shape == SQUARED and problem.alpha and problem.terms.curved else None
+    problem = model._problem(data) if bayesian else model._fitted_problems(data)[0].problem
+    return (
+        problem
+        if problem.loss == SQUARED and problem.alpha and problem.separable.has_quadratic
+        else None
+    )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..stream.chunks import Run, join, run_of
-from ..stream.sufficient_statistics import Summary, merge
+from ..stream.sufficient_statistics import SufficientStatistics, merge
 from .blocks import Blocks, cut
 
 # Up to this condition a block's Gram matrix is good to about 1e-12; past it the block takes QR.
@@ -25,7 +25,7 @@ def run_of_blocks(blocks: Blocks, half_life: float | None = None) -> Run:
     return run
 
 
-def summaries_of_folds(blocks: Blocks, count: int) -> list[Summary | None]:
+def summaries_of_folds(blocks: Blocks, count: int) -> list[SufficientStatistics | None]:
     """The folds are those of `KFold` without shuffling."""
     starts = blocks.starts()
     n = int(starts[-1])
@@ -39,7 +39,7 @@ def summaries_of_folds(blocks: Blocks, count: int) -> list[Summary | None]:
     return blocks.reduce(task_for, _merge_folds)
 
 
-def _split(edges: Any, X: Any, y: Any, weights: Any) -> list[Summary | None]:
+def _split(edges: Any, X: Any, y: Any, weights: Any) -> list[SufficientStatistics | None]:
     try:
         return [
             summarise_block(*(cut(part, start, stop) for part in (X, y, weights))).summary
@@ -50,5 +50,7 @@ def _split(edges: Any, X: Any, y: Any, weights: Any) -> list[Summary | None]:
         raise
 
 
-def _merge_folds(results: Sequence[list[Summary | None]]) -> list[Summary | None]:
+def _merge_folds(
+    results: Sequence[list[SufficientStatistics | None]],
+) -> list[SufficientStatistics | None]:
     return [merge(fold) for fold in zip(*results, strict=True)]

@@ -1,48 +1,21 @@
 """What a way of storing X provides. Everything else is written once, above it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Self, TypeVar
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
 from ..._kernels import Array, Index, Mask, passes
 from ..._kernels.rows import Rows
-from ..._numerics.threads import in_order, is_nested
+from ..._numerics.blocks import added, blocks
+from ..._numerics.threads import in_order
 
 _Result = TypeVar("_Result")
 
-# A block of fewer multiply-adds does not repay handing it to a thread.
-_LEAST_WORK = 400_000
-# A block of more would keep Ctrl-C waiting.
-_MOST_WORK = 2_000_000_000
-_USUAL_BLOCKS = 16
 
-
-def blocks(length: int, work: float, output: int = 0) -> Sequence[tuple[int, int]]:
-    """Split a range by the job alone, never by the threads. Each block returns `output` numbers."""
-    affordable = int(work / (_LEAST_WORK + 64 * output))
-    if affordable < 2:
-        return [(0, length)]
-    # Blocks grow more slowly than the work, and come in powers of two, which share out evenly.
-    count = 1 if is_nested() else min(1 << (affordable.bit_length() + 1) // 2, _USUAL_BLOCKS)
-    count = min(max(count, min(int(work / _MOST_WORK), affordable)), length)
-    return [(length * k // count, length * (k + 1) // count) for k in range(count)]
-
-
-def in_slices(length: int, function: Callable[[slice], _Result]) -> list[_Result]:
-    """Share out work on long vectors."""
-    if len(spans := blocks(length, 4 * length)) == 1:
-        return [function(slice(0, length))]
-    return list(in_order(function, [slice(*span) for span in spans]))
-
-
-def added(parts: Iterator[Array]) -> Array:
-    """The sum, in the first part's place."""
-    total = next(parts)
-    for part in parts:
-        total += part
-    return total
+# The time to copy an entry into a dense tile and to use it there.
+_COPY_FLOPS = 15
 
 
 class Storage(ABC):
@@ -56,6 +29,21 @@ class Storage(ABC):
     """The rounding unit of the user's dtype."""
     single: Mask | None = None
     """The columns that `epsilon` applies to, if others had float64's precision."""
+
+    is_dense: ClassVar[bool]
+    """Whether every entry is stored."""
+    entry_flops: ClassVar[float]
+    """The time that a pass spends on an entry, in flops of a dense matrix product."""
+
+    @property
+    def pass_flops(self) -> float:
+        """The time of one pass, in the same unit."""
+        return self.entry_flops * (self.entries + 4 * (self.rows.n + self.rows.p) + 20_000)
+
+    @property
+    def is_nearly_dense(self) -> bool:
+        """Whether work on dense copies of its parts is as quick as work on it in place."""
+        return self.entry_flops * self.entries > _COPY_FLOPS * self.rows.n * self.rows.p
 
     def set_shift(self, shift: Array) -> None:
         """Adopt the p shifts, or those of them that this storage can apply."""

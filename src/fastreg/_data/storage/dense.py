@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from ..._kernels import EPS, SINGLE_EPS, Array, Index, passes, wide_passes
 from ..._kernels.rows import DenseRows, Rows
+from ..._numerics.blocks import added, blocks
 from ..._numerics.threads import in_order
-from .base import Storage, added, blocks
+from .base import Storage
 
 # Chosen columns are copied together up to this many entries; scattered, they read slowly.
 _GATHER = 1 << 21
@@ -27,6 +28,7 @@ def _tiles(rows: Rows) -> Iterator[tuple[int, Array]]:
 
 class DenseStorage(Storage):
     rows: DenseRows
+    is_dense, entry_flops = True, 120
 
     def __init__(
         self, X: NDArray[Any], rows: Index | None = None, columns: Index | None = None

@@ -8,8 +8,9 @@ from scipy import sparse
 
 from ..._kernels import Array, Index, Mask, on_cache_lines
 from ..._kernels.rows import SparseRows, correlate_columns
+from ..._numerics.blocks import added, blocks
 from ..._numerics.threads import in_order
-from .base import Storage, added, blocks
+from .base import Storage
 
 # A product of two stored entries takes as long as this many in a dense matrix product.
 _SPARSE_COST = 100
@@ -26,6 +27,7 @@ def _arrays(X: Any) -> tuple[Any, Any, Any]:
 
 class SparseStorage(Storage):
     rows: SparseRows
+    is_dense, entry_flops = False, 120
 
     def __init__(self, X: Any) -> None:
         if max(X.shape) > np.iinfo(np.int32).max:

@@ -11,8 +11,15 @@ import numpy as np
 from ..._kernels import Array
 from ..._numerics.blas_limits import own_threads
 from ..build import Data, build_designs
+from ..magnitudes import check_finite
 from ..validation import as_matrix, as_vectors, as_weights, length_of
-from .sufficient_statistics import Summary, fading, merge, require_finite_mass, summarise
+from .sufficient_statistics import (
+    SufficientStatistics,
+    fading,
+    merge,
+    require_finite_mass,
+    summarise,
+)
 
 # A row this many halvings lighter than the heaviest has no weight, as it would soon underflow.
 _OLDEST = 500
@@ -22,10 +29,10 @@ _OLDEST = 500
 class Run:
     length: int
     """All of its rows, whatever their weight."""
-    summary: Summary | None
+    summary: SufficientStatistics | None
     """It owes the fading up to the run's last row. None if the weights are all zero."""
 
-    def weighty(self) -> Summary:
+    def weighty(self) -> SufficientStatistics:
         if not self.length:
             raise ValueError("X has no rows: found 0 samples, and a fit needs at least one")
         if self.summary is None:
@@ -71,7 +78,8 @@ def read_chunk(X: Any, y: Any, sample_weight: Any, half_life: float | None) -> D
     if np.any(sample_weight):
         require_finite_mass(as_weights(sample_weight, n))
         return build_designs(X, y, sample_weight, True)
-    build_designs(X, y, None, True).design.check_finite()
+    design = build_designs(X, y, None, True).design
+    check_finite(design.storage, design.names)
     return None
 
 
@@ -86,8 +94,8 @@ def run_of(
     n = len(data.y)
     last = n - 1 if data.kept is None else int(data.kept[-1])
     rows, log_weights = likelihood_sums(data, half_life, last)
-    owed = (n - 1 - last) / (half_life or math.inf)
-    return Run(n, replace(summary, rows=rows, log_weights=log_weights, owed=owed))
+    pending_decay = (n - 1 - last) / (half_life or math.inf)
+    return Run(n, replace(summary, rows=rows, log_weights=log_weights, pending_decay=pending_decay))
 
 
 def likelihood_sums(data: Data, half_life: float | None, last: int) -> tuple[float, float]:
@@ -107,7 +115,7 @@ def join(runs: Sequence[Run], half_life: float | None) -> Run:
     for run in runs:
         age -= run.length
         if run.summary is not None:
-            parts.append((run.summary, run.summary.owed + age / (half_life or math.inf)))
-    owed = min((own for _, own in parts), default=0.0)
-    whole = merge([part.faded(0.5 ** (own - owed)) for part, own in parts])
-    return Run(length, None if whole is None else replace(whole, owed=owed))
+            parts.append((run.summary, run.summary.pending_decay + age / (half_life or math.inf)))
+    pending_decay = min((own for _, own in parts), default=0.0)
+    whole = merge([part.faded(0.5 ** (own - pending_decay)) for part, own in parts])
+    return Run(length, None if whole is None else replace(whole, pending_decay=pending_decay))

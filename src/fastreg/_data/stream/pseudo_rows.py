@@ -6,80 +6,23 @@ from the overall means, the origin, which only the intercept and the rounding of
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
 
 from ..._kernels import EPS, Array, Index
-from .. import Design, Moments
 from ..build import Data
-from .sufficient_statistics import Summary, merge
+from ..coordinates import Origin
+from ..design import Design
+from .sufficient_statistics import SufficientStatistics, merge
 
 # A column that decay has shrunk below this spread could no longer be squared: it is forgotten.
 _FORGOTTEN = 1e-110
 
 
-@dataclass(frozen=True)
-class Origin:
-    """Each is a pair of rows that add up to the means."""
-
-    x: Array
-    y: Array
-    drift: float
-    """The rounding that merges have left in a column, as a share of its spread."""
-
-    def intercept(self, coef: Array, target: int) -> float:
-        """Of the fit that passes through the origin."""
-        return math.fsum([*self.y[:, target], *(self.x * -coef).ravel()])
-
-
-class CondensedDesign(Design):
-    origin: Origin
-    target = 0
-
-    def _sibling(self, design: Design) -> "CondensedDesign":
-        sibling = CondensedDesign.__new__(CondensedDesign)
-        vars(sibling).update(vars(design), origin=self.origin, target=self.target)
-        return sibling
-
-    def take(self, rows: Index, moments: Moments | None = None) -> Design:
-        return self._sibling(super().take(rows, moments))
-
-    def with_moments(self, moments: Moments) -> Design:
-        return self._sibling(super().with_moments(moments))
-
-    def select(self, columns: Index) -> Self:
-        part = super().select(columns)
-        part.origin = replace(self.origin, x=self.origin.x[:, columns])
-        return part
-
-    def with_response(self, number: int, y: Array, moments: Moments) -> Self:
-        sibling = super().with_response(number, y, moments)
-        sibling.target = number
-        return sibling
-
-    def rounding(self, epsilon: float = EPS) -> Array:
-        moments = self.margins
-        means = self.origin.x[0] + (moments.shift + moments.mean)
-        unit = (
-            epsilon if self.storage.single is None else np.where(self.storage.single, epsilon, EPS)
-        )
-        users = np.maximum(2 * unit * np.sqrt(moments.variance + means**2), super().rounding())
-        noise: Array = users + self.origin.drift * np.sqrt(moments.variance)
-        return noise
-
-    def intercept(self, theta: Array, columns: Index | None = None) -> float:
-        return super().intercept(theta, columns) + self.origin.intercept(theta[:-1], self.target)
-
-    def intercepts(self, thetas: Array, y_shifts: Array) -> Array:
-        origins = list(map(self.origin.intercept, thetas[:, :-1], range(len(thetas))))
-        return super().intercepts(thetas, y_shifts) + origins
-
-
 @dataclass(slots=True)
-class Condensed(Data):
-    summary: Summary
+class PseudoRows(Data):
+    summary: SufficientStatistics
     """Of all the rows that these stand for."""
     origin: Origin
     places: list[Index]
@@ -90,9 +33,12 @@ class Condensed(Data):
         return [(np.delete(np.arange(len(self.y)), rows), rows) for rows in self.places]
 
 
-def condense(
-    parts: Sequence[Summary | None], fit_intercept: bool, fading: bool = False, stretch: float = 1.0
-) -> Condensed:
+def pseudo_rows(
+    parts: Sequence[SufficientStatistics | None],
+    fit_intercept: bool,
+    fading: bool = False,
+    stretch: float = 1.0,
+) -> PseudoRows:
     """With `stretch` the rows lie that much farther out, and the weight they lose at the means."""
     whole = merge(parts)
     if whole is None:
@@ -102,18 +48,18 @@ def condense(
     rows, weights = map(np.concatenate, zip(*pieces, strict=True))
     if fading:
         rows[:, np.abs(rows).max(axis=0) < _FORGOTTEN] = 0
-    storage = whole.storage_of(rows[:, :p])
-    design = CondensedDesign(storage, rows[:, p].copy(), weights, fit_intercept)
-    design.origin = Origin(means[:, :p], means[:, p:], 4 * EPS * math.sqrt(whole.merges))
-    # The rows are centred already, and another shift would swamp the small ones.
-    storage.set_shift(np.zeros(p))
-    design.y_shift = 0.0
     y = rows[:, p:].reshape(-1, *whole.targets)
+    one = 0 if means.shape[1] == p + 1 else slice(None)
+    origin = Origin(means[:, :p], means[:, p:][:, one], 4 * EPS * math.sqrt(whole.merges))
+    storage, targets = whole.storage_of(rows[:, :p]), rows[:, p:][:, one].copy()
+    design = Design(storage, targets, weights, fit_intercept, origin=origin)
     places = np.split(np.arange(len(y)), np.cumsum([len(piece) for piece, _ in pieces[:-1]]))
-    return Condensed(rows[:, :p], y, weights, None, design, whole, design.origin, places)
+    return PseudoRows(rows[:, :p], y, weights, None, design, whole, origin, places)
 
 
-def _rows_of(part: Summary | None, origin: Array, stretch: float) -> tuple[Array, Array]:
+def _rows_of(
+    part: SufficientStatistics | None, origin: Array, stretch: float
+) -> tuple[Array, Array]:
     if part is None:
         return np.empty((0, origin.shape[1])), np.empty(0)
     count = 2 * len(part.root)

@@ -14,22 +14,22 @@ from scipy.linalg import lapack
 from ..._kernels import EPS, SINGLE_EPS, Array, Mask
 from ..._numerics import linalg
 from ..._stored import from_state, keys, to_state
-from .. import Design, Responses
 from ..build import Data
+from ..design import Design
+from ..memory import describe_array, most_columns, require_memory
+from ..products import centred_response
 from ..storage.dense import DenseStorage
 
 _VERSION = 1
 _QR_BLOCK = 8
 # With fewer entries than this, the Gram matrix saves nothing over QR.
 _GRAM_ENTRIES = 20_000
-# A factor may have this many entries (2 GiB).
-_ROOM = 1 << 28
 # Rows of no weight do not fade the others' total below 2 to this power, lest it underflow.
 _FAINTEST = -400
 
 
 @dataclass(frozen=True)
-class Summary:
+class SufficientStatistics:
     """Of [X y], with a column for each target."""
 
     mass: float
@@ -49,9 +49,11 @@ class Summary:
     log_weights: float = 0.0
     """For a likelihood: the sums of 1 and of the log of the user's weight, times the decay."""
     merges: int = 0
-    owed: float = 0.0
+    pending_decay: float = 0.0
     """The half-lives since its last row of any weight, by which it has yet to be faded."""
-    _stored_keys = keys("mass count shift mean root targets single rows log_weights merges owed")
+    _stored_keys = keys(
+        "mass count shift mean root targets single rows log_weights merges", owed="pending_decay"
+    )
 
     @property
     def p(self) -> int:
@@ -70,10 +72,10 @@ class Summary:
 
     def settled(self) -> Self:
         """With the weights as they stand now."""
-        if not self.owed:
+        if not self.pending_decay:
             return self
-        mass = self.mass * fading(self.mass, self.owed)
-        return replace(self.faded(0.5**self.owed), mass=mass, owed=0.0)
+        mass = self.mass * fading(self.mass, self.pending_decay)
+        return replace(self.faded(0.5**self.pending_decay), mass=mass, pending_decay=0.0)
 
     def to_state(self) -> dict[str, Any]:
         arrays = {key: np.array(value) for key, value in to_state(self).items()}
@@ -103,22 +105,26 @@ def require_finite_mass(weights: Any) -> float:
     return mass
 
 
-def summarise(data: Data, most_condition: float) -> Summary:
+def summarise(data: Data, most_condition: float) -> SufficientStatistics:
     """In one reading. Up to `most_condition` of [X y], the factor comes from the Gram matrix."""
-    design, root = data.design.with_intercept(), None
+    design, root = data.design, None
+    assert design.fit_intercept
     if data.targets == 1 and design.n > 4 * design.p and design.n * design.p >= _GRAM_ENTRIES:
         root = _root_of_gram(design, most_condition)
-    moments = design.margins
-    ys = Responses(design, data.columns(design))
+    moments = design.moments
     if root is None:
-        root = _root_of_rows(design, ys.centred.T)
-    shift, mean = _two_sum(np.append(moments.shift, ys.shifts), np.append(moments.mean, ys.means))
+        root = _root_of_rows(design, np.atleast_2d(centred_response(design)).T)
+    shift, mean = _two_sum(
+        np.append(moments.shift, moments.y_shift), np.append(moments.mean, moments.y_mean)
+    )
     storage = data.design.storage
     single = np.full(design.p, storage.epsilon > EPS if storage.single is None else storage.single)
-    return Summary(design.mass, design.n, shift, mean, root, data.y.shape[1:], single)
+    return SufficientStatistics(
+        design.weights.mass, design.n, shift, mean, root, data.y.shape[1:], single
+    )
 
 
-def merge(parts: Sequence[Summary | None]) -> Summary | None:
+def merge(parts: Sequence[SufficientStatistics | None]) -> SufficientStatistics | None:
     """The summary of the union of disjoint sets of rows; None if they have no weight."""
     present = [part for part in parts if part is not None and part.mass > 0]
     if len(present) < 2:
@@ -130,7 +136,7 @@ def merge(parts: Sequence[Summary | None]) -> Summary | None:
     mean = shares @ means
     roots = [math.sqrt(share) * part.root for share, part in zip(shares, present, strict=True)]
     shift, rest = _two_sum(heaviest.shift, mean)
-    return Summary(
+    return SufficientStatistics(
         float(masses.sum()),
         sum(part.count for part in present),
         shift,
@@ -152,6 +158,7 @@ def _two_sum(first: Array, second: Array) -> tuple[Array, Array]:
 
 
 def _root_of_gram(design: Design, most_condition: float) -> Array | None:
+    design.measure(gram=True)
     moments = design.moments
     covariance = np.block(
         [[design.gram, moments.cross[:, None]], [moments.cross, moments.y_variance]]
@@ -170,8 +177,8 @@ def _root_of_gram(design: Design, most_condition: float) -> Array | None:
 
 
 def _root_of_rows(design: Design, responses: Array) -> Array:
-    design.require_room(min(design.n, design.p), design.p)
-    roots = design.root_shares()[:, None]
+    require_memory(design.storage, min(design.n, design.p), design.p)
+    roots = design.weights.root_shares()[:, None]
 
     def factor(place: slice, tile: Array) -> Array:
         return _stacked_root([np.hstack([tile, responses[place]]) * roots[place]])
@@ -186,10 +193,10 @@ def _root_of_rows(design: Design, responses: Array) -> Array:
 def _stacked_root(parts: list[Array]) -> Array:
     width = parts[0].shape[1]
     height = min(sum(map(len, parts)), width)
-    if height * width > _ROOM:
+    if width > most_columns(height):
         raise MemoryError(
-            f"X has too many columns to summarise, which needs a {height:,} × {width:,} array "
-            f"({height * width / 2**27:,.1f} GiB): fit it in memory, where it can stay sparse"
+            f"X has too many columns to summarise, which needs {describe_array(height, width)}: "
+            "fit it in memory, where it can stay sparse"
         )
     if height < width:
         return np.vstack(parts)

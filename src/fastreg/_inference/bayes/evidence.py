@@ -11,7 +11,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..._certify.first_order import squared_evidence
+from ..._certify.first_order import squared_states
+from ..._data.memory import require_memory
 from ..._factor.spectrum import spectrum
 from ..._kernels import EPS, Array
 from ..._problem.problem import Problem
@@ -67,27 +68,37 @@ class Evidence:
     def __init__(self, problem: Problem, prior: Hyperprior) -> None:
         design = self.design = problem.design
         side = min(design.n, design.p)
-        design.require_room(side, design.p, "use RidgeCV with cv=5")
-        self.prior, self.axes = prior, spectrum(design, problem.terms, 0.0)
+        require_memory(design.storage, side, design.p, "use RidgeCV with cv=5")
+        self.prior, self.axes = prior, spectrum(design, problem.regularizer.quadratic, 0.0)
         projections = self.axes.projections(design)
-        self.strength = design.mass * self.axes.strength
-        self.unshrunk = projections / self.axes.strength
-        theta = design.theta(self.axes.coefs(self.unshrunk[None]))
-        self.least_squares = 2 * design.mass * squared_evidence(design, theta)[0].loss
+        self.gram_eigenvalues = design.weights.mass * self.axes.gram_eigenvalues
+        self.unshrunk = projections / self.axes.gram_eigenvalues
+        theta = design.coordinates.theta(self.axes.coefs(self.unshrunk[None]))
+        self.least_squares = 2 * design.weights.mass * squared_states(design, theta)[0].loss
 
     def _fit(self, noise: float, coef: float) -> tuple[Array, Array, float]:
         """Each direction's share that the data decide, the coordinates, and the sum of squares."""
-        precisions = coef + noise * self.strength
-        decided, lost = noise * self.strength / precisions, coef / precisions * self.unshrunk
-        return decided, decided * self.unshrunk, self.least_squares + float(self.strength @ lost**2)
+        precisions = coef + noise * self.gram_eigenvalues
+        decided, lost = (
+            noise * self.gram_eigenvalues / precisions,
+            coef / precisions * self.unshrunk,
+        )
+        return (
+            decided,
+            decided * self.unshrunk,
+            self.least_squares + float(self.gram_eigenvalues @ lost**2),
+        )
 
     def score(self, noise: float, coef: float) -> float:
         """The log evidence plus the log of the gamma priors, as scikit-learn has it."""
         if noise <= 0 or coef <= 0:
             return -math.inf
         (_, coordinates, squares), prior = self._fit(noise, coef), self.prior
-        twice = self.design.mass * math.log(noise / (2 * math.pi)) - noise * squares
-        twice -= coef * (coordinates @ coordinates) + np.log1p(noise / coef * self.strength).sum()
+        twice = self.design.weights.mass * math.log(noise / (2 * math.pi)) - noise * squares
+        twice -= (
+            coef * (coordinates @ coordinates)
+            + np.log1p(noise / coef * self.gram_eigenvalues).sum()
+        )
         priors = prior.noise_shape * math.log(noise) - prior.noise_rate * noise
         priors += prior.coef_shape * math.log(coef) - prior.coef_rate * coef
         return float(twice / 2 + priors)
@@ -107,7 +118,7 @@ class Evidence:
         design, prior = self.design, self.prior
         if noise is None:
             y = design.y - design.y_shift
-            noise = 1 / (float(design.average((y - design.average(y)) ** 2)) + EPS)
+            noise = 1 / (float(design.weights.average((y - design.weights.average(y)) ** 2)) + EPS)
         coef = 1.0 if coef is None else coef
         scores, previous, change, count = [], None, math.inf, 0
         while count < max_iter and change >= tol:
@@ -115,7 +126,7 @@ class Evidence:
             decided, coordinates, squares = self._fit(noise, coef)
             used, norm = float(decided.sum()), float(coordinates @ coordinates)
             coef = (used + 2 * prior.coef_shape) / max(norm + 2 * prior.coef_rate, _LEAST)
-            noise = (design.mass - used + 2 * prior.noise_shape) / max(
+            noise = (design.weights.mass - used + 2 * prior.noise_shape) / max(
                 squares + 2 * prior.noise_rate, _LEAST
             )
             if previous is not None:
@@ -125,7 +136,7 @@ class Evidence:
             raise ValueError(
                 f"the evidence has no maximum with positive precisions (noise {noise:g}, "
                 f"coefficients {coef:g}). Weights count rows here, and sample_weight sums to "
-                f"{design.mass:g}: scale it up, or raise alpha_1 and lambda_1 above 0"
+                f"{design.weights.mass:g}: scale it up, or raise alpha_1 and lambda_1 above 0"
             )
         scores += [self.score(noise, coef)] if scored else []
         return Optimum(noise, coef, scores, count, change)
@@ -134,12 +145,15 @@ class Evidence:
         """Settings with which `maximise` finds another fit, of far larger evidence, if any."""
         here, variance = (
             (found.noise_precision, found.coef_precision),
-            self.design.margins.y_variance,
+            self.design.moments.y_variance,
         )
-        if not (len(self.strength) and variance and self._rows > 0):
+        if not (len(self.gram_eigenvalues) and variance and self._rows > 0):
             return None
         rate, judge = self.prior.noise_rate, self
-        if _VAGUE_RATE * variance < rate <= _VAGUE_RATE and 4 * rate * here[0] > self.design.mass:
+        if (
+            _VAGUE_RATE * variance < rate <= _VAGUE_RATE
+            and 4 * rate * here[0] > self.design.weights.mass
+        ):
             # y is so small that a rate meant to be vague supplies most of the noise.
             rate, judge = _as_printed(_VAGUE_RATE * variance), copy.copy(self)
             judge.prior = replace(self.prior, noise_rate=rate)
@@ -151,9 +165,11 @@ class Evidence:
             return None
         there = other.noise_precision, other.coef_precision
         gain = judge.score(*there) - judge.score(*here)
-        fair_gain = gain - (self.design.mass - self._rows) / 2 * math.log(there[0] / here[0])
+        fair_gain = gain - (self.design.weights.mass - self._rows) / 2 * math.log(
+            there[0] / here[0]
+        )
         # A nearly exact fit can gain evidence without changing, which is not worth a word.
-        move = self.strength @ (self._fit(*there)[1] - self._fit(*here)[1]) ** 2
+        move = self.gram_eigenvalues @ (self._fit(*there)[1] - self._fit(*here)[1]) ** 2
         better = min(gain, fair_gain) > _FAR_BETTER and move > min(1 / here[0], variance)
         return Restart(rate, *start, gain) if better else None
 
@@ -164,19 +180,21 @@ class Evidence:
         The score also counts the intercept's row, and weights as copies. A wide X fits those
         exactly, so that it would always score best with no noise at all.
         """
-        return min(self.design.mass, self.design.n) - self.design.fit_intercept
+        return min(self.design.weights.mass, self.design.n) - self.design.fit_intercept
 
     def _scan(self, ratio: float) -> tuple[float, float] | None:
         """The best precisions on a grid of coef / noise, if that beats `ratio` by far.
 
         At a given ratio, the best precision of the noise has a closed form.
         """
-        prior, strength = self.prior, self.strength
-        grid = np.arange(math.log(strength.min()) - _MARGIN, math.log(strength.max()) + _MARGIN)
+        prior, gram_eigenvalues = self.prior, self.gram_eigenvalues
+        grid = np.arange(
+            math.log(gram_eigenvalues.min()) - _MARGIN, math.log(gram_eigenvalues.max()) + _MARGIN
+        )
         ratios = np.append(np.exp(grid), ratio)
-        left = ratios[:, None] / (ratios[:, None] + strength)
+        left = ratios[:, None] / (ratios[:, None] + gram_eigenvalues)
         rows = self._rows + 2 * (prior.noise_shape + prior.coef_shape)
-        squares = left @ (strength * self.unshrunk**2) + 2 * prior.coef_rate * ratios
+        squares = left @ (gram_eigenvalues * self.unshrunk**2) + 2 * prior.coef_rate * ratios
         squares += self.least_squares + 2 * prior.noise_rate
         with np.errstate(divide="ignore", invalid="ignore"):
             twice = np.log(left).sum(axis=1) - rows * np.log(squares)
@@ -188,4 +206,4 @@ class Evidence:
 
     def directions(self) -> Array:
         """Orthonormal rows: where the data say anything about the coefficients."""
-        return self.axes.coefs(np.eye(len(self.strength)))
+        return self.axes.coefs(np.eye(len(self.gram_eigenvalues)))

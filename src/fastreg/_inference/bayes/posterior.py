@@ -14,20 +14,19 @@ import numpy as np
 import scipy.linalg
 from scipy import sparse
 
-from ..._certify.certify import NEGLIGIBLE, ROUNDING
-from ..._data import Design
+from ..._certify.certificate import Certificate, Figures, judge
+from ..._data.design import Design
+from ..._data.memory import require_memory
 from ..._data.validation import as_floats, check_number, per_column
 from ..._factor.column_space import column_space, reveal
 from ..._factor.flat_directions import flat_directions
-from ..._kernels import EPS, TINY, Array
+from ..._kernels import EPS, ROUNDING, TINY, Array
 from ..._numerics import linalg
 from ..._problem.model import TOL, Model
-from ..._results import Certificate
 from ..._solvers.least_squares.factored import least_squares
 from ..._stored import keys
 from ...losses import Squared
 from ...penalties import Quadratic
-from ..covariance.whitened import centre_of
 from ..uncertainty import Uncertainty
 
 
@@ -48,7 +47,7 @@ class Statistics:
 
     @classmethod
     def of(cls, design: Design) -> Self:
-        design.require_room(design.p, design.p, "use BayesianRidge or Ridge")
+        require_memory(design.storage, design.p, design.p, "use BayesianRidge or Ridge")
         # The least-squares fit splits y into a part within X's span and a residual, which a Gram
         # matrix of [X y] would lose on a near-perfect fit.
         fit = least_squares(Model(Squared()).problem(design))
@@ -56,13 +55,13 @@ class Statistics:
         factor = np.zeros((len(columns) + 1, design.p + 1))
         factor[:-1] = np.column_stack([columns, columns @ fit.theta[:-1]])
         factor[-1, -1] = math.sqrt(2 * fit.objective)
-        weights = design.user_weights
+        weights = design.weights.given
         return cls(
             design.n,
-            design.mass,
+            design.weights.mass,
             0.0 if weights is None else float(np.log(weights).sum()),
-            np.append(centre_of(design), design.y_shift + design.margins.y_mean),
-            factor * math.sqrt(design.mass),
+            np.append(design.coordinates.centre, design.y_shift + design.moments.y_mean),
+            factor * math.sqrt(design.weights.mass),
             design.fit_intercept,
         )
 
@@ -107,7 +106,7 @@ def _factor_precision(given: Any, p: int) -> tuple[Array, Array, float]:
     if precision.shape != (p, p):
         raise ValueError(f"prior_precision has shape {precision.shape}, but X has {p} columns")
     try:
-        root, _, flat = Model(Squared(), Quadratic(precision)).raw_terms(p).axes
+        root, _, flat = Quadratic(precision)._regularizer(p).quadratic.axes
     except ValueError as error:
         raise ValueError(f"prior_precision is not usable: its {error}") from error
     return root, flat, math.nan if flat.size else 2 * float(np.linalg.slogdet(root)[1])
@@ -181,8 +180,8 @@ def posterior(data: Statistics, prior: Prior) -> Posterior:
     factor, squares = np.asfortranarray(triangle[:p, :p]), float(triangle[p, p] ** 2)
     coef = linalg.solve_upper(factor, triangle[:p, p])
     # One refinement gives a coefficient that the prior all but cancels its own relative accuracy.
-    pull = (stacked[:, p] - stacked[:, :p] @ coef) @ stacked[:, :p]
-    coef = coef + linalg.cholesky_solve(factor, pull)
+    neg_gradient = (stacked[:, p] - stacked[:, :p] @ coef) @ stacked[:, :p]
+    coef = coef + linalg.cholesky_solve(factor, neg_gradient)
 
     root = np.zeros((p + 1, p + level))
     root[1:, :p] = linalg.invert_upper(factor)
@@ -237,11 +236,10 @@ def _certify(stacked: Array, factor: Array, coef: Array) -> Certificate:
     """That the coefficients minimise the stacked sum of squares."""
     columns, response = stacked[:, :-1], stacked[:, -1]
     residuals, norms = response - columns @ coef, np.linalg.norm(columns, axis=0)
-    pull = residuals @ columns
-    unit = max(float(residuals @ residuals), NEGLIGIBLE * float(response @ response), TINY)
-    optimality = float(np.abs(pull / norms).max()) / math.sqrt(unit)
-    gap = float(np.sum(linalg.solve_upper(factor, pull, True) ** 2)) / unit
-    floor = ROUNDING * (1 + float(np.abs(coef) @ norms) / math.sqrt(unit))
-    return Certificate(
-        optimality, gap, max(optimality, gap) <= max(TOL, floor), None, None, "qr", 1
-    )
+    neg_gradient = residuals @ columns
+    violation = float(np.abs(neg_gradient / norms).max())
+    gap = float(np.sum(linalg.solve_upper(factor, neg_gradient, True) ** 2)) / 2
+    squares, null = float(residuals @ residuals), float(response @ response)
+    figures = Figures.of_squares(squares, 0.0, violation, gap, null)
+    figures.violation_rounding = ROUNDING * float(np.abs(coef) @ norms)
+    return judge(figures, TOL, "qr", 1)

@@ -10,18 +10,19 @@ import numpy as np
 import scipy.linalg
 from tqdm.auto import tqdm
 
-from ..._data import Design
+from ..._certify.certificate import Certificates
+from ..._certify.warning import warn_unless_converged
+from ..._data.design import Design
+from ..._data.products import offset_rounding, resolution, reweighted
 from ..._factor.column_space import column_space
 from ..._kernels import Array, Index
 from ..._numerics.threads import in_order
-from ..._problem.model import warn_unless_converged
-from ..._results import Certificate
-from ..report import Options, Report, Subject, offset_rounding, reweighted
+from ..report import FittedProblem, Options, Report
 from .whitened import Whitened, null_directions
 
 # From a design, its rows among the original's, and a source of randomness: a row of intercept and
 # coefficients for each subject, and the certificates.
-Refit = Callable[[Design, Index, np.random.Generator], tuple[Array, list[Certificate]]]
+Refit = Callable[[Design, Index, np.random.Generator], tuple[Array, Certificates]]
 
 # Below this size a refit's time is spent in Python, and threads would only queue for it.
 _THREADED_ENTRIES = 50_000
@@ -43,7 +44,7 @@ _AGREED = (
 @dataclass
 class _Replicate:
     parameters: Array
-    certificates: list[Certificate]
+    certificates: Certificates
     lost: tuple[Array, Array] | None
     """The null directions of a resample of lower rank than the data, and their slack."""
 
@@ -63,7 +64,7 @@ def _counts(n: int, options: Options, rng: np.random.Generator) -> Array:
 
 def add_covariances(
     reports: list[Report],
-    subjects: list[Subject],
+    problems: list[FittedProblem],
     whitened: Whitened,
     options: Options,
     refit: Refit,
@@ -82,8 +83,8 @@ def add_covariances(
     run = in_order if design.storage.entries >= _THREADED_ENTRIES else map
     stream = run(replicate, options.rng.spawn(count))
     replicates = list(tqdm(stream, total=count, unit="fit") if options.verbose else stream)
-    certificates = [certificate for one in replicates for certificate in one.certificates]
-    warn_unless_converged(certificates, subjects[0].problem.tol, stacklevel=6)
+    certificates = Certificates.joined([one.certificates for one in replicates])
+    warn_unless_converged(certificates, problems[0].problem.tol, stacklevel=6)
 
     lost, note = [one.lost for one in replicates if one.lost], ""
     if lost:
@@ -99,13 +100,15 @@ def add_covariances(
     roots = scipy.linalg.qr(roots, mode="raw")[1].T.reshape(len(reports), design.p + 1, -1)
     units, scheme = _units(design.n, options)
     most = min(units, len(draws)) - 1
-    floors = np.array([_rounding(subject) for subject in subjects])
+    floors = np.array([_rounding(solved) for solved in problems])
     for report, root, floor in zip(reports, roots, floors, strict=True):
         floor = floor * whitened.to_parameters
         report.uncertainty = replace(whitened.about(root), floor=floor, most_tested=most)
         if lost:
-            blind, slack = _distinct(lost)
-            report.uncertainty = report.uncertainty.blinded(blind, slack, [_MISSED] * len(blind.T))
+            non_estimable, slack = _distinct(lost)
+            report.uncertainty = report.uncertainty.with_non_estimable(
+                non_estimable, slack, [_MISSED] * len(non_estimable.T)
+            )
         report.notes += [note] if note else []
         report.method = f"bootstrap, {count:,} resamples of {scheme}"
         report.df = min(report.df, units - 1) if options.groups is None else units - 1
@@ -122,10 +125,10 @@ def _units(n: int, options: Options) -> tuple[int, str]:
     return n, "rows"
 
 
-def _rounding(subject: Subject) -> float:
+def _rounding(solved: FittedProblem) -> float:
     """How far apart rounding may put the fitted values of two refits."""
-    design, theta = subject.design, subject.theta
-    return max(_ROUNDING * design.resolution(theta) + offset_rounding(design, theta), 1e-100)
+    design, theta = solved.design, solved.theta
+    return max(_ROUNDING * resolution(design, theta) + offset_rounding(design, theta), 1e-100)
 
 
 def _note_agreement(reports: list[Report], roots: Array, whitened: Whitened, most: int) -> None:

@@ -6,17 +6,19 @@ import numpy as np
 import scipy.linalg
 from scipy.special import fdtrc
 
-from ..._data import Design, Responses
+from ..._data.cache import cached
+from ..._data.design import Design
+from ..._data.products import with_intercept
 from ..._factor.column_space import column_space
 from ..._kernels import Array
 from ..._problem.model import Model
 from ..._solvers.driver import fit_one
 from ...losses import Squared
-from ..report import Options, Report, Subject
+from ..report import FittedProblem, Options, Report
 from ..uncertainty import matrix_root, wald
 from . import sandwich, unseen_noise
 from .unseen_noise import NO_ROOM
-from .whitened import Whitened, centre_of
+from .whitened import Whitened
 
 # With less of the residual sum of squares left without a row, finding it by subtraction cancels.
 _LITTLE_LEFT = 1e-4
@@ -30,28 +32,22 @@ def ratio(top: float, bottom: float) -> float:
     return top / bottom if bottom > 0 else math.inf if top > 0 and bottom == 0 else math.nan
 
 
+@cached
 def constant_coef(design: Design) -> Array | None:
     """For a design without an intercept, coefficients that fit 1 in every row, if there are any."""
-    if "constant" not in design.factorisations:
-        design.factorisations["constant"] = _fit_constant(design)
-    coef: Array | None = design.factorisations["constant"]
-    return coef
-
-
-def _fit_constant(design: Design) -> Array | None:
     if design.has_gram:  # then the columns' means rule most designs out, without another pass
         space = column_space(design)
-        explained = space.whiten(centre_of(design.with_intercept()))
+        explained = space.whiten(with_intercept(design).coordinates.centre)
         if 1 - explained @ explained > _FAR_FROM_CONSTANT + space.contraction:
             return None
-    ones = Responses(design, np.column_stack([design.y, np.ones(design.n)])).design(1)
+    ones = design.with_targets(np.ones((design.n, 1))).target(0)
     fit = fit_one(Model(Squared()).problem(ones))
     spanned = 2 * fit.objective <= max(_NEAR_CONSTANT, 4 * design.storage.epsilon) ** 2
     return fit.theta[:-1] if spanned else None
 
 
 def _has_constant(design: Design) -> bool:
-    if design.n <= design.p and "constant" not in design.factorisations:
+    if design.n <= design.p and constant_coef not in design.cache:
         return True  # as it nearly always is, and a check would take longer than a wide lasso
     return design.fit_intercept or constant_coef(design) is not None
 
@@ -59,18 +55,18 @@ def _has_constant(design: Design) -> bool:
 def _baseline_variance(design: Design) -> float:
     """What R² and F compare the fit with: the mean square of y about its mean, or about zero."""
     if design.fit_intercept or not _has_constant(design):
-        return design.margins.y_variance
+        return float(design.moments.y_variance)
     shifted = design.y - design.y[0]
-    return float(design.average((shifted - design.average(shifted)) ** 2))
+    return float(design.weights.average((shifted - design.weights.average(shifted)) ** 2))
 
 
-def add_statistics(report: Report, subject: Subject, parameters: float) -> None:
-    design, n = subject.design, subject.design.n
+def add_statistics(report: Report, solved: FittedProblem, parameters: float) -> None:
+    design, n = solved.design, solved.design.n
     # With our weights, which are the user's over `unit`.
-    residuals, unit = subject.residuals, design.mass / design.total
-    if design.weights is not None:
-        residuals = residuals * np.sqrt(design.weights)
-    squares, total = float(residuals @ residuals), _baseline_variance(design) * design.total
+    residuals, unit = solved.residuals, design.weights.mass / design.weights.total
+    if design.weights.values is not None:
+        residuals = residuals * np.sqrt(design.weights.values)
+    squares, total = float(residuals @ residuals), _baseline_variance(design) * design.weights.total
     unexplained, df = squares / total if total else math.nan, n - parameters
     steps, constant = np.diff(residuals), _has_constant(design)
     if not constant:
@@ -84,16 +80,22 @@ def add_statistics(report: Report, subject: Subject, parameters: float) -> None:
         "residual_stderr": math.sqrt(unit * squares / df) if df > 0 else math.nan,
         "durbin_watson": ratio(float(steps @ steps), squares),
     }
-    log_weights = 0.0 if design.weights is None else float(np.log(design.weights).sum())
+    log_weights = (
+        0.0 if design.weights.values is None else float(np.log(design.weights.values).sum())
+    )
     log_variance = math.log(2 * math.pi * squares / n) if squares else -math.inf
     report.add_likelihood((log_weights - n * (log_variance + 1)) / 2, parameters)
 
 
-def add_covariance(report: Report, subject: Subject, whitened: Whitened, options: Options) -> None:
-    design, residuals, cov = subject.design, subject.residuals, options.cov
+def add_covariance(
+    report: Report, solved: FittedProblem, whitened: Whitened, options: Options
+) -> None:
+    design, residuals, cov = solved.design, solved.residuals, options.cov
     n, df = design.n, design.n - whitened.size
     if cov == "classical":
-        root = np.eye(whitened.size) * report.statistics["residual_stderr"] / design.mass**0.5
+        root = (
+            np.eye(whitened.size) * report.statistics["residual_stderr"] / design.weights.mass**0.5
+        )
         report.uncertainty = whitened.uncertainty(root)
         return
     if cov == "cluster":
@@ -119,15 +121,15 @@ def add_covariance(report: Report, subject: Subject, whitened: Whitened, options
         report.uncertainty.most_tested = report.df
     if unseen_noise.is_singular(meat, whitened, residuals):
         if options.groups is None:
-            unseen_noise.blind_rows(report, whitened, options)
+            unseen_noise.mark_rows(report, whitened, options)
         else:
-            unseen_noise.blind_groups(report, whitened, options.groups)
+            unseen_noise.mark_groups(report, whitened, options.groups)
 
 
-def add_overall_test(report: Report, subject: Subject, whitened: Whitened) -> None:
+def add_overall_test(report: Report, solved: FittedProblem, whitened: Whitened) -> None:
     """That the fit is a constant, or zero if it has no constant, by the covariance in force."""
-    design, uncertainty = subject.design, report.uncertainty
-    if uncertainty is None or uncertainty.blind.shape[1] > uncertainty.nullity:
+    design, uncertainty = solved.design, report.uncertainty
+    if uncertainty is None or uncertainty.non_estimable.shape[1] > uncertainty.nullity:
         return
     constant = None if design.fit_intercept else constant_coef(design)
     if not (rank := whitened.rank - (constant is not None)):
@@ -140,32 +142,30 @@ def add_overall_test(report: Report, subject: Subject, whitened: Whitened) -> No
         return
     if report.method == "classical":
         r2 = report.statistics["r2"]
-        noise = report.statistics["residual_stderr"] ** 2 / design.mass
+        noise = report.statistics["residual_stderr"] ** 2 / design.weights.mass
         statistic = ratio(max(r2, 0) * _baseline_variance(design) / rank, noise)
     else:
         slopes = whitened.space.full_factor()
         if constant is not None:
             slopes = scipy.linalg.null_space((slopes @ constant)[None]).T @ slopes
         floor = uncertainty.floor_of(np.pad(slopes, ((0, 0), (1, 0))))
-        statistic = wald(slopes @ subject.coef, slopes @ uncertainty.root[1:], floor)
+        statistic = wald(slopes @ solved.coef, slopes @ uncertainty.root[1:], floor)
     pvalue = float(fdtrc(rank, report.df, statistic))
     report.statistics |= {"f_statistic": statistic, "f_pvalue": pvalue}
 
 
-def influence(subject: Subject, whitened: Whitened, options: Options) -> dict[str, Array]:
+def influence(solved: FittedProblem, whitened: Whitened, options: Options) -> dict[str, Array]:
     """For every row that the user gave. One of weight 0 has no influence, and no residual."""
-    design, df = subject.design, subject.design.n - whitened.size
+    design, df = solved.design, solved.design.n - whitened.size
     leverage = np.minimum(whitened.leverages(), 1)
     room = np.where(leverage < 1 - NO_ROOM, 1 - leverage, np.nan)
-    residuals = subject.residuals * design.root_shares()
+    residuals = solved.residuals * design.weights.root_shares()
     with np.errstate(divide="ignore", invalid="ignore"):
         # Each row's share of the residual sum of squares: what leaving it out would take away.
         share = residuals**2 / room / (residuals @ residuals)
         left = np.maximum(1 - share, 0)
         for row in np.flatnonzero(left < _LITTLE_LEFT).tolist() if df > 1 else ():
-            left[row] = _squares_without(subject, whitened, row, room[row]) / (
-                residuals @ residuals
-            )
+            left[row] = _squares_without(solved, whitened, row, room[row]) / (residuals @ residuals)
         studentized = np.sign(residuals) * np.sqrt(share * (df - 1) / left)
         cook = share * df * leverage / room / whitened.size
     found = {"leverage": leverage, "studentized_residuals": studentized, "cooks_distance": cook}
@@ -176,11 +176,13 @@ def influence(subject: Subject, whitened: Whitened, options: Options) -> dict[st
     return found
 
 
-def _squares_without(subject: Subject, whitened: Whitened, row: int, room: float) -> float:
+def _squares_without(solved: FittedProblem, whitened: Whitened, row: int, room: float) -> float:
     """The others' part of the mean square, from their residuals in the fit without this row."""
-    design, roots = subject.design, subject.design.root_shares()
-    score = whitened.scores(design.rows(np.array([row]))[:, :-1] - design.margins.mean)[0]
-    move = whitened.to_parameters @ score * (roots[row] ** 2 * subject.residuals[row] / room)
-    others = roots * (subject.residuals + design.multiply(design.theta(move[1:], move[0])))
+    design, roots = solved.design, solved.design.weights.root_shares()
+    score = whitened.scores(design.rows(np.array([row]))[:, :-1] - design.moments.mean)[0]
+    move = whitened.to_parameters @ score * (roots[row] ** 2 * solved.residuals[row] / room)
+    others = roots * (
+        solved.residuals + design.multiply(design.coordinates.theta(move[1:], move[0]))
+    )
     others[row] = 0
     return float(others @ others)

@@ -10,11 +10,12 @@ import math
 import numpy as np
 from scipy.special import ndtri
 
-from ..._kernels import Array, pointwise
-from ..._problem.loss import HINGE, Shape
-from ..._problem.model import warn_unless_converged
+from ..._certify.certificate import Certificates
+from ..._certify.warning import warn_unless_converged
+from ..._kernels import Array
+from ..._problem.loss import HingeLoss
 from ..._solvers.driver import fit_one
-from ..report import Report, Subject
+from ..report import FittedProblem, Report
 from ..uncertainty import matrix_root
 from . import sandwich
 from .robust import add_sandwich
@@ -27,11 +28,6 @@ _NORMAL_RANGE = 1.34
 _FEW_BEYOND = 5
 
 
-def level_of(subject: Subject) -> float:
-    shape = subject.problem.shape
-    return shape.b / (shape.b - shape.a)
-
-
 def bandwidth(q: float, n: int) -> float:
     """Hall and Sheather's (1988) for 95% intervals, halved until q ± h are quantiles."""
     z = float(ndtri(q))
@@ -42,27 +38,29 @@ def bandwidth(q: float, n: int) -> float:
     return h
 
 
-def add_covariances(reports: list[Report], subjects: list[Subject], whitened: Whitened) -> Array:
+def add_covariances(
+    reports: list[Report], problems: list[FittedProblem], whitened: Whitened
+) -> Array:
     """Returns the correlation between the quantiles' scores."""
     design = whitened.design
-    if design.weights is None:
+    if design.weights.values is None:
         products = np.eye(whitened.size) / math.sqrt(design.n)
     else:
         products = matrix_root(sandwich.independent(whitened, np.ones(design.n)))
-    for report, subject in zip(reports, subjects, strict=True):
-        q = level_of(subject)
+    for report, solved in zip(reports, problems, strict=True):
+        q = solved.problem.hinge.quantile
         estimate = _from_neighbours if report.method == "nid" else _from_residuals
-        densities = estimate(report, subject, q, bandwidth(q, design.n))
+        densities = estimate(report, solved, q, bandwidth(q, design.n))
         add_sandwich(report, whitened, whitened.products(densities), (q - q * q) ** 0.5 * products)
-    levels = np.array([level_of(subject) for subject in subjects])
+    levels = np.array([solved.problem.hinge.quantile for solved in problems])
     covariance = np.minimum.outer(levels, levels) - np.outer(levels, levels)
     deviations = np.sqrt(covariance.diagonal())
     correlation: Array = covariance / deviations / deviations[:, None]
     return correlation
 
 
-def note_thin_tail(report: Report, subject: Subject, parameters: int) -> None:
-    q, n = level_of(subject), subject.design.n
+def note_thin_tail(report: Report, solved: FittedProblem, parameters: int) -> None:
+    q, n = solved.problem.hinge.quantile, solved.design.n
     if (beyond := round(n * min(q, 1 - q), 6)) < max(_FEW_BEYOND, parameters):
         report.notes.append(
             f"Only {beyond:.3g} of the {n:,} rows are expected beyond quantile {q:g}: too few to "
@@ -70,15 +68,17 @@ def note_thin_tail(report: Report, subject: Subject, parameters: int) -> None:
         )
 
 
-def _from_neighbours(report: Report, subject: Subject, q: float, h: float) -> Array:
-    problem, design = subject.problem, subject.design
+def _from_neighbours(report: Report, solved: FittedProblem, q: float, h: float) -> Array:
+    problem, design = solved.problem, solved.design
     low, high = (
-        fit_one(problem.at(0.0, Shape(HINGE, level - 1, level)), subject.theta)
+        fit_one(problem.at(0.0, HingeLoss.of_quantile(level)), solved.theta)
         for level in (q - h, q + h)
     )
-    warn_unless_converged([low.certificate, high.certificate], problem.tol, stacklevel=7)
+    warn_unless_converged(
+        Certificates.of([low.certificate, high.certificate]), problem.tol, stacklevel=7
+    )
     gaps = design.multiply(high.theta - low.theta)
-    apart = gaps > subject.rounding + 1e-9 * float(np.abs(gaps).mean())
+    apart = gaps > solved.rounding + 1e-9 * float(np.abs(gaps).mean())
     if crossed := design.n - np.count_nonzero(apart):
         report.notes.append(
             f"The fits at quantiles {q - h:.3g} and {q + h:.3g} meet or cross at {crossed:,} of "
@@ -88,22 +88,24 @@ def _from_neighbours(report: Report, subject: Subject, q: float, h: float) -> Ar
     return densities
 
 
-def _from_residuals(report: Report, subject: Subject, q: float, h: float) -> Array:
-    design = subject.design
-    residuals = design.weighted(subject.residuals)
+def _from_residuals(report: Report, solved: FittedProblem, q: float, h: float) -> Array:
+    design = solved.design
+    residuals = design.weights.times(solved.residuals)
     lower, upper = np.quantile(residuals, [0.25, 0.75])
     spread = min(float(residuals.std(ddof=1)), (upper - lower) / _NORMAL_RANGE)
-    if spread <= subject.rounding:
+    if spread <= solved.rounding:
         return np.zeros(design.n)
     width = float(ndtri(q + h) - ndtri(q - h)) * spread
-    return design.weighted(np.exp(-((residuals / width) ** 2) / 2) / (_ROOT_2PI * width))
+    return design.weights.times(np.exp(-((residuals / width) ** 2) / 2) / (_ROOT_2PI * width))
 
 
-def add_statistics(report: Report, subject: Subject, parameters: float) -> None:
+def add_statistics(report: Report, solved: FittedProblem, parameters: float) -> None:
     """The likelihood of asymmetric Laplace noise at its best scale, which falls as 1 / weight."""
-    design, q = subject.design, level_of(subject)
-    losses = pointwise.evaluate(Shape(HINGE, q - 1, q), subject.residuals, 0)
-    scale = float(design.weighted(losses).mean())
-    log_weights = 0.0 if design.weights is None else float(np.log(design.weights).sum())
+    design, q = solved.design, solved.problem.hinge.quantile
+    losses = HingeLoss.of_quantile(q).value(solved.residuals)
+    scale = float(design.weights.times(losses).mean())
+    log_weights = (
+        0.0 if design.weights.values is None else float(np.log(design.weights.values).sum())
+    )
     log_peak = math.log((q - q * q) / scale) if scale else math.inf
     report.add_likelihood(log_weights + design.n * (log_peak - 1), parameters)

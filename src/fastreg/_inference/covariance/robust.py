@@ -5,11 +5,12 @@ import math
 import numpy as np
 from scipy.special import polygamma
 
-from ..._kernels import Array, pointwise
+from ..._kernels import Array
 from ..._numerics import linalg
+from ..._problem.loss import StudentLoss
 from ..._solvers.smooth.student import LEAST_DF, MOST_DF
 from ...losses import StudentT
-from ..report import Options, Report, Subject
+from ..report import FittedProblem, Options, Report
 from ..uncertainty import matrix_root
 from . import sandwich, unseen_noise
 from .whitened import Whitened
@@ -20,10 +21,12 @@ _FLAT = 1e-10
 _GAUSSIAN_DF = min(1e3, MOST_DF)
 
 
-def add_covariance(report: Report, subject: Subject, whitened: Whitened, options: Options) -> None:
-    design, shape = subject.design, subject.problem.shape
+def add_covariance(
+    report: Report, solved: FittedProblem, whitened: Whitened, options: Options
+) -> None:
+    design, loss = solved.design, solved.problem.loss
     n, df = design.n, design.n - whitened.size
-    slopes, bends = (pointwise.evaluate(shape, subject.residuals, order) for order in (1, 2))
+    slopes, bends = loss.derivative(solved.residuals), loss.curvature(solved.residuals)
     if report.method == "H1":
         # Huber (1981), section 7.6: his correction for small samples, with XᵀX as the shape.
         bend = float(bends.mean())
@@ -37,9 +40,9 @@ def add_covariance(report: Report, subject: Subject, whitened: Whitened, options
         meat = sandwich.independent(whitened, slopes) * n / df
         add_sandwich(report, whitened, whitened.products(bends), matrix_root(meat))
         if unseen_noise.is_singular(meat, whitened, slopes):
-            unseen_noise.blind_rows(report, whitened, options, (slopes != 0) | (bends != 0))
+            unseen_noise.mark_rows(report, whitened, options, (slopes != 0) | (bends != 0))
     else:
-        _add_information(report, subject, whitened, bends)
+        _add_information(report, solved, whitened, bends)
 
 
 def add_sandwich(report: Report, whitened: Whitened, bread: Array, meat_root: Array) -> None:
@@ -54,22 +57,26 @@ def add_sandwich(report: Report, whitened: Whitened, bread: Array, meat_root: Ar
         moves[np.abs(moves) <= slack] = 0
         cause = "Too few rows lie near the fit to give this a standard error: try cov='bootstrap'"
         causes = [cause] * moves.shape[1]
-        report.uncertainty = report.uncertainty.blinded(moves, slack * (moves != 0), causes)
+        report.uncertainty = report.uncertainty.with_non_estimable(
+            moves, slack * (moves != 0), causes
+        )
         report.notes.append(
             "Too few rows lie near the fit to give every coefficient a standard error."
         )
 
 
-def _add_information(report: Report, subject: Subject, whitened: Whitened, bends: Array) -> None:
+def _add_information(
+    report: Report, solved: FittedProblem, whitened: Whitened, bends: Array
+) -> None:
     """The observed information of Student's t in the coefficients, log scale and df.
 
     With u = r / scale and d = df + u², a row's log-likelihood is
     c(df) − log scale − (df + 1)/2 · log(d / df). The coefficients count in scales.
     """
-    df, size = subject.problem.shape.a, whitened.size
-    u = subject.residuals / subject.scale
+    df, size = _df_of(solved), whitened.size
+    u = solved.residuals / solved.scale
     share, inverse = u**2 / (df + u**2), 1 / (df + u**2)
-    free_df = subject.estimated_df and LEAST_DF < df < _GAUSSIAN_DF
+    free_df = solved.estimated_df and LEAST_DF < df < _GAUSSIAN_DF
     mixed = np.array([2 * df * (df + 1) * u * inverse**2, u * inverse * (inverse - share)])
     scale_scale = 2 * df * (df + 1) * np.mean(share * inverse)
     scale_df = np.mean(share * (inverse - share))
@@ -79,22 +86,27 @@ def _add_information(report: Report, subject: Subject, whitened: Whitened, bends
     corner = np.array([[scale_scale, scale_df], [scale_df, df_df]])
     information = np.block([[whitened.products(bends), border.T], [border, corner]])
     order = size + 1 + free_df
-    factor = linalg.cholesky(information[:order, :order] * subject.design.n)
+    factor = linalg.cholesky(information[:order, :order] * solved.design.n)
     if factor is None:
         report.refusal = (
             "The likelihood is not curved in every direction at this fit, so there are no "
             "standard errors: try cov='bootstrap'."
         )
         return
-    report.uncertainty = whitened.uncertainty(subject.scale * linalg.invert_upper(factor)[:size])
+    report.uncertainty = whitened.uncertainty(solved.scale * linalg.invert_upper(factor)[:size])
 
 
-def add_student_statistics(report: Report, subject: Subject, parameters: float) -> None:
-    df = subject.problem.shape.a
+def add_student_statistics(report: Report, solved: FittedProblem, parameters: float) -> None:
+    df = _df_of(solved)
     report.statistics["noise_df"] = df
-    report.noise = subject.scale, df
+    report.noise = solved.scale, df
     report.noise_weight = None  # t noise of unequal scales, pooled, has another df
-    if subject.design.weights is None:
-        report.noise_weight = subject.design.mass / subject.design.n
-        total = float(StudentT(df).logpdf(subject.residuals, subject.scale).sum())
-        report.add_likelihood(total, parameters + subject.estimated_df)
+    if solved.design.weights.values is None:
+        report.noise_weight = solved.design.weights.mass / solved.design.n
+        total = float(StudentT(df).logpdf(solved.residuals, solved.scale).sum())
+        report.add_likelihood(total, parameters + solved.estimated_df)
+
+
+def _df_of(solved: FittedProblem) -> float:
+    assert isinstance(solved.problem.loss, StudentLoss)
+    return solved.problem.loss.df

@@ -13,13 +13,13 @@ from .whitened import Whitened
 def independent(whitened: Whitened, derivatives: Array) -> Array:
     """White (1980)."""
     design = whitened.design
-    return whitened.products(design.weighted(np.square(derivatives))) / design.total
+    return whitened.products(design.weights.times(np.square(derivatives))) / design.weights.total
 
 
 def clustered(whitened: Whitened, derivatives: Array, groups: Index) -> Array:
     """Liang and Zeger (1986). Rows are read group by group, so that no group's sum is kept."""
     design = whitened.design
-    forces = design.weighted(derivatives) / design.total
+    forces = design.weights.times(derivatives) / design.weights.total
 
     def sums(rows: Index | slice, tile: Array) -> tuple[Index, Array]:
         labels = groups[rows]
@@ -30,7 +30,7 @@ def clustered(whitened: Whitened, derivatives: Array, groups: Index) -> Array:
 
     meat, open_label, open_sum = np.zeros((whitened.size,) * 2), 0, np.zeros(whitened.size)
     order = np.argsort(groups, kind="stable")
-    for labels, part in tiles_about(design, design.margins.mean, sums, order):
+    for labels, part in tiles_about(design, design.moments.mean, sums, order):
         if labels[0] == open_label:
             part[0] += open_sum
         else:
@@ -48,7 +48,7 @@ def serial(whitened: Whitened, derivatives: Array, lags: int) -> Array:
     estimate is a sum of squares of window sums, and costs the same for any number of lags.
     """
     design, width = whitened.design, lags + 1
-    forces = design.weighted(derivatives) / design.total
+    forces = design.weights.times(derivatives) / design.weights.total
 
     def running(place: slice, tile: Array) -> Array:
         scores = whitened.scores(tile)

@@ -8,8 +8,10 @@ gets no standard error.
 import numpy as np
 import scipy.linalg
 
+from ..._data.labels import listed
+from ..._data.products import reweighted
 from ..._kernels import Array, Index, Mask
-from ..report import Options, Report, listed, reweighted
+from ..report import Options, Report
 from ..uncertainty import tile_height
 from .whitened import Whitened
 
@@ -24,11 +26,11 @@ _SUSPECT = 1e-6
 def is_singular(meat: Array, whitened: Whitened, derivatives: Array) -> bool:
     """Absorbed noise always leaves the middle of the sandwich singular."""
     design, values = whitened.design, np.linalg.eigvalsh(meat)
-    usual = design.average(np.square(derivatives)) / design.n
+    usual = design.weights.average(np.square(derivatives)) / design.n
     return bool(len(values) and values[0] <= _SUSPECT * max(values[-1], usual))
 
 
-def blind_rows(
+def mark_rows(
     report: Report, whitened: Whitened, options: Options, heeded: Mask | None = None
 ) -> None:
     """For the rows of leverage 1 among the `heeded`: those that a robust fit has not rejected."""
@@ -46,7 +48,7 @@ def blind_rows(
         f"measure its noise: drop such rows, or merge such levels with others{other}"
         for number in numbers
     ]
-    _blind(report, inner, _scores(inner, alone), causes)
+    _mark(report, inner, _scores(inner, alone), causes)
     which = f"Row {numbers[0]} has" if len(numbers) == 1 else f"Rows {listed(numbers)} have"
     report.notes.append(
         f"{which} leverage 1: the fit passes through such a row whatever its noise, so what "
@@ -54,9 +56,9 @@ def blind_rows(
     )
 
 
-def blind_groups(report: Report, whitened: Whitened, groups: Index) -> None:
+def mark_groups(report: Report, whitened: Whitened, groups: Index) -> None:
     """For the directions in which one group's block of the hat matrix has the eigenvalue 1."""
-    roots, height = whitened.design.root_shares(), tile_height(whitened.design)
+    roots, height = whitened.design.weights.root_shares(), tile_height(whitened.design)
     members = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
     found = []
     for group in np.flatnonzero(np.bincount(groups, whitened.leverages()) > 1 - NO_ROOM):
@@ -73,7 +75,7 @@ def blind_groups(report: Report, whitened: Whitened, groups: Index) -> None:
             "One group has a parameter to itself, which absorbs that group's noise: test only "
             "what varies in several groups, or choose other groups"
         )
-        _blind(report, whitened, np.vstack(found), [cause] * sum(map(len, found)))
+        _mark(report, whitened, np.vstack(found), [cause] * sum(map(len, found)))
         report.notes.append(
             f"The fit has a parameter, such as a dummy, for {len(found):,} of the groups alone. It "
             "absorbs that group's noise, so what depends on it has no cluster standard error."
@@ -82,10 +84,10 @@ def blind_groups(report: Report, whitened: Whitened, groups: Index) -> None:
 
 def _scores(whitened: Whitened, rows: Index) -> Array:
     design = whitened.design
-    return whitened.scores(design.rows(rows)[:, :-1] - design.margins.mean)
+    return whitened.scores(design.rows(rows)[:, :-1] - design.moments.mean)
 
 
-def _blind(report: Report, whitened: Whitened, directions: Array, causes: list[str]) -> None:
+def _mark(report: Report, whitened: Whitened, directions: Array, causes: list[str]) -> None:
     """Leave open whatever moves along these directions of z."""
     assert report.uncertainty is not None
     # The level is that at the report's centre, which is not `whitened`'s if rows were rejected.
@@ -95,4 +97,6 @@ def _blind(report: Report, whitened: Whitened, directions: Array, causes: list[s
     sizes = (np.linalg.norm(matrix, axis=1) for matrix in (to_parameters, directions))
     slack = _ORTHOGONAL * np.outer(*sizes)
     moves[np.abs(moves) <= slack] = 0
-    report.uncertainty = report.uncertainty.blinded(moves, np.where(moves != 0, slack, 0.0), causes)
+    report.uncertainty = report.uncertainty.with_non_estimable(
+        moves, np.where(moves != 0, slack, 0.0), causes
+    )

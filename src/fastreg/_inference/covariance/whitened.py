@@ -7,7 +7,8 @@ import numpy as np
 import scipy.linalg
 from scipy import sparse
 
-from ..._data import Design
+from ..._data.design import Design
+from ..._data.memory import require_memory
 from ..._factor.column_space import ColumnSpace, column_space
 from ..._kernels import Array
 from ..._numerics import linalg
@@ -24,11 +25,11 @@ _SPARSE = 32
 
 class Whitened:
     def __init__(self, design: Design) -> None:
-        design.require_room(design.p, design.p, "summarise a fit on fewer columns")
+        require_memory(design.storage, design.p, design.p, "summarise a fit on fewer columns")
         self.design, self.space = design, column_space(design)
         self.rank = self.space.rank
         self.size = self.rank + design.fit_intercept
-        self.centre = centre_of(design)
+        self.centre = design.coordinates.centre
         self.directions = self.space.basis()
         """The centred X times these is z, without its 1."""
         if self.space.condition > _PLAIN_CONDITION and self.space.method == "cholesky":
@@ -57,7 +58,7 @@ class Whitened:
     def _from_rows(self) -> Array:
         """The matrix that takes [x - shift, 1] to z."""
         matrix = np.roll(self.to_parameters, -1, axis=0)
-        matrix[-1, : self.rank] = -self.design.margins.mean @ self.directions
+        matrix[-1, : self.rank] = -self.design.moments.mean @ self.directions
         return matrix
 
     def products(self, factors: Array) -> Array:
@@ -66,7 +67,7 @@ class Whitened:
         if self.space.condition <= _PLAIN_CONDITION:
             matrix = self._from_rows()
             return matrix.T @ design.hessian(factors) @ matrix
-        shares = design.weighted(factors) / design.total
+        shares = design.weights.times(factors) / design.weights.total
 
         def part(place: slice, tile: Array) -> Array:
             scores = self.scores(tile)
@@ -81,7 +82,7 @@ class Whitened:
     def leverages(self) -> Array:
         design, matrix = self.design, self._from_rows()
         plain = self.space.condition <= _PLAIN_CONDITION
-        mostly_zero = plain and _SPARSE * design.density < 1
+        mostly_zero = plain and _SPARSE * design.storage.entries < design.n * design.p
         inverse = matrix @ matrix.T if mostly_zero else None
         lengths, height = np.empty(design.n), tile_height(design)
 
@@ -94,8 +95,8 @@ class Whitened:
             np.vecdot(left, right, out=lengths[start : start + height])
 
         list(in_order(fill, range(0, design.n, height)))
-        lengths /= design.total
-        return design.weighted(lengths)
+        lengths /= design.weights.total
+        return design.weights.times(lengths)
 
     def uncertainty(self, root: Array) -> Uncertainty:
         """From a root of the covariance of the coefficients of z."""
@@ -103,13 +104,8 @@ class Whitened:
 
     def about(self, root: Array) -> Uncertainty:
         """From a root of the covariance of the parameters."""
-        blind, slack = null_directions(self.design, self.space, self.centre)
-        return Uncertainty(self.centre, root, blind, slack, blind.shape[1])
-
-
-def centre_of(design: Design) -> Array:
-    mean = design.margins.mean  # before the shift is read, since the first pass may move it
-    return design.storage.shift + mean
+        non_estimable, slack = null_directions(self.design, self.space, self.centre)
+        return Uncertainty(self.centre, root, non_estimable, slack, non_estimable.shape[1])
 
 
 def null_directions(design: Design, space: ColumnSpace, centre: Array) -> tuple[Array, Array]:
@@ -118,11 +114,11 @@ def null_directions(design: Design, space: ColumnSpace, centre: Array) -> tuple[
     rounding = min(max(1e-9, 16 * epsilon, space.contraction), 1e-3)
     null = np.zeros((design.p, count))
     null[space.independent] = -space.dependence
-    sizes = np.abs(null) * design.spread[:, None]
-    null[sizes <= rounding * design.spread[space.dependent]] = 0
+    sizes = np.abs(null) * design.column_std[:, None]
+    null[sizes <= rounding * design.column_std[space.dependent]] = 0
     null[space.dependent, np.arange(count)] = 1
-    offset = centre - centre_of(design)
-    noise = rounding * (design.spread + np.abs(offset)) + 4 * epsilon * np.abs(centre)
+    offset = centre - design.coordinates.centre
+    noise = rounding * (design.column_std + np.abs(offset)) + 4 * epsilon * np.abs(centre)
     # The ratios are known to more digits than `rounding` vouches for, and offsets need them.
     slack = max(space.contraction, 1e-12, 16 * epsilon) * np.abs(null)
     return np.vstack([offset @ null, null]), np.vstack([noise @ np.abs(null), slack])

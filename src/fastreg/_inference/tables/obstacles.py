@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from ..._data.labels import listed
 from ..._kernels import Array, Index
-from ..report import listed
 from ..uncertainty import Uncertainty
 
 _MOST_NAMED = 6
@@ -18,7 +18,7 @@ def obstacle(
 
     `names` are those of the columns, without the intercept.
     """
-    null = uncertainty.blind[1:, : uncertainty.nullity]
+    null = uncertainty.non_estimable[1:, : uncertainty.nullity]
     if len(collinear := directions[directions < uncertainty.nullity]):
         involved = [names[j] for j in np.flatnonzero(null[:, collinear].any(axis=1))]
         return (
@@ -26,7 +26,7 @@ def obstacle(
             "or drop the redundant ones."
         )
     concerned: dict[str, None] = {}
-    for direction in uncertainty.blind[1:, directions].T:
+    for direction in uncertainty.non_estimable[1:, directions].T:
         concerned |= dict.fromkeys(_moving(_sparsest(direction, null), names, terms))
     first = directions[0] - uncertainty.nullity
     cause = uncertainty.causes[first] if uncertainty.causes else "The summary's notes say why"

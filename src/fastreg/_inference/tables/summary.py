@@ -10,13 +10,14 @@ from scipy.special import fdtrc, ndtri, stdtr, stdtrit
 
 from ..._data.build import new_rows, predict
 from ..._data.frames import column_names, is_pandas, warn_if_reordered
+from ..._data.labels import axis_labels, by_label, listed
 from ..._data.validation import as_floats, as_weights, check_choice, check_number
 from ..._kernels import Array
 from ..._numerics.blas_limits import own_threads
 from ..._stored import Stored, from_state, keys, to_state
-from ..report import Report, listed
+from ..report import Report
 from ..uncertainty import Uncertainty, wald
-from .labels import INTERCEPT, Labels, axis_labels, in_order, positions, require_columns
+from .labels import INTERCEPT, Labels, positions, require_columns
 from .obstacles import obstacle
 from .render import STATISTICS, Page
 
@@ -155,7 +156,7 @@ class Summary(Stored):
     def _collinearity(self) -> list[str]:
         if not (self._state and (uncertainty := self._uncertainty).nullity):
             return []
-        uncertainty.blind = uncertainty.blind[:, : uncertainty.nullity]
+        uncertainty.non_estimable = uncertainty.non_estimable[:, : uncertainty.nullity]
         uncertainty.slack = uncertainty.slack[:, : uncertainty.nullity]
         involved = np.flatnonzero(uncertainty.undetermined(self._centred(np.eye(len(self.coef)))))
         return [
@@ -211,9 +212,9 @@ class Summary(Stored):
         named = isinstance(R, str) or (np.ndim(R) == 1 and all(isinstance(x, str) for x in R))
         if named:
             places = positions(R, self.names, self._terms)
-            R, r = np.eye(len(self.coef))[places], in_order(r, [self.names[j] for j in places], "r")
+            R, r = np.eye(len(self.coef))[places], by_label(r, [self.names[j] for j in places], "r")
         elif len(axes := axis_labels(R)) == 2:
-            r = in_order(r, axes[0], "r")
+            r = by_label(r, axes[0], "r")
         R, values = self._combinations(R, "R"), as_floats(r, "r")
         if values.shape not in ((), (len(R),)) or not np.isfinite(values).all():
             raise ValueError(f"r must be a finite number, or {len(R)} of them; got {r!r}")

@@ -1,5 +1,5 @@
 /* The scalar definition of each family of losses. Selects stand in for branches, so that the loops
- * over them vectorise. The order of FAMILIES is that in shapes.py. */
+ * over them vectorise. The numbers in FAMILIES are the codes in _problem/loss.py. */
 #include <math.h>
 
 #include "simd.h"

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..._factor.quadratic_form import MatrixForm
 from ..._kernels import TINY, Array, Index
 from ..._problem.problem import Problem
 from .pilot import Pilot, kink_gaps
@@ -26,62 +27,67 @@ class KeptFit:
     theta: Array
     duals: Array
     """Of the kept rows."""
-    pull: Array
+    neg_gradient: Array
     escaped: bool
     """Whether the kept rows failed to hold the fit."""
 
 
 def solve_kept(problem: Problem, pilot: Pilot, kept: Index, copies: Array | None = None) -> KeptFit:
     """The optimum if no other row changes side. Each row may stand for a number of `copies`."""
-    design, shape, terms = problem.design, problem.shape, problem.terms
+    design, loss, regularizer = problem.design, problem.hinge, problem.separable
     everything = len(kept) == design.n
     rows = design.rows(kept)
-    weights = np.ones(len(kept)) if design.weights is None else design.weights[kept]
+    weights = np.ones(len(kept)) if design.weights.values is None else design.weights.values[kept]
     weights = weights if copies is None else weights * copies
     true_weights, weights = weights, np.maximum(weights, _LIGHTEST)
-    collapsed = 0 * pilot.pull
+    collapsed = 0 * pilot.neg_gradient
     if not everything:
-        collapsed = design.total * pilot.pull - (true_weights * pilot.duals[kept]) @ rows
-    lengths = np.sqrt(rows**2 @ design.metric())
-    rounding = KINK_ROUNDING * design.size(pilot.theta) * lengths / 2
+        collapsed = (
+            design.weights.total * pilot.neg_gradient - (true_weights * pilot.duals[kept]) @ rows
+        )
+    lengths = np.sqrt(rows**2 @ design.coordinates.metric())
+    rounding = KINK_ROUNDING * design.coordinates.size(pilot.theta) * lengths / 2
 
     parts = _Hinges(design.p + 1)
     residuals, zeros = pilot.residuals[kept], np.zeros(len(kept))
-    if shape.c:
-        parts.add(rows, residuals - shape.c, zeros, shape.b * weights, rounding)
-        parts.add(rows, residuals + shape.c, shape.a * weights, zeros, rounding)
+    if loss.epsilon:
+        parts.add(rows, residuals - loss.epsilon, zeros, loss.slope_right * weights, rounding)
+        parts.add(rows, residuals + loss.epsilon, loss.slope_left * weights, zeros, rounding)
     else:
-        parts.add(rows, residuals, shape.a * weights, shape.b * weights, rounding)
+        parts.add(rows, residuals, loss.slope_left * weights, loss.slope_right * weights, rounding)
     if not everything:
         # As a hinge, the collapsed term cannot drag the program off to infinity.
-        near = kink_gaps(residuals, shape).max() + rounding.max() + TINY
-        radius = _TRUST * near * design.total * (shape.b - shape.a)
+        near = kink_gaps(residuals, loss).max() + rounding.max() + TINY
+        radius = _TRUST * near * design.weights.total * loss.dual_range
         parts.add(collapsed[None], np.array([radius]), np.zeros(1), np.ones(1), np.zeros(1), 0.1)
     first_knot = parts.count
     knots = _add_knots(parts, problem, pilot.theta)
 
-    strength, order = design.total * problem.alpha, design.p + design.fit_intercept
+    strength, order = design.weights.total * problem.alpha, design.p + design.fit_intercept
     quadratic, linear = np.zeros((design.p + 1, design.p + 1)), np.zeros(design.p + 1)
-    quadratic[:-1, :-1] = terms.add_curvature(quadratic[:-1, :-1], strength)
-    linear[:-1] = -strength * terms.quadratic_gradient(pilot.theta[:-1])
+    quadratic[:-1, :-1] = regularizer.quadratic.added_to(quadratic[:-1, :-1], strength)
+    linear[:-1] = -strength * regularizer.quadratic.gradient(pilot.theta[:-1])
     program, usual = parts.program(quadratic[:order, :order], linear[:order])
     program.observations, program.rough = len(kept), copies is not None
-    vertex = solve_program(program, usual, to_vertex=not shape.c and copies is None)
+    vertex = solve_program(program, usual, to_vertex=not loss.epsilon and copies is None)
 
     theta = pilot.theta.copy()
     theta[:order] += vertex.x
     stuck = vertex.on_kink[first_knot:]
     theta[knots[0][stuck]] = knots[1][stuck]
-    theta[:-1] = terms.clip(theta[:-1])
+    theta[:-1] = regularizer.clip(theta[:-1])
     weighted = vertex.duals[: len(kept)].copy()
-    if shape.c:
+    if loss.epsilon:
         weighted += vertex.duals[len(kept) : 2 * len(kept)]
-    own = np.clip(weighted / weights, shape.a, shape.b)
-    own[weighted == shape.a * weights], own[weighted == shape.b * weights] = shape.a, shape.b
-    pull = (collapsed + (weighted * (true_weights / weights)) @ rows) / design.total
+    own = np.clip(weighted / weights, loss.slope_left, loss.slope_right)
+    own[weighted == loss.slope_left * weights], own[weighted == loss.slope_right * weights] = (
+        loss.slope_left,
+        loss.slope_right,
+    )
+    neg_gradient = (collapsed + (weighted * (true_weights / weights)) @ rows) / design.weights.total
     unsolved = vertex.imbalance > (1e-3 if program.rough else 1e-11)
     escaped = unsolved or (not everything and vertex.duals[first_knot - 1] < 1)
-    return KeptFit(theta, own, pull, escaped)
+    return KeptFit(theta, own, neg_gradient, escaped)
 
 
 class _Hinges:
@@ -106,31 +112,38 @@ class _Hinges:
 
 def _add_knots(parts: _Hinges, problem: Problem, theta: Array) -> tuple[Index, Array]:
     """Add the L1 term and the bounds; return each new row's column, and where its kink is."""
-    design, terms, shape, coef = problem.design, problem.terms, problem.shape, theta[:-1]
-    l1 = design.total * problem.alpha * terms.l1
+    design, regularizer, loss, coef = problem.design, problem.separable, problem.hinge, theta[:-1]
+    l1 = design.weights.total * problem.alpha * regularizer.l1
     wall = l1
-    if terms.bounded:
-        moments = design.margins
+    if regularizer.is_bounded:
+        moments = design.moments
         farthest = np.maximum(
-            *(np.abs(np.where(np.isfinite(end), end, coef)) for end in (terms.lower, terms.upper))
-        )
-        curvature = terms.l2 * farthest
-        if terms.matrix is not None and terms.center is not None:
-            # The penalty at the optimum is at most the objective at the start.
-            offset = coef - terms.center
-            budget = (
-                2 * design.sweep(shape, theta).loss / problem.alpha + offset @ terms.matrix @ offset
+            *(
+                np.abs(np.where(np.isfinite(end), end, coef))
+                for end in (regularizer.lower, regularizer.upper)
             )
-            curvature = np.sqrt(np.maximum(terms.matrix.diagonal() * budget, 0))
-        pressure = max(-shape.a, shape.b) * np.sqrt(moments.variance) + problem.alpha * curvature
-        wall = _WALL * (l1 + design.total * np.where(pressure > 0, pressure, 1.0))
+        )
+        curvature = regularizer.l2 * farthest
+        if isinstance(regularizer.quadratic, MatrixForm):
+            # The penalty at the optimum is at most the objective at the start.
+            offset = coef - regularizer.quadratic.center
+            budget = (
+                2 * design.sweep(loss, theta).loss / problem.alpha
+                + offset @ regularizer.quadratic.matrix @ offset
+            )
+            curvature = np.sqrt(np.maximum(regularizer.quadratic.matrix.diagonal() * budget, 0))
+        pressure = (
+            max(-loss.slope_left, loss.slope_right) * np.sqrt(moments.variance)
+            + problem.alpha * curvature
+        )
+        wall = _WALL * (l1 + design.weights.total * np.where(pressure > 0, pressure, 1.0))
 
-    gentle = min(0.1 * math.sqrt(parts.count) / design.total, 0.5)
+    gentle = min(0.1 * math.sqrt(parts.count) / design.weights.total, 0.5)
     columns, places, zeros = [], [], np.zeros(design.p)
     for chosen, place, low, high in (
         (l1 > 0, zeros, -l1, l1),
-        (np.isfinite(terms.lower), terms.lower, zeros, wall),
-        (np.isfinite(terms.upper), terms.upper, -wall, zeros),
+        (np.isfinite(regularizer.lower), regularizer.lower, zeros, wall),
+        (np.isfinite(regularizer.upper), regularizer.upper, -wall, zeros),
     ):
         which = np.flatnonzero(chosen)
         rows = np.zeros((len(which), parts.width))

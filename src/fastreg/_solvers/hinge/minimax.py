@@ -9,13 +9,13 @@ import math
 
 import numpy as np
 
-from ..._certify.certify import ROUNDING
-from ..._data import Design
+from ..._certify.certificate import Figures, judge
+from ..._certify.fits import Fit
+from ..._data.design import Design
 from ..._factor.column_space import column_space
 from ..._kernels import TINY, Array, Mask
-from ..._problem.problem import Fit, Problem
-from ..._results import Certificate
-from ..reduction import level_alone
+from ..._problem.problem import Problem
+from ..constant import constant_fit
 from .program import KINK_ROUNDING, HingeProgram, solve_program
 
 _PENALTY = 2.0
@@ -25,10 +25,10 @@ _ROWS_PER_COLUMN = 12
 def solve_minimax(problem: Problem, start: Array | None) -> Fit:
     """For independent columns and equal weights."""
     design = problem.design
-    if (constant := level_alone(problem)) is not None:
+    if (constant := constant_fit(problem)) is not None:
         return constant
     space, order = column_space(design), design.p + design.fit_intercept
-    theta = design.theta(space.solve(design.margins.cross))
+    theta = design.coordinates.theta(space.solve(design.moments.cross))
     residuals, count = design.residuals(theta), _ROWS_PER_COLUMN * order + 50
     kept = np.arange(design.n)
     if 4 * count < design.n:
@@ -38,11 +38,11 @@ def solve_minimax(problem: Problem, start: Array | None) -> Fit:
     rounds = 0
     while True:
         rounds += 1
-        rows, size = design.rows(kept), design.size(theta)
+        rows, size = design.rows(kept), design.coordinates.size(theta)
         step, duals, width = _narrowest(rows[:, :order], residuals[kept], KINK_ROUNDING * size)
         theta[:order] += step
         residuals = design.residuals(theta)
-        rounding = KINK_ROUNDING * (max(size, design.size(theta)) + width)
+        rounding = KINK_ROUNDING * (max(size, design.coordinates.size(theta)) + width)
         excess = np.abs(residuals) - width
         excess[kept] = 0
         outside = np.flatnonzero(excess > rounding)
@@ -53,26 +53,23 @@ def solve_minimax(problem: Problem, start: Array | None) -> Fit:
         kept = np.union1d(kept, outside)
 
     # Duals that balance, scaled to sum to one in size, bound the half-width from below.
-    half_width, pull = float(np.abs(residuals).max()), duals @ rows
-    whitened = space.whiten(design.centred(pull))
-    imbalance = math.sqrt(whitened @ whitened + (pull[-1] * design.fit_intercept) ** 2)
+    half_width, neg_gradient = float(np.abs(residuals).max()), duals @ rows
+    whitened = space.whiten(design.coordinates.centred(neg_gradient))
+    imbalance = math.sqrt(whitened @ whitened + (neg_gradient[-1] * design.fit_intercept) ** 2)
     bound = (float(duals @ residuals[kept]) - imbalance * half_width) / (
         max(float(np.abs(duals).sum()), TINY) + imbalance
     )
     null = np.ptp(design.y) / 2 if design.fit_intercept else np.abs(design.y).max()
-    unit = max(half_width, 1e-6 * null, TINY)
-    gap = float(min(max(half_width - bound, 0), half_width) / unit)
-    converged = imbalance <= max(problem.tol, ROUNDING) and gap <= max(
-        problem.tol, 4 * rounding / unit
-    )
-    certificate = Certificate(imbalance, gap, bool(converged), None, None, "row generation", rounds)
+    figures = Figures(half_width, imbalance, half_width - bound, 1.0, float(null), 1.0)
+    figures.objective_rounding = 4 * rounding
+    certificate = judge(figures, problem.tol, "row generation", rounds)
     return Fit(theta, half_width, certificate, residuals=residuals)
 
 
 def touching(design: Design, fit: Fit) -> Mask:
     """The rows on the edge of the corridor, but for rounding."""
     assert fit.residuals is not None
-    rounding = 16 * KINK_ROUNDING * (design.size(fit.theta) + fit.objective)
+    rounding = 16 * KINK_ROUNDING * (design.coordinates.size(fit.theta) + fit.objective)
     return np.abs(fit.residuals) >= fit.objective - rounding
 
 

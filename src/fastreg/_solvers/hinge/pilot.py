@@ -6,12 +6,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..._data.storage.base import in_slices
+from ..._data.products import row_norms, sweep_with_norms
 from ..._kernels import Array, pointwise
-from ..._problem.loss import Shape
+from ..._numerics.blocks import in_slices
+from ..._numerics.order_statistics import order_statistic
+from ..._problem.loss import HingeLoss
 from ..._problem.problem import Problem
 from ..smooth.newton import Newton
-from ..start import order_statistic, sample_rows
+from ..start import sample_rows
 
 _PATIENCE, _MOST_STEPS = 14, 24
 # So many steps cut to this share show that a few rows hold a direction, which smoothing misjudges.
@@ -29,7 +31,7 @@ class Pilot:
     theta: Array
     residuals: Array
     duals: Array
-    pull: Array
+    neg_gradient: Array
     """The mean of dual * [x - shift, 1]."""
     distance: Array
     """How far theta must move for each row to meet a kink; 0 for those that are always kept."""
@@ -40,35 +42,39 @@ class Pilot:
     """Whether smoothing did, so that the nearest rows may leave a direction out."""
 
 
-def pilot_at(problem: Problem, theta: Array, shape: Shape, least: float, residuals: Array) -> Pilot:
-    """Rows within `least` of a kink, or within the smoothing of `shape`, count as on it."""
+def pilot_at(
+    problem: Problem, theta: Array, loss: HingeLoss, least: float, residuals: Array
+) -> Pilot:
+    """Rows within `least` of a kink, or within the smoothing of `loss`, count as on it."""
     design = problem.design
-    sweep = design.sweep(shape, theta, residuals, with_reach=True)
-    reach, distance, duals = design.reach, np.empty(design.n), np.empty(design.n)
+    sweep = sweep_with_norms(design, loss, theta, residuals)
+    reach, distance, duals = row_norms(design), np.empty(design.n), np.empty(design.n)
     leverage = design.n / _FEW_ROWS + _FAR_OUT * (design.p + 1)
-    far = math.sqrt(leverage) if design.weights is None else math.inf
+    far = math.sqrt(leverage) if design.weights.values is None else math.inf
 
     def measure(s: slice) -> None:
-        pointwise.kink_distance(residuals[s], reach[s], shape.c, shape.d or least, far, distance[s])
-        pointwise.evaluate(shape, residuals[s], 1, duals[s])
+        pointwise.kink_distance(
+            residuals[s], reach[s], loss.epsilon, loss.smoothing or least, far, distance[s]
+        )
+        loss.derivative(residuals[s], duals[s])
 
     in_slices(design.n, measure)
-    if design.weights is not None:  # a heavy row moves the fit further
-        relative = design.weights * (design.n / design.total)
+    if design.weights.values is not None:  # a heavy row moves the fit further
+        relative = design.weights.values * (design.n / design.weights.total)
         distance *= (relative * reach**2 <= leverage) / np.maximum(relative, 1)
-    if shape.d:
-        duals.clip(shape.a, shape.b, out=duals)
-    return Pilot(theta, residuals, duals, sweep.pull, distance, sweep.loss)
+    if loss.smoothing:
+        duals.clip(loss.slope_left, loss.slope_right, out=duals)
+    return Pilot(theta, residuals, duals, sweep.neg_gradient, distance, sweep.loss)
 
 
-def kink_gaps(residuals: Array, shape: Shape) -> Array:
-    gaps: Array = np.abs(np.abs(residuals) - shape.c)
+def kink_gaps(residuals: Array, loss: HingeLoss) -> Array:
+    gaps: Array = np.abs(np.abs(residuals) - loss.epsilon)
     return gaps
 
 
 def negligible_distance(problem: Problem, theta: Array, away: Array) -> float:
     """Given some rows' distances from a kink."""
-    usual = problem.design.size(theta) + order_statistic(away, 0.9)
+    usual = problem.design.coordinates.size(theta) + order_statistic(away, 0.9)
     return float(1e-9 * usual or 1e-9 * away.max() or 1e-100)
 
 
@@ -82,16 +88,16 @@ def smoothed_pilot(
     rescue: Callable[[Array], Pilot | None],
 ) -> Pilot:
     """One within about `count` rows of exact. If the steps falter, `rescue` gets one try."""
-    design, shape, share = problem.design, problem.shape, band / problem.design.n
+    design, loss, share = problem.design, problem.hinge, band / problem.design.n
     rows, y = sample_rows(design)
-    if design.fit_intercept and not shape.c:
+    if design.fit_intercept and not loss.epsilon:
         theta[-1] += order_statistic(y - rows @ theta, quantile)
 
     def distances(theta: Array) -> Array:
-        return kink_gaps(y - rows @ theta, shape)
+        return kink_gaps(y - rows @ theta, loss)
 
-    def smoothed(width: float) -> Shape:
-        return shape._replace(d=width)
+    def smoothed(width: float) -> HingeLoss:
+        return loss.smoothed(width)
 
     away = distances(theta)
     least = negligible_distance(problem, theta, away)
@@ -128,6 +134,6 @@ def smoothed_pilot(
             target = newton.theta
             break
 
-    pilot = pilot_at(problem, target, smoothed(width) if tied else shape, least, newton.residuals)
+    pilot = pilot_at(problem, target, smoothed(width) if tied else loss, least, newton.residuals)
     pilot.faltered = rescued
     return pilot

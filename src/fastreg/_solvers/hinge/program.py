@@ -245,12 +245,12 @@ class _Finisher:
         # magnitude, so this is refined while that helps.
         vertex = None
         for _ in range(_DUAL_REFINEMENTS):
-            pull = (self._pull(x, duals) @ self.whitener) @ span
+            neg_gradient = (self._neg_gradient(x, duals) @ self.whitener) @ span
             if len(basic) == len(kinks):
-                duals[basic] -= linalg.solve_upper(triangle, pull) / self.lengths[basic]
+                duals[basic] -= linalg.solve_upper(triangle, neg_gradient) / self.lengths[basic]
             elif len(basic):
                 scaled = (unit.rows[kinks] @ span).T * room[kinks]
-                duals[kinks] -= room[kinks] * _shortest_solution(scaled, pull)
+                duals[kinks] -= room[kinks] * _shortest_solution(scaled, neg_gradient)
             vertex = self._judged(x, duals, spread)
             if not _BALANCED < vertex.imbalance < _NEARLY_BALANCED:
                 break
@@ -264,11 +264,11 @@ class _Finisher:
     def _curved_step(self, x: Array, duals: Array, null: Array) -> tuple[Array, Array]:
         """To the minimum within the directions `null`; and those of them that are level."""
         unit = self.unit
-        pull = duals @ unit.rows + unit.linear - unit.quadratic @ x
+        neg_gradient = duals @ unit.rows + unit.linear - unit.quadratic @ x
         values, vectors = np.linalg.eigh(null.T @ unit.quadratic @ null)
         bent = values > 1e-14 * np.abs(unit.quadratic).max()
         curved = null @ vectors[:, bent]
-        return curved @ (pull @ curved / values[bent]), null @ vectors[:, ~bent]
+        return curved @ (neg_gradient @ curved / values[bent]), null @ vectors[:, ~bent]
 
     def _downhill(self, duals: Array, null: Array) -> Array:
         """The steepest unit step within the directions `null`; zero if they are level."""
@@ -302,7 +302,7 @@ class _Finisher:
             x = x + span @ linalg.solve_upper(triangle, residuals / self.lengths[basic], True)
         return x
 
-    def _pull(self, x: Array, duals: Array) -> Array:
+    def _neg_gradient(self, x: Array, duals: Array) -> Array:
         """Minus the gradient, in the program's own coordinates."""
         original = self.original
         return duals @ self.rows + original.linear - original.quadratic @ (self.whitener @ x)
@@ -320,11 +320,13 @@ class _Finisher:
             np.clip(duals, unit.low, unit.high),
             np.where(residuals > 0, unit.high, unit.low),
         )
-        pull = self._pull(x, duals)
+        neg_gradient = self._neg_gradient(x, duals)
         reach = np.abs(self.whitener).max(axis=1) * (math.sqrt(x @ x) + spread)
-        terms = (np.abs(duals) + 1e-3) @ self.magnitudes + np.abs(original.linear)
-        terms += np.abs(original.quadratic) @ (np.abs(point) + 1e-2 * reach)
-        return Vertex(x, duals, on_kink, float((np.abs(pull) / np.maximum(terms, TINY)).max()))
+        summands = (np.abs(duals) + 1e-3) @ self.magnitudes + np.abs(original.linear)
+        summands += np.abs(original.quadratic) @ (np.abs(point) + 1e-2 * reach)
+        return Vertex(
+            x, duals, on_kink, float((np.abs(neg_gradient) / np.maximum(summands, TINY)).max())
+        )
 
     def _slide(self, x: Array, basic: Index, null: Array) -> Array:
         """Cross the optimal face to a vertex, down a slope that does not depend on the rows."""

@@ -9,13 +9,15 @@ better the estimate.
 
 import numpy as np
 
-from ..._data import Design
+from ..._data.design import Design
+from ..._data.products import row_norms
 from ..._kernels import Array, Index, Mask, pointwise
 from ..._numerics import linalg
-from ..._problem.loss import Shape
+from ..._numerics.order_statistics import order_statistic
+from ..._problem.loss import HingeLoss
 from ..._problem.problem import Problem
 from ..smooth.newton import Newton
-from ..start import order_statistic, sample_rows
+from ..start import sample_rows
 from .kept_rows import solve_kept
 from .pilot import Pilot, kink_gaps, negligible_distance, pilot_at
 
@@ -31,14 +33,14 @@ _UNSEEN, _REACHING = 1e-13, 1e-3
 
 def sampled_pilot(problem: Problem, theta: Array, count: int) -> Pilot | None:
     """One within about `count` rows of exact; None if samples do not hold the fit."""
-    design, terms, random = problem.design, problem.terms, np.random.default_rng(0)
+    design, regularizer, random = problem.design, problem.separable, np.random.default_rng(0)
     rows, y = sample_rows(design)
-    least = negligible_distance(problem, theta, kink_gaps(y - rows @ theta, problem.shape))
-    shape = problem.shape._replace(d=least)
-    pilot = pilot_at(problem, theta, shape, least, np.empty(design.n))
+    least = negligible_distance(problem, theta, kink_gaps(y - rows @ theta, problem.hinge))
+    loss = problem.hinge.smoothed(least)
+    pilot = pilot_at(problem, theta, loss, least, np.empty(design.n))
     sure = pilot.distance == 0
 
-    gaps, refusals, escapes, held, found = kink_gaps(pilot.residuals, shape), 0, 0, False, None
+    gaps, refusals, escapes, held, found = kink_gaps(pilot.residuals, loss), 0, 0, False, None
     for _ in range(_MOST_ROUNDS):
         if not refusals and (found := _at_many_ties(problem, pilot.theta, gaps, least, count)):
             break
@@ -52,19 +54,24 @@ def sampled_pilot(problem: Problem, theta: Array, count: int) -> Pilot | None:
         held = held or not fit.escaped
         if escapes == _MOST_ESCAPES:
             break
-        trial = pilot_at(problem, target, shape, least, np.empty(design.n))
-        crossed = np.flatnonzero(np.abs(trial.duals - pilot.duals) > min(-shape.a, shape.b) / 4)
+        trial = pilot_at(problem, target, loss, least, np.empty(design.n))
+        crossed = np.flatnonzero(
+            np.abs(trial.duals - pilot.duals) > min(-loss.slope_left, loss.slope_right) / 4
+        )
         far = distance[crossed] > order_statistic(distance[:: count // 64], count / design.n)
-        if trial.loss + problem.alpha * terms.change(pilot.theta[:-1], target[:-1]) <= pilot.loss:
-            pilot, gaps, refusals = trial, kink_gaps(trial.residuals, shape), 0
+        if (
+            trial.loss + problem.alpha * regularizer.change(pilot.theta[:-1], target[:-1])
+            <= pilot.loss
+        ):
+            pilot, gaps, refusals = trial, kink_gaps(trial.residuals, loss), 0
         else:  # the sample lacked the rows that would have stopped this step
             moves = np.abs(trial.residuals - pilot.residuals)[crossed]
             sure[crossed[np.argsort(gaps[crossed] / moves)[: count // 4]]] = True
-            if (theta := _part_way(problem, shape, pilot, trial)) is pilot.theta:
+            if (theta := _part_way(problem, loss, pilot, trial)) is pilot.theta:
                 refusals += 1
             else:
-                pilot = pilot_at(problem, theta, shape, least, trial.residuals)
-                gaps, refusals = kink_gaps(pilot.residuals, shape), 0
+                pilot = pilot_at(problem, theta, loss, least, trial.residuals)
+                gaps, refusals = kink_gaps(pilot.residuals, loss), 0
         if np.count_nonzero(far) <= _STRAYS * count or refusals == _MOST_REFUSALS:
             break
     if not (found or refusals or escapes == _MOST_ESCAPES):  # or else this point has been tried
@@ -75,15 +82,15 @@ def sampled_pilot(problem: Problem, theta: Array, count: int) -> Pilot | None:
     return pilot if found or (held and pilot.ties <= _MOST_TIES * count) else None
 
 
-def _part_way(problem: Problem, shape: Shape, pilot: Pilot, trial: Pilot) -> Array:
+def _part_way(problem: Problem, loss: HingeLoss, pilot: Pilot, trial: Pilot) -> Array:
     """The best of ever shorter steps towards the trial; the pilot's own theta if none helps."""
     design, move = problem.design, pilot.residuals - trial.residuals
     best, lowest = pilot.theta, pilot.loss * (1 - _LEAST_GAIN)
     for length in 0.25 ** np.arange(1, _SHORTENINGS):
         theta = pilot.theta + length * (trial.theta - pilot.theta)
-        loss = pointwise.along(shape, pilot.residuals, move, length, design.weights)[0]
-        rise = problem.alpha * problem.terms.change(pilot.theta[:-1], theta[:-1])
-        if (objective := loss / design.total + rise) < lowest:
+        total = pointwise.along(loss, pilot.residuals, move, length, design.weights.values)[0]
+        rise = problem.alpha * problem.separable.change(pilot.theta[:-1], theta[:-1])
+        if (objective := total / design.weights.total + rise) < lowest:
             best, lowest = theta, objective
         elif best is not pilot.theta:
             break
@@ -92,7 +99,7 @@ def _part_way(problem: Problem, shape: Shape, pilot: Pilot, trial: Pilot) -> Arr
 
 def missing_rows(design: Design, pilot: Pilot, kept: Index, count: int) -> Index:
     """The nearest of the rows that reach into directions which no kept row does."""
-    scale = np.sqrt(design.metric())
+    scale = np.sqrt(design.coordinates.metric())
     rows = design.rows(kept) * scale
     values, vectors = np.linalg.eigh(rows.T @ rows)
     unseen = vectors[:, values < _UNSEEN * values[-1]]
@@ -100,7 +107,7 @@ def missing_rows(design: Design, pilot: Pilot, kept: Index, count: int) -> Index
         return kept[:0]
     rates = design.multiply(scale * (unseen @ linalg.generic_vector(unseen.shape[1])))
     rates[kept] = 0
-    reaching = np.flatnonzero(np.abs(rates) > _REACHING * design.reach)
+    reaching = np.flatnonzero(np.abs(rates) > _REACHING * row_norms(design))
     return reaching[np.argsort(pilot.distance[reaching])[:count]]
 
 
@@ -124,11 +131,11 @@ def _at_many_ties(
     if (ties := len(gaps) - len(apart)) <= _MOST_TIES * count:
         return None
     width = order_statistic(apart, count / len(gaps)) / 8 if len(apart) else 1e3 * least
-    shape = problem.shape._replace(d=width)
-    newton = Newton(problem.at(problem.alpha, shape), theta)
+    loss = problem.hinge.smoothed(width)
+    newton = Newton(problem.at(problem.alpha, loss), theta)
     for _ in range(_TIE_STEPS):
         target = newton.direction()
         if newton.move <= width * count / ties / 4:
-            return pilot_at(problem, target, shape, width, newton.residuals)
-        newton.arrive(target, shape)
+            return pilot_at(problem, target, loss, width, newton.residuals)
+        newton.arrive(target, loss)
     return None

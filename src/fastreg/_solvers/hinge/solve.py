@@ -11,10 +11,14 @@ from functools import partial
 
 import numpy as np
 
-from ..._data.storage.base import in_slices
+from ..._certify.first_order import FirstOrderState, Point
+from ..._data.memory import require_memory
+from ..._data.products import row_norms
 from ..._kernels import Array, Index, pointwise
-from ..._problem.problem import Evidence, Point, Problem
-from ..start import cold_start, order_statistic
+from ..._numerics.blocks import in_slices
+from ..._numerics.order_statistics import order_statistic
+from ..._problem.problem import Problem
+from ..start import cold_start
 from .kept_rows import solve_kept
 from .pilot import Pilot, smoothed_pilot
 from .program import KINK_ROUNDING
@@ -22,16 +26,18 @@ from .sampling import missing_rows, sampled_pilot
 
 
 def solve_hinges(problem: Problem, start: Array | None) -> Point:
-    design, shape = problem.design, problem.shape
-    design.require_room(design.p, design.p, "an L1 penalty would keep it to a working set")
-    quantile = shape.b / (shape.b - shape.a)
+    design, loss = problem.design, problem.hinge
+    require_memory(
+        design.storage, design.p, design.p, "an L1 penalty would keep it to a working set"
+    )
+    quantile = loss.quantile
     # The smoothing spans `band` rows, and the pilot is then within about `count` rows of exact.
     order = design.p + 1
     band = max(10 * order, min(2 * design.n ** (2 / 3), design.n * min(quantile, 1 - quantile)))
     count = int(4 * math.sqrt(order * band)) + 100
 
     theta = cold_start(problem, quantile) if start is None else start.copy()
-    theta[:-1] = problem.terms.clip(theta[:-1])
+    theta[:-1] = problem.separable.clip(theta[:-1])
     if 2 * count > design.n:
         duals, distance = np.zeros((2, design.n))
         pilot = Pilot(theta, design.residuals(theta), duals, np.zeros(order), distance)
@@ -78,22 +84,22 @@ def _solve_and_check(problem: Problem, pilot: Pilot, kept: Index) -> tuple[Point
     The point takes over the pilot's duals, and overwrites those of the kept rows.
     """
     design, fit = problem.design, solve_kept(problem, pilot, kept)
-    theta, pull, duals = fit.theta, fit.pull, pilot.duals
+    theta, neg_gradient, duals = fit.theta, fit.neg_gradient, pilot.duals
     duals[kept] = fit.duals
-    size = max(design.size(theta), design.size(pilot.theta))
+    size = max(design.coordinates.size(theta), design.coordinates.size(pilot.theta))
     residuals = design.residuals(theta)
     noise = 4 * KINK_ROUNDING * (size + order_statistic(np.abs(pilot.residuals[kept]), 0.6))
-    strays, loss, slack, squares = _checked(problem, residuals, duals, noise)
-    evidence = Evidence(
-        loss / design.total,
-        design.centred(pull),
-        pull[-1] * design.fit_intercept,
-        math.sqrt(squares / design.total),
-        max(slack, 0) / design.total,
+    strays, total, slack, squares = _checked(problem, residuals, duals, noise)
+    state = FirstOrderState(
+        total / design.weights.total,
+        design.coordinates.centred(neg_gradient),
+        neg_gradient[-1] * design.fit_intercept,
+        math.sqrt(squares / design.weights.total),
+        max(slack, 0) / design.weights.total,
     )
-    point = Point(theta, evidence, "irls+interior point", 1, problem.shape, problem.alpha, duals)
+    point = Point(theta, state, "irls+interior point", 1, problem.hinge, problem.alpha, duals)
     point.residuals = residuals
-    far_start = len(kept) == design.n and size > 1e3 * design.size(theta) > 0
+    far_start = len(kept) == design.n and size > 1e3 * design.coordinates.size(theta) > 0
     return point, strays, fit.escaped or far_start
 
 
@@ -101,15 +107,15 @@ def _checked(
     problem: Problem, residuals: Array, duals: Array, noise: float
 ) -> tuple[Index, float, float, float]:
     """The rows whose dual is wrong, and the weighted sums of the loss, its gap and the duals²."""
-    design, reach = problem.design, problem.design.reach
+    design, reach = problem.design, row_norms(problem.design)
 
     def check(s: slice) -> tuple[Index, float, float, float]:
-        weights = None if design.weights is None else design.weights[s]
-        strays, loss, slack = pointwise.check_duals(
-            problem.shape, residuals[s], duals[s], weights, reach[s], noise
+        weights = design.weights.of(s)
+        strays, total, slack = pointwise.check_duals(
+            problem.hinge, residuals[s], duals[s], weights, reach[s], noise
         )
         weighted = duals[s] if weights is None else weights * duals[s]
-        return s.start + strays, loss, slack, float(weighted @ duals[s])
+        return s.start + strays, total, slack, float(weighted @ duals[s])
 
     strays, losses, slacks, squares = zip(*in_slices(design.n, check), strict=True)
     return np.concatenate(strays), sum(losses), sum(slacks), sum(squares)

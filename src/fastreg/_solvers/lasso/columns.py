@@ -8,20 +8,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..._data import Design
+from ..._data.products import centred_response
 from ..._kernels import Array, Index, on_cache_lines
 from ..._kernels.descent import descend
 from ..._numerics import linalg
 from ..._problem.problem import Problem
-
-# A dense set may have this many entries, or a quarter of those of X. Up to this many rows, that
-# suits a sparse X too.
-_MOST_ENTRIES, _SHORT = 1 << 21, 1000
-
-
-def fits_dense(design: Design, count: int) -> bool:
-    dense = design.n <= _SHORT or design.density > 1 / 8
-    return dense and design.n * count <= max(_MOST_ENTRIES, design.storage.entries / 4)
+from ..costs import SHORT_ROWS
 
 
 def _moved(matrix: Array, larger: Array) -> Array:
@@ -40,8 +32,8 @@ class Columns:
 
     def __init__(self, problem: Problem, dense: bool) -> None:
         self.problem, self.dense, design = problem, dense, problem.design
-        self.roots, self.index = design.root_shares(), np.empty(0, dtype=np.intp)
-        self.response = self.roots * design.centred_response()
+        self.roots, self.index = design.weights.root_shares(), np.empty(0, dtype=np.intp)
+        self.response = self.roots * centred_response(design)
         self._rows, self._gram, self._known = np.empty((0, design.n)), np.empty((0, 0)), 0
 
     def choose(self, chosen: Index) -> Self:
@@ -51,14 +43,14 @@ class Columns:
             self.matrix, self.mean = self._rows[: len(chosen)].T, np.zeros(len(chosen))
         else:
             self.matrix = design.storage.by_column(self.roots, chosen)
-            self.index, self.mean = chosen, design.margins.mean[chosen]
+            self.index, self.mean = chosen, design.moments.mean[chosen]
         if isinstance(self.matrix, np.ndarray):
             self._stored = self.matrix.ravel(order="F"), None, np.arange(len(chosen) + 1) * design.n
         else:
             indices, starts = self.matrix.indices, self.matrix.indptr
             self._stored = self.matrix.data, indices.astype(np.intp), starts.astype(np.intp)
-        self.terms = self.problem.terms.select(self.index)
-        self.variance = design.spread[self.index] ** 2
+        self.regularizer = self.problem.separable.select(self.index)
+        self.variance = design.column_std[self.index] ** 2
         return self
 
     def _exchange(self, chosen: Index) -> None:
@@ -79,13 +71,13 @@ class Columns:
             self._rows = _moved(self._rows[:kept], np.empty((self._capacity(size), design.n)))
         if len(entering):
             new = self._rows[kept:size]
-            design.storage.write_columns(self.roots, entering, design.margins.mean[entering], new)
-            new[design.spread[entering] == 0] = 0
+            design.storage.write_columns(self.roots, entering, design.moments.mean[entering], new)
+            new[design.column_std[entering] == 0] = 0
 
     def _capacity(self, size: int) -> int:
         """Fresh memory costs more than the work on it, so take at once what a lasso may need."""
         design = self.problem.design
-        return max(min(max(3 * size // 2, 2 * min(design.n, _SHORT // 2)), design.p), size)
+        return max(min(max(3 * size // 2, 2 * min(design.n, SHORT_ROWS // 2)), design.p), size)
 
     def gram(self) -> Array:
         """Of a dense set. It is good until the set changes."""
@@ -109,7 +101,12 @@ class Columns:
 
     def descend(self, alpha: float, coef: Array, epochs: int) -> tuple[float, Array]:
         """Move `coef` in place: its last largest change in spreads, and the residual."""
-        terms, residual = self.terms, self.residual(coef)
-        penalty = alpha * terms.l1, alpha * terms.l2, terms.lower, terms.upper
+        regularizer, residual = self.regularizer, self.residual(coef)
+        penalty = (
+            alpha * regularizer.l1,
+            alpha * regularizer.l2,
+            regularizer.lower,
+            regularizer.upper,
+        )
         moments = self.mean, self.variance, self.roots
         return descend(*self._stored, *moments, *penalty, coef, residual, epochs), residual

@@ -9,7 +9,7 @@ import numpy as np
 from ..._kernels import Array, Index, on_cache_lines
 from ..._kernels.active_set import ActiveSet
 from ..._numerics.threads import check_cancelled
-from ..._problem.problem import Terms
+from ..._problem.regularizer import Separable
 
 # One outer iteration is a round of the active-set method for every this many columns.
 _COLUMNS_PER_ROUND = 8
@@ -27,7 +27,7 @@ class QuadraticPath:
         self,
         hessian: Array,
         linear: Array,
-        terms: Terms,
+        regularizer: Separable,
         alphas: Array,
         start: Array,
         columns: Index | None = None,
@@ -42,19 +42,22 @@ class QuadraticPath:
             self._room = on_cache_lines(size, size)
 
         def follow(total: Array, force: Array, start: Array, part: slice) -> None:
-            penalty = terms.l1, terms.l2, terms.lower, terms.upper
+            penalty = regularizer.l1, regularizer.l2, regularizer.lower, regularizer.upper
             solver = ActiveSet(total, force, *penalty, start, self._room)
-            if columns is not None and terms.matrix is None:
+            if columns is not None and regularizer.quadratic.is_diagonal:
                 self._hand_over(solver, columns)
             while not solver.follow(alphas[part], most, coefs[part], rounds[part]):
                 check_cancelled()
 
-        if terms.matrix is None:
+        if regularizer.quadratic.is_diagonal:
             follow(hessian, linear, start, slice(None))
         else:
-            offset = terms.quadratic_gradient(np.zeros(len(linear)))
+            offset = regularizer.quadratic.gradient(np.zeros(len(linear)))
             for k, alpha in enumerate(alphas.tolist()):
-                total, force = terms.add_curvature(hessian, alpha), linear - alpha * offset
+                total, force = (
+                    regularizer.quadratic.added_to(hessian, alpha),
+                    linear - alpha * offset,
+                )
                 follow(total, force, coefs[k - 1] if k else start, slice(k, k + 1))
         return coefs, np.maximum(-(-rounds // per_iteration), 1).tolist()
 

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from ..._certify.first_order import SquaredEvidence, residual_evidence
+from ..._certify.first_order import SquaredStates, states_from_residuals
 from ..._kernels import Array
 from ..._problem.problem import Problem
+from ..costs import suits_sketch
 from .columns import Columns
-from .sketch import Sketch, suits_sketch
+from .sketch import Sketch
 
 # Reading more than this share of the columns one by one takes as long as a pass.
 _MOST_UNCLEAR = 1 / 32
@@ -22,28 +23,28 @@ class Screen:
     def expect_passes(self) -> None:
         """A sketch costs more than a pass, so it is made only when several are to come."""
         if self.suited and self.sketch is None:
-            self.sketch = Sketch(self.problem.design, self.problem.terms.l1)
+            self.sketch = Sketch(self.problem.design, self.problem.separable.l1)
 
-    def evidence(self, alphas: Array, residuals: Array, held: Columns | None) -> SquaredEvidence:
+    def state(self, alphas: Array, residuals: Array, held: Columns | None) -> SquaredStates:
         """Pulls are exact on the `held` columns. Others may be overstated in size, but never across
         the threshold for entering. It may centre the residuals in place."""
         design = self.problem.design
         if self.sketch is None or held is None or not held.dense:
-            return residual_evidence(design, residuals)
-        levels = design.average(residuals) * design.fit_intercept
+            return states_from_residuals(design, residuals)
+        levels = design.weights.average(residuals) * design.fit_intercept
         vectors = (residuals - levels[:, None]) * held.roots
         peaks = np.abs(vectors).max(axis=1)
         if not _LEAST_SIZE < peaks.min() <= peaks.max() < _MOST_SIZE:
-            return residual_evidence(design, residuals)
-        pulls, close_calls = self.sketch.products(vectors, alphas)
+            return states_from_residuals(design, residuals)
+        neg_gradients, close_calls = self.sketch.products(vectors, alphas)
         close_calls[held.index] = 0
         unclear = np.flatnonzero(close_calls != 0)
         if len(unclear) > _MOST_UNCLEAR * design.p:
             self.sketch, self.suited = None, False
-            return residual_evidence(design, residuals)
+            return states_from_residuals(design, residuals)
         if len(unclear):
             columns = np.empty((len(unclear), design.n))
-            design.storage.write_columns(held.roots, unclear, design.margins.mean[unclear], columns)
-            pulls[:, unclear] = vectors @ columns.T
-        pulls[:, held.index] = vectors @ held.matrix
-        return SquaredEvidence(design.average(residuals**2), pulls, levels)
+            design.storage.write_columns(held.roots, unclear, design.moments.mean[unclear], columns)
+            neg_gradients[:, unclear] = vectors @ columns.T
+        neg_gradients[:, held.index] = vectors @ held.matrix
+        return SquaredStates(design.weights.average(residuals**2), neg_gradients, levels)

@@ -10,24 +10,12 @@ from functools import partial
 import numpy as np
 
 from ..._data.design import Design
-from ..._data.storage.base import blocks
-from ..._kernels import EPS, Array, on_cache_lines, wide_passes
+from ..._kernels import Array, on_cache_lines, wide_passes
 from ..._kernels.rows import DenseRows
+from ..._numerics.blocks import blocks
 from ..._numerics.threads import in_order
 
 _LENGTH = 32_000.0
-# A smaller X stays in cache, and in a squarer one the passes are a small part of a fit.
-_LEAST_ENTRIES, _LEAST_ASPECT = 1 << 19, 4
-# With more rows the bound would settle too little.
-_MOST_ROWS = 4096
-
-
-def suits_sketch(design: Design) -> bool:
-    wide = design.n <= min(design.p / _LEAST_ASPECT, _MOST_ROWS)
-    large = design.storage.entries >= _LEAST_ENTRIES
-    # Of float32 it would take half the room again, and save little.
-    doubles = design.storage.epsilon == EPS and isinstance(design.storage.rows, DenseRows)
-    return wide and large and doubles
 
 
 def _padded(values: Array, multiple: int) -> Array:
@@ -42,11 +30,14 @@ class Sketch:
         rows, width = design.storage.rows, wide_passes.BLOCK
         assert isinstance(rows, DenseRows)
         self.n, self.p = design.n, design.p
-        self.units, self.limits = _padded(design.spread / _LENGTH, width), _padded(limits, width)
+        self.units, self.limits = (
+            _padded(design.column_std / _LENGTH, width),
+            _padded(limits, width),
+        )
         # The last hundredth covers the rounding of all that is done in floating point.
         self.margin = 1.01 * (_LENGTH * math.sqrt(self.n) + self.n / 4)
         scale = np.divide(1, self.units, out=np.zeros(len(self.units)), where=self.units > 0)
-        mean, roots = _padded(design.margins.mean, width), _padded(design.root_shares(), 2)
+        mean, roots = _padded(design.moments.mean, width), _padded(design.weights.root_shares(), 2)
         lines = on_cache_lines(1, len(scale) * len(roots) // 4)[0].view(np.int32)
         self.words = lines.reshape(-1, len(roots) // 2, width)
         fill = partial(wide_passes.quantise, rows, mean, scale, roots, self.words)

@@ -6,72 +6,112 @@ of exact arithmetic on the input (Björck, 1967). Last, move to the solution of 
 """
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
 from ..._certify.certify import certify
-from ..._certify.first_order import squared_evidence, sweep_evidence
-from ..._factor.column_space import ColumnSpace, column_space
+from ..._certify.first_order import FirstOrderState, Point, squared_states, state_of_sweep
+from ..._certify.fits import Fit, Fits
+from ..._certify.squared import certify_squared
+from ..._data.products import centred_correlation, exact_sweep
+from ..._factor.column_space import ColumnSpace, penalised_space
 from ..._kernels import EPS, Array
-from ..._problem.problem import Evidence, Fit, Point, Problem
+from ..._problem.problem import Problem
+from ..costs import ALWAYS_REFINE
 
-# Up to this many entries of X, refinement costs next to nothing.
-ALWAYS_REFINE = 50_000
 # The normal equations alone are then good to about 1e-12.
-WELL_CONDITIONED = 60.0
+_WELL_CONDITIONED = 60.0
 _MOST_REFINEMENTS = 12
+# Up to this condition, one step of refinement in working precision is as accurate as QR.
+_PLAIN_REFINEMENT = 1e4
 
 
-def least_squares(problem: Problem) -> Fit:
-    design, terms = problem.design, problem.terms
-    space = column_space(design, terms, problem.alpha)
-    pull = design.margins.cross
-    if terms.matrix is not None:
-        pull = pull - problem.alpha * terms.quadratic_gradient(np.zeros(design.p))
-    theta, correction, steps, method = design.theta(space.solve(pull)), None, 0, space.method
-    if design.storage.entries <= ALWAYS_REFINE or space.condition > WELL_CONDITIONED:
-        theta, correction, evidence, steps = _refine(problem, space, theta)
+def least_squares(problem: Problem, start: Array | None = None) -> Fit:
+    design, regularizer = problem.design, problem.separable
+    space = penalised_space(design, regularizer.quadratic, problem.alpha)
+    neg_gradient = design.moments.cross
+    if not regularizer.quadratic.is_diagonal:
+        neg_gradient = neg_gradient - problem.alpha * regularizer.quadratic.gradient(
+            np.zeros(design.p)
+        )
+    theta, correction, steps, method = (
+        design.coordinates.theta(space.solve(neg_gradient)),
+        None,
+        0,
+        space.method,
+    )
+    if design.storage.entries <= ALWAYS_REFINE or space.condition > _WELL_CONDITIONED:
+        theta, correction, state, steps = _refine(problem, space, theta)
         method += "+refinement"
     else:
-        (evidence,) = squared_evidence(design, theta[None])
+        (state,) = squared_states(design, theta[None])
 
     # A dependent column's pull is that of the others, plus what the input's rounding left in it.
     if len(space.dependent):
-        penalty = problem.alpha * terms.quadratic_gradient(theta[:-1])
-        net = (evidence.pull - penalty)[space.independent] @ space.dependence
-        evidence.pull[space.dependent] = net + penalty[space.dependent]
-    point = Point(theta, evidence, method, 1 + steps, problem.shape, problem.alpha)
+        penalty = problem.alpha * regularizer.quadratic.gradient(theta[:-1])
+        net = (state.neg_gradient - penalty)[space.independent] @ space.dependence
+        state.neg_gradient[space.dependent] = net + penalty[space.dependent]
+    point = Point(theta, state, method, 1 + steps, problem.loss, problem.alpha)
     fit = certify(problem, point, space)
-    fit.correction = correction
-    if space.dependence.any():
-        mean_fit = theta[-1] + design.margins.mean @ theta[:-1]
-        fit.theta, fit.correction = design.theta(space.shortest(theta[:-1]), mean_fit), None
+    fit.root = None if regularizer.has_penalty else space.full_factor
+    if correction is not None and not space.dependence.any():
+        fit.correction = correction[-1] - design.storage.shift @ correction[:-1]
+    elif space.dependence.any():
+        mean_fit = design.coordinates.mean_fit(theta)
+        fit.theta = design.coordinates.theta(space.shortest(theta[:-1]), mean_fit)
     return fit
+
+
+def least_squares_of_targets(
+    problem: Problem, alphas: Array, start: Array | None
+) -> Iterator[Fits]:
+    """For several targets at one alpha, as matrix products. It declines a poor condition."""
+    design, form, alpha = problem.design, problem.regularizer.quadratic, float(alphas[0, 0])
+    if (alphas != alpha).any():
+        return
+    space = penalised_space(design, form, alpha)
+    if space.method != "cholesky" or space.condition > _PLAIN_REFINEMENT:
+        return
+    coefs = space.solve(design.moments.cross)
+    if space.condition > _WELL_CONDITIONED:
+        left = centred_correlation(design, design.residuals(design.coordinates.theta(coefs)))
+        coefs += space.solve(left - alpha * form.gradient(coefs))
+    thetas = design.coordinates.theta(space.shortest(coefs.T).T)
+    states = squared_states(design, thetas)
+    fits = certify_squared(problem, "cholesky", alphas[0], thetas, states, space=space)
+    fits.root = space.full_factor if form.is_zero else None
+    yield from [fits] * len(alphas)
 
 
 def _refine(
     problem: Problem, space: ColumnSpace, theta: Array
-) -> tuple[Array, Array, Evidence, int]:
+) -> tuple[Array, Array, FirstOrderState, int]:
     """Theta, what rounding took from it, its evidence, and the number of steps."""
-    design, terms = problem.design, problem.terms
+    design, regularizer = problem.design, problem.separable
     previous, steps = math.inf, 0
     while True:
-        evidence = sweep_evidence(design, design.exact_sweep(theta))
-        pull = evidence.pull
-        if terms.curved:
-            pull = pull - problem.alpha * terms.quadratic_gradient(theta[:-1])
-        step = design.theta(space.solve(pull), evidence.level_pull)
-        moved, size = theta + step, design.size(step)
+        state = state_of_sweep(design, exact_sweep(design, theta))
+        neg_gradient = state.neg_gradient
+        if regularizer.has_quadratic:
+            neg_gradient = neg_gradient - problem.alpha * regularizer.quadratic.gradient(theta[:-1])
+        step = design.coordinates.theta(space.solve(neg_gradient), state.mean_dual)
+        moved, size = theta + step, design.coordinates.size(step)
         correction, theta, steps = (theta - moved) + step, moved, steps + 1
-        settled = space.contraction * size <= 1e-4 * EPS * design.size(theta)
+        settled = space.contraction * size <= 1e-4 * EPS * design.coordinates.size(theta)
         if settled or size > previous / 2 or steps == _MOST_REFINEMENTS:
             break
         previous = size
 
     if not design.has_gram:
-        return theta, correction, sweep_evidence(design, design.exact_sweep(theta)), steps
+        return theta, correction, state_of_sweep(design, exact_sweep(design, theta)), steps
     # The last step is at the level of rounding, so the moments carry the evidence across it.
     change = design.gram @ step[:-1]
-    gain = float(step[:-1] @ (evidence.pull - change / 2)) + evidence.level_pull**2 / 2
-    loss = max(evidence.loss - gain, 0.0)
-    return theta, correction, Evidence(loss, evidence.pull - change, 0.0, np.sqrt(2 * loss)), steps
+    gain = float(step[:-1] @ (state.neg_gradient - change / 2)) + state.mean_dual**2 / 2
+    loss = max(state.loss - gain, 0.0)
+    return (
+        theta,
+        correction,
+        FirstOrderState(loss, state.neg_gradient - change, 0.0, np.sqrt(2 * loss)),
+        steps,
+    )

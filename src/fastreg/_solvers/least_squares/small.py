@@ -4,30 +4,23 @@ One compiled call takes the steps of least_squares.py and gathers the evidence o
 Whatever it declines, or cannot certify, takes the general route.
 """
 
-import math
-
-from ..._certify.certify import NEGLIGIBLE
-from ..._kernels import TINY, small
-from ..._problem.problem import Fit, Problem
-from ..._results import Certificate
-from .factored import ALWAYS_REFINE
+from ..._certify.certificate import Figures, judge
+from ..._certify.fits import Fit
+from ..._kernels import Array, small
+from ..._problem.problem import Problem
 
 
-def small_least_squares(problem: Problem) -> Fit | None:
+def small_least_squares(problem: Problem, start: Array | None) -> Fit | None:
+    """None unless the columns are clearly independent, and of moderate size."""
     design, storage = problem.design, problem.design.storage
-    if design.p > small.MOST_COLUMNS or not design.p < design.n <= ALWAYS_REFINE // design.p:
-        return None
     found = small.fit(
-        storage.rows, design.y, design.y_shift, design.weights, design.total,
+        storage.rows, design.y, design.y_shift, design.weights.values, design.weights.total,
         design.fit_intercept, storage.epsilon,
     )  # fmt: skip
     if found is None:
         return None
-    theta, correction, root, condition, loss, y_variance, worst, doubt = found
-    unit = max(loss, NEGLIGIBLE * y_variance / 2, TINY)
-    optimality, gap = worst / math.sqrt(2 * unit), min(doubt / 2, loss) / unit
-    if not max(optimality, gap) <= problem.tol:
-        return None
-    design.factorisations["root"] = root
-    certificate = Certificate(optimality, gap, True, design.p, condition, "cholesky+refinement", 2)
-    return Fit(theta, loss, certificate, correction=correction)
+    theta, lost, root, condition, loss, y_variance, worst, projected = found
+    figures = Figures.of_squares(2 * loss, 0.0, worst, projected / 2, y_variance)
+    certificate = judge(figures, problem.tol, "cholesky+refinement", 2, design.p, condition)
+    correction = float(lost[-1] - storage.shift @ lost[:-1])
+    return Fit(theta, loss, certificate, correction=correction, root=root.copy)

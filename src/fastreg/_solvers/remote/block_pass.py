@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..._data import Design
+from ..._data.design import Design
 from ..._data.storage.dense import DenseStorage
 from ..._data.stream.chunks import read_chunk
-from ..._kernels import TINY, Array, Mask, passes, pointwise
+from ..._kernels import TINY, Array, Mask, passes
 from ..._numerics.blas_limits import own_threads
-from ..._problem.loss import HINGE, Shape
+from ..._problem.loss import HingeLoss, LossKernel
 
 _TILE = 1 << 16
 _LEAST_BUDGET = 8
@@ -40,14 +40,14 @@ class Axes:
         if data is None:
             return None
         own = data.design
-        design = Design(own.storage, own.y - self.y_shift, own.user_weights, False)
+        design = Design(own.storage, own.y - self.y_shift, own.weights.given, False)
         if self.basis is None and not sparse.issparse(data.X):
             design.storage.set_shift(self.shift)
             return design
         columns = design.rows(np.arange(design.n))[:, :-1]
         columns -= self.shift
         storage = DenseStorage(columns if self.basis is None else columns @ self.basis)
-        return Design(storage, design.y, own.user_weights, False)
+        return Design(storage, design.y, own.weights.given, False)
 
     def leverages(self, design: Design) -> Array:
         height, leverages = max(_TILE // (design.p + 1), 256), np.empty(design.n)
@@ -61,7 +61,7 @@ class Axes:
 class Query:
     """Without a theta, it asks only for a sample."""
 
-    shape: Shape
+    loss: LossKernel
     rate: float
     extra: Array = field(default_factory=lambda: np.empty(0))
     """A block sends about `rate` times its rows, and its `extra` more."""
@@ -72,7 +72,7 @@ class Query:
     """For a hinge, a row on the kink has the dual row @ tilt, clipped."""
     median: float | None = None
     """A size of residual near which rows are wanted too."""
-    horizon: float = math.inf
+    trust_radius: float = math.inf
     """The fit is not expected to move farther, so rows beyond it are drawn less."""
 
 
@@ -96,7 +96,7 @@ class Sums:
     """Weighted sums over all rows."""
 
     loss: float = 0.0
-    pull: Any = 0.0
+    neg_gradient: Any = 0.0
     dual_squares: float = 0.0
     slack: float = 0.0
     """A bound on the Fenchel-Young gap of the rows on the kink, whatever their duals."""
@@ -109,28 +109,28 @@ class Sums:
 
 
 @dataclass
-class Survey:
+class PassResult:
     drawn: Rows
     sums: Sums = field(default_factory=Sums)
 
 
 def survey_block(
     axes: Axes, queries: Sequence[Query], seed: Sequence[int], *block: Any
-) -> list[Survey]:
+) -> list[PassResult]:
     """The queries hold only this block's `extra`."""
     design = axes.design(*block)
     if design is None:
         rows, none = np.empty((0, len(axes.whitener))), np.empty(0)
         empty = Rows(rows, none, none, none, none, none, none > 0, np.zeros((1, 4)))
-        return [Survey(empty) for _ in queries]
+        return [PassResult(empty) for _ in queries]
     with own_threads(design.n * design.p):
         leverages, rng = axes.leverages(design), np.random.default_rng(seed)
         return [_survey(design, leverages, query, rng) for query in queries]
 
 
-def merge_surveys(results: Sequence[list[Survey]]) -> list[Survey]:
+def merge_surveys(results: Sequence[list[PassResult]]) -> list[PassResult]:
     return [
-        Survey(
+        PassResult(
             Rows(*(np.concatenate([getattr(s.drawn, f.name) for s in own]) for f in fields(Rows))),
             Sums(*(sum(getattr(s.sums, f.name) for s in own) for f in fields(Sums))),
         )
@@ -138,29 +138,29 @@ def merge_surveys(results: Sequence[list[Survey]]) -> list[Survey]:
     ]
 
 
-def _survey(design: Design, leverages: Array, query: Query, rng: np.random.Generator) -> Survey:
-    n, shape, sums = design.n, query.shape, Sums()
+def _survey(design: Design, leverages: Array, query: Query, rng: np.random.Generator) -> PassResult:
+    n, loss, sums = design.n, query.loss, Sums()
     budget = max(int(query.rate * n + query.extra.sum()), _LEAST_BUDGET)
-    weights = np.ones(n) if design.user_weights is None else design.user_weights
+    weights = np.ones(n) if design.weights.given is None else design.weights.given
     influence, tied, density = weights * leverages, np.zeros(n, dtype=bool), 0.0
     if query.theta is None:
         residuals = duals = np.zeros(n)
         chances = _chances(influence, budget, rng)[0]
     else:
         residuals = np.empty(n)
-        sweep = design.sweep(shape, query.theta, residuals)
-        mass = design.mass
-        sums = Sums(mass * sweep.loss, mass * sweep.pull, mass * sweep.dual_size**2)
-        duals, size = pointwise.evaluate(shape, residuals, 1), np.abs(residuals)
-        distance = np.abs(size - shape.c)
+        sweep = design.sweep(loss, query.theta, residuals)
+        mass = design.weights.mass
+        sums = Sums(mass * sweep.loss, mass * sweep.neg_gradient, mass * sweep.dual_rms**2)
+        duals, size = loss.derivative(residuals), np.abs(residuals)
+        distance = np.abs(size - loss.threshold)
         if query.median is not None:
             np.minimum(distance, np.abs(size - query.median), out=distance)
             sums.below = float(weights @ (size <= query.median))
-        if shape.family == HINGE:
+        if isinstance(loss, HingeLoss):
             tied = size <= query.rounding * np.sqrt(leverages)
         nearness = influence / np.maximum(distance, query.rounding + TINY**0.5)
-        if query.horizon < math.inf:
-            nearness /= 1 + (distance / query.horizon) ** 2 * (len(query.theta) / leverages)
+        if query.trust_radius < math.inf:
+            nearness /= 1 + (distance / query.trust_radius) ** 2 * (len(query.theta) / leverages)
         nearness[tied] = 0
         chances, density = _chances(nearness, budget, rng)
         chances += influence * (_EVEN_SHARE * budget / influence.sum())
@@ -168,20 +168,21 @@ def _survey(design: Design, leverages: Array, query: Query, rng: np.random.Gener
             chances[tied] = _chances(influence[tied], budget, rng)[0]
             _settle_ties(design, query, tied, duals, sums)
             sums.below = float(weights[tied].sum())
-            sums.slack = (shape.b - shape.a) * float(weights[tied] @ size[tied])
+            assert isinstance(loss, HingeLoss)
+            sums.slack = loss.dual_range * float(weights[tied] @ size[tied])
 
     drawn = np.flatnonzero(rng.random(n) < chances)
-    if query.theta is not None and shape.family != HINGE:
+    if query.theta is not None and not isinstance(loss, HingeLoss):
         left = weights.copy()
         left[drawn] = 0
-        inside = left * (np.abs(residuals) <= shape.c)
+        inside = left * (np.abs(residuals) <= loss.threshold)
         sums.inside = passes.gram(design.storage.rows, residuals, 0.0, inside, 0, n)
         sums.outside = float((left - inside).sum())
     census = np.array([[n, density, np.count_nonzero(tied), leverages.max()]])
     own = design.y, weights, np.minimum(chances, 1), residuals, duals
     y, weights, chances, residuals, duals = (vector[drawn] for vector in own)
     rows = Rows(design.rows(drawn), y, weights, chances, residuals, duals, tied[drawn], census)
-    return Survey(rows, sums)
+    return PassResult(rows, sums)
 
 
 def _chances(importance: Array, budget: int, rng: np.random.Generator) -> tuple[Array, float]:
@@ -197,8 +198,9 @@ def _chances(importance: Array, budget: int, rng: np.random.Generator) -> tuple[
 
 def _settle_ties(design: Design, query: Query, tied: Mask, duals: Array, sums: Sums) -> None:
     """Give the rows on the kink the query's duals, not the sign of their rounding."""
-    shape = query.shape
+    loss = query.loss
+    assert isinstance(loss, HingeLoss)
     duals[tied] = 0 if query.tilt is None else design.multiply(query.tilt)[tied]
-    np.clip(duals, shape.a, shape.b, out=duals)
-    sums.pull = design.mass * design.correlate(duals)
-    sums.dual_squares = design.mass * float(design.average(duals * duals))
+    np.clip(duals, loss.slope_left, loss.slope_right, out=duals)
+    sums.neg_gradient = design.weights.mass * design.correlate(duals)
+    sums.dual_squares = design.weights.mass * float(design.weights.average(duals * duals))

@@ -6,19 +6,20 @@ scale and all. It is Newton's method while other rows still cross, and exact onc
 """
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
-from ..._certify.certify import ROUNDING, certify
-from ..._kernels import Array, pointwise
+from ..._certify.certificate import with_errors
+from ..._certify.certify import certify
+from ..._certify.first_order import Point
+from ..._kernels import ROUNDING, Array
 from ..._problem.loss import ABSOLUTE
-from ..._problem.problem import Point, Problem
+from ..._problem.problem import Problem
 from ..._problem.scale import NORMAL_MAD, JointScale
 from ..smooth.solve import solve_smooth
-from .block_pass import Query, Survey
+from .block_pass import PassResult, Query
 from .quantile import search_quantile
-from .search import Pilot, Search, evidence_of, fitted_change, most_passes
+from .search import Pilot, Search, fitted_change, most_passes, state_of_sums
 from .sketch import solve_sketch
 
 # The rows of a quadratic are shrunk this much, and weighted up, so that they stay in the threshold.
@@ -31,23 +32,23 @@ def search_huber(problem: Problem, pilot: Pilot) -> Search:
     design, rule, drawn = problem.design, problem.rule, pilot.sample
     point = solve_sketch(problem, solve_smooth, drawn.rows, drawn.y, pilot.weights)
     trust, passes = pilot.trust(problem, point.theta), 0
-    optimality = horizon = math.inf
+    optimality = trust_radius = math.inf
     while point.scale > 0:
         passes += 1
         theta, scale = point.theta, point.scale
-        shape, alpha = problem.shape.scaled(scale), problem.alpha * scale
+        loss, alpha = problem.loss.scaled(scale), problem.alpha * scale
         median = None if rule is None or isinstance(rule, JointScale) else scale * NORMAL_MAD
         rounding = pilot.rounding(problem, theta)
         rate, extra = pilot.budgets(drawn, passes)
-        survey = yield Query(shape, rate, extra, theta, rounding, None, median, horizon)
+        survey = yield Query(loss, rate, extra, theta, rounding, None, median, trust_radius)
         drawn, sketch = survey.drawn, _Sketch(problem, survey, theta, scale, median)
         point = Point(
-            theta, evidence_of(problem, survey.sums), "sampled newton", passes, shape, alpha
+            theta, state_of_sums(problem, survey.sums), "sampled newton", passes, loss, alpha
         )
         point.scale = scale
         if rule is not None:
             error = abs(sketch(sketch.residuals, None, scale) - scale)
-            point.scale_error = max(error - ROUNDING * design.size(theta), 0) / scale
+            point.scale_error = max(error - ROUNDING * design.coordinates.size(theta), 0) / scale
         fit = certify(problem, point)
         # At the floor of rounding, another pass would only repeat this one.
         stalled = problem.tol >= fit.certificate.optimality > optimality / 2
@@ -55,33 +56,30 @@ def search_huber(problem: Problem, pilot: Pilot) -> Search:
         if fit.certificate.converged or stalled or passes >= most_passes(problem):
             return fit, survey.sums
 
-        duals = pointwise.evaluate(shape, sketch.residuals, 1)
-        pull = survey.sums.pull - (sketch.weights * duals) @ sketch.rows
+        duals = loss.derivative(sketch.residuals)
+        neg_gradient = survey.sums.neg_gradient - (sketch.weights * duals) @ sketch.rows
         small = problem.at(problem.alpha)
         small.rule = None if rule is None else sketch
         # The far row's pull follows the threshold, and is given as at a scale of 1.
         point = solve_sketch(
-            small, solve_smooth, sketch.rows, sketch.y, sketch.weights, theta, pull / scale,
-            trust + 10 * shape.c,
+            small, solve_smooth, sketch.rows, sketch.y, sketch.weights, theta, neg_gradient / scale,
+            trust + 10 * loss.threshold,
         )  # fmt: skip
         moved = fitted_change(problem, point.theta - theta) + abs(point.scale - scale)
-        horizon = max(moved, rounding)
+        trust_radius = max(moved, rounding)
     return (yield from _vanishing_scale(problem, pilot))
 
 
 def _vanishing_scale(problem: Problem, pilot: Pilot) -> Search:
     """Most rows lie on the fit, which is then the L1 fit. That they do is checked on all rows."""
-    delta = problem.shape.c
+    delta = problem.loss.threshold
     fit, sums = yield from search_quantile(problem.at(problem.alpha / delta, ABSOLUTE), pilot)
-    mass = problem.design.mass
+    mass = problem.design.weights.mass
     joint = isinstance(problem.rule, JointScale)
     error = max(
         (delta**2 * sums.dual_squares if joint else 2 * (mass - sums.below)) / mass - 1, 0.0
     )
-    fit.scale, known = 0.0, fit.certificate
-    fit.certificate = replace(
-        known, optimality=max(known.optimality, error), converged=known.converged and not error
-    )
+    fit.scale, fit.certificate = 0.0, with_errors(fit.certificate, 0.0, error)
     return fit, sums
 
 
@@ -91,7 +89,7 @@ class _Sketch:
     in_penalty = True
 
     def __init__(
-        self, problem: Problem, survey: Survey, theta: Array, scale: float, median: float | None
+        self, problem: Problem, survey: PassResult, theta: Array, scale: float, median: float | None
     ) -> None:
         self.problem, self.survey, self.scale, self.median = problem, survey, scale, median
         drawn = survey.drawn
@@ -99,7 +97,7 @@ class _Sketch:
         self.inside = float(gram[-2, -2])
         root = _SHRINK * _root(gram / self.inside) if self.inside else gram[:0]
         # A row beyond the threshold can only add curvature, so it may stand for others like it.
-        beyond = np.abs(drawn.residuals) > problem.shape.c * scale
+        beyond = np.abs(drawn.residuals) > problem.loss.threshold * scale
         own = drawn.weights / np.where(beyond, drawn.chances, 1)
         self.rows = np.vstack([drawn.rows, root[:, :-1]])
         self.y = np.append(drawn.y, root[:, :-1] @ theta + root[:, -1])
@@ -117,7 +115,7 @@ class _Sketch:
             # The sample estimates only how much weight crosses the last median.
             ends, shares = [0.0, _BEYOND * self.scale], drawn.weights / drawn.chances
             sides = np.where(np.abs(drawn.residuals) <= self.median, 1.0, -1.0)
-            surplus = 2 * sums.below - self.problem.design.mass - float(shares @ sides)
+            surplus = 2 * sums.below - self.problem.design.weights.mass - float(shares @ sides)
             shares = np.append(shares, [max(surplus, 0), max(-surplus, 0)])
         return min(rule(np.append(own, ends), shares, guess or self.scale), 10 * self.scale)
 

@@ -16,13 +16,16 @@ from dataclasses import replace
 import numpy as np
 
 from ..._certify.certify import certify
+from ..._certify.first_order import Point
+from ..._factor.quadratic_form import QuadraticForm
 from ..._kernels import Array
-from ..._problem.loss import QUADRATIC, Shape
-from ..._problem.problem import Point, Problem, Terms
+from ..._problem.loss import QuadraticLoss
+from ..._problem.problem import Problem
+from ..._problem.regularizer import Separable
 from ..hinge.solve import solve_hinges
 from ..smooth.solve import solve_smooth
-from .block_pass import Query, Sums, Survey
-from .search import Pilot, Search, evidence_of, fitted_change, most_passes
+from .block_pass import PassResult, Query, Sums
+from .search import Pilot, Search, fitted_change, most_passes, state_of_sums
 from .sketch import solve_sketch
 
 # Tilts are in the units of duals, so this trusts a linear term for far more than they can need.
@@ -30,32 +33,34 @@ _TILT_TRUST = 1e3
 
 
 def search_quantile(problem: Problem, pilot: Pilot) -> Search:
-    shape, drawn = problem.shape, pilot.sample
+    loss, drawn = problem.hinge, pilot.sample
     theta = solve_sketch(problem, solve_hinges, drawn.rows, drawn.y, pilot.weights).theta
-    tilt, trust, passes, horizon = None, pilot.trust(problem, theta), 0, math.inf
+    tilt, trust, passes, trust_radius = None, pilot.trust(problem, theta), 0, math.inf
     while True:
         passes += 1
         rounding = pilot.rounding(problem, theta)
-        if problem.design.size(theta) <= rounding / 16:  # as when most responses are equal
+        if (
+            problem.design.coordinates.size(theta) <= rounding / 16
+        ):  # as when most responses are equal
             theta = np.zeros(len(theta))
         survey = yield Query(
-            shape, *pilot.budgets(drawn, passes), theta, rounding, tilt, None, horizon
+            loss, *pilot.budgets(drawn, passes), theta, rounding, tilt, None, trust_radius
         )
         sums = _balanced(problem, theta, survey)
-        evidence = evidence_of(problem, sums)
-        point = Point(theta, evidence, "sampled interior point", passes, shape, problem.alpha)
+        state = state_of_sums(problem, sums)
+        point = Point(theta, state, "sampled interior point", passes, loss, problem.alpha)
         fit = certify(problem, point)
         if fit.certificate.converged or passes >= most_passes(problem):
             return fit, sums
 
         drawn = survey.drawn
         weights = drawn.weights / drawn.chances
-        pull = survey.sums.pull - (weights * drawn.duals) @ drawn.rows
+        neg_gradient = survey.sums.neg_gradient - (weights * drawn.duals) @ drawn.rows
         target = solve_sketch(
-            problem, solve_hinges, drawn.rows, drawn.y, weights, theta, pull, trust
+            problem, solve_hinges, drawn.rows, drawn.y, weights, theta, neg_gradient, trust
         ).theta
-        if problem.design.size(target - theta) > rounding or not drawn.tied.any():
-            horizon = max(fitted_change(problem, target - theta), rounding)
+        if problem.design.coordinates.size(target - theta) > rounding or not drawn.tied.any():
+            trust_radius = max(fitted_change(problem, target - theta), rounding)
             theta, tilt = target, None
         else:
             tilt = _next_tilt(problem, theta, survey, tilt)
@@ -63,37 +68,41 @@ def search_quantile(problem: Problem, pilot: Pilot) -> Search:
 
 def _directional(problem: Problem, theta: Array) -> tuple[Problem, Array]:
     """For tiny moves from theta: the part of the penalty with a kink, and the pull of the rest."""
-    terms, coef = problem.terms, theta[:-1]
-    kinked = Terms(terms.l1 * (coef == 0), 0 * terms.l2, terms.lower, terms.upper)
-    slope = np.append(terms.l1 * np.sign(coef) + terms.quadratic_gradient(coef), 0.0)
-    return problem.with_(problem.design, kinked), -problem.design.mass * problem.alpha * slope
+    regularizer, coef = problem.separable, theta[:-1]
+    kinked = Separable.of(regularizer.l1 * (coef == 0), QuadraticForm(0 * coef))
+    slope = np.append(regularizer.subgradient(coef), 0.0)
+    return problem.on(problem.design, kinked), -problem.design.weights.mass * problem.alpha * slope
 
 
-def _balanced(problem: Problem, theta: Array, survey: Survey) -> Sums:
+def _balanced(problem: Problem, theta: Array, survey: PassResult) -> Sums:
     """The sums, once the drawn rows on the kink have taken the duals that best cancel the rest."""
-    drawn, sums, shape = survey.drawn, survey.sums, problem.shape
+    drawn, sums, loss = survey.drawn, survey.sums, problem.hinge
     rows, weights, old = (part[drawn.tied] for part in (drawn.rows, drawn.weights, drawn.duals))
     if not len(rows):
         return sums
     near, penalty = _directional(problem, theta)
-    pull = sums.pull + penalty - (weights * old) @ rows
-    point = solve_sketch(near, solve_hinges, rows, 0 * old, weights, 0 * theta, pull, 1.0)
+    neg_gradient = sums.neg_gradient + penalty - (weights * old) @ rows
+    point = solve_sketch(near, solve_hinges, rows, 0 * old, weights, 0 * theta, neg_gradient, 1.0)
     assert point.duals is not None
-    new = np.clip(point.duals[:-1], shape.a, shape.b)
+    new = np.clip(point.duals[:-1], loss.slope_left, loss.slope_right)
     return replace(
         sums,
-        pull=sums.pull + (weights * (new - old)) @ rows,
+        neg_gradient=sums.neg_gradient + (weights * (new - old)) @ rows,
         dual_squares=sums.dual_squares + float(weights @ (new**2 - old**2)),
     )
 
 
-def _next_tilt(problem: Problem, theta: Array, survey: Survey, tilt: Array | None) -> Array:
+def _next_tilt(problem: Problem, theta: Array, survey: PassResult, tilt: Array | None) -> Array:
     """A clipped linear function is a constant plus the derivative of Huber's loss."""
-    drawn, shape = survey.drawn, problem.shape
+    drawn, loss = survey.drawn, problem.hinge
     rows, weights = drawn.rows[drawn.tied], (drawn.weights / drawn.chances)[drawn.tied]
-    middle, half = (shape.a + shape.b) / 2, (shape.b - shape.a) / 2
+    middle, half = (loss.slope_left + loss.slope_right) / 2, loss.dual_range / 2
     near, penalty = _directional(problem, theta)
-    pull = survey.sums.pull + penalty + (weights * (middle - drawn.duals[drawn.tied])) @ rows
-    huber, y = near.at(near.alpha, Shape(QUADRATIC, 1.0, 1.0, half)), np.full(len(rows), -middle)
+    neg_gradient = (
+        survey.sums.neg_gradient + penalty + (weights * (middle - drawn.duals[drawn.tied])) @ rows
+    )
+    huber, y = near.at(near.alpha, QuadraticLoss(delta=half)), np.full(len(rows), -middle)
     start = 0 * theta if tilt is None else -tilt
-    return -solve_sketch(huber, solve_smooth, rows, y, weights, start, pull, _TILT_TRUST).theta
+    return -solve_sketch(
+        huber, solve_smooth, rows, y, weights, start, neg_gradient, _TILT_TRUST
+    ).theta

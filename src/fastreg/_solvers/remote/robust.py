@@ -4,6 +4,7 @@ Several searches, one for each quantile, share every pass.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any
@@ -11,17 +12,22 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from ..._data import Design
+from ..._certify.certificate import with_rank
+from ..._certify.fits import Fit
 from ..._data.dask.blocks import Blocks
 from ..._data.dask.summaries import run_of_blocks
-from ..._data.stream.pseudo_rows import Condensed, condense
-from ..._data.stream.sufficient_statistics import Summary
+from ..._data.design import Design
+from ..._data.memory import require_memory
+from ..._data.stream.pseudo_rows import PseudoRows, pseudo_rows
+from ..._data.stream.sufficient_statistics import SufficientStatistics
 from ..._factor.column_space import column_space
+from ..._factor.quadratic_form import MatrixForm
 from ..._kernels import EPS, Array
-from ..._problem.loss import ABSOLUTE, HINGE, Shape
-from ..._problem.problem import Fit, Problem, Terms
+from ..._problem.loss import ABSOLUTE, HingeLoss, LossKernel
+from ..._problem.problem import Problem
+from ..._problem.regularizer import Separable
 from ..driver import fit_one, fit_quantiles
-from .block_pass import Axes, Query, Survey, merge_surveys, survey_block
+from .block_pass import Axes, PassResult, Query, merge_surveys, survey_block
 from .huber import search_huber
 from .quantile import search_quantile
 from .search import Pilot, Search
@@ -35,59 +41,61 @@ _CONDITION = 1e4
 
 
 @dataclass(slots=True)
-class Remote(Condensed):
+class Remote(PseudoRows):
     """Data that has been summarised, and that can be read again."""
 
     blocks: Blocks
 
 
 def read_remote(blocks: Blocks, fit_intercept: bool) -> Remote:
-    data = condense([run_of_blocks(blocks).weighty()], fit_intercept)
+    data = pseudo_rows([run_of_blocks(blocks).weighty()], fit_intercept)
     return Remote(**{one.name: getattr(data, one.name) for one in fields(data)}, blocks=blocks)
 
 
-def fit_remote(data: Remote, problem: Problem, shapes: list[Shape]) -> tuple[Design, list[Fit]]:
+def fit_remote(
+    data: Remote, problem: Problem, losses: Sequence[LossKernel]
+) -> tuple[Design, list[Fit]]:
     """A fit for each loss, and the design in whose coordinates they are."""
     summary, fit_intercept = data.summary, data.design.fit_intercept
     order = summary.p + 1
     budget = max(_USUAL_ROWS * order, 2 * math.isqrt(summary.count * order))
     budget = min(budget, max(_MOST_ENTRIES // order, _FEWEST_ROWS * order))
-    data.design.require_room(min(budget, summary.count), order)
+    require_memory(data.design.storage, min(budget, summary.count), order)
     if summary.count <= budget:
         design = _all_rows(data)
-        whole = problem.with_(design, problem.terms)
-        hinges = shapes[0].family == HINGE
-        return design, fit_quantiles(whole, shapes) if hinges else [fit_one(whole)]
+        whole = problem.on(design)
+        hinges = [loss for loss in losses if isinstance(loss, HingeLoss)]
+        return design, fit_quantiles(whole, hinges) if hinges else [fit_one(whole)]
 
-    terms = problem.terms if problem.alpha else problem.terms.bounds_only()
-    axes = _axes(data, terms)
-    (first,) = _ask(data.blocks, axes, [Query(shapes[0], budget / summary.count)], 0)
+    regularizer = problem.separable if problem.alpha else problem.separable.without_penalty()
+    axes = _axes(data, regularizer)
+    (first,) = _ask(data.blocks, axes, [Query(losses[0], budget / summary.count)], 0)
     sample = first.drawn
     if fit_intercept:  # the mean of y may be far from all but its outliers
         axes = replace(axes, y_shift=float(np.median(sample.y)))
         sample.y = sample.y - axes.y_shift
         summary = replace(summary, shift=np.append(axes.shift, axes.y_shift), mean=np.zeros(order))
-    design = condense([summary], fit_intercept).design
+    design = pseudo_rows([summary], fit_intercept).design
     if axes.basis is not None:
-        summary, terms = _rotated(summary, terms, axes.basis, fit_intercept)
+        summary, regularizer = _rotated(summary, regularizer, axes.basis, fit_intercept)
     # A certificate takes the farthest row of its design for a bound on all, so they reach as far.
     reach = math.sqrt(max(sample.census[:, -1].max(), 1))
-    problem = problem.with_(condense([summary], fit_intercept, stretch=reach).design, terms)
+    problem = problem.on(pseudo_rows([summary], fit_intercept, stretch=reach).design, regularizer)
 
-    pilot = Pilot(sample, budget, math.sqrt(design.margins.y_variance))
+    pilot = Pilot(sample, budget, math.sqrt(design.moments.y_variance))
     searches = [
-        search_quantile(problem.at(problem.alpha, shape), pilot)
-        if shape.family == HINGE
+        search_quantile(problem.at(problem.alpha, loss), pilot)
+        if isinstance(loss, HingeLoss)
         else search_huber(problem, pilot)
-        for shape in shapes
+        for loss in losses
     ]
     fits = _together(data.blocks, axes, searches)
     for fit in fits:
         if axes.basis is not None:
             fit.theta = np.append(axes.basis @ fit.theta[:-1], fit.theta[-1])
-        if not (terms.has_l1 or terms.curved):
+        if not (regularizer.has_penalty):
             space = column_space(data.design)
-            fit.certificate = replace(fit.certificate, rank=space.rank, condition=space.condition)
+            fit.certificate = with_rank(fit.certificate, space.rank, space.condition)
     return design, fits
 
 
@@ -100,11 +108,11 @@ def _all_rows(data: Remote) -> Design:
     return Design(storage, drawn.y, drawn.weights, data.design.fit_intercept)
 
 
-def _axes(data: Remote, terms: Terms) -> Axes:
+def _axes(data: Remote, regularizer: Separable) -> Axes:
     design = data.design
-    space = column_space(design, epsilon=EPS if terms.has_l1 or terms.curved else None)
+    space = column_space(design, epsilon=EPS if regularizer.has_penalty else None)
     basis, whitener = None, space.basis()
-    if not terms.has_l1 and (space.rank < design.p or space.condition > _CONDITION):
+    if not regularizer.has_l1 and (space.rank < design.p or space.condition > _CONDITION):
         # Directions of least norm hold the optimum, with a quadratic penalty or with none.
         basis = space.whitener() if space.rank else np.zeros((design.p, 1))
         whitener = np.eye(basis.shape[1])
@@ -113,18 +121,18 @@ def _axes(data: Remote, terms: Terms) -> Axes:
 
 
 def _rotated(
-    summary: Summary, terms: Terms, basis: Array, fit_intercept: bool
-) -> tuple[Summary, Terms]:
+    summary: SufficientStatistics, regularizer: Separable, basis: Array, fit_intercept: bool
+) -> tuple[SufficientStatistics, Separable]:
     """In the coordinates of the basis."""
     both, zeros = scipy.linalg.block_diag(basis, 1.0), np.zeros(basis.shape[1])
     shift, root = (not fit_intercept) * summary.shift @ both, summary.root @ both
-    rotated = Terms.ridge(zeros)
-    if terms.curved:
-        rotated.matrix, rotated.center = (basis.T * terms.l2) @ basis, zeros
+    rotated = Separable.ridge(zeros)
+    if regularizer.has_quadratic:
+        rotated = Separable.of(zeros, MatrixForm((basis.T * regularizer.l2) @ basis, zeros))
     return replace(summary, shift=shift, mean=0 * shift, root=root, single=zeros > 0), rotated
 
 
-def _ask(blocks: Blocks, axes: Axes, queries: list[Query], passes: int) -> list[Survey]:
+def _ask(blocks: Blocks, axes: Axes, queries: list[Query], passes: int) -> list[PassResult]:
     def task_for(number: int) -> Any:
         own = [replace(q, extra=q.extra[number : number + 1]) for q in queries]
         return partial(survey_block, axes, own, (passes, number))

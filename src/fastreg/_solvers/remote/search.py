@@ -6,14 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._certify.first_order import sweep_evidence
-from ..._data import Sweep
+from ..._certify.first_order import FirstOrderState, state_of_sweep
+from ..._certify.fits import Fit
+from ..._data.design import Sweep
 from ..._kernels import Array
-from ..._problem.problem import Evidence, Fit, Problem
+from ..._problem.problem import Problem
 from ..hinge.program import KINK_ROUNDING
-from .block_pass import Query, Rows, Sums, Survey
+from .block_pass import PassResult, Query, Rows, Sums
 
-Search = Generator[Query, Survey, tuple[Fit, Sums]]
+Search = Generator[Query, PassResult, tuple[Fit, Sums]]
 """It ends with the fit, and the sums that certified it."""
 
 # Each pass gains a digit or more, so a search that needs more than this is lost.
@@ -38,7 +39,7 @@ class Pilot:
         self.y_size = _typical(np.abs(self.sample.y), 0.0) or self.y_spread or 1.0
 
     def rounding(self, problem: Problem, theta: Array) -> float:
-        return 4 * KINK_ROUNDING * (problem.design.size(theta) + self.y_size)
+        return 4 * KINK_ROUNDING * (problem.design.coordinates.size(theta) + self.y_size)
 
     def trust(self, problem: Problem, theta: Array) -> float:
         sizes = np.abs(self.sample.y - self.sample.rows @ theta)
@@ -63,12 +64,14 @@ def most_passes(problem: Problem) -> int:
     return min(problem.max_iter, _MOST_PASSES)
 
 
-def evidence_of(problem: Problem, sums: Sums) -> Evidence:
-    mass = problem.design.mass
-    sweep = Sweep(sums.loss / mass, sums.pull / mass, math.sqrt(max(sums.dual_squares, 0) / mass))
-    evidence = sweep_evidence(problem.design, sweep)
-    evidence.slack = sums.slack / mass
-    return evidence
+def state_of_sums(problem: Problem, sums: Sums) -> FirstOrderState:
+    mass = problem.design.weights.mass
+    sweep = Sweep(
+        sums.loss / mass, sums.neg_gradient / mass, math.sqrt(max(sums.dual_squares, 0) / mass)
+    )
+    state = state_of_sweep(problem.design, sweep)
+    state.slack = sums.slack / mass
+    return state
 
 
 def fitted_change(problem: Problem, step: Array) -> float:

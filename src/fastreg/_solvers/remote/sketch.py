@@ -9,11 +9,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._data import Design
+from ..._certify.first_order import Point
+from ..._data.design import Design
 from ..._data.storage.dense import DenseStorage
+from ..._factor.quadratic_form import MatrixForm, QuadraticForm
 from ..._kernels import Array
-from ..._problem.loss import HINGE
-from ..._problem.problem import Point, Problem, Terms
+from ..._problem.loss import HingeLoss
+from ..._problem.problem import Problem
+from ..._problem.regularizer import Separable
 
 
 def solve_sketch(
@@ -23,31 +26,33 @@ def solve_sketch(
     y: Array,
     weights: Array,
     start: Array | None = None,
-    pull: Array | None = None,
+    neg_gradient: Array | None = None,
     trust: float = 0.0,
 ) -> Point:
-    """`problem` with its summed loss replaced by that of these rows, less `pull` @ theta.
+    """`problem` with its summed loss replaced by that of these rows, less `neg_gradient` @ theta.
 
     The linear term holds until it has gained what a residual of `trust` would cost in every row.
     """
-    design, shape = problem.design, problem.shape
+    design, loss = problem.design, problem.loss
     order = design.p + design.fit_intercept
-    if pull is not None and start is not None:
-        far = pull / (design.mass * (shape.b if shape.family == HINGE else shape.cap))
+    if neg_gradient is not None and start is not None:
+        far = neg_gradient / (
+            design.weights.mass
+            * (loss.slope_right if isinstance(loss, HingeLoss) else loss.dual_limit)
+        )
         rows, y = np.vstack([rows, far]), np.append(y, far[:order] @ start[:order] + trust)
-        weights = np.append(weights, design.mass)
+        weights = np.append(weights, design.weights.mass)
     small = Design(DenseStorage(rows[:, :order]), y, weights, False)
-    _ = small.gram
-    sketch = problem.with_(small, _with_level(problem.terms, order))
-    sketch.alpha = problem.alpha * design.mass / small.mass
+    small.measure(gram=True)
+    sketch = problem.on(small, _with_level(problem.separable, order))
+    sketch.alpha = problem.alpha * design.weights.mass / small.weights.mass
     point = solver(sketch, None if start is None else np.append(start[:order], 0.0))
     return replace(point, theta=np.pad(point.theta[:order], (0, design.p + 1 - order)))
 
 
-def _with_level(terms: Terms, order: int) -> Terms:
-    extra = 0, order - len(terms.l1)
-    free = Terms.ridge(np.pad(terms.l2, extra))
-    padded = Terms(np.pad(terms.l1, extra), free.l2, free.lower, free.upper)
-    if terms.matrix is not None and terms.center is not None:
-        padded.matrix, padded.center = np.pad(terms.matrix, extra), np.pad(terms.center, extra)
-    return padded
+def _with_level(regularizer: Separable, order: int) -> Separable:
+    extra, form = (0, order - len(regularizer.l1)), regularizer.quadratic
+    padded = QuadraticForm(np.pad(form.diagonal, extra))
+    if isinstance(form, MatrixForm):
+        padded = MatrixForm(np.pad(form.matrix, extra), np.pad(form.center, extra))
+    return Separable.of(np.pad(regularizer.l1, extra), padded)

@@ -10,15 +10,17 @@ import math
 
 import numpy as np
 
-from ..._certify.certify import ROUNDING, certify
-from ..._data import Design
+from ..._certify.certify import certify
+from ..._certify.fits import Fit
+from ..._data.design import Design
+from ..._data.products import resolution
 from ..._factor.column_space import column_space
-from ..._kernels import TINY, Array, Index, pointwise
+from ..._kernels import ROUNDING, TINY, Array, Index, pointwise
 from ..._kernels.elemental import elemental_fit
 from ..._numerics import linalg
 from ..._numerics.threads import in_order
-from ..._problem.loss import ABSOLUTE, BISQUARE, Shape
-from ..._problem.problem import Fit, Problem, embed
+from ..._problem.loss import ABSOLUTE, BisquareLoss
+from ..._problem.problem import Problem, embed
 from ..._problem.scale import MedianScale
 from ..hinge.solve import solve_hinges
 from ..reduction import on_independent_columns
@@ -40,17 +42,17 @@ class _Scale:
 
     def __init__(self, design: Design, lost: float) -> None:
         """`lost` is the share of the weight in rows that were set aside as outliers."""
-        self.weights, self.total = design.weights, design.total
+        self.weights, self.total = design.weights.values, design.weights.total
         parameters = design.p + design.fit_intercept
-        level = 0.5 * (1 - parameters * (1 - lost) / max(design.mass, design.n))
+        level = 0.5 * (1 - parameters * (1 - lost) / max(design.weights.mass, design.n))
         self.level = max(level - lost, 0) / (1 - lost)
 
     def excess(self, residuals: Array, scale: float) -> tuple[float, float]:
         """The mean loss, as a share of its maximum, above the level; and its slope in log σ."""
         threshold = BREAKDOWN_C * scale
-        shape, most = Shape(BISQUARE, threshold), self.total * threshold**2 / 6
-        loss, slope, _ = pointwise.along(shape, residuals, residuals, 0.0, self.weights)
-        return loss / most - self.level, slope / most
+        loss, most = BisquareLoss(threshold), self.total * threshold**2 / 6
+        total, slope, _ = pointwise.along(loss, residuals, residuals, 0.0, self.weights)
+        return total / most - self.level, slope / most
 
     def __call__(self, residuals: Array, guess: float, zero: float) -> float:
         scale = guess or MedianScale()(residuals, self.weights, 0.0) or 2 * zero
@@ -73,13 +75,13 @@ def solve_mm(problem: Problem, subsamples: int, rng: np.random.Generator) -> Fit
     design = problem.design
 
     def on(rows: Design, lost: float) -> Fit:
-        local = problem.with_(rows, problem.terms)
-        return on_independent_columns(local, lambda p, _: _fit(p, subsamples, rng, lost), None)
+        local = problem.on(rows)
+        return on_independent_columns(local, None, lambda p, _: _fit(p, subsamples, rng, lost))
 
     if (near := near_rows(design)) is not None:
         part = design.take(near)
-        fit = on(part, 1 - part.mass / design.mass)
-        fit.theta, fit.residuals = design.rebase(fit.theta, part), None
+        fit = on(part, 1 - part.weights.mass / design.weights.mass)
+        fit.theta, fit.residuals = design.coordinates.rebase(fit.theta, part), None
         far = np.abs(np.delete(design.residuals(fit.theta), near))
         if fit.scale and (far > EFFICIENT_C * fit.scale).all():
             return fit
@@ -91,14 +93,17 @@ def _fit(problem: Problem, subsamples: int, rng: np.random.Generator, lost: floa
     design = problem.design
     # The L1 fit is a candidate too: with many columns, few subsets are free of outliers.
     absolute = solve_hinges(problem.at(0.0, ABSOLUTE), None).theta
-    zero = max(design.resolution(absolute), 1e-120)
+    zero = max(resolution(design, absolute), 1e-120)
     sample = _search_rows(design, rng)
     part = design if len(sample) == design.n else design.take(sample)
-    local = problem.with_(part, problem.terms)
-    starts = [*_search(part, subsamples, rng, zero, lost), part.rebase(absolute, design)]
+    local = problem.on(part)
+    starts = [
+        *_search(part, subsamples, rng, zero, lost),
+        part.coordinates.rebase(absolute, design),
+    ]
     refined = sorted((_refine(local, theta, zero, 1e-4, lost) for theta in starts), key=_scale)
     if part is not design:
-        starts = [design.rebase(theta, part) for _, theta, _ in refined[:2]]
+        starts = [design.coordinates.rebase(theta, part) for _, theta, _ in refined[:2]]
         refined = [_refine(problem, theta, zero, 1e-3, lost) for theta in starts]
     best = min(refined, key=_scale)
     if best[0] and (mended := _mend_rare_columns(problem, best[1])) is not None:
@@ -106,8 +111,8 @@ def _fit(problem: Problem, subsamples: int, rng: np.random.Generator, lost: floa
         best = min((_refine(problem, theta, zero, 1e-7, lost) for theta in finalists), key=_scale)
     scale, theta, error = _refine(problem, best[1], zero, problem.tol, lost)
 
-    threshold = EFFICIENT_C * (scale or max(zero, design.resolution(theta)))
-    newton = Newton(problem.at(0.0, Shape(BISQUARE, threshold)), theta)
+    threshold = EFFICIENT_C * (scale or max(zero, resolution(design, theta)))
+    newton = Newton(problem.at(0.0, BisquareLoss(threshold)), theta)
     newton.blend = 1.0  # the first steps must not jump to another local minimum
     newton.minimise(problem.tol / 100, problem.max_iter)
     point = newton.point(with_duals=False)
@@ -128,8 +133,10 @@ def _mend_rare_columns(problem: Problem, theta: Array) -> Array | None:
     rare = np.flatnonzero(seldom & (design.storage.shift == 0))
     if not len(rare):
         return None
-    alone = Design(design.storage.select(rare), design.residuals(theta), design.user_weights, False)
-    part = problem.with_(alone, problem.terms.select(rare)).at(0.0, ABSOLUTE)
+    alone = Design(
+        design.storage.select(rare), design.residuals(theta), design.weights.given, False
+    )
+    part = problem.on(alone, problem.separable.select(rare)).at(0.0, ABSOLUTE)
     return theta + embed(solve_hinges(part, None).theta, rare, design.p)
 
 
@@ -165,13 +172,15 @@ def _search(
         best: list[tuple[float, Array]] = []
         for _ in range(job[0]):
             keys = job[1].exponential(size=design.n)
-            shuffled = np.argsort(keys if design.weights is None else keys / design.weights)
+            shuffled = np.argsort(
+                keys if design.weights.values is None else keys / design.weights.values
+            )
             x, _ = elemental_fit(rows, y, shuffled)
             residuals = y - rows @ x
             scale = scale_of(residuals, 0.0, zero)
             if scale:
-                weights = pointwise.irls_weight(Shape(BISQUARE, BREAKDOWN_C * scale), residuals)
-                weighted = rows * np.sqrt(weights := design.weighted(weights))[:, None]
+                weights = BisquareLoss(BREAKDOWN_C * scale).irls_weight(residuals)
+                weighted = rows * np.sqrt(weights := design.weights.times(weights))[:, None]
                 if (factor := linalg.lifted_cholesky(weighted.T @ weighted)) is not None:
                     x = x + linalg.cholesky_solve(factor, (weights * residuals) @ rows)
                     scale = scale_of(y - rows @ x, scale, zero)
@@ -191,18 +200,18 @@ def _refine(
 ) -> tuple[float, Array, float]:
     """Descend to a local minimum of the scale: that scale, its theta, and how far from settled."""
     design, scale_of = problem.design, _Scale(problem.design, lost)
-    scale = scale_of(design.residuals(theta), 0.0, max(zero, design.resolution(theta)))
+    scale = scale_of(design.residuals(theta), 0.0, max(zero, resolution(design, theta)))
     if not scale:
         return 0.0, theta, 0.0
-    newton = Newton(problem.at(0.0, Shape(BISQUARE, BREAKDOWN_C * scale)), theta)
+    newton = Newton(problem.at(0.0, BisquareLoss(BREAKDOWN_C * scale)), theta)
     newton.blend, error = 1.0, math.inf
     for _ in range(problem.max_iter):
         newton.arrive(newton.direction())
-        size, previous = design.size(newton.theta), scale
-        scale = scale_of(newton.residuals, scale, max(zero, design.resolution(newton.theta)))
+        size, previous = design.coordinates.size(newton.theta), scale
+        scale = scale_of(newton.residuals, scale, max(zero, resolution(design, newton.theta)))
         if not scale:
             return 0.0, newton.theta, 0.0
-        newton.restart(problem.at(0.0, Shape(BISQUARE, BREAKDOWN_C * scale)), newton.theta)
+        newton.restart(problem.at(0.0, BisquareLoss(BREAKDOWN_C * scale)), newton.theta)
         error = max(abs(scale - previous) - ROUNDING * size, 0) / scale
         error = max(error, newton.optimality if newton.optimality > newton.floor else 0)
         if error <= tol:

@@ -12,11 +12,12 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._data.storage.base import in_slices
 from ..._kernels import Array, Index, pointwise
 from ..._numerics import linalg
-from ..._problem.problem import Problem, ScaleRule
-from ..._problem.scale import NORMAL_MAD, MedianScale, sizes_in_bands
+from ..._numerics.blocks import in_slices
+from ..._numerics.order_statistics import sizes_in_bands
+from ..._problem.problem import Problem
+from ..._problem.scale import NORMAL_MAD, MedianScale, ScaleRule
 from .newton import Newton
 
 _MOST_PROPOSALS, _MOST_STEPS = 8, 40
@@ -29,7 +30,7 @@ def head_start(
 ) -> float:
     """Move `newton` towards the fixed point for as long as that works; return its scale."""
     design, sides = newton.design, _Sides(newton)
-    found = rule(newton.residuals, design.weights, scale)
+    found = rule(newton.residuals, design.weights.values, scale)
     error = newton.optimality + abs(found / scale - 1)
     for _ in range(_MOST_PROPOSALS):
         if error <= max(goal, newton.floor) or not scale / 4 < found < 4 * scale:
@@ -39,7 +40,7 @@ def head_start(
         before = newton.problem, newton.theta
         newton.restart(at(proposal[1]), proposal[0])
         newton.steps += 1
-        found = rule(newton.residuals, design.weights, proposal[1])
+        found = rule(newton.residuals, design.weights.values, proposal[1])
         error, previous = newton.optimality + abs(found / proposal[1] - 1), error
         if not error < previous:
             newton.restart(*before)
@@ -57,14 +58,15 @@ class _Sides:
         self.side, (sizes, signs) = np.empty(design.n, dtype=np.int8), np.empty((2, design.n))
 
         def fill(s: slice) -> None:
-            residuals, threshold = newton.residuals[s], newton.problem.shape.c
+            residuals, threshold = newton.residuals[s], newton.problem.loss.threshold
             above, below = residuals > threshold, residuals < -threshold
             signs[s] = self.side[s] = above.view(np.int8) - below.view(np.int8)
             sizes[s] = above | below
 
         in_slices(design.n, fill)
-        outside, self.signs = design.hessian_and_pull(sizes, signs)
-        mean = np.append(design.margins.mean, 1.0)
+        bordered = design.hessian(sizes, signs)
+        outside, self.signs = bordered[:-1, :-1], bordered[-1, :-1]
+        mean = np.append(design.moments.mean, 1.0)
         self.hessian = np.outer(mean, mean) - outside
         self.hessian[:-1, :-1] += design.gram
         self.fresh = True
@@ -72,13 +74,15 @@ class _Sides:
     def _changes(self, s: slice) -> tuple[Index, NDArray[np.int8]]:
         newton = self.newton
         rows, old = pointwise.change_sides(
-            newton.residuals[s], newton.problem.shape.c, self.side[s]
+            newton.residuals[s], newton.problem.loss.threshold, self.side[s]
         )
         return rows + s.start, old
 
     def _shares(self, rows: Index) -> Array:
-        weights = self.design.weights
-        return (np.ones(len(rows)) if weights is None else weights[rows]) / self.design.total
+        weights = self.design.weights.values
+        return (
+            np.ones(len(rows)) if weights is None else weights[rows]
+        ) / self.design.weights.total
 
     def _update(self) -> bool:
         n = self.design.n
@@ -94,39 +98,50 @@ class _Sides:
         self, rule: ScaleRule, scale: float, found: float, at: Callable[[float], Problem]
     ) -> tuple[Array, float] | None:
         """The next theta and scale. `found` is what the rule makes of the present residuals."""
-        newton, order, terms = self.newton, self.order, self.newton.terms
-        threshold, pull = newton.problem.shape.c, newton.sweep.pull
+        newton, order, regularizer = self.newton, self.order, self.newton.regularizer
+        threshold, neg_gradient = newton.problem.loss.threshold, newton.sweep.neg_gradient
         if not self.fresh and not self._update():
             return None
         self.fresh = False
         total = self.hessian.copy()
-        total[:-1, :-1] = terms.add_curvature(total[:-1, :-1], newton.problem.alpha)
+        total[:-1, :-1] = regularizer.quadratic.added_to(total[:-1, :-1], newton.problem.alpha)
         if (factor := linalg.cholesky(total[:order, :order])) is None:
             return None
 
         def step(move: Array, problem: Problem, extra: Array | float) -> Array:
-            net = pull - self.hessian @ move + (problem.shape.c - threshold) * self.signs + extra
-            net[:-1] -= problem.alpha * terms.quadratic_gradient(newton.theta[:-1] + move[:-1])
+            net = (
+                neg_gradient
+                - self.hessian @ move
+                + (problem.loss.threshold - threshold) * self.signs
+                + extra
+            )
+            net[:-1] -= problem.alpha * regularizer.quadratic.gradient(
+                newton.theta[:-1] + move[:-1]
+            )
             return np.append(linalg.cholesky_solve(factor, net[:order]), np.zeros(len(net) - order))
 
-        move = step(np.zeros(len(pull)), at(found), 0.0)
+        move = step(np.zeros(len(neg_gradient)), at(found), 0.0)
         margin = _REACH * math.sqrt(max(move @ self.hessian @ move, 0))
         margin += 2 * abs(found / scale - 1) * threshold
         design, by_median = self.design, isinstance(rule, MedianScale)
         pivot = found * NORMAL_MAD if by_median else threshold
         bands = (pivot - margin, pivot + margin), (threshold - margin, threshold + margin)
-        near, below, squares = sizes_in_bands(newton.residuals, design.weights, *bands)
+        near, below, squares = sizes_in_bands(newton.residuals, design.weights.values, *bands)
         if len(near) > _MOST_NEAR * design.n:
             return newton.theta + move, found
 
         rows, shares, start = design.rows(near), self._shares(near), newton.residuals[near]
-        side, below, squares = self.side[near], below / design.total, squares / design.total
+        side, below, squares = (
+            self.side[near],
+            below / design.weights.total,
+            squares / design.weights.total,
+        )
         # For the rule, the far rows are two: one for those below the pivot, one for those above.
         weights = np.append(shares, [below, max(1 - below - shares.sum(), 0)])
         for _ in range(_MOST_STEPS):
             residuals, inner = start - rows @ move, 0.0
             if not by_median and below:
-                change = move @ (self.hessian @ move - 2 * (pull - threshold * self.signs))
+                change = move @ (self.hessian @ move - 2 * (neg_gradient - threshold * self.signs))
                 change -= (shares * (side == 0)) @ (residuals**2 - start**2)
                 inner = math.sqrt(max(squares + change, 0) / below)
             found, previous = (
@@ -136,8 +151,8 @@ class _Sides:
             if not scale / 4 < found < 4 * scale:
                 return None
             problem = at(found)
-            assumed = np.where(side == 0, residuals, side * problem.shape.c)
-            actual = residuals.clip(-problem.shape.c, problem.shape.c)
+            assumed = np.where(side == 0, residuals, side * problem.loss.threshold)
+            actual = residuals.clip(-problem.loss.threshold, problem.loss.threshold)
             crossed = np.flatnonzero(actual != assumed)
             update = step(move, problem, (shares * (actual - assumed))[crossed] @ rows[crossed])
             move += update

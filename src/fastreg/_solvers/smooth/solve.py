@@ -10,14 +10,17 @@ import math
 
 import numpy as np
 
-from ..._certify.certify import ROUNDING
-from ..._kernels import Array
-from ..._problem.loss import ABSOLUTE, HINGE, QUADRATIC, Shape
-from ..._problem.problem import Point, Problem
+from ..._certify.first_order import Point
+from ..._data.products import resolution
+from ..._kernels import ROUNDING, Array
+from ..._numerics.order_statistics import order_statistic
+from ..._problem.loss import ABSOLUTE, HUBER, HingeLoss, QuadraticLoss
+from ..._problem.problem import Problem
 from ..._problem.scale import JointScale, MedianScale
+from ..costs import is_huge
 from ..hinge.solve import solve_hinges
-from ..start import cold_start, order_statistic, sample_rows
-from .newton import Newton, is_huge
+from ..start import cold_start, sample_rows
+from .newton import Newton
 from .sides import head_start
 
 # The gap is linear in what is left of the gradient, and one more Newton step is exact.
@@ -33,24 +36,25 @@ _MOST_SHRINK = 100.0
 _STEEP = 0.3
 # Below this many entries of X, solving exactly at each scale costs little.
 _SMALL = 100_000
-_HUBER = Shape(QUADRATIC, 1.0, 1.0, 1.345)
 
 
 def solve_smooth(problem: Problem, start: Array | None) -> Point:
     if start is not None:
-        start = np.append(problem.terms.clip(start[:-1]), start[-1])
-    elif problem.shape.convex:
+        start = np.append(problem.separable.clip(start[:-1]), start[-1])
+    elif problem.loss.is_convex:
         start = cold_start(problem)
     else:
         start = _convex_start(problem)
     if problem.rule is not None:
         return _ScaleSearch(problem, start).run()
-    shape = problem.shape
-    if shape.family == QUADRATIC and shape.has_threshold:
+    loss = problem.loss
+    if isinstance(loss, QuadraticLoss) and loss.has_threshold:
         rows, y = sample_rows(problem.design, 256)
-        if shape.c < _ABSOLUTE * order_statistic(np.abs(y - rows @ start), 0.5):
-            point = solve_hinges(problem.at(problem.alpha, Shape(HINGE, -shape.c, shape.c)), start)
-            if shape.c**2 < _ABSOLUTE * point.evidence.loss:
+        if loss.threshold < _ABSOLUTE * order_statistic(np.abs(y - rows @ start), 0.5):
+            point = solve_hinges(
+                problem.at(problem.alpha, HingeLoss(-loss.threshold, loss.threshold)), start
+            )
+            if loss.threshold**2 < _ABSOLUTE * point.state.loss:
                 return point
             start = point.theta
     newton = Newton(problem, start)
@@ -61,7 +65,7 @@ def solve_smooth(problem: Problem, start: Array | None) -> Point:
 def _convex_start(problem: Problem) -> Array:
     """A redescending loss has local minima; Huber's fit leads to the one near the bulk."""
     convex = problem.at(
-        problem.alpha, _HUBER._replace(c=_HUBER.c if problem.rule else problem.shape.cap)
+        problem.alpha, HUBER if problem.rule else QuadraticLoss(delta=problem.loss.dual_limit)
     )
     convex.rule, convex.tol = problem.rule, 1e-2
     return solve_smooth(convex, None).theta
@@ -73,13 +77,13 @@ def _absolute_limit(problem: Problem, threshold: float, start: Array) -> Point:
 
 def _minimise(newton: Newton, goal: float) -> bool:
     problem = newton.problem
-    shape, most = problem.shape, problem.max_iter
-    if shape.family == QUADRATIC and shape.has_threshold and not is_huge(problem.design):
+    loss, most = problem.loss, problem.max_iter
+    if isinstance(loss, QuadraticLoss) and loss.has_threshold and not is_huge(problem.design):
         if newton.minimise(goal, min(_PATIENCE, most)) or most <= _PATIENCE:
-            return newton.optimality <= max(goal, newton.floor)
-        if np.count_nonzero(np.abs(newton.residuals) < shape.c) < 3 * (problem.design.p + 1):
+            return bool(newton.optimality <= max(goal, newton.floor))
+        if np.count_nonzero(np.abs(newton.residuals) < loss.threshold) < 3 * (problem.design.p + 1):
             newton.blend = 0.0
-            newton.restart(problem, _absolute_limit(problem, shape.c, newton.theta).theta)
+            newton.restart(problem, _absolute_limit(problem, loss.threshold, newton.theta).theta)
         most -= _PATIENCE
     return newton.minimise(goal, most)
 
@@ -97,27 +101,27 @@ class _ScaleSearch:
 
     def at(self, scale: float) -> Problem:
         alpha = self.problem.alpha * (scale if self.rule.in_penalty else 1)
-        return self.problem.at(alpha, self.problem.shape.scaled(scale))
+        return self.problem.at(alpha, self.problem.loss.scaled(scale))
 
     def begin(self) -> tuple[Newton | None, float]:
         """A first scale; on many rows, one near the answer, with the fit that goes with it."""
         problem, design, theta = self.problem, self.design, self.start
-        least = _NEAR_ROUNDING * design.resolution(theta)
-        many = design.storage.entries >= _SMALL and design.n > 20 * design.p and design.has_gram
+        least = _NEAR_ROUNDING * resolution(design, theta)
+        many = design.storage.entries >= _SMALL and design.n > 20 * design.p and not is_huge(design)
         many = many and isinstance(self.rule, MedianScale | JointScale)  # the rules it can collapse
-        if many and problem.shape.convex and not problem.terms.has_knots:
+        if many and problem.loss.is_convex and not problem.separable.is_nonsmooth:
             rows, y = sample_rows(design)
             if (scale := self.rule(y - rows @ theta, None, 0.0)) > least:
                 newton = Newton(self.at(scale), theta)
                 return newton, head_start(newton, self.rule, scale, self.at, _MARGIN * problem.tol)
         residuals = design.residuals(theta)
-        scale = self.rule(residuals, design.weights, 0.0)
-        return None, scale if scale > least else float(design.average(np.abs(residuals)))
+        scale = self.rule(residuals, design.weights.values, 0.0)
+        return None, scale if scale > least else float(design.weights.average(np.abs(residuals)))
 
     def zero(self, first: float, theta: Array) -> float:
         """Near rounding the search stalls, so a scale that has collapsed that far is zero too."""
-        resolution = self.design.resolution(theta)
-        return max(resolution, min(_COLLAPSED * first, _NEAR_ROUNDING * resolution), _LEAST_SCALE)
+        rounding = resolution(self.design, theta)
+        return max(rounding, min(_COLLAPSED * first, _NEAR_ROUNDING * rounding), _LEAST_SCALE)
 
     def run(self) -> Point:
         problem, design, theta = self.problem, self.design, self.start
@@ -132,7 +136,7 @@ class _ScaleSearch:
                 newton.restart(self.at(scale), theta)
             rounds += 1
             error, exact = self.settle(newton, scale, rounds)
-            excess = max(abs(error) - ROUNDING * design.size(newton.theta), 0) / scale
+            excess = max(abs(error) - ROUNDING * design.coordinates.size(newton.theta), 0) / scale
             if (exact and excess <= problem.tol / 10) or rounds >= problem.max_iter:
                 point = newton.point()
                 point.scale, point.scale_error, point.n_iter = scale, excess, rounds
@@ -156,13 +160,13 @@ class _ScaleSearch:
         On a sparse X, an L1 fit in vain would cost many times the whole search.
         """
         design = self.design
-        dense = design.density > 1 / 4
+        dense = design.storage.is_nearly_dense
         few = design.n < (1 + dense) * (design.p + 1) and not is_huge(design)
         return few and isinstance(self.rule, JointScale)
 
     def vanishes(self, limit: Point) -> bool:
         """The joint objective rises from a scale of zero if the L1 fit's duals are this small."""
-        return self.problem.shape.c * limit.evidence.dual_size < 1
+        return self.problem.loss.threshold * limit.state.dual_rms < 1
 
     def settle(self, newton: Newton, scale: float, rounds: int) -> tuple[float, bool]:
         """Fit well enough to trust the rule's verdict: return that, and whether it is exact."""
@@ -170,7 +174,7 @@ class _ScaleSearch:
         goal = final if self.design.storage.entries < _SMALL or rounds > 12 else 0.02
         while True:
             reached = _minimise(newton, goal)
-            error = self.rule(newton.residuals, self.design.weights, scale) - scale
+            error = self.rule(newton.residuals, self.design.weights.values, scale) - scale
             exact = goal == final or not reached or newton.optimality <= max(final, newton.floor)
             goal = 0.05 * abs(error) / scale
             if goal < self.problem.tol / 100:
@@ -204,18 +208,18 @@ class _ScaleSearch:
                 else scale + error
             )
         reach = (guess - scale) / (scale - previous[0])
-        if abs(reach) <= _MOST_SHRINK and (self.problem.shape.convex or abs(reach) <= 1):
+        if abs(reach) <= _MOST_SHRINK and (self.problem.loss.is_convex or abs(reach) <= 1):
             theta = theta + reach * (theta - previous[2])
-            theta[:-1] = self.problem.terms.clip(theta[:-1])
+            theta[:-1] = self.problem.separable.clip(theta[:-1])
         return guess, theta
 
     def limit(self, theta: Array, scale: float, rounds: int) -> Point:
         """Most rows lie on the fit."""
         # Past this, a penalty that is fixed while the loss vanishes has long had its way.
-        spread = math.sqrt(self.design.margins.y_variance)
+        spread = math.sqrt(self.design.moments.y_variance)
         vanishing = self.at(max(scale, 1e-24 * spread))
-        if self.problem.shape.convex:
-            point = _absolute_limit(vanishing, vanishing.shape.c, theta)
+        if self.problem.loss.is_convex:
+            point = _absolute_limit(vanishing, vanishing.loss.threshold, theta)
         else:
             newton = Newton(vanishing, theta)
             newton.minimise(0.0, self.problem.max_iter)

@@ -11,11 +11,13 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import digamma
 
-from ..._certify.certify import ROUNDING, certify
-from ..._data import Design
-from ..._kernels import TINY, Array, pointwise
-from ..._problem.loss import QUADRATIC, STUDENT, Shape
-from ..._problem.problem import Fit, Problem
+from ..._certify.certify import certify
+from ..._certify.fits import Fit
+from ..._data.design import Design
+from ..._data.products import resolution
+from ..._kernels import ROUNDING, TINY, Array, pointwise
+from ..._problem.loss import HUBER, StudentLoss
+from ..._problem.problem import Problem
 from ..._problem.scale import MedianScale
 from .newton import Newton
 from .solve import solve_smooth
@@ -26,7 +28,7 @@ LEAST_DF, MOST_DF = 0.5, 1e6
 
 def least_df(design: Design) -> float:
     """With df below k / (n − k), k parameters gain without bound by fitting k rows exactly."""
-    k, n = design.p + design.fit_intercept, max(design.mass, design.n)
+    k, n = design.p + design.fit_intercept, max(design.weights.mass, design.n)
     return min(max(LEAST_DF, 2 * k / max(n - k, 1)), 30.0)
 
 
@@ -35,9 +37,12 @@ def _best_scale(design: Design, residuals: Array, df: float, scale: float, zero:
     for _ in range(200):
         if scale <= zero:
             return 0.0
-        shape = Shape(STUDENT, df, scale)
-        _, slope, bend = pointwise.along(shape, residuals, residuals, 0.0, design.weights)
-        mean, rate = -slope / design.total / scale**2, (slope - bend) / design.total / scale**2
+        loss = StudentLoss(df, scale)
+        _, slope, bend = pointwise.along(loss, residuals, residuals, 0.0, design.weights.values)
+        mean, rate = (
+            -slope / design.weights.total / scale**2,
+            (slope - bend) / design.weights.total / scale**2,
+        )
         step = min(max((1 - mean) / min(rate, -TINY), -2.0), 1.0)
         scale *= math.exp(step)
         if abs(step) < 1e-8:
@@ -47,12 +52,14 @@ def _best_scale(design: Design, residuals: Array, df: float, scale: float, zero:
 
 def _df_score(design: Design, residuals: Array, df: float, scale: float) -> float:
     """The slope in df of the mean log-likelihood, at the best scale for that df."""
-    total = pointwise.along(Shape(STUDENT, df, scale), residuals, residuals, 0.0, design.weights)[0]
+    total = pointwise.along(
+        StudentLoss(df, scale), residuals, residuals, 0.0, design.weights.values
+    )[0]
     if df < 1e3:
         expected = digamma((df + 1) / 2) - digamma(df / 2)
     else:  # the series, since the difference cancels
         expected = 1 / df + 1 / (2 * df**2) - 1 / (4 * df**4)
-    return float(expected / 2 - total / design.total / ((df + 1) * scale**2))
+    return float(expected / 2 - total / design.weights.total / ((df + 1) * scale**2))
 
 
 def _best_noise(
@@ -91,13 +98,13 @@ def _best_noise(
 def fit_student(problem: Problem, given_df: float | None) -> tuple[Fit, float]:
     """The fit, and its degrees of freedom. The columns are independent."""
     design = problem.design
-    robust = problem.at(0.0, Shape(QUADRATIC, 1.0, 1.0, 1.345))
+    robust = problem.at(0.0, HUBER)
     robust.rule, robust.tol = MedianScale(), 1e-2
     start = solve_smooth(robust, None)
     residuals, df = design.residuals(start.theta), given_df or max(4.0, least_df(design))
-    scale = start.scale or float(design.average(np.abs(residuals)))
-    zero = max(design.resolution(start.theta) or 1e-14 * scale, 1e-120)
-    newton = Newton(problem.at(0.0, Shape(STUDENT, df, max(scale, zero))), start.theta)
+    scale = start.scale or float(design.weights.average(np.abs(residuals)))
+    zero = max(resolution(design, start.theta) or 1e-14 * scale, 1e-120)
+    newton = Newton(problem.at(0.0, StudentLoss(df, max(scale, zero))), start.theta)
     error, rounds = 0.25, 0
     while scale and rounds < problem.max_iter:
         rounds, before = rounds + 1, (df, scale)
@@ -107,10 +114,10 @@ def fit_student(problem: Problem, given_df: float | None) -> tuple[Fit, float]:
             )
         else:
             scale = _best_scale(design, newton.residuals, df, scale, zero)
-        newton.restart(problem.at(0.0, Shape(STUDENT, df, max(scale, zero))), newton.theta)
+        newton.restart(problem.at(0.0, StudentLoss(df, max(scale, zero))), newton.theta)
         # Changes count in 1/df, in which the likelihood stays curved as the tails vanish.
         error = scale and max(abs(1 / df - 1 / before[0]), abs(scale / before[1] - 1))
-        error = max(error - ROUNDING * design.size(newton.theta) / max(scale, zero), 0)
+        error = max(error - ROUNDING * design.coordinates.size(newton.theta) / max(scale, zero), 0)
         settled = error <= problem.tol and newton.optimality <= max(problem.tol, newton.floor)
         if settled and scale:
             break

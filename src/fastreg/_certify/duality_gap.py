@@ -1,0 +1,274 @@
+"""Bound a convex objective's distance from its minimum, by a feasible dual point.
+
+Project the duals off the intercept and the unpenalised columns, then shrink them until the
+conjugates of the loss and the penalty are finite. Only the norm of the projection is needed, as
+Cauchy-Schwarz bounds its effect on everything else, so a bound normally costs no pass over X.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from .._data.cache import cached
+from .._data.design import Design
+from .._data.products import centred_correlation, centred_fit
+from .._factor.column_space import ColumnSpace, column_noise, column_space, penalised_space
+from .._factor.flat_directions import with_least_norm
+from .._factor.quadratic_form import QuadraticForm
+from .._kernels import EPS, ROUNDING, TINY, Array, Index, Mask
+from .._problem.loss import QuadraticLoss
+from .._problem.problem import Problem
+from .._problem.regularizer import Separable
+from .first_order import Point
+
+# As a share of the duals' size.
+_TINY_CHANGE = 1e-7
+# What rounding may leave of a column's weight in the making of another, in spreads.
+_DEPENDENCE_ROUNDING = 1e-10
+# Projecting off more columns than this would cost more than the fit.
+_MOST_PROJECTED = 4000
+# Rounds of adding the columns that a projection would move off their bounds.
+_MOST_RELEASES = 4
+
+
+def _dependent_excess(
+    space: ColumnSpace, neg_gradient: Array, excess: Array, uncharged: Mask, column_std: Array
+) -> Array:
+    """What projecting `excess` off the independent columns takes from the pulls on the others.
+
+    An uncharged column loses all of its pull, unless it is made of columns that keep some.
+    """
+    basic, dependent = space.independent, space.dependent
+    kept = (neg_gradient - excess)[basic]
+    largest = np.abs(kept / space.scale).max(initial=0)
+    cleared = (
+        np.abs(kept @ space.dependence) <= _DEPENDENCE_ROUNDING * largest * column_std[dependent]
+    )
+    follows = excess[basic] @ space.dependence
+    return np.where(uncharged[dependent] & cleared, neg_gradient[dependent], follows)
+
+
+@dataclass(slots=True)
+class _Projection:
+    """What is known of the duals once their part along some columns is taken out."""
+
+    stacked: bool
+    neg_gradient: Array
+    norm: float
+    """The root mean square of the part taken out."""
+    settled: Mask | None
+    """The columns whose gradient is that of the new duals. The others' is off by at most
+    `projection_norm` standard deviations."""
+    part: Design
+    coefs: Callable[[], Array] | None
+    """Finds the coefficients on `part` whose fitted values were taken out."""
+
+
+@cached
+def _part(problem: Problem, columns: bytes) -> tuple[Design, QuadraticForm]:
+    """The design and the quadratic form of some columns, given as the bytes of their index."""
+    design, form = problem.design, problem.regularizer.quadratic
+    if len(chosen := np.frombuffer(columns, np.intp)) < design.p:
+        design, form = design.select(chosen), form.select(chosen)
+    # Without bounds, the form has no flat direction left.
+    return design, with_least_norm(design, form) if problem.regularizer.is_bounded else form
+
+
+class DualityGap:
+    """Bounds on the objective's distance from its minimum, cheapest first."""
+
+    def __init__(self, problem: Problem, point: Point, violations: Array, goal: float) -> None:
+        design, loss = problem.design, problem.loss
+        least_weight = 1.0 if design.weights.values is None else float(design.weights.values.min())
+        self.peak = math.sqrt(design.weights.total / max(least_weight, TINY))
+        """The most that one row's value can be, in root mean squares."""
+        if isinstance(loss, QuadraticLoss) and loss.has_threshold:
+            # A lower threshold that no residual reaches leaves the loss here as it is, and raises
+            # it nowhere, so its bound holds too; and it is far tighter.
+            clear = max(2 * self.peak * point.state.dual_rms / loss.curvature_left, TINY)
+            problem = problem.at(problem.alpha, replace(loss, delta=min(loss.delta, clear)))
+        self.problem, self.violations, self.goal = problem, violations, goal
+        self.theta, self.state, self.residuals = point.theta, point.state, point.residuals
+
+    def least(self, space: ColumnSpace | None) -> float:
+        """The least bound found by the time that one meets the goal; NaN if all are too dear."""
+        problem = self.problem
+        design, regularizer, coef = problem.design, problem.regularizer, self.theta[:-1]
+        if not isinstance(regularizer, Separable):
+            return self._bound(self._project(regularizer.free_columns, False))
+        if space is not None:
+            return self._bound(self._project(np.arange(design.p), True, space))
+        columns = self._unpinned(regularizer.free_columns)
+        if min(len(columns), design.n) > _MOST_PROJECTED:
+            return math.nan
+        gap = self._bound(self._project(columns, not regularizer.quadratic.is_diagonal))
+        # Where the penalty on a column is weak, shrinking costs much and projecting little.
+        if gap > self.goal and (regularizer.has_l1 or regularizer.has_l2):
+            columns = self._unpinned(
+                np.flatnonzero((coef != 0) | (regularizer.l1 == 0) | self._near_entering())
+            )
+            if len(columns) <= _MOST_PROJECTED:
+                gap = min(gap, self._bound(self._project(columns, True)))
+        if gap > self.goal and regularizer.is_bounded and len(columns) <= _MOST_PROJECTED:
+            gap = min(gap, self._bound(self._project_off_few()))
+        return gap
+
+    def _near_entering(self) -> Mask:
+        """The columns whose penalty a tiny change in the duals would overcome."""
+        problem, state = self.problem, self.state
+        margin = _TINY_CHANGE * state.dual_rms * problem.design.column_std
+        return np.abs(state.neg_gradient) + margin > problem.alpha * problem.separable.l1
+
+    def _unpinned(self, columns: Index) -> Index:
+        """Those of the columns that are not clearly pressed against a bound."""
+        problem = self.problem
+        if not (problem.separable.is_bounded and len(columns)):
+            return columns
+        coef, regularizer = self.theta[:-1], problem.separable
+        neg_gradient = self.state.neg_gradient - problem.alpha * regularizer.quadratic.gradient(
+            coef
+        )
+        margin = (
+            1e-11
+            * problem.design.column_std
+            * (self.state.dual_rms + problem.design.coordinates.size(self.theta))
+        )
+        pinned = ((coef <= regularizer.lower) & (neg_gradient < -margin)) | (
+            (coef >= regularizer.upper) & (neg_gradient > margin)
+        )
+        return columns[~pinned[columns]]
+
+    def _project(
+        self, columns: Index, stacked: bool, space: ColumnSpace | None = None, noise: float = 0.0
+    ) -> _Projection:
+        """The duals less their part along `columns`. If `stacked`, quadratic terms count as further
+        rows of X. A pull within `noise` spreads of its due needs no projecting."""
+        problem, state, coef = self.problem, self.state, self.theta[:-1]
+        design, regularizer = problem.design, problem.regularizer
+        stacked = stacked and not regularizer.quadratic.is_zero and problem.alpha > 0
+        neg_gradient = (
+            state.neg_gradient - stacked * problem.alpha * regularizer.quadratic.gradient(coef)
+        )
+        projection = _Projection(stacked, neg_gradient, abs(state.mean_dual), None, design, None)
+        if len(columns):
+            if space is None:
+                projection.part, form = _part(problem, columns.tobytes())
+                space = (
+                    column_space(projection.part, EPS)
+                    if not stacked or form.is_zero
+                    else penalised_space(projection.part, form, problem.alpha)
+                )
+            uncharged = np.ones(len(columns), dtype=bool)
+            if isinstance(regularizer, Separable):
+                uncharged = regularizer.l1[columns] == 0
+            excess = np.where(uncharged, neg_gradient[columns], self.violations[columns])
+            if noise:
+                rounding = excess.clip(*np.outer((-noise, noise), design.column_std[columns]))
+                excess -= rounding
+                neg_gradient[columns] -= rounding
+            whitened = space.whiten(excess)
+            projection.norm = math.sqrt(projection.norm**2 + whitened @ whitened)
+            excess[space.dependent] = _dependent_excess(
+                space, neg_gradient[columns], excess, uncharged, design.column_std[columns]
+            )
+            neg_gradient[columns] -= excess
+            projection.settled = np.zeros(design.p, dtype=bool)
+            projection.settled[columns] = True
+            projection.coefs = partial(space.solve, excess)
+        if not (stacked or design.column_std.all()):
+            neg_gradient[design.column_std == 0] = 0
+        return projection
+
+    def _project_off_few(self) -> _Projection:
+        """Project off the columns between their bounds, and find what that does to the others.
+
+        Among nearly collinear columns many are held at a bound by a very faint pull. Projecting off
+        those too would magnify rounding, and bounding their change would let them go.
+        """
+        problem, coef = self.problem, self.theta[:-1]
+        design, regularizer = problem.design, problem.separable
+        held = (
+            (coef <= regularizer.lower)
+            | (coef >= regularizer.upper)
+            | ((coef == 0) & (regularizer.l1 > 0))
+        )
+        # A pull this faint is the work of the column's own rounding.
+        noise = column_noise(design) * self.state.dual_rms
+        arithmetic = ROUNDING * self.state.dual_rms
+        for _ in range(_MOST_RELEASES):
+            projection = self._project(np.flatnonzero(~held), True, None, arithmetic)
+            step = np.zeros(design.p)
+            if projection.coefs is not None:
+                step[~held] = projection.coefs()
+            change = centred_correlation(design, centred_fit(design, step))
+            change += problem.alpha * regularizer.quadratic.times(step)
+            projection.neg_gradient[held] -= change[held]
+            projection.settled = np.ones(design.p, dtype=bool)
+            net = projection.neg_gradient + problem.alpha * regularizer.l2 * coef
+            excess = regularizer.compiled.violations(problem.alpha, coef, net, design.column_std)[0]
+            faint = held & (np.abs(excess) <= noise)
+            projection.neg_gradient[faint] -= excess[faint]
+            if (faint == held).all():
+                break
+            held = faint
+        return projection
+
+    def _bound(self, projection: _Projection) -> float:
+        """The gap at the projected duals, shrunk until they are feasible."""
+        problem, state, coef = self.problem, self.state, self.theta[:-1]
+        design, regularizer, alpha = problem.design, problem.regularizer, problem.alpha
+        stacked, neg_gradient = projection.stacked, projection.neg_gradient
+        projection_norm, deviations, root_size = projection.norm, design.column_std, 0.0
+        if stacked:
+            form = regularizer.quadratic
+            root_size = math.sqrt(max(alpha * float(form.gradient(coef) @ (coef - form.center)), 0))
+            deviations = np.sqrt(deviations**2 + alpha * form.diagonal)
+            regularizer = problem.separable.with_quadratic(QuadraticForm(0 * deviations))
+        margins = projection_norm * deviations
+        if projection.settled is not None:
+            margins[projection.settled] = 0
+
+        def penalty_gap(excess_dual: float) -> tuple[float, float]:
+            """The shrinking factor and the gap, if no dual is more than this beyond the cap."""
+            limit = 1 / (1 + excess_dual / problem.loss.dual_limit)
+            shrink, gap = regularizer.dual_gap(alpha, coef, neg_gradient, margins, limit)
+            return shrink, gap + stacked * ((1 - shrink) * root_size + projection_norm) ** 2 / 2
+
+        def total(largest: float) -> float:
+            """`largest` bounds the projection's change to any one dual."""
+            shrink, gap = penalty_gap(largest)
+            moved = shrink, projection_norm, largest
+            return gap + state.slack + problem.loss.fenchel_gap(state.loss, state.dual_rms, *moved)
+
+        if problem.loss.dual_limit == math.inf:
+            return total(0.0)
+        if (gap := total(projection_norm * self.peak)) <= self.goal / 10:
+            return gap
+        change = np.full(1, state.mean_dual)
+        if projection.coefs is not None:
+            part = projection.part
+            change = change + centred_fit(part, projection.coefs())
+        gap = total(float(np.abs(change).max()))
+        if (
+            gap > self.goal / 10
+            and isinstance(problem.loss, QuadraticLoss)
+            and self.residuals is not None
+        ):
+            gap = min(gap, self._row_by_row(self.residuals, change, penalty_gap))
+        return gap
+
+    def _row_by_row(
+        self, residuals: Array, change: Array, penalty_gap: Callable[[float], tuple[float, float]]
+    ) -> float:
+        """For Huber's loss. The rows whose duals change most are far out in X, and so lie near the
+        fit, where a change costs only its square."""
+        limit = self.problem.loss.dual_limit
+        duals = residuals.clip(-limit, limit)
+        shrink, gap = penalty_gap(max(float(np.abs(duals - change).max()) - limit, 0))
+        drop = (1 - shrink) * duals + shrink * change
+        return gap + float(
+            self.problem.design.weights.average(drop * (residuals - duals + drop / 2))
+        )

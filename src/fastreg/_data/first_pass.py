@@ -1,0 +1,103 @@
+"""The first pass over X, which finds its moments with y and checks its entries."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .._kernels import Array, Index, passes
+from . import magnitudes
+from .memory import require_memory
+from .moments import Moments
+from .storage.base import Storage
+from .weights import Weights
+
+# A mean this many variances from the pilot shift would cost the moments three digits.
+_FAR_SHIFT = 1e3
+# From this many targets on, it is quicker to work across them than to transpose them.
+_ACROSS = 16
+
+
+@dataclass
+class FirstPass:
+    """Measures X with one target. It moves the shifts of both if they prove far from the means."""
+
+    storage: Storage
+    weights: Weights
+    fit_intercept: bool
+    y: Array
+    y_shift: float
+    rows_of_gram: Any = None
+    """After `with_gram_rows`, those rows about the shift."""
+
+    def checked(self, measure: Callable[[], Moments], names: tuple[Any, ...] | None) -> Moments:
+        """What one of the other methods finds, once the data is seen to be usable."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            moments = measure()
+            far = moments.mean**2 > _FAR_SHIFT * moments.variance
+            if far.any() or moments.y_mean * moments.y_mean > _FAR_SHIFT * moments.y_variance:
+                self.storage.set_shift(moments.shift + far * moments.mean)
+                self.y_shift += moments.y_mean
+                if math.isfinite(self.y_shift + self.storage.shift.sum()):
+                    moments = measure()
+            magnitudes.check_columns(self.storage, names, moments.variance + moments.mean**2)
+        magnitudes.check_response(self.y, self.y_shift, moments.y_variance)
+        return moments
+
+    def with_gram(self) -> Moments:
+        p, total = self.storage.rows.p, self.weights.total
+        require_memory(self.storage, p, p)
+        sums = self.storage.lower_gram(self.weights.values, self.y, self.y_shift)
+        mean, y_mean = np.zeros(p), 0.0
+        if self.fit_intercept:
+            mean, y_mean = sums[p, :p] / total, float(sums[p + 1, p]) / total
+        passes.symmetrise(sums, 1 / total, p if self.fit_intercept else -1)
+        variance, y_variance = np.maximum(sums.diagonal()[:p], 0), max(float(sums[-1, -1]), 0)
+        origin = self.weights.mass, self.storage.shift, self.y_shift
+        return Moments(*origin, mean, y_mean, variance, y_variance, sums[-1, :p], sums[:p, :p])
+
+    def without_gram(self) -> Moments:
+        sums = self.storage.column_sums(self.y, self.y_shift, self.weights.values)
+        return self._from_column_sums(sums / self.weights.total)
+
+    def with_gram_rows(self, columns: Index) -> Moments:
+        """Without the Gram matrix, but for the rows of these columns of a dense X."""
+        arguments, count = (columns, self.y, self.y_shift, self.weights.values), len(columns)
+        sums = self.storage.add(passes.gram_rows, arguments, count, count * self.storage.rows.p)
+        self.rows_of_gram = sums[3:] / self.weights.total
+        return self._from_column_sums(sums[:3] / self.weights.total)
+
+    def _from_column_sums(self, sums: Array) -> Moments:
+        shifted, mean = self.y - self.y_shift, sums[0] * self.fit_intercept
+        y_mean = float(self.weights.average(shifted)) if self.fit_intercept else 0.0
+        y_variance = float(self.weights.average((shifted - y_mean) ** 2))
+        variance, cross = np.maximum(sums[1] - mean**2, 0), sums[2] - mean * y_mean
+        origin = self.weights.mass, self.storage.shift, self.y_shift
+        return Moments(*origin, mean, y_mean, variance, y_variance, cross)
+
+
+def centred_targets(y: Array, y_shift: Array, y_mean: Any = 0.0) -> Array:
+    """A row for each column of y."""
+    centred = np.subtract(y.T, y_shift[:, None], order="C" if len(y_shift) < _ACROSS else "K")
+    centred -= np.reshape(y_mean, (-1, 1))
+    return centred
+
+
+def with_targets(
+    moments: Moments, storage: Storage, weights: Weights, fit_intercept: bool, y: Array
+) -> Moments:
+    """The moments of the same X with each column of y, from one more pass."""
+    shares, count = weights.root_shares() ** 2, y.shape[1]
+    with np.errstate(over="ignore", invalid="ignore"):
+        shifts = magnitudes.pilot_response(y.T) * fit_intercept
+        centred = centred_targets(y, shifts)
+        means = centred @ shares * fit_intercept
+        centred -= means[:, None]
+        variances = np.einsum("ki,ki,i->k", centred, centred, shares)
+    magnitudes.check_responses(y.T, shifts, variances)
+    cross = np.empty((count, storage.rows.p))
+    storage.correlate(weights.times(centred), weights.total, cross)
+    cross -= np.outer(centred @ shares, moments.mean)
+    return replace(moments, y_shift=shifts, y_mean=means, y_variance=variances, cross=cross)

@@ -1,0 +1,101 @@
+"""The smooth part of a penalty."""
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from .._kernels import EPS, Array, Index
+from .._numerics import linalg
+
+
+class Axes(NamedTuple):
+    """Of a semi-definite matrix M."""
+
+    root: Array
+    """L, with independent rows and LᵀL = M."""
+    inverse: Array
+    """T, with LT = I."""
+    null: Array
+    """Columns that span the null space."""
+
+
+class QuadraticForm:
+    """Σ diagonalⱼ βⱼ² / 2. A subclass has a full matrix, and a center other than zero."""
+
+    is_diagonal = True
+
+    def __init__(self, diagonal: Array) -> None:
+        self.diagonal = diagonal
+        self.is_zero = self.is_diagonal and not np.count_nonzero(diagonal)
+
+    @property
+    def center(self) -> Array:
+        return np.zeros(len(self.diagonal))
+
+    def times(self, step: Array) -> Array:
+        """Its matrix times a vector, or times each row."""
+        return self.diagonal * step
+
+    def gradient(self, coef: Array) -> Array:
+        return self.diagonal * coef
+
+    def added_to(self, hessian: Array, alpha: float) -> Array:
+        """A new matrix: the Hessian plus alpha times this form's."""
+        return linalg.plus_diagonal(hessian, alpha * self.diagonal)
+
+    def select(self, columns: Index) -> "QuadraticForm":
+        return QuadraticForm(self.diagonal[columns])
+
+    def scaled(self, units: Array) -> "QuadraticForm":
+        """The form of the coefficients times `units`."""
+        return QuadraticForm(self.diagonal * units**2)
+
+    @property
+    def axes(self) -> Axes:
+        charged, identity = self.diagonal > 0, np.eye(len(self.diagonal))
+        roots = np.sqrt(self.diagonal[charged])
+        own = identity[:, charged]
+        return Axes((own * roots).T, own / roots, identity[:, ~charged])
+
+
+class MatrixForm(QuadraticForm):
+    """(β − center)ᵀ matrix (β − center) / 2."""
+
+    is_diagonal = False
+
+    def __init__(self, matrix: Array, center: Array) -> None:
+        super().__init__(matrix.diagonal())
+        self.matrix, self._center = matrix, center
+
+    @property
+    def center(self) -> Array:
+        return self._center
+
+    def times(self, step: Array) -> Array:
+        return step @ self.matrix
+
+    def gradient(self, coef: Array) -> Array:
+        return self.matrix @ (coef - self._center)
+
+    def added_to(self, hessian: Array, alpha: float) -> Array:
+        return hessian + alpha * self.matrix
+
+    def select(self, columns: Index) -> "MatrixForm":
+        return MatrixForm(self.matrix[np.ix_(columns, columns)], self._center[columns])
+
+    def scaled(self, units: Array) -> "MatrixForm":
+        return MatrixForm(self.matrix * units * units[:, None], self._center / units)
+
+    @cached_property
+    def axes(self) -> Axes:
+        scale = np.sqrt(np.maximum(self.diagonal, 0))
+        uncharged = scale == 0
+        scale[uncharged] = 1
+        values, vectors = np.linalg.eigh(self.matrix / scale / scale[:, None])
+        null = values <= 4 * EPS * math.sqrt(len(scale)) * values[-1]
+        roots, kept = np.sqrt(values[~null]), vectors[:, ~null]
+        kept[uncharged] = 0  # rounding there would pass for a penalty in tiny units
+        scale = scale[:, None]
+        return Axes((kept * roots * scale).T, kept / roots / scale, vectors[:, null] / scale)

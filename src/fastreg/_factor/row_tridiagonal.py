@@ -1,0 +1,85 @@
+"""Ridge fits of a wide X at any alpha, from XXᵀ made tridiagonal: half an eigendecomposition.
+
+Free columns or a poor condition call for a spectrum, as a tall X does.
+"""
+
+import numpy as np
+import scipy.linalg
+
+from .._data.cache import cached
+from .._data.design import Design
+from .._data.products import centred_response
+from .._kernels import EPS, Array
+from .._numerics import linalg
+from .quadratic_form import QuadraticForm
+from .row_side import KERNEL_CONDITION, RowSide, row_side
+from .spectrum import Decomposition, is_wide, is_within, spectrum
+
+# Past this condition the duals of dependent rows would swamp the others' in leave-one-out.
+_DEPENDENT_CONDITION = 1e5
+# The coefficients are Xᵀa only to this share of a; thin factors may drop this much more.
+_ROUNDING, _DROPPED = 4 * EPS, 12 * EPS
+# The fewest duals worth factoring, and the cost of that for each flop, against a product with X.
+_THIN_ROWS, _QR_COST = 24, 30
+
+
+class RowTridiagonal(Decomposition):
+    """A fit's coordinates are its duals: the a for which the coefficients are Xᵀa."""
+
+    method = "kernel tridiagonal"
+
+    def __init__(self, side: RowSide) -> None:
+        self.side, self.form = side, side.tridiagonal
+        self.basis = side.expand(self.form.basis())
+
+    def projections(self, design: Design) -> Array:
+        projections: Array = (centred_response(design) * self.side.roots) @ self.basis
+        return projections
+
+    def shrunk(self, projections: Array, alphas: Array) -> Array:
+        return linalg.product(self.basis, self.form.solve(alphas, projections).T).T
+
+    def coefs(self, coordinates: Array) -> Array:
+        return self.side.from_duals(coordinates)
+
+    def thin_coefs(self, duals: Array) -> tuple[Array, Array] | None:
+        """Two factors of `coefs`, if that saves passes over X: a few duals span a whole path."""
+        sizes = np.linalg.norm(duals, axis=1, keepdims=True)
+        work = self.side.design.storage.entries / (_QR_COST * duals.size)
+        if len(duals) < _THIN_ROWS or work < 1 or not 0 < sizes.min() <= sizes.max() < np.inf:
+            return None
+        span, triangle, _ = scipy.linalg.qr((duals / sizes).T, mode="economic", pivoting=True)
+        span = span[:, np.abs(triangle.diagonal()) > _DROPPED]
+        return (duals @ span, self.coefs(span.T)) if 2 * span.shape[1] < len(duals) else None
+
+    def residual_figures(
+        self, responses: Array, alphas: Array, coordinates: Array, thin: bool
+    ) -> tuple[Array, Array, Array]:
+        """For each fit: its mean squared residual, its penalty, and ‖r − alpha·a‖.
+
+        With residuals r = y − XXᵀa, the gap is half that norm squared, and the norm bounds every
+        violation too. `thin` says that the coefficients are from `thin_coefs`.
+        """
+        side = self.side
+        duals = side.reduce(coordinates.T)
+        fitted = linalg.product(side.kernel, duals)
+        residuals = side.reduce((responses * side.roots).T) - fitted
+        unseen = (_ROUNDING + thin * _DROPPED) * self.form.extremes[1]
+        mismatch = np.linalg.norm(residuals - alphas * duals, axis=0)
+        mismatch += unseen * np.linalg.norm(duals, axis=0)
+        return (residuals**2).sum(axis=0), alphas * (duals * fitted).sum(axis=0) / 2, mismatch
+
+
+def decomposition(design: Design, quadratic: QuadraticForm, least_alpha: float) -> Decomposition:
+    """The cheapest that is accurate for every alpha from `least_alpha` up."""
+    if is_wide(design, quadratic) and quadratic.diagonal.all() and design.n > design.fit_intercept:
+        side = row_side(design, quadratic)
+        limit = _DEPENDENT_CONDITION if side.has_dependent_rows() else KERNEL_CONDITION
+        if is_within(limit, *side.tridiagonal.extremes, least_alpha):
+            return _row_tridiagonal(design, side)
+    return spectrum(design, quadratic, least_alpha)
+
+
+@cached
+def _row_tridiagonal(design: Design, side: RowSide) -> RowTridiagonal:
+    return RowTridiagonal(side)

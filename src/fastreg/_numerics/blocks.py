@@ -1,0 +1,41 @@
+"""Split work into blocks that depend on the job alone, never on the number of threads."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+from .._kernels import Array
+from .threads import in_order, is_nested
+
+# A block of fewer multiply-adds does not repay handing it to a thread.
+_LEAST_WORK = 400_000
+# A block of more would keep Ctrl-C waiting.
+_MOST_WORK = 2_000_000_000
+_USUAL_BLOCKS = 16
+
+_Result = TypeVar("_Result")
+
+
+def blocks(length: int, work: float, output: int = 0) -> Sequence[tuple[int, int]]:
+    """Split a range by the job alone, never by the threads. Each block returns `output` numbers."""
+    affordable = int(work / (_LEAST_WORK + 64 * output))
+    if affordable < 2:
+        return [(0, length)]
+    # Blocks grow more slowly than the work, and come in powers of two, which share out evenly.
+    count = 1 if is_nested() else min(1 << (affordable.bit_length() + 1) // 2, _USUAL_BLOCKS)
+    count = min(max(count, min(int(work / _MOST_WORK), affordable)), length)
+    return [(length * k // count, length * (k + 1) // count) for k in range(count)]
+
+
+def in_slices(length: int, function: Callable[[slice], _Result]) -> list[_Result]:
+    """Share out work on long vectors."""
+    if len(spans := blocks(length, 4 * length)) == 1:
+        return [function(slice(0, length))]
+    return list(in_order(function, [slice(*span) for span in spans]))
+
+
+def added(parts: Iterator[Array]) -> Array:
+    """The sum, in the first part's place."""
+    total = next(parts)
+    for part in parts:
+        total += part
+    return total

@@ -1,0 +1,232 @@
+"""Penalties and bounds as solvers see them.
+
+`neg_gradient` is always minus the gradient of the mean loss in the coefficients, and `column_std`
+each column's standard deviation, which is the unit of that gradient.
+"""
+
+import copy
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from .._factor.quadratic_form import MatrixForm, QuadraticForm
+from .._kernels import ROUNDING, Array, Index, Mask
+from .._kernels.optimality import Coordinatewise
+
+
+class Violations(NamedTuple):
+    """How far some coefficients are from the optimality conditions."""
+
+    each: Array
+    """The negative gradient less the nearest subgradient of the penalty."""
+    worst: float
+    """The largest of them, in its column's standard deviations."""
+    penalty: float
+    """Alpha times the penalty."""
+    fit_size: float
+    """Σ |coefficient| · standard deviation, which sets the rounding of a fitted value."""
+    penalty_size: float = 0.0
+    """The terms that cancel in the penalty's gradient, in the unit of `worst`."""
+
+
+class Regularizer(ABC):
+    """A penalty on p coefficients.
+
+    A subclass gives `value`, `prox` and `dual_norm`, which take the coefficients times `units`.
+    For a norm, the rest follows from those.
+    """
+
+    is_convex = True
+    is_nonsmooth = True
+    """Whether coefficients can stick: at zero, or at a bound."""
+    is_bounded = False
+
+    def __init__(self, p: int) -> None:
+        self.units = np.ones(p)
+        self.quadratic = QuadraticForm(np.zeros(p))
+        """The part that a factorisation can take in."""
+
+    @abstractmethod
+    def value(self, alpha: float, coef: Array) -> float:
+        """Alpha times the penalty."""
+
+    @abstractmethod
+    def prox(self, alpha: float, coef: Array, step: float) -> Array:
+        """The minimiser of ‖β − coef‖² / (2·step) + value(alpha, β)."""
+
+    @abstractmethod
+    def dual_norm(self, neg_gradient: Array) -> float:
+        """The least alpha at which this gradient leaves every penalised coefficient at zero."""
+
+    @property
+    def blocks(self) -> Index:
+        """For each coefficient, the number of the set that enters and leaves a fit together."""
+        return np.arange(len(self.units))
+
+    @property
+    def free_columns(self) -> Index:
+        """Those that are not penalised."""
+        return np.empty(0, dtype=np.intp)
+
+    @property
+    def has_penalty(self) -> bool:
+        return True
+
+    def without_penalty(self) -> "Separable":
+        """What is left at an alpha of 0."""
+        return Separable.ridge(np.zeros(len(self.units)))
+
+    def standardized(self, column_std: Array) -> Self:
+        """The penalty on the coefficients of columns that are scaled to unit variance."""
+        scaled = copy.copy(self)
+        scaled.units = column_std
+        return scaled
+
+    def clip(self, coef: Array) -> Array:
+        """The nearest coefficients within the bounds."""
+        return coef
+
+    def penalty_of(self, alpha: float, coef: Array) -> float:
+        """`value`, for coefficients in the user's units."""
+        return self.value(alpha, coef * self.units)
+
+    def largest_alpha(self, neg_gradient: Array) -> float:
+        """`dual_norm`, for a gradient in the user's units."""
+        return self.dual_norm(neg_gradient / self.units)
+
+    def violations(
+        self, alpha: float, coef: Array, neg_gradient: Array, column_std: Array
+    ) -> Violations:
+        """By how far a proximal gradient step moves, which is zero just at a stationary point."""
+        scaled, step = coef * self.units, 1 / (np.max(column_std / self.units) ** 2 or 1.0)
+        moved = self.prox(alpha, scaled + step * neg_gradient / self.units, step)
+        each = (moved - scaled) / step * self.units
+        worst = np.max(np.abs(each) / np.where(column_std > 0, column_std, np.inf))
+        return Violations(each, worst, self.value(alpha, scaled), float(abs(coef) @ column_std))
+
+    def dual_gap(
+        self, alpha: float, coef: Array, neg_gradient: Array, margins: Array, most: float
+    ) -> tuple[float, float]:
+        """The largest factor up to `most` that makes the gradient dual feasible, and the penalty's
+        Fenchel-Young gap there. Each entry of the gradient may be off by its margin."""
+        largest = self.largest_alpha(np.abs(neg_gradient) + margins)
+        shrink = min(most, alpha / largest) if largest else most
+        paid = coef @ neg_gradient - np.abs(coef) @ margins
+        return shrink, self.penalty_of(alpha, coef) - shrink * float(paid)
+
+
+class Separable(Regularizer):
+    """l1·|β| plus a quadratic form, within bounds: the kind that the exact kernels accept."""
+
+    def __init__(self, l1: Array, quadratic: QuadraticForm, lower: Array, upper: Array) -> None:
+        self.units = np.ones(len(l1))
+        self.l1, self.quadratic, self.lower, self.upper = l1, quadratic, lower, upper
+        self.l2 = quadratic.diagonal if quadratic.is_diagonal else np.zeros(len(l1))
+        """The weights of β²/2. A full matrix is not among them."""
+        self.has_l1, self.has_quadratic = bool(np.count_nonzero(l1)), not quadratic.is_zero
+        self.has_l2 = self.has_quadratic and quadratic.is_diagonal
+        self.is_bounded = bool(
+            np.count_nonzero(np.isfinite(lower)) or np.count_nonzero(np.isfinite(upper))
+        )
+        self.is_nonsmooth = self.has_l1 or self.is_bounded
+
+    @classmethod
+    def of(cls, l1: Array, quadratic: QuadraticForm) -> Self:
+        """Without bounds."""
+        infinite = np.full(len(l1), np.inf)
+        return cls(l1, quadratic, -infinite, infinite)
+
+    @classmethod
+    def ridge(cls, l2: Array) -> Self:
+        return cls.of(np.zeros(len(l2)), QuadraticForm(l2))
+
+    @cached_property
+    def compiled(self) -> Coordinatewise:
+        """All but a full matrix."""
+        return Coordinatewise(self.l1, self.l2, self.lower, self.upper)
+
+    @cached_property
+    def free(self) -> Mask:
+        """The coefficients that neither l1 nor l2 charges."""
+        free: Mask = (self.l1 == 0) & (self.l2 == 0)
+        return free
+
+    @cached_property
+    def free_columns(self) -> Index:
+        return np.flatnonzero(self.free)
+
+    @property
+    def has_penalty(self) -> bool:
+        return self.has_l1 or self.has_quadratic
+
+    def with_quadratic(self, quadratic: QuadraticForm) -> Self:
+        return type(self)(self.l1, quadratic, self.lower, self.upper)
+
+    def within(self, lower: Array, upper: Array) -> Self:
+        """With these bounds as well."""
+        ends = np.maximum(self.lower, lower), np.minimum(self.upper, upper)
+        return type(self)(self.l1, self.quadratic, *ends)
+
+    def without_penalty(self) -> "Separable":
+        zeros = np.zeros(len(self.l1))
+        return Separable(zeros, QuadraticForm(zeros), self.lower, self.upper)
+
+    def standardized(self, column_std: Array) -> Self:
+        quadratic = self.quadratic.scaled(column_std)
+        return type(self)(self.l1 * column_std, quadratic, self.lower, self.upper)
+
+    def select(self, columns: Index) -> Self:
+        quadratic = self.quadratic.select(columns)
+        return type(self)(self.l1[columns], quadratic, self.lower[columns], self.upper[columns])
+
+    def clip(self, coef: Array) -> Array:
+        clipped: Array = np.minimum(np.maximum(coef, self.lower), self.upper)
+        return clipped
+
+    def change(self, old: Array, new: Array) -> float:
+        """The penalty at `new` less that at `old`, without their cancellation."""
+        quadratic = (new - old) @ self.quadratic.gradient((new + old) / 2)
+        return float(self.l1 @ (np.abs(new) - np.abs(old)) + quadratic)
+
+    def subgradient(self, coef: Array) -> Array:
+        """The one to which the L1 term adds nothing at zero."""
+        return self.l1 * np.sign(coef) + self.quadratic.gradient(coef)
+
+    def value(self, alpha: float, coef: Array) -> float:
+        return alpha * self.change(self.quadratic.center, coef)
+
+    def prox(self, alpha: float, coef: Array, step: float) -> Array:
+        """Of all but a full matrix."""
+        threshold = alpha * step * self.l1
+        return self.clip((coef - coef.clip(-threshold, threshold)) / (1 + alpha * step * self.l2))
+
+    def dual_norm(self, neg_gradient: Array) -> float:
+        up, down = neg_gradient * (self.upper > 0), -neg_gradient * (self.lower < 0)
+        charged = self.l1 > 0
+        return float((np.maximum(up, down)[charged] / self.l1[charged]).max(initial=0))
+
+    def violations(
+        self, alpha: float, coef: Array, neg_gradient: Array, column_std: Array
+    ) -> Violations:
+        form = self.quadratic
+        if not isinstance(form, MatrixForm):
+            return Violations(*self.compiled.violations(alpha, coef, neg_gradient, column_std))
+        gradient = alpha * form.gradient(coef)
+        each, worst, penalty, size = self.compiled.violations(
+            alpha, coef, neg_gradient - gradient, column_std
+        )
+        penalty += max(float(gradient @ (coef - form.center)) / 2, 0)
+        cancelling = alpha * np.abs(form.matrix) @ (np.abs(coef) + np.abs(form.center))
+        # A constant column has no deviation to measure in, but the penalty can still move it.
+        felt = (column_std == 0) & (alpha * form.diagonal > 0)
+        excess = np.abs(each[felt]) - ROUNDING * cancelling[felt]
+        worst = max(worst, float((excess / np.sqrt(alpha * form.diagonal[felt])).max(initial=0)))
+        penalty_size = (cancelling / np.where(column_std > 0, column_std, np.inf)).max()
+        return Violations(each, worst, penalty, size, penalty_size)
+
+    def dual_gap(
+        self, alpha: float, coef: Array, neg_gradient: Array, margins: Array, most: float
+    ) -> tuple[float, float]:
+        return self.compiled.dual_gap(alpha, coef, neg_gradient, margins, most)

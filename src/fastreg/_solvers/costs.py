@@ -1,0 +1,163 @@
+"""Where one method overtakes another: every crossover that the plan and the strategies consult.
+
+Times are in flops of a dense matrix product; a storage reports that of a pass as `pass_flops`.
+`python benchmarks/crossovers.py` measures the main ones again.
+"""
+
+import numpy as np
+
+from .._data.design import Design
+from .._data.memory import fits_in_memory
+from .._kernels import EPS, Array, small
+from .._problem.problem import Problem
+from .._problem.regularizer import Separable
+
+# Least squares and ridge
+
+# Up to this many entries of X, refinement costs next to nothing.
+ALWAYS_REFINE = 50_000
+# From this many alphas on, one decomposition is cheaper than a Cholesky factor for each.
+SPECTRAL_ALPHAS = 4
+# From this many targets on, they are fitted as one matrix.
+MANY_TARGETS = 4
+# A square matrix of this order is always affordable; a larger one, if X stores a quarter as much.
+DIRECT_COLUMNS = 4000
+# Conjugate gradients seldom reach rounding in fewer steps than these.
+_FEWEST_STEPS = 50
+
+
+def is_small(design: Design) -> bool:
+    """Whether a least-squares fit would spend its time in Python."""
+    return design.p <= small.MOST_COLUMNS and design.p < design.n <= ALWAYS_REFINE // design.p
+
+
+def affords_square(design: Design, order: int) -> bool:
+    return order <= DIRECT_COLUMNS or order * order <= 4 * design.storage.entries
+
+
+def is_huge(design: Design) -> bool:
+    """Whether a square matrix on either side would dwarf the data."""
+    return not affords_square(design, min(design.n, design.p))
+
+
+def affords_qr(design: Design) -> bool:
+    """Whether a wide X may be copied dense a few times."""
+    return design.storage.is_nearly_dense or fits_in_memory(design.storage, 8 * design.n, design.p)
+
+
+def _passes_for(design: Design, flops: float, fewest: int) -> int:
+    """The passes that take as long as this much dense algebra; 0 if too few to be worth a try."""
+    passes = int(flops / design.storage.pass_flops)
+    return passes if passes >= fewest else 0
+
+
+def ridge_steps(design: Design) -> int:
+    """The steps of conjugate gradients that take half as long as a ridge fit's factorisation."""
+    flops = min(design.n, design.p) ** 3 / 6
+    return 0 if design.gram_is_given else _passes_for(design, flops, _FEWEST_STEPS)
+
+
+# Lasso
+
+# Up to this many columns the whole Gram matrix is cheaper than the passes of a working set: always,
+# for one fit on more rows than columns, and for a path on them.
+_FEW_GRAM_COLUMNS, GRAM_COLUMNS, PATH_GRAM_COLUMNS = 200, 600, 3000
+# From this many columns on, a pass to see how many want to enter costs little beside that matrix.
+PROBED_COLUMNS = 350
+# With this share of the columns wanted, a quarter or more end up in use. On a square X a working
+# set keeps its lead for this much longer.
+_FILLING, _SQUARE = 0.42, 0.3
+# Some rows of the Gram matrix beat it all from this many columns on, if a sample of this many rows
+# for each column, which shows the rows to take, is at most this share of X.
+_ROWS_FROM_COLUMNS, SAMPLE_ROWS, _MOST_SAMPLED = 150, 8, 0.03
+# For each entry of a Gram matrix, a fit on it takes the time of this many flops, and forming it and
+# finding the first signs that of this many fits.
+_FIT_FLOPS, _GRAM_FITS = 150, 6
+# Coordinate descent seldom gets a fit to rounding in fewer passes than these.
+_FEWEST_PASSES = 250
+# A dense copy of a working set may have this many entries, or a quarter of those of X. Up to this
+# many rows, that suits a sparse X too.
+_MOST_COPIED, SHORT_ROWS = 1 << 21, 1000
+# A 16-bit copy pays on an X of this many entries that is this many times wider than long. With more
+# than this many rows, its error bound would settle too little.
+_SKETCH_ENTRIES, _SKETCH_ASPECT, _SKETCH_ROWS = 1 << 19, 4, 4096
+
+
+def lasso_prefers_gram(problem: Problem, n_fits: int) -> bool:
+    """Whether the whole Gram matrix beats working sets, for this many alphas times targets."""
+    design, regularizer = problem.design, problem.separable
+    if design.gram_is_given or not regularizer.quadratic.is_diagonal:
+        return True
+    limit = GRAM_COLUMNS if n_fits == 1 and regularizer.has_l1 else PATH_GRAM_COLUMNS
+    few = design.p <= max(min(design.n, limit), _FEW_GRAM_COLUMNS)
+    return few and not descent_budget(problem, n_fits)
+
+
+def suits_gram_rows(design: Design) -> bool:
+    """Whether X is so tall that one lasso fit gains by forming only part of the Gram matrix."""
+    tall = _ROWS_FROM_COLUMNS <= design.p <= _MOST_SAMPLED * design.n / SAMPLE_ROWS
+    return tall and design.storage.is_dense
+
+
+def is_filling(problem: Problem, coef: Array, neg_gradient: Array) -> bool:
+    """Whether so many columns are in use, or want to be, that the whole Gram matrix is cheaper.
+
+    Only for a tall, dense X, where that is no larger than X and takes one pass.
+    """
+    design = problem.design
+    if design.p > design.n or not design.storage.is_dense:
+        return False
+    excesses = problem.separable.compiled.excesses(problem.alpha, neg_gradient, design.column_std)
+    wanted = np.count_nonzero((coef != 0) | (excesses > 0))
+    return bool(wanted > (_FILLING + _SQUARE * design.p / design.n) * design.p)
+
+
+def descent_budget(problem: Problem, n_fits: int) -> int:
+    """The passes over X that take as long as this many fits on its Gram matrix, if worth a try."""
+    design = problem.design
+    # Without an L2 term one factor serves a whole path, and nothing is cheaper.
+    if design.gram_is_given or (n_fits > 1 and not problem.separable.has_l2):
+        return 0
+    flops = design.p**3 / 3 + (1 + _GRAM_FITS / n_fits) * _FIT_FLOPS * design.p**2
+    return n_fits * _passes_for(design, flops, _FEWEST_PASSES)
+
+
+def suits_dense_copy(design: Design, n_columns: int) -> bool:
+    """Whether a working set of this many columns is best held as a dense array."""
+    dense = design.n <= SHORT_ROWS or design.storage.is_nearly_dense
+    return dense and design.n * n_columns <= max(_MOST_COPIED, design.storage.entries / 4)
+
+
+def suits_rows(design: Design, regularizer: Separable, coef: Array) -> bool:
+    """Whether an elastic net is best solved on the n×n side, from a working set's coefficients."""
+    n_columns = len(coef)
+    if (
+        np.count_nonzero(coef) <= design.n
+        or n_columns <= 1.5 * design.n
+        or design.n > DIRECT_COLUMNS
+    ):
+        return False
+    flat = regularizer.l2 == 0
+    unbounded = np.isinf(regularizer.lower[flat]) & np.isinf(regularizer.upper[flat])
+    projectable = 2 * len(unbounded) < design.n and (unbounded & regularizer.free[flat]).all()
+    return bool(projectable) and fits_in_memory(design.storage, 4 * design.n, n_columns)
+
+
+def suits_sketch(design: Design) -> bool:
+    """Whether a 16-bit copy of X pays. Of float32 it would save little."""
+    wide = design.n <= min(design.p / _SKETCH_ASPECT, _SKETCH_ROWS)
+    doubles = design.storage.epsilon == EPS and design.storage.is_dense
+    return wide and doubles and design.storage.entries >= _SKETCH_ENTRIES
+
+
+# Other losses
+
+# With no more columns than this, a working set saves nothing.
+FEW_COLUMNS = 100
+# Forming a Hessian takes as long as this many flops for each of its entries.
+_HESSIAN_FLOPS = 500
+
+
+def newton_steps(design: Design) -> int:
+    """The steps of conjugate gradients that take as long as forming and factoring a Hessian."""
+    return _passes_for(design, design.p**3 / 3 + _HESSIAN_FLOPS * design.p**2, _FEWEST_STEPS)

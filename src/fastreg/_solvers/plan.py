@@ -1,0 +1,160 @@
+"""Which strategies a problem gets, in which order. docs/architecture.md has this as a table.
+
+A plan depends on its arguments alone, never on what happens to have been computed.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+from .._certify.fits import Fit, Fits
+from .._data.design import Design
+from .._factor.quadratic_form import QuadraticForm
+from .._factor.spectrum import is_wide
+from .._kernels import Array
+from .._problem.loss import SQUARED, QuadraticLoss
+from .._problem.problem import Problem
+from .._problem.regularizer import Separable
+from . import costs
+from .constant import constant_fit
+from .lasso.few_columns import gram_rows_fit
+from .lasso.paths import gram_path, working_set_path
+from .least_squares.factored import least_squares, least_squares_of_targets
+from .least_squares.iterative import brief_ridge, iterative_least_squares
+from .least_squares.kernel import kernel_least_squares
+from .least_squares.ridge_path import ridge_path, ridge_path_by_svd
+from .least_squares.small import small_least_squares
+from .proximal import proximal_gradient
+from .reduction import (
+    if_well_conditioned,
+    on_active_columns,
+    on_all_columns,
+    on_components,
+    on_independent_columns,
+)
+
+
+class Strategy(NamedTuple):
+    name: str
+    run: Callable[[Problem, Array, Array | None], Iterable[Fit | Fits]]
+    """From descending alphas and any theta to start at, their fits. It declines by ending early.
+
+    With several targets, each row of the alphas has one for each, and gets one `Fits`.
+    """
+    tentative: bool = False
+    """Whether a fit that is not certified counts as declined, if another strategy follows."""
+
+
+class Plan(NamedTuple):
+    strategies: tuple[Strategy, ...]
+    needs_gram: bool = False
+    """Whether the first pass over X should find the Gram matrix."""
+
+
+def _each_alpha(solve: Callable[[Problem, Array | None], Fit | None]) -> Any:
+    """A strategy's `run`, from a solver for one alpha that may decline with None."""
+
+    def run(problem: Problem, alphas: Array, start: Array | None) -> Iterator[Fit]:
+        for alpha in alphas.tolist():
+            if (fit := solve(problem.at(alpha), start)) is None:
+                return
+            # A redescending loss could carry a poor local minimum down the path.
+            start = fit.theta if problem.loss.is_convex else None
+            yield fit
+
+    return run
+
+
+SMALL = Strategy("small", _each_alpha(small_least_squares), tentative=True)
+FACTOR = Strategy("factor", _each_alpha(least_squares))
+FACTOR_FOR_ALL = Strategy("factor for all targets", least_squares_of_targets)
+KERNEL = Strategy("kernel", kernel_least_squares, tentative=True)
+DECOMPOSITION = Strategy("decomposition", ridge_path, tentative=True)
+SVD = Strategy("svd", ridge_path_by_svd, tentative=True)
+BRIEF_ITERATION = Strategy("brief iteration", _each_alpha(brief_ridge))
+ITERATION = Strategy("iteration", _each_alpha(iterative_least_squares))
+
+GRAM_ROWS = Strategy("gram rows", gram_rows_fit)
+WORKING_SETS = Strategy("working sets", working_set_path)
+GRAM = Strategy("gram", gram_path)
+
+CONSTANT = Strategy("constant", _each_alpha(constant_fit))
+ALL_COLUMNS = Strategy("all columns", _each_alpha(on_all_columns))
+ACTIVE_COLUMNS = Strategy("active columns", _each_alpha(on_active_columns))
+INDEPENDENT_COLUMNS = Strategy("independent columns", _each_alpha(on_independent_columns))
+WELL_CONDITIONED = Strategy("well conditioned", _each_alpha(if_well_conditioned), tentative=True)
+COMPONENTS = Strategy("components", _each_alpha(on_components))
+
+PROXIMAL = Strategy("proximal gradient", _each_alpha(proximal_gradient))
+
+
+def plan(problem: Problem, n_alphas: int, n_targets: int = 1, decomposed: bool = False) -> Plan:
+    """For `n_alphas` fits of the problem's y, whose alpha is not 0 if there is a penalty.
+
+    `n_targets` will be fitted in turn on the same X. `decomposed` says that the caller decomposes X
+    anyway. If y has several targets, the plan is of the strategies that fit them all at once.
+    """
+    regularizer = problem.regularizer
+    if not isinstance(regularizer, Separable):
+        if not isinstance(problem.loss, QuadraticLoss) or problem.rule is not None:
+            raise ValueError(
+                "this penalty goes only with the squared, Huber and expectile losses, at a fixed "
+                "scale: change the loss or the penalty"
+            )
+        return Plan((PROXIMAL,))
+    if problem.loss != SQUARED:
+        return _other_loss(problem.design, regularizer)
+    if regularizer.is_nonsmooth:
+        return _lasso(problem, n_alphas * n_targets)
+    return _least_squares(problem.design, regularizer.quadratic, n_alphas, decomposed)
+
+
+def _least_squares(design: Design, form: QuadraticForm, n_alphas: int, decomposed: bool) -> Plan:
+    tall = design.n > design.p or not form.is_diagonal
+    huge = costs.is_huge(design) and form.is_diagonal and not decomposed
+    needs_gram = not (huge or is_wide(design, form))
+    spectral = not form.is_zero and (n_alphas >= costs.SPECTRAL_ALPHAS or decomposed)
+    if design.y.ndim == 2:
+        if huge or not form.is_diagonal:
+            return Plan((), needs_gram)
+        direct = () if spectral else (FACTOR_FOR_ALL if tall else KERNEL,)
+        return Plan(direct if form.is_zero else (*direct, DECOMPOSITION), needs_gram)
+    if huge:
+        return Plan((ITERATION,))
+    if spectral:
+        return Plan((DECOMPOSITION, SVD, FACTOR) if tall else (DECOMPOSITION, SVD), needs_gram)
+    if form.is_zero:
+        if costs.is_small(design) and not design.gram_is_given:
+            return Plan((SMALL, FACTOR))
+        last = FACTOR if costs.affords_qr(design) else ITERATION
+        return Plan((FACTOR,) if tall else (KERNEL, last), needs_gram)
+    exact = (FACTOR,) if tall else (KERNEL, DECOMPOSITION, SVD)
+    if form.is_diagonal and form.diagonal.all() and costs.ridge_steps(design):
+        return Plan((BRIEF_ITERATION, *exact))
+    return Plan(exact, needs_gram)
+
+
+def _lasso(problem: Problem, n_fits: int) -> Plan:
+    design, regularizer = problem.design, problem.separable
+    prefers_gram = costs.lasso_prefers_gram(problem, n_fits)
+    if design.y.ndim == 2:
+        return Plan((), prefers_gram)
+    chain: tuple[Strategy, ...] = (GRAM,) if prefers_gram else (WORKING_SETS, GRAM)
+    one_lasso = n_fits == 1 and regularizer.has_l1 and regularizer.quadratic.is_diagonal
+    if one_lasso and not design.gram_is_given:
+        if design.p >= costs.PROBED_COLUMNS and design.storage.is_dense:
+            chain = (WORKING_SETS, GRAM)
+        if costs.suits_gram_rows(design):
+            chain = (GRAM_ROWS, *chain)
+    return Plan(chain, needs_gram=chain[0] is GRAM)
+
+
+def _other_loss(design: Design, regularizer: Separable) -> Plan:
+    if regularizer.is_nonsmooth:
+        few = design.p <= min(costs.FEW_COLUMNS, design.n) or not regularizer.quadratic.is_diagonal
+        return Plan((CONSTANT, ALL_COLUMNS if few else ACTIVE_COLUMNS), needs_gram=few)
+    if costs.is_huge(design):
+        return Plan((CONSTANT, ALL_COLUMNS))
+    tall = design.n > design.p
+    if not regularizer.has_quadratic:
+        return Plan((CONSTANT, INDEPENDENT_COLUMNS), tall)
+    return Plan((CONSTANT, WELL_CONDITIONED, COMPONENTS) if tall else (CONSTANT, COMPONENTS), tall)

@@ -1,0 +1,69 @@
+"""Fits of several targets at several alphas: all at once where the plan allows, or one by one."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._certify.certificate import Certificates
+from .._certify.fits import Fits
+from .._data.design import Design
+from .._kernels import Array
+from .._problem.problem import Problem
+from .costs import MANY_TARGETS
+from .driver import fit_path
+from .plan import plan
+
+
+@dataclass
+class TargetFits:
+    """Each array is indexed by the target, and then by the alpha."""
+
+    thetas: Array
+    intercepts: Array
+    objectives: Array
+    certificates: Certificates
+    root: Callable[[], Array] | None = None
+    """As in `Fit`."""
+
+    def put(self, place: tuple[Any, Any], fits: Fits, design: Design) -> None:
+        self.thetas[place], self.objectives[place] = fits.full_thetas(design.p), fits.objectives
+        self.intercepts[place] = fits.intercepts(design)
+        self.certificates.records[place] = fits.certificates.records
+        self.root = self.root or fits.root
+
+
+def fit_targets(
+    problem: Problem,
+    alphas: Array,
+    starts: Sequence[Array | None] | None = None,
+    seen: Callable[[Certificates], None] = lambda _: None,
+    decomposed: bool = False,
+) -> TargetFits:
+    """`alphas` has a descending column for each target, and `starts` a theta for each.
+
+    Certificates are `seen` as they come. `decomposed` is for the plan.
+    """
+    design, (length, count) = problem.design, alphas.shape
+    planner = partial(plan, n_targets=count, decomposed=decomposed)
+    design.measure(gram=planner(problem, length).needs_gram)
+    thetas, (intercepts, objectives) = (
+        np.empty((count, length, design.p + 1)),
+        np.empty((2, count, length)),
+    )
+    found = TargetFits(thetas, intercepts, objectives, Certificates.blank(count, length))
+    if count >= MANY_TARGETS and (alphas.all() or not alphas.any()):
+        for k, fits in enumerate(fit_path(problem, alphas, None, planner)):
+            found.put((slice(None), k), fits, design)
+    certified = found.certificates.converged.all(axis=1)
+    seen(found.certificates[certified])
+    for target in np.flatnonzero(~certified).tolist():
+        own, done = problem if count == 1 else problem.on(design.target(target)), 0
+        for fits in fit_path(
+            own, alphas[:, target], None if starts is None else starts[target], planner
+        ):
+            found.put((target, slice(done, done := done + len(fits))), fits, own.design)
+            seen(fits.certificates)
+    return found
