@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from oracles import conic_optimum, objective, regression, weights_for
+from oracles import conic_optimum, objective, quantile_optimum, regression, weights_for
 from scipy import optimize
 from scipy.interpolate import BSpline
 from sklearn.base import clone
@@ -177,3 +177,27 @@ def test_a_prior_that_leaves_the_same_constant_open_is_improper(kind, p):
         model.fit(X, y)
     exact = np.linalg.solve(X.T @ X + model.prior_precision, y @ X)
     assert_allclose(model.set_params(fit_intercept=False).fit(X, y).coef_, exact, atol=1e-7)
+
+
+@pytest.mark.parametrize("n", [200, 5000])
+@pytest.mark.parametrize("bounds", [(None, 1e6), (-1e9, None), (-1e3, 1e12)])
+def test_a_quantile_fit_does_not_drift_towards_a_far_bound(n, bounds):
+    rng = np.random.default_rng(n)
+    group = rng.integers(0, 4, n)
+    X = np.column_stack([np.eye(4)[group], rng.standard_normal(n)])
+    y = group + X[:, 4] + rng.standard_normal(n)
+    fit = fr.solve(X, y, loss=fr.losses.Quantile(0.7), bounds=bounds)
+    assert np.abs(fit.coef).max() < 100
+    assert fit.objective == pytest.approx(quantile_optimum(X, y, 0.7), rel=1e-9)
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize("model", [fr.Ridge(1e-6), fr.Lasso(1e-9)], ids=repr)
+def test_free_float32_columns_in_two_units_share_their_effect(model, method):
+    rng = np.random.default_rng(0)
+    celsius, other, noise = rng.normal(15, 8, (3, 500))
+    X = np.column_stack([celsius, 1.8 * celsius + 32, other])
+    y = celsius + other + noise
+    shortest = np.linalg.lstsq(X - X.mean(axis=0), y, rcond=1e-10)[0]
+    model = clone(model).set_params(penalty_weights=[0, 0, 1])
+    assert getattr(model, method)(X.astype("f4"), y).coef_ == pytest.approx(shortest, rel=1e-5)

@@ -83,6 +83,9 @@ class Coordinates:
         return origin.intercepts(thetas[:, :-1], found)
 
     def intercept(self, theta: Array) -> float:
+        design = self._design
+        if design.origin is None:
+            return passes.intercept(design.storage.shift, design.y_shift, theta)
         return float(self.intercepts(theta[None])[0])
 
     def theta_from(self, coef: Array, intercept: float) -> Array:

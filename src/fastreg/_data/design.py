@@ -79,25 +79,27 @@ class Design:
 
     # Statistics
 
-    def measure(self, gram: bool = False, gram_rows: Index | None = None) -> Any:
-        """Find the moments unless they are known: the first pass, which also checks the entries.
+    def measure(self, gram: bool = False) -> None:
+        """Find the moments, and on request the Gram matrix, unless they are known."""
+        if self._moments is None:
+            first = self._first_pass()
+            self._adopt(first.checked(first.with_gram if gram else first.without_gram, self.names))
+        elif gram and not self.has_gram:
+            self._moments.gram = self._first_pass().with_gram().gram
 
-        It finds the Gram matrix too on request. Or it returns that matrix's rows for some columns.
-        """
-        if gram_rows is None and self._moments is not None and (self.has_gram or not gram):
-            return None
+    def gram_rows(self, columns: Index) -> Array:
+        """The rows of the Gram matrix for some columns of a dense X, from one pass."""
+        first = self._first_pass()
+        if self._moments is None:
+            self._adopt(first.checked(partial(first.with_gram_rows, columns), self.names))
+        else:
+            first.add_gram_rows(columns, None)
+        return first.rows_of_gram - np.outer(self.moments.mean[columns], self.moments.mean)
+
+    def _first_pass(self) -> FirstPass:
         y = self.y if self.y.ndim == 1 else np.ascontiguousarray(self.y[:, 0])
         shift = float(np.ravel(self.y_shift)[0])
-        first = FirstPass(self.storage, self.weights, self.fit_intercept, y, shift)
-        method = first.with_gram if gram else first.without_gram
-        if gram_rows is not None:
-            method = partial(first.with_gram_rows, gram_rows)
-        if self._moments is None:
-            self._adopt(first.checked(method, self.names))
-        elif (again := method()).gram is not None:
-            self._moments.gram = again.gram
-        mean = self.moments.mean
-        return None if gram_rows is None else first.rows_of_gram - np.outer(mean[gram_rows], mean)
+        return FirstPass(self.storage, self.weights, self.fit_intercept, y, shift)
 
     def _adopt(self, moments: Moments) -> None:
         if self.y.ndim == 2:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,7 @@ class FirstPass:
     fit_intercept: bool
     y: Array
     y_shift: float
-    rows_of_gram: Any = None
+    rows_of_gram: Array = field(init=False)
     """After `with_gram_rows`, those rows about the shift."""
 
     def checked(self, measure: Callable[[], Moments], names: tuple[Any, ...] | None) -> Moments:
@@ -64,10 +64,14 @@ class FirstPass:
 
     def with_gram_rows(self, columns: Index) -> Moments:
         """Without the Gram matrix, but for the rows of these columns of a dense X."""
-        arguments, count = (columns, self.y, self.y_shift, self.weights.values), len(columns)
+        return self._from_column_sums(self.add_gram_rows(columns, self.y))
+
+    def add_gram_rows(self, columns: Index, y: Array | None) -> Array:
+        """Set `rows_of_gram`. Given y, return the means of each column, its square, and it by y."""
+        arguments, count = (columns, y, self.y_shift, self.weights.values), len(columns)
         sums = self.storage.add(passes.gram_rows, arguments, count, count * self.storage.rows.p)
         self.rows_of_gram = sums[3:] / self.weights.total
-        return self._from_column_sums(sums[:3] / self.weights.total)
+        return sums[:3] / self.weights.total
 
     def _from_column_sums(self, sums: Array) -> Moments:
         shifted, mean = self.y - self.y_shift, sums[0] * self.fit_intercept

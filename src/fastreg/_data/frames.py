@@ -16,8 +16,9 @@ from numpy.typing import NDArray
 
 
 def _is_a(value: Any, module: str, *names: str) -> bool:
-    loaded = sys.modules.get(module)
-    return loaded is not None and isinstance(value, tuple(getattr(loaded, n, ()) for n in names))
+    if type(value) is np.ndarray or value is None or (loaded := sys.modules.get(module)) is None:
+        return False
+    return isinstance(value, tuple(getattr(loaded, name, ()) for name in names))
 
 
 def unwrapped(values: Any) -> Any:
@@ -79,6 +80,8 @@ def is_lazy_frame(values: Any) -> bool:
 
 def column_names(X: Any) -> tuple[Any, ...] | None:
     """Those of a frame of any library, Dask's too; None if X is not a frame."""
+    if type(X) is np.ndarray:
+        return None
     if _is_a(X, "pandas", "DataFrame") or _is_a(X, "dask.dataframe", "DataFrame"):
         return tuple(X.columns.tolist())
     table = as_table(X)

@@ -137,13 +137,14 @@ def as_vectors(values: Any, name: str, n: int) -> Array:
         and values.size
     ):
         values = _convert(values, name, dtype=np.float64, ensure_2d=False)
-    array = np.require(values, np.float64, ("C", "A"))
+    array = np.asarray(values, np.float64, "C")
+    array = array if array.flags.aligned else array.copy()
     if len(array) != n:
         raise ValueError(
             f"X and {name} have inconsistent numbers of samples: {n} rows and {len(array)}"
         )
     finite = np.isfinite(array)
-    if not finite.all():
+    if np.count_nonzero(finite) < finite.size:
         place = tuple(np.argwhere(~finite)[0])
         raise ValueError(
             f"{name} has {describe_entry(array[place])} in row {place[0]}: impute or drop it first"

@@ -4,7 +4,6 @@ Free columns or a poor condition call for a spectrum, as a tall X does.
 """
 
 import numpy as np
-import scipy.linalg
 
 from .._data.cache import cached
 from .._data.design import Design
@@ -17,10 +16,8 @@ from .spectrum import Decomposition, is_wide, is_within, spectrum
 
 # Past this condition the duals of dependent rows would swamp the others' in leave-one-out.
 _DEPENDENT_CONDITION = 1e5
-# The coefficients are Xᵀa only to this share of a; thin factors may drop this much more.
-_ROUNDING, _DROPPED = 4 * EPS, 12 * EPS
-# The fewest duals worth factoring, and the cost of that for each flop, against a product with X.
-_THIN_ROWS, _QR_COST = 24, 30
+# The coefficients are Xᵀa only to this share of a.
+_ROUNDING = 4 * EPS
 
 
 class RowTridiagonal(Decomposition):
@@ -42,29 +39,19 @@ class RowTridiagonal(Decomposition):
     def coefs(self, coordinates: Array) -> Array:
         return self.side.from_duals(coordinates)
 
-    def thin_coefs(self, duals: Array) -> tuple[Array, Array] | None:
-        """Two factors of `coefs`, if that saves passes over X: a few duals span a whole path."""
-        sizes = np.linalg.norm(duals, axis=1, keepdims=True)
-        work = self.side.design.storage.entries / (_QR_COST * duals.size)
-        if len(duals) < _THIN_ROWS or work < 1 or not 0 < sizes.min() <= sizes.max() < np.inf:
-            return None
-        span, triangle, _ = scipy.linalg.qr((duals / sizes).T, mode="economic", pivoting=True)
-        span = span[:, np.abs(triangle.diagonal()) > _DROPPED]
-        return (duals @ span, self.coefs(span.T)) if 2 * span.shape[1] < len(duals) else None
-
     def residual_figures(
-        self, responses: Array, alphas: Array, coordinates: Array, thin: bool
+        self, responses: Array, alphas: Array, coordinates: Array
     ) -> tuple[Array, Array, Array]:
         """For each fit: its mean squared residual, its penalty, and ‖r − alpha·a‖.
 
         With residuals r = y − XXᵀa, the gap is half that norm squared, and the norm bounds every
-        violation too. `thin` says that the coefficients are from `thin_coefs`.
+        violation too.
         """
         side = self.side
         duals = side.reduce(coordinates.T)
         fitted = linalg.product(side.kernel, duals)
         residuals = side.reduce((responses * side.roots).T) - fitted
-        unseen = (_ROUNDING + thin * _DROPPED) * self.form.extremes[1]
+        unseen = _ROUNDING * self.form.extremes[1]
         mismatch = np.linalg.norm(residuals - alphas * duals, axis=0)
         mismatch += unseen * np.linalg.norm(duals, axis=0)
         return (residuals**2).sum(axis=0), alphas * (duals * fitted).sum(axis=0) / 2, mismatch

@@ -12,7 +12,7 @@ from .._data.validation import as_floats, check_count, check_flag, check_number,
 from .._kernels import Array
 from .loss import HingeLoss, LossKernel
 from .problem import Problem
-from .regularizer import Regularizer, Separable
+from .regularizer import Regularizer, Separable, unpenalised
 from .scale import MedianScale, ScaleRule
 from .values import Loss, Penalty
 
@@ -72,7 +72,7 @@ class Model:
     def regularizer(self, p: int) -> Regularizer:
         """The penalty with the bounds, for an X of p columns."""
         penalty = self.penalty
-        regularizer = Separable.ridge(np.zeros(p)) if penalty is None else penalty._regularizer(p)
+        regularizer = unpenalised(p) if penalty is None else penalty._regularizer(p)
         if self.bounds is None and not self.positive:
             return regularizer
         if not isinstance(regularizer, Separable):

@@ -6,7 +6,7 @@ each column's standard deviation, which is the unit of that gradient.
 
 import copy
 from abc import ABC, abstractmethod
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,6 +14,8 @@ import numpy as np
 from .._factor.quadratic_form import MatrixForm, QuadraticForm
 from .._kernels import ROUNDING, Array, Index, Mask
 from .._kernels.optimality import Coordinatewise
+
+_KEPT_COLUMNS = 64
 
 
 class Violations(NamedTuple):
@@ -76,7 +78,7 @@ class Regularizer(ABC):
 
     def without_penalty(self) -> "Separable":
         """What is left at an alpha of 0."""
-        return Separable.ridge(np.zeros(len(self.units)))
+        return unpenalised(len(self.units))
 
     def standardized(self, column_std: Array) -> Self:
         """The penalty on the coefficients of columns that are scaled to unit variance."""
@@ -230,3 +232,13 @@ class Separable(Regularizer):
         self, alpha: float, coef: Array, neg_gradient: Array, margins: Array, most: float
     ) -> tuple[float, float]:
         return self.compiled.dual_gap(alpha, coef, neg_gradient, margins, most)
+
+
+def unpenalised(p: int) -> Separable:
+    """No penalty and no bounds. Small ones are kept: making one is a tenth of a small fit."""
+    return _kept(p) if p <= _KEPT_COLUMNS else Separable.ridge(np.zeros(p))
+
+
+@cache
+def _kept(p: int) -> Separable:
+    return Separable.ridge(np.zeros(p))

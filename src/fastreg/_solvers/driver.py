@@ -48,30 +48,31 @@ def fit_path(
     problem: Problem, alphas: Array, start: Array | None = None, planner: Planner = plan
 ) -> Iterator[Fits]:
     """The fits for descending alphas, a batch at a time. `start` is a theta near the first."""
-    return map(Fits.of, _fits(problem, alphas, start, planner))
+    penalised = 0
+    if problem.regularizer.has_penalty:
+        penalised = int(np.count_nonzero(alphas if alphas.ndim == 1 else alphas[:, 0]))
+    if penalised:
+        yield from map(Fits.of, _fits(problem, alphas[:penalised], start, planner))
+    if penalised < len(alphas):
+        zeros = np.zeros(alphas[penalised:].shape)
+        yield from map(Fits.of, _fits(_without_penalty(problem), zeros, start, planner))
 
 
 def fit_one(problem: Problem, start: Array | None = None, planner: Planner = plan) -> Fit:
     """The fit at the problem's own alpha."""
-    fit = next(_fits(problem, np.array([problem.alpha]), start, planner))
+    if not (problem.alpha and problem.regularizer.has_penalty):
+        problem = _without_penalty(problem)
+    (fit,) = _fits(problem, np.array([problem.alpha]), start, planner)
     return fit if isinstance(fit, Fit) else fit.first(problem.design.p)
 
 
+def _without_penalty(problem: Problem) -> Problem:
+    if problem.regularizer.has_penalty:
+        problem = problem.on(problem.design, problem.regularizer.without_penalty())
+    return problem.at(0.0) if problem.alpha else problem
+
+
 def _fits(
-    problem: Problem, alphas: Array, start: Array | None, planner: Planner
-) -> Iterator[Fit | Fits]:
-    regularizer, penalised = problem.regularizer, 0
-    if regularizer.has_penalty:
-        penalised = int(np.count_nonzero(alphas if alphas.ndim == 1 else alphas[:, 0]))
-        if penalised:
-            yield from _on_columns_in_use(problem, alphas[:penalised], start, planner)
-        if penalised == len(alphas):
-            return
-        problem = problem.on(problem.design, regularizer.without_penalty())
-    yield from _on_columns_in_use(problem, np.zeros(alphas[penalised:].shape), start, planner)
-
-
-def _on_columns_in_use(
     problem: Problem, alphas: Array, start: Array | None, planner: Planner
 ) -> Iterator[Fit | Fits]:
     own = planner(problem, len(alphas))

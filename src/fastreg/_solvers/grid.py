@@ -8,7 +8,7 @@ from .._kernels import Array
 from .._numerics.order_statistics import median_size
 from .._problem.loss import SQUARED
 from .._problem.problem import Problem
-from .._problem.regularizer import Separable
+from .._problem.regularizer import Separable, unpenalised
 from .columns_in_use import columns_in_use
 from .constant import constant_fit
 from .costs import is_huge
@@ -37,8 +37,8 @@ def _null_fit(problem: Problem) -> tuple[Array, float]:
         return np.zeros(design.p), 1.0
     in_play[0] |= not in_play.any()
     held = np.where(movable, lower, coef), np.where(movable, upper, coef)
-    unpenalised = Separable.ridge(np.zeros(design.p)).within(*held)
-    null = problem.on(design, unpenalised).select(np.flatnonzero(in_play)).at(0.0)
+    null = problem.on(design, unpenalised(design.p).within(*held)).at(0.0)
+    null = null.select(np.flatnonzero(in_play))
     point = solve_loss(null, None)
     sizes = np.abs(null.design.residuals(point.theta))
     typical = median_size(sizes, design.weights.values)

@@ -19,7 +19,7 @@ from .._factor.spectrum import RowSpectrum, Spectrum, spectrum
 from .._kernels import Array
 from .._problem.loss import HingeLoss, QuadraticLoss
 from .._problem.problem import Problem, embed
-from .._problem.regularizer import Separable
+from .._problem.regularizer import Separable, unpenalised
 from .hinge.solve import solve_hinges
 from .least_squares.iterative import shortest_theta
 from .smooth.newton import polished
@@ -89,7 +89,7 @@ def on_independent_columns(
         elif not space.rank:
             part = with_columns(design, np.zeros((design.n, 1)))
             basis = np.zeros((design.p, 1))
-        fit = solver(problem.on(part, Separable.ridge(np.zeros(part.p))), None)
+        fit = solver(problem.on(part, unpenalised(part.p)), None)
         if basis is None:
             basic = embed(fit.theta, space.independent, design.p)
             mean_fit = design.coordinates.mean_fit(basic)

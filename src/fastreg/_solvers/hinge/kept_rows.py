@@ -11,6 +11,7 @@ import numpy as np
 from ..._factor.quadratic_form import MatrixForm
 from ..._kernels import TINY, Array, Index
 from ..._problem.problem import Problem
+from ..._problem.regularizer import Separable
 from .pilot import Pilot, kink_gaps
 from .program import KINK_ROUNDING, HingeProgram, solve_program
 
@@ -18,6 +19,8 @@ from .program import KINK_ROUNDING, HingeProgram, solve_program
 _TRUST = 1e3
 # A bound is a hinge this much steeper than anything that can press on it.
 _WALL = 4.0
+# A bound is far if reaching it would move the fit by this many times its size.
+_FAR = 30.0
 # The program cannot resolve rows lighter than this share of the heaviest, nor can they matter.
 _LIGHTEST = 1e-19
 
@@ -34,6 +37,28 @@ class KeptFit:
 
 def solve_kept(problem: Problem, pilot: Pilot, kept: Index, copies: Array | None = None) -> KeptFit:
     """The optimum if no other row changes side. Each row may stand for a number of `copies`."""
+    regularizer = problem.separable
+    if regularizer.is_bounded and (near := _without_far_bounds(problem, pilot.theta)) is not None:
+        fit = _solve(problem.on(problem.design, near), pilot, kept, copies)
+        if np.array_equal(regularizer.clip(fit.theta[:-1]), fit.theta[:-1]):
+            return fit
+    return _solve(problem, pilot, kept, copies)
+
+
+def _without_far_bounds(problem: Problem, theta: Array) -> Separable | None:
+    """None if no bound is far from theta. Where X is flat, an interior point would drift half way
+    to such a bound, and lose its digits there."""
+    design, regularizer = problem.design, problem.separable
+    size = design.coordinates.size(theta) + math.sqrt(design.moments.y_variance)
+    ends = np.array([regularizer.lower, regularizer.upper])
+    far = np.abs(ends - theta[:-1]) * (design.column_std + TINY) > _FAR * size
+    if not (far & np.isfinite(ends)).any():
+        return None
+    lower, upper = np.where(far, [[-np.inf], [np.inf]], ends)
+    return Separable(regularizer.l1, regularizer.quadratic, lower, upper)
+
+
+def _solve(problem: Problem, pilot: Pilot, kept: Index, copies: Array | None) -> KeptFit:
     design, loss, regularizer = problem.design, problem.hinge, problem.separable
     everything = len(kept) == design.n
     rows = design.rows(kept)

@@ -39,7 +39,7 @@ def gram_rows_fit(problem: Problem, alphas: Array, start: Array | None) -> Itera
     for rounds in range(1, problem.max_iter + 1):
         known, block = (
             np.append(known, entering),
-            np.vstack([block, design.measure(gram_rows=entering)]),
+            np.vstack([block, design.gram_rows(entering)]),
         )
         cross = np.where(design.column_std > 0, design.moments.cross, 0.0)[known]
         found, counts = quadratic.solve(

@@ -18,7 +18,7 @@ from ..._kernels import Array, Mask
 from ..._numerics.conjugate_gradient import conjugate_gradient
 from ..._numerics.threads import check_cancelled
 from ..._problem.problem import Problem
-from ..._problem.regularizer import Separable
+from ..._problem.regularizer import Separable, unpenalised
 from ..costs import ridge_steps
 
 _STEPS_PER_ITERATION = 100
@@ -113,7 +113,7 @@ def shortest_theta(design: Design, theta: Array, tol: float, most: int) -> Array
     neg_gradient = np.append(
         design.coordinates.centred(design.correlate((target - fitted(short)) / roots)), 0.0
     )
-    plain = Separable.ridge(np.zeros(design.p))
+    plain = unpenalised(design.p)
     short += newton_system(design, plain, 0.0, None, neg_gradient, 1e-5 * tol * size, most)[0][:-1]
     # Among themselves and the full columns, their own units can still decide.
     odd = np.union1d(odd, np.flatnonzero(2 * counts > design.n)) if len(odd) else odd

@@ -35,17 +35,16 @@ def ridge_path_by_svd(problem: Problem, alphas: Array, start: Array | None) -> I
 def ridge_fits(problem: Problem, alphas: Array, axes: Decomposition) -> Iterator[Fits]:
     """With several targets, each row of the alphas has one for each."""
     design = problem.design
-    projections, thin = axes.projections(design), None
+    projections = axes.projections(design)
     responses = (
         np.atleast_2d(centred_response(design)) if isinstance(axes, RowTridiagonal) else None
     )
 
-    def certified(alphas: Array, coordinates: Array, coefs: Array) -> Fits:
-        thetas = design.coordinates.theta(coefs)
+    def certified(alphas: Array) -> Fits:
+        coordinates = axes.shrunk(projections, alphas)
+        thetas = design.coordinates.theta(axes.coefs(coordinates))
         if responses is not None and isinstance(axes, RowTridiagonal):  # it spares a pass over X
-            squares, penalties, norms = axes.residual_figures(
-                responses, alphas, coordinates, thin is not None
-            )
+            squares, penalties, norms = axes.residual_figures(responses, alphas, coordinates)
             variance = design.moments.y_variance
             figures = Figures.of_squares(squares, penalties, norms, norms**2 / 2, variance)
             certificates = judge_all(figures, problem.tol, axes.method, 1)
@@ -53,18 +52,9 @@ def ridge_fits(problem: Problem, alphas: Array, axes: Decomposition) -> Iterator
                 return Fits(thetas, figures.objective, certificates)
         return certify_squared(problem, axes.method, alphas, thetas, squared_states(design, thetas))
 
-    def of_targets(alphas: Array) -> Fits:
-        coordinates = axes.shrunk(projections, alphas)
-        return certified(alphas, coordinates, axes.coefs(coordinates))
-
     if alphas.ndim == 2:
         threaded = alphas.shape[1] * design.p >= _THREADED_ENTRIES
-        yield from (in_order if threaded else map)(of_targets, list(alphas))
-        return
-    coordinates = axes.shrunk(projections, alphas)
-    thin = axes.thin_coefs(coordinates) if isinstance(axes, RowTridiagonal) else None
-    size = max(_BATCH_ENTRIES // design.p, 4)
-    for first in range(0, len(alphas), size):
-        part = slice(first, first + size)
-        coefs = thin[0][part] @ thin[1] if thin else axes.coefs(coordinates[part])
-        yield certified(alphas[part], coordinates[part], coefs)
+        yield from (in_order if threaded else map)(certified, list(alphas))
+    else:
+        size = max(_BATCH_ENTRIES // design.p, 4)
+        yield from (certified(alphas[at : at + size]) for at in range(0, len(alphas), size))
