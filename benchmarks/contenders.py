@@ -92,6 +92,21 @@ RACES = {
     "minimax": ("minimax", [Peer("HiGHS", "highs", "scipy", ("highs",))]),
     "ols-summary": ("hc3", [replace(STATSMODELS, settings=("pinv",))]),
     "bayes": ("bayes", [EXACT]),
+    "text-ridge-cv": ("ridge-5-fold", [EXACT]),
+    "text-ridge-loo": ("ridge-loo", [replace(EXACT, settings=("auto",))]),
+    "text-lasso-cv": ("text-lasso-cv", [GLMNET]),
+    "ridge-targets": ("ridge-targets", [replace(EXACT, order="C")]),
+    "ridge-targets-kfold": ("ridge-targets", [Peer("himalaya", "himalaya", "himalaya", order="C")]),
+    "nnls-targets": ("nnls", [Peer("SciPy nnls", "nnls", "scipy")]),
+    "genotypes": ("lasso-path", [replace(ADELIE, settings=powers(7, 16))]),
+    "genes-enet-cv": ("enet-cv", [GLMNET]),
+    "genes-huber-path": ("huber-path", [Peer("skglm", "skglm", "skglm", powers(3, 10))]),
+    "genes-median-path": ("median-path", [EXACT]),
+    "demand-quantile-path": ("quantile-path", [replace(FN, label="quantreg lasso", function="lasso",
+                                                       settings=powers(4, 8))]),
+    "flights-quantile": ("quantiles", [replace(FN, label="quantreg sfn", function="sfn")]),
+    "mm": ("mm", [Peer("robustbase lmrob", "lmrob", "robustbase", (1e-7,), in_r=True,
+                       same_objective=False)]),
 }  # fmt: skip
 
 
@@ -102,8 +117,8 @@ def write(job, folder):
         X.indices.astype(np.int32).tofile(folder / "rows.bin")
         X.indptr.astype(np.int32).tofile(folder / "starts.bin")
     (X.data if stored else np.ascontiguousarray(X.T)).tofile(folder / "X.bin")
-    np.array([*X.shape, stored], dtype=float).tofile(folder / "shape.bin")
-    job.y.tofile(folder / "y.bin")
+    np.array([*X.shape, stored, X.dtype.itemsize], dtype=float).tofile(folder / "shape.bin")
+    job.y.astype(float).tofile(folder / "y.bin")
     job.alphas.tofile(folder / "alphas.bin")
 
 

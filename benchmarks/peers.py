@@ -14,7 +14,10 @@ from pathlib import Path
 import numpy as np
 from scipy import optimize, sparse
 
-FOLDS = 10
+FOLDS, HUBER_DELTA = 10, 0.2
+L1_RATIOS = [0.1, 0.5, 0.7, 0.9, 0.95, 0.99, 1]
+# Beyond these a lasso on text is near interpolation, where no peer's score settles.
+JUDGED_ALPHAS = 70
 
 
 def rows_of(model):
@@ -36,8 +39,12 @@ def scikit_learn(job, X, y, alphas, tol):
     if job == "ridge-loo":
         model = lm.RidgeCV(alphas, gcv_mode=tol).fit(X, y)
         return -model.best_score_
-    if job == "ridge-kfold":
-        return 1 - lm.RidgeCV(alphas, cv=FOLDS).fit(X, y).best_score_
+    if job in ("ridge-kfold", "ridge-5-fold"):
+        return 1 - lm.RidgeCV(alphas, cv=FOLDS if job == "ridge-kfold" else 5).fit(X, y).best_score_
+    if job == "ridge-targets":
+        return -lm.RidgeCV(alphas, alpha_per_target=True).fit(X, y).best_score_
+    if job == "median-path":
+        return np.vstack([rows_of(lm.QuantileRegressor(alpha=a).fit(X, y)) for a in alphas])
     if job == "lasso-cv":
         model = lm.LassoCV(alphas=alphas, cv=FOLDS, tol=tol, max_iter=most, n_jobs=1 if tall else 2)
         return model.fit(X, y).mse_path_.mean(axis=1)
@@ -66,6 +73,28 @@ def intelex(job, X, y, alphas, tol):
     return rows_of(LinearRegression().fit(X, y))
 
 
+def himalaya(job, X, y, alphas, tol):
+    from himalaya.ridge import RidgeCV
+
+    # Its score is minus the sum of squared errors in a fold.
+    model = RidgeCV(alphas, fit_intercept=True, cv=5, solver_params={"n_targets_batch": 1000})
+    return -model.fit(X, y).cv_scores_ / (len(y) / 5)
+
+
+def nnls(job, X, y, alphas, tol):
+    basis, triangle = np.linalg.qr(X)
+    coefs = np.array([optimize.nnls(triangle, target)[0] for target in y.T @ basis])
+    return np.zeros(len(coefs)), coefs
+
+
+def skglm(job, X, y, alphas, tol):
+    from skglm import datafits, penalties, solvers
+
+    solver = solvers.AndersonCD(tol=tol, fit_intercept=True, max_iter=1000)
+    coefs = solver.path(X, y, datafits.Huber(HUBER_DELTA), penalties.L1(alphas[0]), alphas)[1]
+    return coefs[-1], coefs[:-1].T
+
+
 def celer(job, X, y, alphas, tol):
     import celer
 
@@ -86,6 +115,11 @@ def adelie(job, X, y, alphas, tol):
 
     def path(X, y):
         matrix = ad.matrix.sparse(X, n_threads=2) if sparse.issparse(X) else X
+        if X.dtype == np.int8:  # its own format is written once, before the timed fits
+            file = ad.io.snp_unphased(os.path.join(sys.argv[4], "snp.dat"))
+            if not os.path.exists(os.path.join(sys.argv[4], "snp.dat")):
+                file.write(X, impute_method="mean")
+            matrix = ad.matrix.snp_unphased(file, n_threads=2)
         state = ad.grpnet(
             matrix, ad.glm.gaussian(y), lmda_path=alphas, tol=tol, early_exit=False,
             progress_bar=False, n_threads=1 if job == "lasso-cv" else 2,
@@ -149,14 +183,15 @@ def serve(function, distribution, job, folder, order):
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # some peers print
     warnings.simplefilter("ignore")
-    n, p, stored = np.fromfile(folder / "shape.bin").astype(int)
-    X = np.fromfile(folder / "X.bin")
+    n, p, stored, size = np.fromfile(folder / "shape.bin").astype(int)
+    X = np.fromfile(folder / "X.bin", {1: np.int8, 4: np.float32, 8: float}[size])
     if stored:
         rows, starts = (np.fromfile(folder / name, np.int32) for name in ("rows.bin", "starts.bin"))
         X = sparse.csc_matrix((X, rows, starts), shape=(n, p))
     else:
         X = np.asarray(X.reshape(p, n).T, order=order)
     y, alphas = np.fromfile(folder / "y.bin"), np.fromfile(folder / "alphas.bin")
+    y = y if len(y) == n else y.reshape(n, -1).astype(X.dtype)
     print(version(distribution), file=answers)
     for line in sys.stdin:
         tol = float(line) if line[0].isdigit() else line.strip()

@@ -26,6 +26,8 @@ LIMITS = {
     "l1-tall": lambda job: 10 * job.y.nbytes,
     "lasso-path-wide": path_limit,
     "lasso-path-sparse": path_limit,
+    "genotypes": path_limit,
+    "ridge-targets": lambda job: 500e6,
 }
 
 
@@ -34,6 +36,8 @@ LIMITS = {
 @pytest.mark.parametrize("name", LIMITS)
 def test_memory(name, layout, tmp_path):
     job = WORKLOADS[name].job()
+    if layout == "float32" and job.X.dtype != float:
+        pytest.skip("its X is that narrow already")
     if layout == "F":
         job.X = job.X.tocsc() if sparse.issparse(job.X) else np.asfortranarray(job.X)
     if layout == "float32":

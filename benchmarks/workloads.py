@@ -9,9 +9,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+import datasets
 import numpy as np
 from datasets import diamonds, gaussian, scattered
-from peers import FOLDS
+from peers import FOLDS, HUBER_DELTA, JUDGED_ALPHAS, L1_RATIOS
 
 import fastreg as fr
 
@@ -46,25 +47,27 @@ class Workload:
 def estimator(make):
     def fit(job):
         model = make(job).fit(job.X, job.y)
-        return model.intercept_, model.coef_.reshape(-1, job.X.shape[1])
+        coefs = model.coef_.reshape(-1, job.X.shape[1])
+        return np.broadcast_to(model.intercept_, len(coefs)), coefs
 
     return fit
 
 
-def lasso_grid(ratio, count=100):
+def lasso_grid(ratio, count=100, duals=lambda y: y - y.mean()):
     def grid(X, y):
-        top = np.abs((y - y.mean()) @ X).max() / len(y)
+        top = np.abs(duals(y) @ X).max() / len(y)
         return np.geomspace(top * ratio, top, count)[::-1].copy()
 
     return grid
 
 
-def ridge_grid(count):
-    return lambda X, y: np.geomspace(1e6, 1e-2, count)
+def ridge_grid(count, top=1e6, bottom=1e-2):
+    return lambda X, y: np.geomspace(top, bottom, count)
 
 
 def residuals(job, fits):
-    return job.y[:, None] - fits[:, 0] - job.X @ fits[:, 1:].T
+    used = np.flatnonzero(fits[:, 1:].any(axis=0))
+    return job.y.reshape(len(job.y), -1) - fits[:, 0] - job.X[:, used] @ fits[:, 1 + used].T
 
 
 def squared(job, fits):
@@ -73,6 +76,25 @@ def squared(job, fits):
 
 def lasso(job, fits):
     return squared(job, fits) + job.alphas * np.abs(fits[:, 1:]).sum(axis=1)
+
+
+def with_l1(loss):
+    return lambda job, fits: (
+        loss.value(residuals(job, fits)).mean(axis=0) + job.alphas * np.abs(fits[:, 1:]).sum(axis=1)
+    )
+
+
+def l1_path(name, target, data, loss, ratio, count):
+    """A workload for the path of a loss other than the squared one."""
+
+    def fit(job):
+        path = fr.path(job.X, job.y, loss=loss, penalty=fr.penalties.L1(), alphas=job.alphas)
+        return path.intercepts, path.coefs
+
+    def duals(y):
+        return loss.derivative(y - fr.solve(np.zeros((len(y), 1)), y, loss=loss).intercept)
+
+    return Workload(name, target, data, fit, with_l1(loss), lasso_grid(ratio, count, duals))
 
 
 def curve(job, scores):
@@ -84,6 +106,12 @@ def huber(job, fits):
     threshold = 1.345 * mad_huber(job).fit(job.X, job.y).scale_
     size = np.abs(residuals(job, fits))
     return np.where(size < threshold, size**2 / 2, threshold * (size - threshold / 2)).mean(axis=0)
+
+
+def bisquare(job, fits):
+    """At the scale that fastreg finds."""
+    scale = fr.MMRegressor().fit(job.X, job.y).scale_
+    return fr.losses.Bisquare().value(residuals(job, fits) / scale).mean(axis=0)
 
 
 def pinball(job, fits):
@@ -117,8 +145,21 @@ def ridge_loo(job):
     return np.atleast_1d(-fr.RidgeCV(job.alphas).fit(job.X, job.y).best_score_)
 
 
-def ridge_kfold(job):
-    return np.atleast_1d(1 - fr.RidgeCV(job.alphas, cv=FOLDS).fit(job.X, job.y).best_score_)
+def ridge_kfold(job, folds=FOLDS):
+    return np.atleast_1d(1 - fr.RidgeCV(job.alphas, cv=folds).fit(job.X, job.y).best_score_)
+
+
+def ridge_targets(job, **options):
+    return -fr.RidgeCV(job.alphas, alpha_per_target=True, **options).fit(job.X, job.y).best_score_
+
+
+def text_lasso_cv(job):
+    return fr.LassoCV(alphas=job.alphas, cv=5).fit(job.X, job.y).cv_mean_[:JUDGED_ALPHAS]
+
+
+def enet_cv(job):
+    model = fr.ElasticNetCV(l1_ratio=L1_RATIOS, eps=1e-2, cv=FOLDS).fit(job.X, job.y)
+    return model.mse_path_.mean(axis=2).ravel()
 
 
 def hc3(job):
@@ -133,6 +174,7 @@ def bayes(job):
 ols = estimator(lambda job: fr.LinearRegression())
 one_lasso = estimator(lambda job: fr.Lasso(job.alphas[0]))
 lad = estimator(lambda job: fr.LADRegressor())
+nnls = estimator(lambda job: fr.LinearRegression(positive=True, fit_intercept=False))
 tall = partial(gaussian, 100_000, 200)
 tall_lasso = partial(gaussian, 100_000, 200, 20)
 wide_lasso = partial(gaussian, 500, 20_000, 50)
@@ -176,5 +218,26 @@ WORKLOADS = {
         Workload("ols-summary", 15, partial(gaussian, 1_000_000, 50), hc3, curve, accuracy=1e-8,
                  grams=3),
         Workload("bayes", 18, tall, bayes, curve, grams=1),
+        Workload("text-ridge-cv", 8, datasets.tf_idf, partial(ridge_kfold, folds=5), curve,
+                 ridge_grid(20, 1e4), 1e-3),
+        Workload("text-ridge-loo", 5, datasets.tf_idf, ridge_loo, curve, ridge_grid(20, 1e4), 1e-3),
+        Workload("text-lasso-cv", 2, partial(datasets.stored, "we8there"), text_lasso_cv, curve,
+                 lasso_grid(1e-3), 1e-3),
+        Workload("ridge-targets", 3, datasets.many_targets, ridge_targets, curve,
+                 ridge_grid(20, 1e6, 1), 1e-3, 11),
+        Workload("ridge-targets-kfold", 2, datasets.many_targets,
+                 partial(ridge_targets, cv=5, scoring="neg_mean_squared_error"), curve,
+                 ridge_grid(20, 1e6, 1), 1e-3, 11),
+        Workload("nnls-targets", 8, datasets.mixtures, nnls, squared),
+        Workload("genotypes", 4, datasets.genotypes, lasso_path, lasso, lasso_grid(0.05, 50)),
+        Workload("genes-enet-cv", 8, datasets.genes, enet_cv, curve, lasso_grid(1e-2), 1e-3),
+        l1_path("genes-huber-path", 10, datasets.genes, fr.losses.Huber(HUBER_DELTA), 1e-2, 100),
+        l1_path("genes-median-path", 120, datasets.genes, fr.losses.Quantile(0.5), 0.05, 50),
+        l1_path("demand-quantile-path", 100, datasets.demand, fr.losses.Quantile(0.9), 1e-3, 50),
+        Workload("flights-quantile", 40, datasets.flights,
+                 estimator(lambda job: fr.QuantileRegressor(quantile=0.95, alpha=0)), pinball,
+                 lambda X, y: np.array([0.95])),
+        Workload("mm", 12, datasets.contaminated, estimator(lambda job: fr.MMRegressor()),
+                 bisquare),
     ]
 }  # fmt: skip
