@@ -28,16 +28,16 @@ class Data:
     y: Array
     weights: Array | None
     kept: Index | None
-    """The rows of positive weight, unless that is all."""
+    """The rows of positive weight; None if that is all of them."""
     design: Design
-    """Of all the targets. A single one is a vector there, even if y is a column."""
+    """The design of all targets. A single one is a vector there, even if y is a column."""
 
     @property
     def targets(self) -> int:
         return 1 if self.y.ndim == 1 else int(self.y.shape[1])
 
     def every_row(self, residuals: Array, theta: Array) -> Array:
-        """From the design's residuals, those of all rows, whatever their weight."""
+        """The residuals of all the user's rows, from the design's, which omit weights of zero."""
         if self.kept is None:
             return residuals
         everything = self.y - predict(self.X, theta[:-1], self.design.coordinates.intercept(theta))
@@ -46,7 +46,7 @@ class Data:
 
 
 def build_designs(X: Any, y: Any, sample_weight: Any, fit_intercept: Any) -> Data:
-    """y may have a column for each of several targets."""
+    """The user's arguments, validated, with their design. y may have a column for each target."""
     fit_intercept = check_flag(fit_intercept, "fit_intercept")
     names, matrix = column_names(X), as_matrix(X)
     single, X = single_precision(X, matrix), matrix
@@ -73,7 +73,7 @@ def build_design(X: Any, y: Any, sample_weight: Any, fit_intercept: Any) -> Desi
 
 
 def new_rows(X: Any) -> Design:
-    """X alone, not shifted, for a fitted model."""
+    """A design of X alone, with no y and no shift, for a fitted model to predict on."""
     return Design(_storage(as_matrix(X)), np.empty(0), None, False, column_names(X))
 
 
@@ -83,10 +83,8 @@ def predict(X: Any, coef: Array, intercept: float | Array) -> Array:
     if design.p != coef.shape[-1]:
         raise ValueError(f"X has {design.p} features, but the fit has {coef.shape[-1]}")
     thetas = np.empty((*coef.shape[:-1], design.p + 1))
-    thetas[..., :-1], thetas[..., -1:] = (
-        coef,
-        np.reshape(intercept, (*np.shape(intercept)[: coef.ndim - 1], 1)),
-    )
+    thetas[..., :-1] = coef
+    thetas[..., -1:] = np.reshape(intercept, (*np.shape(intercept)[: coef.ndim - 1], 1))
     with own_threads(design.n * design.p):
         fitted = design.multiply(thetas)
     if not np.isfinite(fitted).all():

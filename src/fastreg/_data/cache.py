@@ -1,4 +1,4 @@
-"""Keep what is dear to compute with the object that it was computed from."""
+"""Keep an expensive result with the object that it was computed from."""
 
 from collections.abc import Callable
 from functools import wraps

@@ -17,7 +17,7 @@ from .storage.base import Storage
 
 @dataclass(frozen=True)
 class Origin:
-    """What has been subtracted from rows that stand in for the user's: the user's means.
+    """The user's means, which have been subtracted from the pseudo-rows that replace the data.
 
     Each of `x` and `y` is a pair of rows that add up to them, which doubles their digits.
     """
@@ -46,7 +46,7 @@ class _Design(Protocol):
 
 
 class Coordinates:
-    """Those of a design. The first pass may move its shifts, so they are read from its moments."""
+    """Converts a design's thetas. Shifts are read from its moments: a first pass may move them."""
 
     def __init__(self, design: _Design) -> None:
         self._design = design
@@ -69,11 +69,11 @@ class Coordinates:
         return float(theta[-1] + self._design.moments.mean @ theta[:-1])
 
     def centred(self, gradients: Array) -> Array:
-        """From gradients in theta, those in the coefficients when the mean fit stays as it is."""
+        """The gradients in the coefficients at a fixed mean fit, from gradients in theta."""
         return gradients[..., :-1] - gradients[..., -1:] * self._design.moments.mean
 
     def intercepts(self, thetas: Array, columns: Index | None = None) -> Array:
-        """One for each row of thetas, which may be of some `columns` alone."""
+        """The user's intercept for each row of thetas, which may be of some `columns` alone."""
         design, own = self._design, slice(None) if columns is None else columns
         y_shifts = np.full(len(thetas), design.y_shift)
         found = passes.intercepts(design.storage.shift[own], y_shifts, np.ascontiguousarray(thetas))
@@ -89,26 +89,26 @@ class Coordinates:
         return float(self.intercepts(theta[None])[0])
 
     def theta_from(self, coef: Array, intercept: float) -> Array:
-        """The inverse of `intercept`."""
+        """The theta that has the user's coefficients and intercept."""
         theta = self.theta(coef)
         theta[-1] = 0.0
         theta[-1] = (intercept - self.intercept(theta)) * self._design.fit_intercept
         return theta
 
     def rebase(self, thetas: Array, source: _Design) -> Array:
-        """Another design's thetas, in this one's coordinates."""
+        """Thetas of the `source` design, converted to this design's shifts."""
         ours, moved = self._design.moments, thetas.copy()
         moved[..., -1] += thetas[..., :-1] @ (ours.shift - source.storage.shift)
         moved[..., -1] += source.y_shift - ours.y_shift
         return moved
 
     def metric(self) -> Array:
-        """What turns the squares of [x - shift, 1] into those in standard deviations."""
+        """The factors that standardise the squares of [x - shift, 1]: 1 / variance, then 1."""
         variance = self._design.column_std**2
         return np.append(np.divide(1, variance, out=np.zeros(len(variance)), where=variance > 0), 1)
 
     def size(self, theta: Array) -> float:
-        """The magnitude of the terms of a fitted value, which sets its rounding."""
+        """The magnitude of the summands of a fitted value, which sets its rounding."""
         return float(np.abs(theta[:-1]) @ self._design.column_std + abs(theta[-1]))
 
     def rounding(self, epsilon: float = EPS) -> Array:

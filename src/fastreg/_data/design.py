@@ -58,7 +58,7 @@ class Design:
         moments: Moments | None = None,
         origin: Origin | None = None,
     ) -> None:
-        """It takes over the storage. `moments`, if they are known, spare the first pass."""
+        """The design sets the storage's shift. `moments`, if known, spare the first pass."""
         self.storage, self.y, self.fit_intercept = storage, y, fit_intercept
         self.n, self.p, self.names, self.origin = storage.rows.n, storage.rows.p, names, origin
         self.weights = Weights(self.n, weights)
@@ -138,13 +138,13 @@ class Design:
     # Other designs on the same data
 
     def take(self, rows: Index, moments: Moments | None = None) -> "Design":
-        """Some rows, whose `moments` may be known."""
+        """The design of some rows, whose `moments` may be known."""
         given = None if self.weights.given is None else self.weights.given.take(rows)
         storage, y = self.storage.take(rows), self.y.take(rows, axis=0)
         return Design(storage, y, given, self.fit_intercept, self.names, moments, self.origin)
 
     def select(self, columns: Index) -> Self:
-        """Some columns, with the same shifts, so that theta carries over."""
+        """The design of some columns, with the same shifts, so that theta carries over."""
         moments = self.moments.select(columns)
         part = copy.copy(self)
         part.storage, part.p = self.storage.select(columns), len(columns)
@@ -156,7 +156,7 @@ class Design:
         return part
 
     def target(self, which: int | slice | Index) -> Self:
-        """One of several targets, or some of them, sharing all work on X."""
+        """The design for one or some of several targets, sharing all work on X."""
         if self.y.ndim == 1:
             return self
         moments = self.moments.target(which)
@@ -168,7 +168,7 @@ class Design:
         return sibling
 
     def with_targets(self, y: Array) -> Self:
-        """For the columns of another y, sharing all work on X."""
+        """The design for another y of shape (n, k), sharing all work on X."""
         moments = self.moments
         sibling = copy.copy(self)
         sibling.y = y
@@ -194,12 +194,13 @@ class Design:
         return out[0] if thetas.ndim == 1 else out
 
     def residuals(self, thetas: Array) -> Array:
-        """At one theta or a batch. With several targets, each row is for its own."""
+        """The residuals at one theta or a batch. With several targets, row k is for target k."""
         fitted = self.multiply(thetas)
-        in_slices(
-            self.n,
-            lambda s: np.subtract((self.y[s] - self.y_shift).T, fitted[..., s], out=fitted[..., s]),
-        )
+
+        def subtract(s: slice) -> None:
+            np.subtract((self.y[s] - self.y_shift).T, fitted[..., s], out=fitted[..., s])
+
+        in_slices(self.n, subtract)
         return fitted
 
     def correlate(self, vectors: Array) -> Array:
@@ -235,7 +236,7 @@ class Design:
         return self.storage.rows.dense(np.ascontiguousarray(rows))
 
     def tiles(self, function: Callable[[slice, Array], _Result]) -> Iterator[_Result]:
-        """Apply a function to the place and the centred rows of each tile, on threads."""
+        """Map a function, on threads, over each tile's slice of the rows and its centred rows."""
         mean = np.ascontiguousarray(self.moments.mean)
         height = max(min(TILE // (self.p + 1), 4096), 256)
 

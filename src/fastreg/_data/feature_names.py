@@ -50,7 +50,7 @@ def require_fitted_columns(estimator: Any, X: Any) -> None:
 
 
 def _conflict(fitted: list[Any], given: list[Any]) -> bool:
-    """A frame that is only numbered 0, 1, ... has no names, unless the other has those too."""
+    """Whether the names differ. Plain 0, 1, ... count as none, unless both lists have those."""
     if fitted == given or (ours := list(map(str, fitted))) == (theirs := list(map(str, given))):
         return False
     numbered = any(names == list(range(len(names))) for names in (fitted, given))

@@ -33,7 +33,7 @@ class FirstPass:
     """After `with_gram_rows`, those rows about the shift."""
 
     def checked(self, measure: Callable[[], Moments], names: tuple[Any, ...] | None) -> Moments:
-        """What one of the other methods finds, once the data is seen to be usable."""
+        """The moments from `measure`, one of the methods below, or a ValueError for bad data."""
         with np.errstate(over="ignore", invalid="ignore"):
             moments = measure()
             far = moments.mean**2 > _FAR_SHIFT * moments.variance
@@ -63,7 +63,7 @@ class FirstPass:
         return self._from_column_sums(sums / self.weights.total)
 
     def with_gram_rows(self, columns: Index) -> Moments:
-        """Without the Gram matrix, but for the rows of these columns of a dense X."""
+        """The moments of a dense X without the Gram matrix. It also sets `rows_of_gram`."""
         return self._from_column_sums(self.add_gram_rows(columns, self.y))
 
     def add_gram_rows(self, columns: Index, y: Array | None) -> Array:
@@ -83,7 +83,7 @@ class FirstPass:
 
 
 def centred_targets(y: Array, y_shift: Array, y_mean: Any = 0.0) -> Array:
-    """A row for each column of y."""
+    """y less its shift and its mean, transposed to a row for each target."""
     centred = np.subtract(y.T, y_shift[:, None], order="C" if len(y_shift) < _ACROSS else "K")
     centred -= np.reshape(y_mean, (-1, 1))
     return centred

@@ -40,12 +40,8 @@ def is_dask(values: Any) -> bool:
     """Whether this is a lazy Dask collection, bare or inside an xarray array."""
     if type(values) is np.ndarray:
         return False
-    return (
-        is_dask_frame(values)
-        or is_dask_array(values)
-        or _is_a(values, "dask.delayed", "Delayed")
-        or _is_a(values, "dask.bag", "Bag")
-    )
+    is_graph = _is_a(values, "dask.delayed", "Delayed") or _is_a(values, "dask.bag", "Bag")
+    return is_graph or is_dask_frame(values) or is_dask_array(values)
 
 
 def is_pandas(values: Any) -> bool:
@@ -79,7 +75,7 @@ def is_lazy_frame(values: Any) -> bool:
 
 
 def column_names(X: Any) -> tuple[Any, ...] | None:
-    """Those of a frame of any library, Dask's too; None if X is not a frame."""
+    """The column names of a frame of any library, Dask's too; None if X is not a frame."""
     if type(X) is np.ndarray:
         return None
     if _is_a(X, "pandas", "DataFrame") or _is_a(X, "dask.dataframe", "DataFrame"):
@@ -90,11 +86,8 @@ def column_names(X: Any) -> tuple[Any, ...] | None:
 
 def series_name(values: Any) -> Any:
     """The name of a series of any library; None if it has none, or is not a series."""
-    series = (
-        values
-        if _is_a(values, "pandas", "Series") or _is_a(values, "xarray", "DataArray")
-        else as_series(values)
-    )
+    has_name = _is_a(values, "pandas", "Series") or _is_a(values, "xarray", "DataArray")
+    series = values if has_name else as_series(values)
     return None if series is None or series.name == "" else series.name
 
 
@@ -109,9 +102,8 @@ def entries(values: Any) -> NDArray[Any]:
             return np.asarray(values)
         missing: Any = _MISSING.get(values.dtype.kind)
         return np.where(values.mask, missing, values.data)
-    if _is_a(values, "pandas", "Series", "Index") or _is_a(
-        values, "pandas.api.extensions", "ExtensionArray"
-    ):
+    is_extension = _is_a(values, "pandas.api.extensions", "ExtensionArray")
+    if is_extension or _is_a(values, "pandas", "Series", "Index"):
         return _pandas_entries(values)
     if (series := as_series(values)) is not None:
         return _narwhals_entries(series)

@@ -8,7 +8,7 @@ from .._kernels import Array, Index
 from .storage.base import Storage
 from .validation import describe_column, describe_entry
 
-# Variances outside this range leave no room to multiply them.
+# Products of variances outside this range would overflow or underflow.
 _LEAST_VARIANCE, _MOST_VARIANCE = 1e-240, 1e240
 _PILOT_RESPONSES = 63
 
@@ -20,13 +20,12 @@ def pilot_response(responses: Array) -> Any:
     return sample[..., sample.shape[-1] // 2]
 
 
-def usual_size(sample: Array, deviations: Array) -> Array:
-    """Each column's spread, but at most ten times the median size of its non-zero entries."""
+def usual_size(sample: Array, column_std: Array) -> Array:
+    """Each `column_std`, but at most ten times the median size of the sample's non-zero entries."""
     sizes = np.sort(np.abs(sample), axis=0)
-    typical = sizes[
-        len(sizes) - 1 - np.count_nonzero(sizes, axis=0) // 2, np.arange(len(deviations))
-    ]
-    return np.where(typical > 0, np.minimum(deviations, 10 * typical), deviations)
+    middle = len(sizes) - 1 - np.count_nonzero(sizes, axis=0) // 2
+    typical = sizes[middle, np.arange(len(column_std))]
+    return np.where(typical > 0, np.minimum(column_std, 10 * typical), column_std)
 
 
 def check_finite(storage: Storage, names: tuple[Any, ...] | None) -> None:

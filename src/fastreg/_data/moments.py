@@ -39,7 +39,7 @@ class Moments:
         )
 
     def target(self, which: int | slice | Index) -> Self:
-        """Of one of several targets, or of some of them."""
+        """The moments with one or some of several targets."""
         names = "y_shift", "y_mean", "y_variance", "cross"
         return replace(self, **{name: getattr(self, name)[which] for name in names})
 
@@ -60,14 +60,5 @@ def merge(parts: Sequence[Moments]) -> Moments:
         passes.add_multiple(gram, share, part.gram)
         cross += share * part.cross
         y_variance += share * part.y_variance
-    return Moments(
-        float(masses.sum()),
-        first.shift,
-        first.y_shift,
-        mean,
-        y_mean,
-        gram.diagonal().copy(),
-        y_variance,
-        cross,
-        gram,
-    )
+    origin = float(masses.sum()), first.shift, first.y_shift
+    return Moments(*origin, mean, y_mean, gram.diagonal().copy(), y_variance, cross, gram)

@@ -14,7 +14,7 @@ from .first_pass import centred_targets
 from .memory import require_memory
 from .storage.dense import DenseStorage
 
-# Rounding in a residual, as a share of its usual terms; and the rows that show what is usual.
+# Rounding in a residual, as a share of its usual summands; and the rows that show what is usual.
 _RESOLUTION, _USUAL_ROWS = 100 * EPS, 128
 
 
@@ -52,7 +52,7 @@ def centred_correlation(design: Design, vectors: Array) -> Array:
 
 
 def hessian_product(design: Design, curvature: Array | None) -> Callable[[Array], Array]:
-    """What multiplies a theta by `design.hessian(curvature)` in one pass. None stands for 1."""
+    """A function that multiplies a theta by `design.hessian(curvature)`. None stands for 1."""
     weights = design.weights.values if curvature is None else design.weights.times(curvature)
     add, total = design.storage.add, design.weights.total
     return lambda theta: add(passes.hessian_product, (weights, theta), 2, design.p) / total
@@ -104,13 +104,13 @@ def sweep_with_norms(design: Design, loss: Coded, theta: Array, residuals: Array
 
 
 def with_columns(design: Design, columns: Array, fitted: Array | float = 0.0) -> Design:
-    """Other columns for the same rows, to explain y - y_shift - fitted."""
+    """A design of other `columns` on the same rows, whose response is y - y_shift - fitted."""
     y = (design.y - design.y_shift) - fitted
     return Design(DenseStorage(columns), y, design.weights.given, design.fit_intercept)
 
 
 def with_intercept(design: Design) -> Design:
-    """For the means and the deviations of X about them, even if the fit has no intercept."""
+    """A design of this X that has an intercept, so that its moments are about the means."""
     return design if design.fit_intercept else _with_intercept(design)
 
 
@@ -129,9 +129,10 @@ def standardizing_units(design: Design) -> Array:
 @cached
 def usual_column_std(design: Design) -> Array:
     """Each column's standard deviation, but not swayed by a few rows."""
-    count, deviations = min(max(TILE // (design.p + 1), 8), _USUAL_ROWS), design.column_std
+    count = min(max(TILE // (design.p + 1), 8), _USUAL_ROWS)
+    column_std = design.column_std  # read before the rows: the first pass may move the shifts
     sample = design.rows(np.arange(0, design.n, -(-design.n // count)))[:, :-1]
-    return magnitudes.usual_size(sample, deviations)
+    return magnitudes.usual_size(sample, column_std)
 
 
 def resolution(design: Design, theta: Array) -> float:
@@ -144,13 +145,13 @@ def resolution(design: Design, theta: Array) -> float:
 
 @cached
 def _usual_response(design: Design, y_shift: float, y_variance: float) -> float:
-    """The arguments tell one target from another."""
+    """The `usual_size` of y. Its shift and variance also tell the targets apart in the cache."""
     sample = design.y[:: -(-design.n // _USUAL_ROWS), None] - y_shift
     return float(magnitudes.usual_size(sample, np.sqrt([y_variance]))[0])
 
 
 def offset_rounding(design: Design, theta: Array) -> float:
-    """What the offsets of X and y, which `resolution` leaves out, cost a fitted value."""
+    """The rounding error of a fitted value due to the shifts, which `resolution` leaves out."""
     return 4 * EPS * float(np.abs(theta[:-1]) @ np.abs(design.storage.shift) + abs(design.y_shift))
 
 
@@ -163,5 +164,5 @@ def reweighted(design: Design, factors: Array) -> tuple[Design, Index]:
 
 
 def unweighted(design: Design) -> Design:
-    """The same rows with equal weights. It takes over the storage."""
+    """A design of these rows with equal weights. It takes over the storage."""
     return Design(design.storage, design.y, None, design.fit_intercept, design.names)

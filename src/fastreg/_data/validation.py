@@ -130,12 +130,8 @@ def as_matrix(X: Any) -> Any:
 
 def as_vectors(values: Any, name: str, n: int) -> Array:
     """A finite float64 array with n rows, of one or two dimensions."""
-    if not (
-        type(values) is np.ndarray
-        and values.dtype.kind in "fiub"
-        and values.ndim in (1, 2)
-        and values.size
-    ):
+    is_numeric = type(values) is np.ndarray and values.dtype.kind in "fiub"
+    if not (is_numeric and values.ndim in (1, 2) and values.size):
         values = _convert(values, name, dtype=np.float64, ensure_2d=False)
     array = np.asarray(values, np.float64, "C")
     array = array if array.flags.aligned else array.copy()
@@ -175,7 +171,7 @@ def missing_labels(labels: NDArray[Any]) -> Mask:
 
 
 def complete_labels(values: Any, name: str, n: int) -> NDArray[Any]:
-    """As `as_labels`, for where none may be missing."""
+    """One label of any type for each of n rows, or a ValueError if any is missing."""
     labels = as_labels(values, name, n)
     if (missing := missing_labels(labels)).any():
         raise ValueError(f"{name} has a missing label in row {missing.argmax()}: give each row one")
@@ -209,7 +205,7 @@ def as_floats(values: Any, name: str) -> Array:
 
 
 def per_column(values: Any, name: str, p: int) -> Array:
-    """A number or p of them, as p of them."""
+    """An array of p floats, from one number or p of them."""
     array = as_floats(values, name)
     if array.shape not in ((), (p,)):
         raise ValueError(f"{name} has shape {array.shape}, but X has {p} columns")

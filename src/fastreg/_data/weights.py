@@ -14,7 +14,7 @@ class Weights:
     def __init__(self, n: int, given: Array | None) -> None:
         self.n, self.given = n, given
         self.values: Array | None = None
-        """The given ones times a power of two, or None if they are all equal."""
+        """The given weights times a power of two, or None if they are all equal."""
         self.mass = self.total = float(n)
         """The sums of the given weights and of `values`."""
         if given is not None:

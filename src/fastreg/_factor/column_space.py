@@ -51,18 +51,15 @@ class ColumnSpace:
         return 64 * EPS * self.condition ** (1 if self.method == "qr" else 2)
 
     def whiten(self, neg_gradient: Array) -> Array:
-        """Its norm is that of the fitted values that would cancel the pull."""
-        return linalg.solve_upper(
-            self.factor, (neg_gradient[..., self.independent] / self.scale).T, True
-        )
+        """R⁻ᵀ times a gradient. Its norm is that of the fitted values that would cancel it."""
+        scaled = neg_gradient[..., self.independent] / self.scale
+        return linalg.solve_upper(self.factor, scaled.T, True)
 
     def solve(self, neg_gradient: Array) -> Array:
-        """The coefficients, zero on dependent columns, that the Gram matrix maps to each pull."""
-        scaled = linalg.cholesky_solve(
-            self.factor, (neg_gradient[..., self.independent] / self.scale).T
-        )
+        """The coefficients, zero on dependent columns, that the Gram matrix maps to each row."""
+        scaled = neg_gradient[..., self.independent] / self.scale
         coef = np.zeros(neg_gradient.shape)
-        coef[..., self.independent] = scaled.T / self.scale
+        coef[..., self.independent] = linalg.cholesky_solve(self.factor, scaled.T).T / self.scale
         return coef
 
     def basis(self) -> Array:
@@ -112,21 +109,19 @@ class ColumnSpace:
         dependence = self.dependence[involved]
         remainder = basic[columns] - dependence @ coef[self.dependent]
         summands = np.abs(basic[columns]) + np.abs(dependence) @ np.abs(coef[self.dependent])
-        coef[columns] = np.where(
-            np.abs(direct - remainder) <= 16 * EPS * summands, direct, remainder
-        )
+        cancelled = np.abs(direct - remainder) <= 16 * EPS * summands
+        coef[columns] = np.where(cancelled, direct, remainder)
         return coef
 
 
 def column_noise(design: Design, epsilon: float = EPS) -> Array:
     """The size at which a column cannot be told from a combination of the others."""
-    return (
-        design.coordinates.rounding(epsilon) + _ARITHMETIC * math.sqrt(design.p) * design.column_std
-    )
+    rounding = design.coordinates.rounding(epsilon)
+    return rounding + _ARITHMETIC * math.sqrt(design.p) * design.column_std
 
 
 def column_space(design: Design, epsilon: float | None = None) -> ColumnSpace:
-    """Of the centred X. `epsilon` is the rounding of X's entries: by default its dtype's."""
+    """The column space of the centred X, whose rounding is `epsilon`: by default its dtype's."""
     return _column_space(design, epsilon or design.storage.epsilon)
 
 
@@ -139,7 +134,7 @@ def _column_space(design: Design, epsilon: float) -> ColumnSpace:
 
 
 def penalised_space(design: Design, quadratic: QuadraticForm, alpha: float) -> ColumnSpace:
-    """Of the centred X with the root of alpha times a quadratic form stacked under it."""
+    """The column space of the centred X with the root of alpha * quadratic stacked under it."""
     if quadratic.is_zero or not alpha:
         return column_space(design)
     return _penalised_space(design, quadratic, alpha)
@@ -155,7 +150,8 @@ def _penalised_space(design: Design, quadratic: QuadraticForm, alpha: float) -> 
 
 
 def _by_cholesky(hessian: Array, noise: Array, design: Design | None) -> ColumnSpace | None:
-    """Given the design, dependent columns are allowed too, once a pass has confirmed them."""
+    """The column space from a Gram matrix; None if that is ill conditioned. Dependent columns
+    are allowed only given the `design`, on which a pass confirms them."""
     scale = np.sqrt(np.maximum(hessian.diagonal(), 0))
     varies = scale > noise
     live, flat = varies.nonzero()[0], (~varies).nonzero()[0]
@@ -196,10 +192,9 @@ def _by_cholesky(hessian: Array, noise: Array, design: Design | None) -> ColumnS
         return None
     dependence = np.zeros((rank, len(rest) + len(flat)))
     dependence[:, : len(rest)] = ratios * scale[rest] / scale[kept, None]
-    dependent = np.concatenate([live[rest], flat])
-    return ColumnSpace(
-        live[kept], dependent, dependence, factor, scale[kept], condition, "cholesky"
-    )
+    independent, dependent = live[kept], np.concatenate([live[rest], flat])
+    scale = scale[kept]
+    return ColumnSpace(independent, dependent, dependence, factor, scale, condition, "cholesky")
 
 
 def reveal(factor: Array, noise: Array) -> ColumnSpace:

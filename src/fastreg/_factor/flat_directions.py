@@ -1,8 +1,8 @@
 """Directions of the coefficients that neither X nor a quadratic penalty's matrix notices.
 
 The constant is one, for a full set of indicators or B-splines with an intercept and a penalty on
-differences. The objective is level along such a direction, so rounding alone would decide how far a
-solver goes. Charging for it leaves the optimum as it is, and picks the fit of least norm.
+differences. The objective is constant along such a direction, so rounding alone would decide how
+far a solver goes. Penalising it leaves the optimum as it is, and picks the fit of least norm.
 
 Neither null space can be found accurately by itself: a difference penalty has eigenvalues near
 zero, and so has a basis with few rows under it. That of the sum of the two matrices can.
@@ -48,11 +48,11 @@ def flat_directions(
     # The Gram matrix has squared X, so only X itself can tell a small direction from a null one.
     images = times_x(suspects / scale[:, None])
     space = reveal(images, noise / scale @ np.abs(suspects) + error)
-    unseen = np.linalg.qr(suspects @ space.null_basis())[0]
-    charges, mixtures = np.linalg.eigh(unseen.T @ balanced @ unseen)
-    unseen = unseen @ mixtures
-    cancelling = (np.abs(unseen) * (np.abs(balanced) @ np.abs(unseen))).sum(axis=0)
-    flat: Array = unseen[:, charges <= rounding * cancelling + error**2] / scale[:, None]
+    null_of_x = np.linalg.qr(suspects @ space.null_basis())[0]
+    penalties, mixtures = np.linalg.eigh(null_of_x.T @ balanced @ null_of_x)
+    null_of_x = null_of_x @ mixtures
+    cancelling = (np.abs(null_of_x) * (np.abs(balanced) @ np.abs(null_of_x))).sum(axis=0)
+    flat: Array = null_of_x[:, penalties <= rounding * cancelling + error**2] / scale[:, None]
     return flat
 
 
@@ -63,23 +63,25 @@ def _balance(gram: Array, matrix: Array) -> float:
 
 
 def with_least_norm(design: Design, form: QuadraticForm) -> QuadraticForm:
-    """A form with no flat direction. Bounds apart, the optimal fitted values are the same."""
+    """The form with its flat directions penalised. Bounds apart, the fitted values stay put."""
     if not isinstance(form, MatrixForm):
         return form
-    gram = design.gram * np.outer(design.column_std > 0, design.column_std > 0)
-    noise = column_noise(design, design.storage.epsilon) * (design.column_std > 0)
+    design.measure(gram=True)  # first, or `column_std` would make a pass of its own
+    varies = design.column_std > 0
+    gram = design.gram * np.outer(varies, varies)
+    noise = column_noise(design, design.storage.epsilon) * varies
 
     def times_x(directions: Array) -> Array:
-        varying = directions * (design.column_std > 0)[:, None]
-        return centred_product(design, varying) * design.weights.root_shares()[:, None]
+        product = centred_product(design, directions * varies[:, None])
+        return product * design.weights.root_shares()[:, None]
 
     flat = flat_directions(gram, form.matrix, times_x, noise)
     if not flat.size:
         return form
     flat = np.linalg.qr(flat)[0]
-    # As much as each direction can be charged without swamping any column's own curvature.
+    # As much as each direction can be penalised without swamping any column's own curvature.
     curvature = form.matrix.diagonal() + gram.diagonal() / _balance(gram, form.matrix)
     live = curvature > 0
-    charges = 1 / (flat[live] ** 2 / curvature[live, None]).sum(axis=0)
+    penalties = 1 / (flat[live] ** 2 / curvature[live, None]).sum(axis=0)
     center = form.center - flat @ (form.center @ flat)
-    return MatrixForm(form.matrix + (flat * charges) @ flat.T, center)
+    return MatrixForm(form.matrix + (flat * penalties) @ flat.T, center)

@@ -11,7 +11,7 @@ from .._numerics import linalg
 
 
 class Axes(NamedTuple):
-    """Of a semi-definite matrix M."""
+    """A root of a semi-definite matrix M, that root's right inverse, and M's null space."""
 
     root: Array
     """L, with independent rows and LᵀL = M."""
@@ -35,7 +35,7 @@ class QuadraticForm:
         return np.zeros(len(self.diagonal))
 
     def times(self, step: Array) -> Array:
-        """Its matrix times a vector, or times each row."""
+        """The form's matrix times a vector, or times each row."""
         return self.diagonal * step
 
     def gradient(self, coef: Array) -> Array:
@@ -54,10 +54,10 @@ class QuadraticForm:
 
     @property
     def axes(self) -> Axes:
-        charged, identity = self.diagonal > 0, np.eye(len(self.diagonal))
-        roots = np.sqrt(self.diagonal[charged])
-        own = identity[:, charged]
-        return Axes((own * roots).T, own / roots, identity[:, ~charged])
+        penalised, identity = self.diagonal > 0, np.eye(len(self.diagonal))
+        roots = np.sqrt(self.diagonal[penalised])
+        own = identity[:, penalised]
+        return Axes((own * roots).T, own / roots, identity[:, ~penalised])
 
 
 class MatrixForm(QuadraticForm):
@@ -91,11 +91,11 @@ class MatrixForm(QuadraticForm):
     @cached_property
     def axes(self) -> Axes:
         scale = np.sqrt(np.maximum(self.diagonal, 0))
-        uncharged = scale == 0
-        scale[uncharged] = 1
+        unpenalised = scale == 0
+        scale[unpenalised] = 1
         values, vectors = np.linalg.eigh(self.matrix / scale / scale[:, None])
         null = values <= 4 * EPS * math.sqrt(len(scale)) * values[-1]
         roots, kept = np.sqrt(values[~null]), vectors[:, ~null]
-        kept[uncharged] = 0  # rounding there would pass for a penalty in tiny units
+        kept[unpenalised] = 0  # rounding there would pass for a penalty in tiny units
         scale = scale[:, None]
         return Axes((kept * roots * scale).T, kept / roots / scale, vectors[:, null] / scale)

@@ -27,7 +27,7 @@ _UNPENALISED_CONDITION = 1e10
 
 
 class RowSide:
-    """Rows are scaled by the roots of their weights, and columns by those of their penalties."""
+    """The kernel XXᵀ, with rows scaled by √weight, columns by 1/√l2, and free ones rotated out."""
 
     # Python 3.11's cached_property has one lock for all instances, on which folds would queue.
     _kernel: Array | None = None
@@ -35,14 +35,9 @@ class RowSide:
 
     def __init__(self, design: Design, l2: Array) -> None:
         require_memory(design.storage, design.n, design.n)
-        self.design, self.roots, self.free = (
-            design,
-            design.weights.root_shares(),
-            np.flatnonzero(l2 == 0),
-        )
-        self.scale = np.divide(
-            design.column_std > 0, np.sqrt(l2), out=np.zeros(design.p), where=l2 > 0
-        )
+        self.design, self.roots = design, design.weights.root_shares()
+        self.free, varies = np.flatnonzero(l2 == 0), design.column_std > 0
+        self.scale = np.divide(varies, np.sqrt(l2), out=np.zeros(design.p), where=l2 > 0)
         self.null_share = 16 * EPS * math.sqrt(design.n)
         """An eigenvalue of the kernel below this share of the largest is rounding."""
         self.free_directions, self.free_scores = np.zeros((0, 0)), np.zeros((design.n, 0))
@@ -76,15 +71,12 @@ class RowSide:
     @property
     def kernel(self) -> Array:
         if self._kernel is None:
-            self._kernel = self._reduced_products()
+            products = self.design.storage.outer(self.scale)
+            products *= self.roots
+            products *= self.roots[:, None]
+            products = self._rotate(self._rotate(products.T, "L", "T", True), "R", "N", True)
+            self._kernel = products[self.fixed :, self.fixed :]
         return self._kernel
-
-    def _reduced_products(self) -> Array:
-        products = self.design.storage.outer(self.scale)
-        products *= self.roots
-        products *= self.roots[:, None]
-        products = self._rotate(self._rotate(products.T, "L", "T", True), "R", "N", True)
-        return products[self.fixed :, self.fixed :]
 
     @property
     def tridiagonal(self) -> Tridiagonal:
@@ -93,7 +85,7 @@ class RowSide:
         return self._tridiagonal
 
     def has_dependent_rows(self) -> bool:
-        """Or so nearly dependent that the kernel cannot tell."""
+        """Whether the rows are dependent, or so nearly that the kernel cannot tell."""
         least, largest = self.tridiagonal.extremes
         return least <= self.null_share * largest
 
@@ -113,7 +105,7 @@ class RowSide:
 
 @cached
 def row_side(design: Design, quadratic: QuadraticForm | None) -> RowSide:
-    """With no form, that of a fit without a penalty."""
+    """The design's `RowSide` for a diagonal penalty, or for no penalty if that is None."""
     return RowSide(design, np.ones(design.p) if quadratic is None else quadratic.diagonal)
 
 
@@ -128,7 +120,7 @@ class KernelFactor(NamedTuple):
 
 @cached
 def kernel_factor(design: Design, quadratic: QuadraticForm, alpha: float) -> KernelFactor | None:
-    """None if it is too ill conditioned to be trusted."""
+    """The Cholesky factor of XXᵀ + alpha I; None if it is too ill conditioned to be trusted."""
     penalised = not quadratic.is_zero
     side = row_side(design, quadratic if penalised else None)
     factor = linalg.cholesky(linalg.plus_diagonal(side.kernel.T, alpha))

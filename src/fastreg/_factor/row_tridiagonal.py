@@ -51,14 +51,14 @@ class RowTridiagonal(Decomposition):
         duals = side.reduce(coordinates.T)
         fitted = linalg.product(side.kernel, duals)
         residuals = side.reduce((responses * side.roots).T) - fitted
-        unseen = _ROUNDING * self.form.extremes[1]
+        rounding = _ROUNDING * self.form.extremes[1]
         mismatch = np.linalg.norm(residuals - alphas * duals, axis=0)
-        mismatch += unseen * np.linalg.norm(duals, axis=0)
+        mismatch += rounding * np.linalg.norm(duals, axis=0)
         return (residuals**2).sum(axis=0), alphas * (duals * fitted).sum(axis=0) / 2, mismatch
 
 
 def decomposition(design: Design, quadratic: QuadraticForm, least_alpha: float) -> Decomposition:
-    """The cheapest that is accurate for every alpha from `least_alpha` up."""
+    """The cheapest decomposition of X that is accurate for every alpha from `least_alpha` up."""
     if is_wide(design, quadratic) and quadratic.diagonal.all() and design.n > design.fit_intercept:
         side = row_side(design, quadratic)
         limit = _DEPENDENT_CONDITION if side.has_dependent_rows() else KERNEL_CONDITION

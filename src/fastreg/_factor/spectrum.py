@@ -1,7 +1,7 @@
 """Coordinates in which both the Gram matrix and a quadratic penalty are diagonal.
 
-In them a ridge fit is projection / (strength + alpha * stiffness), for every alpha at once.
-Stiffness is 1, or 0 along what the penalty leaves free. An eigendecomposition finds them where the
+In them a ridge fit is projection / (gram eigenvalue + alpha * penalty eigenvalue), for every alpha.
+The latter is 1, or 0 along what the penalty leaves free. An eigendecomposition finds them where the
 smallest alpha allows, and otherwise an SVD, which does not square the condition.
 """
 
@@ -42,15 +42,15 @@ class Decomposition(ABC):
 
     @abstractmethod
     def projections(self, design: Design) -> Array:
-        """Of the y of a design on the same X; with several targets, a row for each."""
+        """The projections of the y of a design on this X; with several targets, a row for each."""
 
     @abstractmethod
     def coefs(self, coordinates: Array) -> Array:
-        """From rows of coordinates, rows of coefficients."""
+        """The coefficients for each row of coordinates."""
 
 
 class Spectrum(Decomposition):
-    """A projection is the mean of a score times the response."""
+    """A decomposition into orthogonal scores. A projection is the mean of a score times y."""
 
     gram_eigenvalues: Array
     penalty_eigenvalues: Array
@@ -65,6 +65,7 @@ class Spectrum(Decomposition):
 
 
 def is_within(limit: float, least: float, largest: float, least_alpha: float) -> bool:
+    """Whether extreme eigenvalues, plus `least_alpha`, have a condition within `limit`."""
     return largest <= limit * (max(least, 0) + least_alpha)
 
 
@@ -74,7 +75,7 @@ def _above_noise(values: Array, right: Array, noise: Array) -> Array:
 
 
 class ColumnSpectrum(Spectrum):
-    """Holds the directions in coefficient space."""
+    """A spectrum that holds its directions in the space of coefficients, for tall X."""
 
     def __init__(
         self, design: Design, quadratic: QuadraticForm, least_alpha: float, by_svd: bool
@@ -87,10 +88,8 @@ class ColumnSpectrum(Spectrum):
             gram = design.gram[np.ix_(live, live)] * scale * scale[:, None]
             values, vectors = eigh(gram)
             if not len(live) or is_within(_EIGEN_CONDITION, values[0], values[-1], least_alpha):
-                self.gram_eigenvalues, self.penalty_eigenvalues = (
-                    np.maximum(values, 0),
-                    np.ones(len(live)),
-                )
+                self.gram_eigenvalues = np.maximum(values, 0)
+                self.penalty_eigenvalues = np.ones(len(live))
                 self.directions = np.zeros((design.p, len(live)))
                 self.directions[live] = vectors * scale[:, None]
                 return
@@ -99,11 +98,11 @@ class ColumnSpectrum(Spectrum):
     def _by_svd(self, quadratic: QuadraticForm) -> None:
         design, self.method = self.design, "svd"
         factor, noise = column_space(design, epsilon=EPS).full_factor(), column_noise(design)
-        _, charged, free = quadratic.axes
+        _, penalised, free = quadratic.axes
         free = free @ reveal(factor @ free, noise @ np.abs(free)).whitener()
-        charged = charged - free @ ((factor @ free).T @ (factor @ charged))
-        _, values, right = linalg.graded_svd(factor @ charged, math.sqrt(self.least_alpha))
-        directions = charged @ right
+        penalised = penalised - free @ ((factor @ free).T @ (factor @ penalised))
+        _, values, right = linalg.graded_svd(factor @ penalised, math.sqrt(self.least_alpha))
+        directions = penalised @ right
         kept = _above_noise(values, directions, noise) > 0
         kept[len(factor) - free.shape[1] :] = False  # the free directions took part of the rank
         self.directions = np.hstack([free, directions[:, kept]])
@@ -121,11 +120,11 @@ class ColumnSpectrum(Spectrum):
         coordinates = self.shrunk(projections, np.array([self.least_alpha]))
         thetas = design.coordinates.theta(self.coefs(coordinates))
         if design.y.ndim == 1:
-            coordinates, left = coordinates[0], exact_sweep(design, thetas[0]).neg_gradient
+            coordinates, neg_gradient = coordinates[0], exact_sweep(design, thetas[0]).neg_gradient
         else:
-            left = design.correlate(design.residuals(thetas))
-        left = design.coordinates.centred(left)
-        projections = self.gram_eigenvalues * coordinates + left @ self.directions
+            neg_gradient = design.correlate(design.residuals(thetas))
+        neg_gradient = design.coordinates.centred(neg_gradient)
+        projections = self.gram_eigenvalues * coordinates + neg_gradient @ self.directions
         return projections
 
     def coefs(self, coordinates: Array) -> Array:
@@ -137,7 +136,7 @@ class ColumnSpectrum(Spectrum):
 
 
 class RowSpectrum(Spectrum):
-    """Holds the directions in the space of rows, for wide X."""
+    """A spectrum that holds its directions in the space of rows, for wide X."""
 
     def __init__(
         self, design: Design, quadratic: QuadraticForm, least_alpha: float, by_svd: bool
@@ -157,7 +156,7 @@ class RowSpectrum(Spectrum):
             values = _above_noise(values, right, column_noise(design) * side.scale) ** 2
             self.right = right[:, values > 0]
         self.basis, free = side.expand(left), side.free_scores.shape[1]
-        """Of the rows' space less the intercept and the free columns, with these `values`."""
+        """Spans the rows' space less the intercept and free columns; `values` are eigenvalues."""
         self.values = values
         self.left = self.basis if values.all() else self.basis[:, values > 0]
         if free:
@@ -169,7 +168,7 @@ class RowSpectrum(Spectrum):
         side, design = self.side, self.design
         if not fits_in_memory(design.storage, 4 * design.n, design.p):  # for an SVD
             return is_within(1e300, *side.tridiagonal.extremes, self.least_alpha)
-        # An eigenvalue at the level of rounding may stand for a singular value far above it.
+        # An eigenvalue as small as rounding may stand for a singular value far above it.
         if by_svd or side.has_dependent_rows():
             return False
         return is_within(KERNEL_CONDITION, *side.tridiagonal.extremes, self.least_alpha)
@@ -181,12 +180,12 @@ class RowSpectrum(Spectrum):
 
     def coefs(self, coordinates: Array) -> Array:
         free = self.side.free_scores.shape[1]
-        charged = coordinates[:, free:]
+        penalised = coordinates[:, free:]
         if self.right is None:
-            duals = (charged / np.sqrt(self.gram_eigenvalues[free:])) @ self.left[:, free:].T
+            duals = (penalised / np.sqrt(self.gram_eigenvalues[free:])) @ self.left[:, free:].T
             coefs = self.side.from_duals(duals)
         else:
-            coefs = (charged @ self.right.T) * self.side.scale
+            coefs = (penalised @ self.right.T) * self.side.scale
         return self.side.with_free(coefs, coordinates[:, :free])
 
     def components(self) -> tuple[Array, Array | float]:
@@ -198,16 +197,10 @@ def is_wide(design: Design, quadratic: QuadraticForm) -> bool:
     return design.n <= design.p + design.fit_intercept and quadratic.is_diagonal
 
 
+@cached
 def spectrum(
     design: Design, quadratic: QuadraticForm, least_alpha: float, by_svd: bool = False
 ) -> Spectrum:
-    """One that is accurate for every alpha from `least_alpha` up."""
-    return _spectrum(design, quadratic, least_alpha, by_svd)
-
-
-@cached
-def _spectrum(
-    design: Design, quadratic: QuadraticForm, least_alpha: float, by_svd: bool
-) -> Spectrum:
+    """The spectrum of X and a penalty, accurate for every alpha from `least_alpha` up."""
     kind = RowSpectrum if is_wide(design, quadratic) else ColumnSpectrum
     return kind(design, quadratic, least_alpha, by_svd)

@@ -60,7 +60,7 @@ def _change(limits: _Limits, to_one: bool) -> None:
 
 
 def _limit_without_blas() -> int:
-    """For a BLAS that threadpoolctl cannot see, such as Apple's."""
+    """The thread limit for a BLAS that threadpoolctl cannot see, such as Apple's."""
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     return max(int(asked), 1) if asked.isdigit() else int(joblib.cpu_count())
 
@@ -74,7 +74,7 @@ class _ProcessHold:
         self.saved: _Limits = []
 
     def acquire(self) -> _Limits:
-        """Returns the limits that bind the calling thread."""
+        """Lower the shared limits to one, and return those that bind the calling thread."""
         with self.lock:
             current = _read(_libraries().process_wide)
             _change(current, to_one=True)

@@ -16,7 +16,8 @@ _Result = TypeVar("_Result")
 
 
 def blocks(length: int, work: float, output: int = 0) -> Sequence[tuple[int, int]]:
-    """Split a range by the job alone, never by the threads. Each block returns `output` numbers."""
+    """The (start, stop) of each block of a job of `work` multiply-adds over `length` items.
+    Each block returns `output` numbers. The number of threads plays no part."""
     affordable = int(work / (_LEAST_WORK + 64 * output))
     if affordable < 2:
         return [(0, length)]
@@ -27,14 +28,14 @@ def blocks(length: int, work: float, output: int = 0) -> Sequence[tuple[int, int
 
 
 def in_slices(length: int, function: Callable[[slice], _Result]) -> list[_Result]:
-    """Share out work on long vectors."""
+    """The results of a function on slices of a long vector, computed on threads."""
     if len(spans := blocks(length, 4 * length)) == 1:
         return [function(slice(0, length))]
     return list(in_order(function, [slice(*span) for span in spans]))
 
 
 def added(parts: Iterator[Array]) -> Array:
-    """The sum, in the first part's place."""
+    """The sum of the arrays, accumulated in place in the first."""
     total = next(parts)
     for part in parts:
         total += part

@@ -13,7 +13,8 @@ _REBOUND = 1e6
 def conjugate_gradient(
     apply: Callable[[Array], Array], right: Array, diagonal: Array, goal: float, most: int
 ) -> tuple[Array, int]:
-    """Solve until the residual, scaled by the root of the diagonal, has norm `goal`."""
+    """The x for which apply(x) = right, and the steps taken, at most `most`. It stops when the
+    residual, divided by the root of the preconditioner `diagonal`, has norm `goal`."""
     inverse = np.divide(1, diagonal, out=np.zeros(len(right)), where=diagonal > 0)
     solution, residual = np.zeros(len(right)), right.copy()
     direction = residual * inverse
@@ -26,12 +27,12 @@ def conjugate_gradient(
         if size < least / 4:
             best, least = solution.copy(), size
         image = apply(direction)
-        bend = direction @ image
+        curvature = direction @ image
         # On a singular system, what rounding leaves outside the range makes the steps blow up.
-        if not bend > 0 or (size > _REBOUND * least and least < first / _REBOUND**2):
+        if not curvature > 0 or (size > _REBOUND * least and least < first / _REBOUND**2):
             return best, step
-        solution += (size / bend) * direction
-        residual -= (size / bend) * image
+        solution += (size / curvature) * direction
+        residual -= (size / curvature) * image
         scaled = residual * inverse
         size, previous = float(residual @ scaled), size
         direction = scaled + (size / previous) * direction

@@ -66,7 +66,7 @@ def generic_vector(size: int) -> Array:
 
 
 def extreme_singular_values(factor: Array) -> tuple[float, float]:
-    """The largest and smallest of a nonsingular triangle; by power iteration if it is large."""
+    """A triangle's largest and smallest singular value; by power iteration if it is large."""
     if not len(factor):
         return 1.0, 1.0
     if len(factor) <= _EXACT_ORDER:

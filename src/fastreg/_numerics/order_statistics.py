@@ -16,8 +16,8 @@ _Band = tuple[float, float]
 def sizes_in_bands(
     values: Array, weights: Array | None, first: _Band, second: _Band
 ) -> tuple[Index, float, float]:
-    """Those whose size is in either band, and the weight and the weighted squares of the others
-    below the first."""
+    """The rows whose absolute value is in either band; then the total weight, and the weighted
+    sum of squares, of the other values below the first band."""
 
     def search(s: slice) -> tuple[Index, float, float]:
         part = None if weights is None else weights[s]
@@ -79,7 +79,7 @@ def order_statistic(values: Array, share: float) -> float:
 
 
 def largest(scores: Array, count: int) -> Index:
-    """Their places, ascending. The first of equals win."""
+    """The indices of the `count` largest scores, ascending. Among equals the first win."""
     if count >= len(scores):
         return np.arange(len(scores))
     least = np.partition(scores, -count)[-count]

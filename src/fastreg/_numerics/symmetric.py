@@ -15,20 +15,20 @@ from .threads import in_order
 
 
 class Tridiagonal:
-    """Of a semi-definite matrix that is not empty."""
+    """The reduction QTQᵀ of a semi-definite matrix that is not empty."""
 
     def __init__(self, matrix: Array) -> None:
         # A power of two keeps squares of the entries in range, as LAPACK's driver would.
         self._unit = 2.0 ** int(np.frexp(matrix.diagonal().max())[1])
         by_column = matrix if matrix.strides[0] < matrix.strides[1] else matrix.T
         self._reflectors = np.divide(by_column, self._unit, order="F")
-        self._diagonal, self._beside, self._factors = eigen.tridiagonalise(self._reflectors)
+        self._diagonal, self._off_diagonal, self._factors = eigen.tridiagonalise(self._reflectors)
         self._multiplied = False
 
     @cached_property
     def extremes(self) -> tuple[float, float]:
         """The least eigenvalue and the largest."""
-        value = partial(tridiagonal.eigenvalue, self._diagonal, self._beside)
+        value = partial(tridiagonal.eigenvalue, self._diagonal, self._off_diagonal)
         return self._unit * value(1), self._unit * value(len(self._diagonal))
 
     def basis(self) -> Array:
@@ -42,23 +42,20 @@ class Tridiagonal:
         """(T + alpha)⁻¹ times a row, for each of the alphas: their own, or one for all."""
         solutions = np.empty((len(alphas), len(self._diagonal)))
         np.divide(rows, self._unit, out=solutions)
-        tridiagonal.solve(self._diagonal, self._beside, alphas / self._unit, solutions)
+        tridiagonal.solve(self._diagonal, self._off_diagonal, alphas / self._unit, solutions)
         return solutions
 
     def inverse_forms(self, alphas: Array, rows: Array) -> Array:
         """xᵀ(T + alpha)⁻¹x, with a row for each row x and a column for each alpha."""
-        forms = partial(
-            tridiagonal.inverse_forms, self._diagonal, self._beside, alphas / self._unit
-        )
+        scaled = alphas / self._unit
+        forms = partial(tridiagonal.inverse_forms, self._diagonal, self._off_diagonal, scaled)
         return np.vstack(list(in_order(forms, [rows[b] for b in bands(len(rows))]))) / self._unit
 
     def eigh(self) -> tuple[Array, Array]:
         """Ascending eigenvalues, and their vectors."""
         values, vectors = self._diagonal.copy(), np.empty_like(self._reflectors)
-        steps: list[Callable[[], object]] = [
-            self.basis,
-            partial(eigen.diagonalise, values, self._beside.copy(), vectors),
-        ]
+        diagonalise = partial(eigen.diagonalise, values, self._off_diagonal.copy(), vectors)
+        steps: list[Callable[[], object]] = [self.basis, diagonalise]
         list((in_order if len(values) > BAND else map)(lambda step: step(), steps))
         return values * self._unit, product(vectors.T, self.basis().T).T
 

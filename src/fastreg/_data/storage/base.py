@@ -37,7 +37,7 @@ class Storage(ABC):
 
     @property
     def pass_flops(self) -> float:
-        """The time of one pass, in the same unit."""
+        """The time of one pass, in flops of a dense matrix product."""
         return self.entry_flops * (self.entries + 4 * (self.rows.n + self.rows.p) + 20_000)
 
     @property
@@ -64,7 +64,8 @@ class Storage(ABC):
     def map(
         self, kernel: Callable[..., _Result], arguments: tuple[Any, ...], cost: float, output: int
     ) -> Iterator[_Result]:
-        """Run a kernel on blocks of rows. It does `cost` operations for each entry of X."""
+        """The results of a kernel on each block of rows, in order. It does `cost` operations for
+        each entry of X, and returns `output` numbers."""
         spans = blocks(self.rows.n, (self.entries + 8 * self.rows.n) * cost, output)
         return in_order(lambda span: kernel(self.rows, *arguments, *span), spans)
 
@@ -84,11 +85,11 @@ class Storage(ABC):
 
     @abstractmethod
     def take(self, rows: Index) -> Self:
-        """Some rows, with the shift still to be set."""
+        """A storage of some rows, with the shift still to be set."""
 
     @abstractmethod
     def select(self, columns: Index) -> Self:
-        """Some columns, with the shift still to be set."""
+        """A storage of some columns, with the shift still to be set."""
 
     @abstractmethod
     def correlate(self, vectors: Array, total: float, out: Array) -> None:
@@ -104,7 +105,7 @@ class Storage(ABC):
 
     @abstractmethod
     def write_columns(self, row_scale: Array, columns: Index, mean: Array, out: Array) -> None:
-        """The same less `mean`, into the rows of `out`."""
+        """Write some columns of (X - shift - mean), rows scaled, into the rows of `out`."""
 
     @abstractmethod
     def first_non_finite(self) -> tuple[int, int, float] | None:

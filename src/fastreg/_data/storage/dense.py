@@ -40,9 +40,8 @@ class DenseStorage(Storage):
 
     def take(self, rows: Index) -> Self:
         rows = rows if self._chosen_rows is None else self._chosen_rows[rows]
-        return type(self)(
-            self._X, np.ascontiguousarray(rows), self._chosen_columns
-        ).with_precision_of(self)
+        part = type(self)(self._X, np.ascontiguousarray(rows), self._chosen_columns)
+        return part.with_precision_of(self)
 
     def _view(self, columns: Index) -> Self:
         columns = columns if self._chosen_columns is None else self._chosen_columns[columns]
@@ -70,9 +69,8 @@ class DenseStorage(Storage):
             batch[:, :k] = vectors.T
         work = self.entries * (1 + k / 4)
         if p > n:
-            self._by_bands(
-                partial(wide_passes.correlate, self.rows, batch / total, 0, n), out, work
-            )
+            kernel = partial(wide_passes.correlate, self.rows, batch / total, 0, n)
+            self._by_bands(kernel, out, work)
         else:
             kernel, spans = partial(wide_passes.correlate, self.rows, batch), blocks(n, work, k * p)
             out[:] = added(in_order(lambda span: kernel(*span, 0, p), spans))[:k] / total

@@ -18,11 +18,9 @@ _TILE = 1 << 20
 
 
 def _arrays(X: Any) -> tuple[Any, Any, Any]:
-    return (
-        np.ascontiguousarray(X.data),
-        np.ascontiguousarray(X.indices, dtype=np.int32),
-        np.ascontiguousarray(X.indptr, dtype=np.intp),
-    )
+    """The data, indices and index pointers of a CSR or CSC matrix, as the kernels take them."""
+    indices = np.ascontiguousarray(X.indices, dtype=np.int32)
+    return np.ascontiguousarray(X.data), indices, np.ascontiguousarray(X.indptr, dtype=np.intp)
 
 
 class SparseStorage(Storage):
@@ -44,7 +42,7 @@ class SparseStorage(Storage):
 
     @cached_property
     def _columns(self) -> Any:
-        """The same matrix as CSC, for work on many columns or on a few of them."""
+        """X as CSC, for work on many columns or on a few of them."""
         return self._X.tocsc()
 
     @cached_property

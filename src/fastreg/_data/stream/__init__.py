@@ -1,1 +1,1 @@
-"""Squared-loss fits from a summary of the rows, whose size does not depend on their number."""
+"""Squared-loss fits from sufficient statistics, whose size does not grow with the rows."""

@@ -13,13 +13,7 @@ from ..._numerics.blas_limits import own_threads
 from ..build import Data, build_designs
 from ..magnitudes import check_finite
 from ..validation import as_matrix, as_vectors, as_weights, length_of
-from .sufficient_statistics import (
-    SufficientStatistics,
-    fading,
-    merge,
-    require_finite_mass,
-    summarise,
-)
+from .sufficient_statistics import SufficientStatistics, checked_mass, fading, merge, statistics_of
 
 # A row this many halvings lighter than the heaviest has no weight, as it would soon underflow.
 _OLDEST = 500
@@ -28,9 +22,9 @@ _OLDEST = 500
 @dataclass(frozen=True)
 class Run:
     length: int
-    """All of its rows, whatever their weight."""
+    """The number of its rows, whatever their weight."""
     summary: SufficientStatistics | None
-    """It owes the fading up to the run's last row. None if the weights are all zero."""
+    """Its `pending_decay` counts up to the run's last row. None if the weights are all zero."""
 
     def weighty(self) -> SufficientStatistics:
         if not self.length:
@@ -45,12 +39,12 @@ def decayed(sample_weight: Any, n: int, half_life: float) -> Array:
     weights = _decayed_to_last_weight(sample_weight, n, half_life)
     if n and not weights[-1]:
         idle = n - 1 - int(np.flatnonzero(weights)[-1])
-        weights *= fading(require_finite_mass(weights), idle / half_life)
+        weights *= fading(checked_mass(weights), idle / half_life)
     return weights
 
 
 def _decayed_to_last_weight(sample_weight: Any, n: int, half_life: float) -> Array:
-    """Ages count from the last row that keeps any weight, so that not all can underflow."""
+    """The decayed weights, aged from the last row that keeps any, so that not all can underflow."""
     halvings, weights = np.arange(n - 1, -1, -1) / half_life, as_weights(sample_weight, n)
     if weights is None:
         decay: Array = np.exp2(-halvings, out=np.zeros(n), where=halvings <= _OLDEST)
@@ -65,7 +59,7 @@ def _decayed_to_last_weight(sample_weight: Any, n: int, half_life: float) -> Arr
 
 
 def read_chunk(X: Any, y: Any, sample_weight: Any, half_life: float | None) -> Data | None:
-    """None if it has no rows, or none with weight: unlike a whole data set, a chunk may."""
+    """A chunk's validated data; None if no row has weight, which only a chunk is allowed."""
     if length_of(X) == 0 == length_of(y) and not length_of(sample_weight):
         return None
     if sample_weight is None and half_life is None:
@@ -76,7 +70,7 @@ def read_chunk(X: Any, y: Any, sample_weight: Any, half_life: float | None) -> D
     if half_life is not None and (sample_weight is None or np.any(sample_weight)):
         sample_weight = _decayed_to_last_weight(sample_weight, n, half_life)
     if np.any(sample_weight):
-        require_finite_mass(as_weights(sample_weight, n))
+        checked_mass(as_weights(sample_weight, n))
         return build_designs(X, y, sample_weight, True)
     design = build_designs(X, y, None, True).design
     check_finite(design.storage, design.names)
@@ -90,12 +84,12 @@ def run_of(
     if data is None:
         return Run(length_of(y) or 0, None)
     with own_threads(data.design.n * data.design.p):
-        summary = summarise(data, most_condition)
+        statistics = statistics_of(data, most_condition)
     n = len(data.y)
     last = n - 1 if data.kept is None else int(data.kept[-1])
     rows, log_weights = likelihood_sums(data, half_life, last)
-    pending_decay = (n - 1 - last) / (half_life or math.inf)
-    return Run(n, replace(summary, rows=rows, log_weights=log_weights, pending_decay=pending_decay))
+    pending = (n - 1 - last) / (half_life or math.inf)
+    return Run(n, replace(statistics, rows=rows, log_weights=log_weights, pending_decay=pending))
 
 
 def likelihood_sums(data: Data, half_life: float | None, last: int) -> tuple[float, float]:
@@ -109,9 +103,9 @@ def likelihood_sums(data: Data, half_life: float | None, last: int) -> tuple[flo
 
 
 def join(runs: Sequence[Run], half_life: float | None) -> Run:
-    """The oldest comes first."""
-    age, parts = sum(run.length for run in runs), []
-    length = age
+    """One run from consecutive ones, given oldest first."""
+    age = length = sum(run.length for run in runs)
+    parts = []
     for run in runs:
         age -= run.length
         if run.summary is not None:

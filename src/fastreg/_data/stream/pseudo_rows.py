@@ -1,4 +1,4 @@
-"""From summaries to a few rows with the same moments, which the ordinary solvers can fit.
+"""From sufficient statistics to a few rows with the same moments, for the ordinary solvers.
 
 Each row of a factor is placed on either side of the means. With an intercept the rows are measured
 from the overall means, the origin, which only the intercept and the rounding of X depend on.
@@ -16,20 +16,20 @@ from ..coordinates import Origin
 from ..design import Design
 from .sufficient_statistics import SufficientStatistics, merge
 
-# A column that decay has shrunk below this spread could no longer be squared: it is forgotten.
+# A column that decay has shrunk below this size could no longer be squared: it is forgotten.
 _FORGOTTEN = 1e-110
 
 
 @dataclass(slots=True)
 class PseudoRows(Data):
     summary: SufficientStatistics
-    """Of all the rows that these stand for."""
+    """The sufficient statistics of all the rows that these stand for."""
     origin: Origin
     places: list[Index]
     """The rows that stand for each part."""
 
     def splits(self) -> list[tuple[Index, Index]]:
-        """Each part is held out in turn."""
+        """The training and the test rows with each part held out in turn."""
         return [(np.delete(np.arange(len(self.y)), rows), rows) for rows in self.places]
 
 
@@ -39,7 +39,8 @@ def pseudo_rows(
     fading: bool = False,
     stretch: float = 1.0,
 ) -> PseudoRows:
-    """With `stretch` the rows lie that much farther out, and the weight they lose at the means."""
+    """Rows with the moments of each of the `parts`. `fading` says that weights decay with age.
+    They lie `stretch` times farther out, and one more row at the means takes the weight lost."""
     whole = merge(parts)
     if whole is None:
         raise ValueError("sample_weight is zero in every row: at least one must be non-zero")

@@ -1,6 +1,6 @@
 """All that a squared loss needs of some rows: their weight, their means and a triangular factor.
 
-Summaries merge by orthogonal transformations, so the condition of X is never squared.
+They merge by orthogonal transformations, so the condition of X is never squared.
 """
 
 import math
@@ -30,12 +30,12 @@ _FAINTEST = -400
 
 @dataclass(frozen=True)
 class SufficientStatistics:
-    """Of [X y], with a column for each target."""
+    """The weight, means and covariance factor of [X y], where y has a column for each target."""
 
     mass: float
     """The sum of the weights."""
     count: int
-    """The rows of positive weight."""
+    """The number of rows of positive weight."""
     shift: Array
     mean: Array
     """Measured from `shift`, so that a large offset costs it no digits."""
@@ -60,7 +60,7 @@ class SufficientStatistics:
         return len(self.shift) - math.prod(self.targets)
 
     def storage_of(self, X: Array) -> DenseStorage:
-        """Other rows, whose rank is to be judged at the precision of the user's."""
+        """A storage of other rows X, whose rank is judged at the precision of the user's."""
         storage = DenseStorage(X)
         if self.single.any():
             storage.epsilon, storage.single = SINGLE_EPS, self.single
@@ -71,7 +71,7 @@ class SufficientStatistics:
         return replace(self, **{name: factor * getattr(self, name) for name in names})
 
     def settled(self) -> Self:
-        """With the weights as they stand now."""
+        """These statistics with their pending decay applied."""
         if not self.pending_decay:
             return self
         mass = self.mass * fading(self.mass, self.pending_decay)
@@ -93,11 +93,11 @@ class SufficientStatistics:
 
 
 def fading(mass: float, half_lives: float) -> float:
-    """The factor by which that long a time shrinks a total weight."""
+    """The factor by which a total weight `mass` decays over this many half-lives."""
     return math.exp2(-min(half_lives, max(math.log2(mass) - _FAINTEST, 0), 1000))
 
 
-def require_finite_mass(weights: Any) -> float:
+def checked_mass(weights: Any) -> float:
     with np.errstate(over="ignore"):
         mass = float(np.sum(weights))
     if mass == math.inf:
@@ -105,8 +105,8 @@ def require_finite_mass(weights: Any) -> float:
     return mass
 
 
-def summarise(data: Data, most_condition: float) -> SufficientStatistics:
-    """In one reading. Up to `most_condition` of [X y], the factor comes from the Gram matrix."""
+def statistics_of(data: Data, most_condition: float) -> SufficientStatistics:
+    """The data's statistics: by Cholesky up to this condition of [X y], and otherwise by QR."""
     design, root = data.design, None
     assert design.fit_intercept
     if data.targets == 1 and design.n > 4 * design.p and design.n * design.p >= _GRAM_ENTRIES:
@@ -114,24 +114,21 @@ def summarise(data: Data, most_condition: float) -> SufficientStatistics:
     moments = design.moments
     if root is None:
         root = _root_of_rows(design, np.atleast_2d(centred_response(design)).T)
-    shift, mean = _two_sum(
-        np.append(moments.shift, moments.y_shift), np.append(moments.mean, moments.y_mean)
-    )
-    storage = data.design.storage
+    shift = np.append(moments.shift, moments.y_shift)
+    shift, mean = _two_sum(shift, np.append(moments.mean, moments.y_mean))
+    storage, targets = design.storage, data.y.shape[1:]
     single = np.full(design.p, storage.epsilon > EPS if storage.single is None else storage.single)
-    return SufficientStatistics(
-        design.weights.mass, design.n, shift, mean, root, data.y.shape[1:], single
-    )
+    return SufficientStatistics(design.weights.mass, design.n, shift, mean, root, targets, single)
 
 
 def merge(parts: Sequence[SufficientStatistics | None]) -> SufficientStatistics | None:
-    """The summary of the union of disjoint sets of rows; None if they have no weight."""
+    """The statistics of the union of disjoint sets of rows; None if they have no weight."""
     present = [part for part in parts if part is not None and part.mass > 0]
     if len(present) < 2:
         return present[0] if present else None
     heaviest = max(present, key=lambda part: part.mass)
     masses = np.array([part.mass for part in present])
-    shares = masses / require_finite_mass(masses)
+    shares = masses / checked_mass(masses)
     means = np.array([(part.shift - heaviest.shift) + part.mean for part in present])
     mean = shares @ means
     roots = [math.sqrt(share) * part.root for share, part in zip(shares, present, strict=True)]
@@ -159,10 +156,8 @@ def _two_sum(first: Array, second: Array) -> tuple[Array, Array]:
 
 def _root_of_gram(design: Design, most_condition: float) -> Array | None:
     design.measure(gram=True)
-    moments = design.moments
-    covariance = np.block(
-        [[design.gram, moments.cross[:, None]], [moments.cross, moments.y_variance]]
-    )
+    cross, y_variance = design.moments.cross, design.moments.y_variance
+    covariance = np.block([[design.gram, cross[:, None]], [cross, y_variance]])
     live = np.flatnonzero(covariance.diagonal())
     scale = np.sqrt(np.abs(covariance.diagonal()[live]))
     factor = linalg.cholesky(covariance[np.ix_(live, live)] / scale / scale[:, None])
