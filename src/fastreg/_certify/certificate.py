@@ -58,7 +58,7 @@ _RECORD = np.dtype({
 
 
 class Certificates:
-    """Those of many fits, as one array of records. A gap of None is NaN there."""
+    """The certificates of many fits, as one array of records. A gap of None is NaN there."""
 
     def __init__(self, records: NDArray[np.void]) -> None:
         self.records = records
@@ -69,7 +69,7 @@ class Certificates:
 
     @classmethod
     def blank(cls, *shape: int) -> Self:
-        """To be filled in: none has converged."""
+        """Records of this shape to be filled in, none of them converged."""
         return cls(np.zeros(shape, _RECORD))
 
     @classmethod
@@ -89,7 +89,7 @@ class Certificates:
             yield Certificate(optimality, None if math.isnan(gap) else gap, *rest)
 
     def __getitem__(self, which: Any) -> "Certificates":
-        """Some of them, as NumPy indexes an array; a single one stays in a batch."""
+        """The certificates that a NumPy index selects; a single one stays in a batch."""
         return Certificates(np.atleast_1d(self.records[which]))
 
     def worst(self) -> Certificate:
@@ -109,12 +109,12 @@ def _larger(first: Any, second: Any) -> Any:
 
 
 def dual_unit(dual_rms: Any, null_dual: Any) -> Any:
-    """What a violation is relative to: the duals' size, floored where a perfect fit has none."""
+    """The unit of a KKT violation: the duals' size, floored where a perfect fit has none."""
     return _larger(dual_rms, math.sqrt(NEGLIGIBLE) * null_dual + TINY)
 
 
 def gap_unit(objective: Any, null_objective: Any) -> Any:
-    """What a gap is relative to: the objective, unless that is negligible."""
+    """The unit of a relative gap: the objective, unless that is negligible."""
     return _larger(objective, NEGLIGIBLE * null_objective + TINY)
 
 
@@ -124,7 +124,7 @@ class Figures:
 
     objective: Any
     violation: Any
-    """The largest of the optimality conditions, in its column's standard deviations."""
+    """The largest violation of the optimality conditions, in its column's standard deviations."""
     gap: Any
     """A bound on the objective's excess over its minimum; NaN if none is known."""
     dual_rms: Any
@@ -141,7 +141,7 @@ class Figures:
     def of_squares(
         cls, squares: Any, penalty: Any, violation: Any, gap: Any, variance: Any
     ) -> Self:
-        """For the squared loss, from the mean squared residuals and the variance of y."""
+        """The figures of a squared loss, from the mean squared residual and the variance of y."""
         return cls(squares / 2 + penalty, violation, gap, squares**0.5, variance / 2, variance**0.5)
 
     def optimality(self) -> tuple[Any, Any]:
@@ -150,7 +150,7 @@ class Figures:
         return self.violation / unit, ROUNDING + self.violation_rounding / unit
 
     def allowed_gap(self, tol: float, floor: Any) -> Any:
-        """In the objective's units, given the rounding floor of optimality."""
+        """The largest gap that passes, in the objective's units; `floor` is from `optimality`."""
         share = _larger(tol, -_larger(-floor, -_MOST_FLOOR))
         unit = gap_unit(self.objective, self.null_objective)
         return _larger(share * unit, self.objective_rounding)
@@ -182,7 +182,7 @@ def judge(
 def judge_all(
     figures: Figures, tol: float, method: str, n_iter: Any, space: ColumnSpace | None = None
 ) -> Certificates:
-    """Those of many fits. `space` gives their rank and condition."""
+    """The certificates of many fits, whose figures are arrays. `space` gives rank and condition."""
     records = np.empty(len(figures.objective), _RECORD)
     records["optimality"], records["gap"], records["converged"] = figures.verdict(tol)
     records["method"], records["n_iter"] = method, n_iter
@@ -198,7 +198,7 @@ def with_rank(certificate: Certificate, rank: int | None, condition: float | Non
 def with_errors(
     certificate: Certificate, tol: float, error: float, gap: float = 0.0
 ) -> Certificate:
-    """For a fit that is further off than its solver knew: by a relative `error`, and `gap`."""
+    """The certificate, weakened by a relative `error` and `gap` that its solver could not see."""
     return replace(
         certificate,
         optimality=max(certificate.optimality, error * (error > tol)),

@@ -22,7 +22,7 @@ from .duality_gap import DualityGap
 from .first_order import FirstOrderState, Point
 from .fits import Fit
 
-# Terms of a fitted value that are this many times the response cancel. If their rounding is then
+# Summands of a fitted value that are this many times the response cancel. If their rounding is then
 # this share of the residuals, nothing that is computed from those can be trusted.
 _CANCELLING, _SWAMPED = 1e5, 0.03
 
@@ -35,16 +35,14 @@ def null_dual(design: Design, loss: LossKernel) -> float:
 
 
 def violation_unit(problem: Problem, dual_rms: float) -> float:
-    """What a certificate's optimality is relative to."""
+    """The unit in which the problem's certificate measures a KKT violation."""
     return float(dual_unit(dual_rms, null_dual(problem.design, problem.loss)))
 
 
 def first_order(problem: Problem, theta: Array, state: FirstOrderState) -> tuple[Figures, Array]:
-    """A point's figures as far as they need no gap, and each column's violation."""
-    design, loss = problem.design, problem.loss
-    found = problem.regularizer.violations(
-        problem.alpha, theta[:-1], state.neg_gradient, design.column_std
-    )
+    """The figures at theta, all but the duality gap, and each column's KKT violation."""
+    design, loss, regularizer = problem.design, problem.loss, problem.regularizer
+    found = regularizer.violations(problem.alpha, theta[:-1], state.neg_gradient, design.column_std)
     size = found.fit_size + abs(float(theta[-1]))
     # The duals of a hinge do not move with the rounding of a residual, but may jump.
     moved, jump = (0.0, loss.dual_range) if isinstance(loss, HingeLoss) else (size, 0.0)
@@ -62,7 +60,7 @@ def first_order(problem: Problem, theta: Array, state: FirstOrderState) -> tuple
 
 
 def certify(problem: Problem, point: Point, space: ColumnSpace | None = None) -> Fit:
-    """`space`, if given, is that of the whole design with the quadratic terms stacked under it."""
+    """The point as a certified fit. `space`, if known, is the design's `penalised_space`."""
     problem = problem.at(point.alpha, point.loss)
     figures, violations = first_order(problem, point.theta, point.state)
     objective = figures.objective
@@ -91,8 +89,8 @@ def rounding_share(problem: Problem, theta: Array, loss: float) -> float:
     response = math.sqrt(design.moments.y_variance)
     if design.coordinates.size(theta) <= _CANCELLING * response:
         return 0.0
-    forced = regularizer.clip(regularizer.quadratic.center)
-    usual = response + float(np.abs(forced) @ design.column_std)
+    form = regularizer.quadratic
+    usual = response + float(np.abs(regularizer.clip(form.center)) @ design.column_std)
     size = float(np.abs(coef) @ usual_column_std(design))  # a few far rows do not swamp the others
     if size <= _CANCELLING * usual or not usual:
         return 0.0
@@ -100,12 +98,8 @@ def rounding_share(problem: Problem, theta: Array, loss: float) -> float:
     residual = loss / problem.loss.dual_limit if hinge else math.sqrt(2 * loss)
     residual = max(min(residual, usual), math.sqrt(NEGLIGIBLE) * usual)
     share = EPS * size / residual
-    if isinstance(regularizer.quadratic, MatrixForm):
-        penalty = (
-            EPS
-            * problem.alpha
-            * float(np.abs(coef) @ np.abs(regularizer.quadratic.matrix) @ np.abs(coef))
-        )
+    if isinstance(form, MatrixForm):
+        penalty = EPS * problem.alpha * float(np.abs(coef) @ np.abs(form.matrix) @ np.abs(coef))
         share = max(share, penalty / (residual * (problem.loss.dual_limit if hinge else residual)))
     return share if share > _SWAMPED else 0.0
 
@@ -122,12 +116,10 @@ def null_objective(design: Design, loss: LossKernel, objective: float) -> float:
         most = max(loss.curvature_left, loss.curvature_right) * variance / 2
     if objective >= NEGLIGIBLE * most:
         return 0.0
-    y, ones = design.y - design.y_shift, np.ones(design.n)
+    y, ones, weights = design.y - design.y_shift, np.ones(design.n), design.weights
 
-    def mean_loss(level: float) -> float:
-        return (
-            pointwise.along(loss, y, ones, level, design.weights.values)[0] / design.weights.total
-        )
+    def mean_loss(offset: float) -> float:
+        return pointwise.along(loss, y, ones, offset, weights.values)[0] / weights.total
 
     if not design.fit_intercept:
         return mean_loss(0.0)
@@ -139,7 +131,8 @@ def null_objective(design: Design, loss: LossKernel, objective: float) -> float:
 
 
 def carried_over(problem: Problem, fit: Fit, residuals: Array) -> Certificate:
-    """A certificate from other coordinates holds for X only as far as the `residuals` there do."""
+    """The certificate of a fit found in other coordinates, where it had these `residuals`,
+    weakened by how far its residuals on X differ from them."""
     design, weights = problem.design, problem.design.weights
     actual, size = design.residuals(fit.theta), design.coordinates.size(fit.theta)
     drift = np.maximum(np.abs(actual - residuals) - ROUNDING * (np.abs(residuals) + size), 0)

@@ -24,9 +24,9 @@ from .._problem.problem import Problem
 from .._problem.regularizer import Separable
 from .first_order import Point
 
-# As a share of the duals' size.
+# A change in the duals that counts as tiny, as a share of their size.
 _TINY_CHANGE = 1e-7
-# What rounding may leave of a column's weight in the making of another, in spreads.
+# The rounding error of a coefficient in `ColumnSpace.dependence`, in standard deviations.
 _DEPENDENCE_ROUNDING = 1e-10
 # Projecting off more columns than this would cost more than the fit.
 _MOST_PROJECTED = 4000
@@ -35,20 +35,19 @@ _MOST_RELEASES = 4
 
 
 def _dependent_excess(
-    space: ColumnSpace, neg_gradient: Array, excess: Array, uncharged: Mask, column_std: Array
+    space: ColumnSpace, neg_gradient: Array, excess: Array, no_l1: Mask, column_std: Array
 ) -> Array:
-    """What projecting `excess` off the independent columns takes from the pulls on the others.
+    """The change in the dependent columns' gradient, once `excess` is projected off the others.
 
-    An uncharged column loses all of its pull, unless it is made of columns that keep some.
+    A column with `no_l1` weight loses all its gradient, unless it is made of ones that keep some.
     """
     basic, dependent = space.independent, space.dependent
     kept = (neg_gradient - excess)[basic]
     largest = np.abs(kept / space.scale).max(initial=0)
-    cleared = (
-        np.abs(kept @ space.dependence) <= _DEPENDENCE_ROUNDING * largest * column_std[dependent]
-    )
+    rounding = _DEPENDENCE_ROUNDING * largest * column_std[dependent]
+    cleared = np.abs(kept @ space.dependence) <= rounding
     follows = excess[basic] @ space.dependence
-    return np.where(uncharged[dependent] & cleared, neg_gradient[dependent], follows)
+    return np.where(no_l1[dependent] & cleared, neg_gradient[dependent], follows)
 
 
 @dataclass(slots=True)
@@ -56,12 +55,12 @@ class _Projection:
     """What is known of the duals once their part along some columns is taken out."""
 
     stacked: bool
+    """Whether the root of the quadratic penalty was stacked under X, as further rows."""
     neg_gradient: Array
     norm: float
     """The root mean square of the part taken out."""
     settled: Mask | None
-    """The columns whose gradient is that of the new duals. The others' is off by at most
-    `projection_norm` standard deviations."""
+    """The columns whose gradient is exact. The others' may be `norm` standard deviations off."""
     part: Design
     coefs: Callable[[], Array] | None
     """Finds the coefficients on `part` whose fitted values were taken out."""
@@ -92,11 +91,11 @@ class DualityGap:
             problem = problem.at(problem.alpha, replace(loss, delta=min(loss.delta, clear)))
         self.problem, self.violations, self.goal = problem, violations, goal
         self.theta, self.state, self.residuals = point.theta, point.state, point.residuals
+        self.design, self.coef = design, point.theta[:-1]
 
     def least(self, space: ColumnSpace | None) -> float:
-        """The least bound found by the time that one meets the goal; NaN if all are too dear."""
-        problem = self.problem
-        design, regularizer, coef = problem.design, problem.regularizer, self.theta[:-1]
+        """The least bound found by the time that one meets the goal; NaN if all cost too much."""
+        design, regularizer = self.design, self.problem.regularizer
         if not isinstance(regularizer, Separable):
             return self._bound(self._project(regularizer.free_columns, False))
         if space is not None:
@@ -107,9 +106,8 @@ class DualityGap:
         gap = self._bound(self._project(columns, not regularizer.quadratic.is_diagonal))
         # Where the penalty on a column is weak, shrinking costs much and projecting little.
         if gap > self.goal and (regularizer.has_l1 or regularizer.has_l2):
-            columns = self._unpinned(
-                np.flatnonzero((coef != 0) | (regularizer.l1 == 0) | self._near_entering())
-            )
+            candidates = (self.coef != 0) | (regularizer.l1 == 0) | self._near_entering()
+            columns = self._unpinned(np.flatnonzero(candidates))
             if len(columns) <= _MOST_PROJECTED:
                 gap = min(gap, self._bound(self._project(columns, True)))
         if gap > self.goal and regularizer.is_bounded and len(columns) <= _MOST_PROJECTED:
@@ -118,53 +116,44 @@ class DualityGap:
 
     def _near_entering(self) -> Mask:
         """The columns whose penalty a tiny change in the duals would overcome."""
-        problem, state = self.problem, self.state
-        margin = _TINY_CHANGE * state.dual_rms * problem.design.column_std
-        return np.abs(state.neg_gradient) + margin > problem.alpha * problem.separable.l1
+        margin = _TINY_CHANGE * self.state.dual_rms * self.design.column_std
+        threshold = self.problem.alpha * self.problem.separable.l1
+        return np.abs(self.state.neg_gradient) + margin > threshold
 
     def _unpinned(self, columns: Index) -> Index:
-        """Those of the columns that are not clearly pressed against a bound."""
-        problem = self.problem
-        if not (problem.separable.is_bounded and len(columns)):
+        """The given columns, less those whose gradient clearly holds them at a bound."""
+        design, regularizer = self.design, self.problem.separable
+        if not (regularizer.is_bounded and len(columns)):
             return columns
-        coef, regularizer = self.theta[:-1], problem.separable
-        neg_gradient = self.state.neg_gradient - problem.alpha * regularizer.quadratic.gradient(
-            coef
-        )
-        margin = (
-            1e-11
-            * problem.design.column_std
-            * (self.state.dual_rms + problem.design.coordinates.size(self.theta))
-        )
-        pinned = ((coef <= regularizer.lower) & (neg_gradient < -margin)) | (
-            (coef >= regularizer.upper) & (neg_gradient > margin)
-        )
-        return columns[~pinned[columns]]
+        neg_gradient = self.problem.with_quadratic_gradient(self.state.neg_gradient, self.coef)
+        size = self.state.dual_rms + design.coordinates.size(self.theta)
+        margin = 1e-11 * design.column_std * size
+        at_lower = (self.coef <= regularizer.lower) & (neg_gradient < -margin)
+        at_upper = (self.coef >= regularizer.upper) & (neg_gradient > margin)
+        return columns[~(at_lower | at_upper)[columns]]
 
     def _project(
         self, columns: Index, stacked: bool, space: ColumnSpace | None = None, noise: float = 0.0
     ) -> _Projection:
-        """The duals less their part along `columns`. If `stacked`, quadratic terms count as further
-        rows of X. A pull within `noise` spreads of its due needs no projecting."""
-        problem, state, coef = self.problem, self.state, self.theta[:-1]
-        design, regularizer = problem.design, problem.regularizer
-        stacked = stacked and not regularizer.quadratic.is_zero and problem.alpha > 0
-        neg_gradient = (
-            state.neg_gradient - stacked * problem.alpha * regularizer.quadratic.gradient(coef)
-        )
+        """The duals less their part along `columns`. If `stacked`, the quadratic penalty counts as
+        further rows of X. A violation within `noise` standard deviations needs no projecting."""
+        problem, state, design = self.problem, self.state, self.design
+        regularizer, alpha = problem.regularizer, problem.alpha
+        stacked = stacked and not regularizer.quadratic.is_zero and alpha > 0
+        penalty_gradient = stacked * alpha * regularizer.quadratic.gradient(self.coef)
+        neg_gradient = state.neg_gradient - penalty_gradient
         projection = _Projection(stacked, neg_gradient, abs(state.mean_dual), None, design, None)
         if len(columns):
             if space is None:
                 projection.part, form = _part(problem, columns.tobytes())
-                space = (
-                    column_space(projection.part, EPS)
-                    if not stacked or form.is_zero
-                    else penalised_space(projection.part, form, problem.alpha)
-                )
-            uncharged = np.ones(len(columns), dtype=bool)
+                if stacked and not form.is_zero:
+                    space = penalised_space(projection.part, form, alpha)
+                else:
+                    space = column_space(projection.part, EPS)
+            no_l1 = np.ones(len(columns), dtype=bool)
             if isinstance(regularizer, Separable):
-                uncharged = regularizer.l1[columns] == 0
-            excess = np.where(uncharged, neg_gradient[columns], self.violations[columns])
+                no_l1 = regularizer.l1[columns] == 0
+            excess = np.where(no_l1, neg_gradient[columns], self.violations[columns])
             if noise:
                 rounding = excess.clip(*np.outer((-noise, noise), design.column_std[columns]))
                 excess -= rounding
@@ -172,7 +161,7 @@ class DualityGap:
             whitened = space.whiten(excess)
             projection.norm = math.sqrt(projection.norm**2 + whitened @ whitened)
             excess[space.dependent] = _dependent_excess(
-                space, neg_gradient[columns], excess, uncharged, design.column_std[columns]
+                space, neg_gradient[columns], excess, no_l1, design.column_std[columns]
             )
             neg_gradient[columns] -= excess
             projection.settled = np.zeros(design.p, dtype=bool)
@@ -185,17 +174,14 @@ class DualityGap:
     def _project_off_few(self) -> _Projection:
         """Project off the columns between their bounds, and find what that does to the others.
 
-        Among nearly collinear columns many are held at a bound by a very faint pull. Projecting off
+        Among nearly collinear columns many are held at a bound by a tiny gradient. Projecting off
         those too would magnify rounding, and bounding their change would let them go.
         """
-        problem, coef = self.problem, self.theta[:-1]
-        design, regularizer = problem.design, problem.separable
-        held = (
-            (coef <= regularizer.lower)
-            | (coef >= regularizer.upper)
-            | ((coef == 0) & (regularizer.l1 > 0))
-        )
-        # A pull this faint is the work of the column's own rounding.
+        problem, design, coef = self.problem, self.design, self.coef
+        regularizer = problem.separable
+        at_bound = (coef <= regularizer.lower) | (coef >= regularizer.upper)
+        held = at_bound | ((coef == 0) & (regularizer.l1 > 0))
+        # A gradient this small comes from the column's own rounding.
         noise = column_noise(design) * self.state.dual_rms
         arithmetic = ROUNDING * self.state.dual_rms
         for _ in range(_MOST_RELEASES):
@@ -209,36 +195,36 @@ class DualityGap:
             projection.settled = np.ones(design.p, dtype=bool)
             net = projection.neg_gradient + problem.alpha * regularizer.l2 * coef
             excess = regularizer.compiled.violations(problem.alpha, coef, net, design.column_std)[0]
-            faint = held & (np.abs(excess) <= noise)
-            projection.neg_gradient[faint] -= excess[faint]
-            if (faint == held).all():
+            weak = held & (np.abs(excess) <= noise)
+            projection.neg_gradient[weak] -= excess[weak]
+            if (weak == held).all():
                 break
-            held = faint
+            held = weak
         return projection
 
     def _bound(self, projection: _Projection) -> float:
         """The gap at the projected duals, shrunk until they are feasible."""
-        problem, state, coef = self.problem, self.state, self.theta[:-1]
-        design, regularizer, alpha = problem.design, problem.regularizer, problem.alpha
+        problem, state, coef = self.problem, self.state, self.coef
+        regularizer, alpha = problem.regularizer, problem.alpha
         stacked, neg_gradient = projection.stacked, projection.neg_gradient
-        projection_norm, deviations, root_size = projection.norm, design.column_std, 0.0
+        projection_norm, column_std, root_size = projection.norm, self.design.column_std, 0.0
         if stacked:
             form = regularizer.quadratic
             root_size = math.sqrt(max(alpha * float(form.gradient(coef) @ (coef - form.center)), 0))
-            deviations = np.sqrt(deviations**2 + alpha * form.diagonal)
-            regularizer = problem.separable.with_quadratic(QuadraticForm(0 * deviations))
-        margins = projection_norm * deviations
+            column_std = np.sqrt(column_std**2 + alpha * form.diagonal)
+            regularizer = problem.separable.with_quadratic(QuadraticForm(0 * column_std))
+        margins = projection_norm * column_std
         if projection.settled is not None:
             margins[projection.settled] = 0
 
         def penalty_gap(excess_dual: float) -> tuple[float, float]:
-            """The shrinking factor and the gap, if no dual is more than this beyond the cap."""
+            """The shrinking factor and the gap, if no dual exceeds its limit by more than this."""
             limit = 1 / (1 + excess_dual / problem.loss.dual_limit)
             shrink, gap = regularizer.dual_gap(alpha, coef, neg_gradient, margins, limit)
             return shrink, gap + stacked * ((1 - shrink) * root_size + projection_norm) ** 2 / 2
 
         def total(largest: float) -> float:
-            """`largest` bounds the projection's change to any one dual."""
+            """The whole gap, if the projection changes no dual by more than `largest`."""
             shrink, gap = penalty_gap(largest)
             moved = shrink, projection_norm, largest
             return gap + state.slack + problem.loss.fenchel_gap(state.loss, state.dual_rms, *moved)
@@ -249,26 +235,20 @@ class DualityGap:
             return gap
         change = np.full(1, state.mean_dual)
         if projection.coefs is not None:
-            part = projection.part
-            change = change + centred_fit(part, projection.coefs())
+            change = change + centred_fit(projection.part, projection.coefs())
         gap = total(float(np.abs(change).max()))
-        if (
-            gap > self.goal / 10
-            and isinstance(problem.loss, QuadraticLoss)
-            and self.residuals is not None
-        ):
+        is_huber = isinstance(problem.loss, QuadraticLoss)
+        if gap > self.goal / 10 and is_huber and self.residuals is not None:
             gap = min(gap, self._row_by_row(self.residuals, change, penalty_gap))
         return gap
 
     def _row_by_row(
         self, residuals: Array, change: Array, penalty_gap: Callable[[float], tuple[float, float]]
     ) -> float:
-        """For Huber's loss. The rows whose duals change most are far out in X, and so lie near the
-        fit, where a change costs only its square."""
+        """Huber's gap, summed over the rows, once `change` is taken from the duals. Those that
+        change most are far out in X, and so lie near the fit, where a change costs its square."""
         limit = self.problem.loss.dual_limit
         duals = residuals.clip(-limit, limit)
         shrink, gap = penalty_gap(max(float(np.abs(duals - change).max()) - limit, 0))
         drop = (1 - shrink) * duals + shrink * change
-        return gap + float(
-            self.problem.design.weights.average(drop * (residuals - duals + drop / 2))
-        )
+        return gap + float(self.design.weights.average(drop * (residuals - duals + drop / 2)))

@@ -1,4 +1,4 @@
-"""What the rows say at a theta: the loss, its gradient and the size of its duals."""
+"""The loss, its gradient and the size of its duals at a theta."""
 
 import math
 from collections.abc import Iterator
@@ -10,13 +10,13 @@ from .._data.design import Design, Sweep
 from .._kernels import Array
 from .._problem.loss import LossKernel
 
-# A loss from moments below this share of its terms is recomputed from residuals.
+# A loss from moments below this share of its summands is recomputed from residuals.
 _CANCELLED = 1e-6
 
 
 @dataclass(slots=True)
 class FirstOrderState:
-    """What the rows say at one theta, given a dual value (the loss's derivative) for each."""
+    """Weighted means over the rows at one theta, given a dual (the loss's derivative) for each."""
 
     loss: float
     neg_gradient: Array
@@ -36,7 +36,7 @@ class Point:
     method: str
     n_iter: int
     loss: LossKernel
-    """With `alpha`, the problem as it stood once the scale had settled."""
+    """The loss, and below it alpha, as they stood once the scale had settled."""
     alpha: float
     duals: Array | None = None
     scale: float = 1.0
@@ -46,7 +46,7 @@ class Point:
 
 @dataclass(slots=True)
 class SquaredStates:
-    """Those of the squared loss at a batch of thetas, a row for each."""
+    """The first-order states of the squared loss at a batch of thetas, a row for each."""
 
     squares: Array
     """Mean squared residuals."""
@@ -54,43 +54,36 @@ class SquaredStates:
     mean_duals: Array
 
     def __getitem__(self, k: int) -> FirstOrderState:
-        square = float(self.squares[k])
-        return FirstOrderState(
-            square / 2, self.neg_gradients[k], float(self.mean_duals[k]), math.sqrt(square)
-        )
+        square, mean_dual = float(self.squares[k]), float(self.mean_duals[k])
+        return FirstOrderState(square / 2, self.neg_gradients[k], mean_dual, math.sqrt(square))
 
     def __iter__(self) -> Iterator[FirstOrderState]:
         return (self[k] for k in range(len(self.squares)))
 
-    def part(self, start: int, stop: int) -> "SquaredStates":
-        rows = slice(start, stop)
+    def select(self, rows: slice) -> "SquaredStates":
         return SquaredStates(self.squares[rows], self.neg_gradients[rows], self.mean_duals[rows])
 
 
 def state_of_sweep(design: Design, sweep: Sweep) -> FirstOrderState:
     mean_dual = float(sweep.neg_gradient[-1]) if design.fit_intercept else 0.0
-    return FirstOrderState(
-        sweep.loss, design.coordinates.centred(sweep.neg_gradient), mean_dual, sweep.dual_rms
-    )
+    neg_gradient = design.coordinates.centred(sweep.neg_gradient)
+    return FirstOrderState(sweep.loss, neg_gradient, mean_dual, sweep.dual_rms)
 
 
 def squared_states(design: Design, thetas: Array) -> SquaredStates:
-    """From the moments, unless they would cancel."""
+    """The states at a batch of thetas: from the Gram matrix if it is known, else by passes."""
     if not design.has_gram:
         return states_from_residuals(design, design.residuals(thetas))
     return states_from_moments(design, thetas, thetas[:, :-1] @ design.gram)
 
 
 def states_from_moments(design: Design, thetas: Array, images: Array) -> SquaredStates:
-    """Given the coefficients times the Gram matrix."""
+    """The states at thetas whose coefficients times the Gram matrix are `images`."""
     moments, coefs = design.moments, thetas[:, :-1]
     neg_gradients = moments.cross - images
     offsets = moments.y_mean - thetas[:, -1] - coefs @ moments.mean
-    squares = (
-        moments.y_variance
-        - np.einsum("ij,ij->i", coefs, moments.cross + neg_gradients)
-        + offsets**2
-    )
+    explained = np.einsum("ij,ij->i", coefs, moments.cross + neg_gradients)
+    squares = moments.y_variance - explained + offsets**2
     summands = moments.y_variance + (np.abs(coefs) @ design.column_std) ** 2
     if len(inexact := np.flatnonzero(~(squares >= _CANCELLED * summands))):
         exact = states_from_residuals(design, design.target(inexact).residuals(thetas[inexact]))
@@ -100,10 +93,8 @@ def states_from_moments(design: Design, thetas: Array, images: Array) -> Squared
 
 
 def states_from_residuals(design: Design, residuals: Array) -> SquaredStates:
-    """It centres the residuals in place, which centres the columns too and spares a pass."""
-    levels, squares = (
-        design.weights.average(residuals) * design.fit_intercept,
-        design.weights.average(residuals**2),
-    )
-    residuals -= levels[:, None]
-    return SquaredStates(squares, design.correlate(residuals)[:, :-1], levels)
+    """The states of rows of residuals. It centres those in place, which spares centring X."""
+    means = design.weights.average(residuals) * design.fit_intercept
+    squares = design.weights.average(residuals**2)
+    residuals -= means[:, None]
+    return SquaredStates(squares, design.correlate(residuals)[:, :-1], means)

@@ -21,13 +21,13 @@ class Fit:
     certificate: Certificate
     scale: float = 1.0
     residuals: Array | None = None
-    """Where the solver has them anyway."""
+    """None unless the solver has computed them anyway."""
     correction: float = 0.0
     """What the rounding of theta takes from the intercept, where the solver knows."""
     root: Callable[[], Array] | None = None
     """Finds independent rows with the singular values of X, if the solver has factored it."""
     strategy: str = ""
-    """The name of the one that the driver got it from."""
+    """The name of the strategy that found it."""
 
     def n_certified(self) -> int:
         return int(self.certificate.converged)
@@ -71,7 +71,7 @@ class Fits:
         return replace(self, thetas=first[0], objectives=first[1], certificates=first[2])
 
     def n_certified(self) -> int:
-        """How many have converged, from the first."""
+        """How many fits have converged, up to the first that has not."""
         return int(np.argmin(np.append(self.certificates.converged, False)))
 
     def full_thetas(self, p: int) -> Array:

@@ -2,7 +2,7 @@
 
 With every column penalised, or with a factor of them all at hand, there is nothing to project off,
 and the figures of the whole batch take one compiled call. A path's fit that they do not certify is
-left to `certify`, whose bounds are tighter and dearer.
+left to `certify`, whose bounds are tighter and cost more.
 """
 
 from typing import Any
@@ -29,19 +29,19 @@ def certify_squared(
     columns: Index | None = None,
     space: ColumnSpace | None = None,
 ) -> Fits:
-    """Each row of thetas has its own alpha, and its own count or the one `n_iter`.
+    """Certified fits for rows of thetas. Each has its alpha, and its own or a shared `n_iter`.
 
     If the thetas are of some `columns` alone, no other may violate its optimality condition.
     `space`, if given, is the `penalised_space` at the one alpha that all rows share.
     """
     design, regularizer = problem.design, problem.separable
-    gradients, deviations = states.neg_gradients, design.column_std
+    gradients, column_std = states.neg_gradients, design.column_std
     if columns is not None:
-        regularizer, deviations = regularizer.select(columns), deviations[columns]
+        regularizer, column_std = regularizer.select(columns), column_std[columns]
         gradients = np.ascontiguousarray(gradients[:, columns])
     drift, dual_rms = np.abs(states.mean_duals), np.sqrt(states.squares)
     worst, penalties, shrinks, gaps = regularizer.compiled.along_path(
-        alphas, thetas, gradients, drift, deviations
+        alphas, thetas, gradients, drift, column_std
     )
     gaps += ((1 - shrinks) * dual_rms + shrinks * drift) ** 2 / 2
     if space is not None:  # a quadratic's excess is half its gradient's norm in the inverse Hessian
@@ -54,13 +54,11 @@ def certify_squared(
     known = None if regularizer.has_penalty else space
     fits = Fits(thetas, figures.objective, judge_all(figures, problem.tol, method, n_iter, known))
     fits.columns, records = columns, fits.certificates.records
-    doubted = ~records["converged"] | (not regularizer.quadratic.is_diagonal)
-    for k in np.flatnonzero(doubted).tolist() if design.y.ndim == 1 else ():
+    needs_certify = ~records["converged"] | (not regularizer.quadratic.is_diagonal)
+    for k in np.flatnonzero(needs_certify).tolist() if design.y.ndim == 1 else ():
         theta = thetas[k] if columns is None else embed(thetas[k], columns, design.p)
         count = int(records["n_iter"][k])
         fit = certify(problem, Point(theta, states[k], method, count, SQUARED, float(alphas[k])))
-        fits.objectives[k], records[k] = (
-            fit.objective,
-            Certificates.of([fit.certificate]).records[0],
-        )
+        fits.objectives[k] = fit.objective
+        records[k] = Certificates.of([fit.certificate]).records[0]
     return fits

@@ -20,15 +20,15 @@ def warn_unless_converged(
     max_iter: int | None = None,
     each: tuple[str, Sequence[Any]] | None = None,
 ) -> None:
-    """`max_iter` is given if the user can change it. `each` says what the certificates are of: a
-    noun, such as "target", and a label for each."""
+    """Issue one `ConvergenceWarning` for all failed fits. `max_iter` is given if the user can
+    change it. `each` names the fits: a noun, such as "target", and a label for each."""
     if isinstance(certificates, Certificate):
         if certificates.converged:
             return
         certificates = Certificates.of([certificates])
     if not len(failed := np.flatnonzero(~certificates.converged)):
         return
-    reached = certificates[failed].worst()
+    worst = certificates[failed].worst()
     which = "The fit has"
     if len(certificates) > 1:
         which = f"{len(failed)} of {len(certificates)} fits have"
@@ -36,19 +36,19 @@ def warn_unless_converged(
         labels = ", ".join(f"{each[1][k]:g}" for k in failed[:_MOST_NAMED])
         more = " and others" * (len(failed) > _MOST_NAMED)
         which = which.replace(" have", f" ({each[0]}{'s' * (len(failed) > 1)} {labels}{more}) have")
-    if max_iter is not None and reached.n_iter >= max_iter:
+    if max_iter is not None and worst.n_iter >= max_iter:
         advice = f"That is the limit: raise max_iter above {max_iter}"
-    elif max(reached.optimality, reached.gap or 0) <= TOL:
+    elif max(worst.optimality, worst.gap or 0) <= TOL:
         advice = f"Rounding allows no more: raise tol to its default, {TOL:g}"
     else:
         advice = (
             "More iterations would not help. Columns may be nearly collinear, or weights far "
             "apart: drop or centre columns, or strengthen the penalty"
         )
-    gap = "" if reached.gap is None else f" and gap {reached.gap:.1e}"
+    gap = "" if worst.gap is None else f" and gap {worst.gap:.1e}"
     warnings.warn(
-        f"{which} not converged: optimality {reached.optimality:.1e}{gap} against tol {tol:.1e}, "
-        f"after {reached.n_iter} iterations of {reached.method}. {advice}.",
+        f"{which} not converged: optimality {worst.optimality:.1e}{gap} against tol {tol:.1e}, "
+        f"after {worst.n_iter} iterations of {worst.method}. {advice}.",
         ConvergenceWarning,
         stacklevel=stacklevel,
     )

@@ -33,11 +33,11 @@ class LossKernel(ABC):
 
     @abstractmethod
     def scaled(self, scale: float) -> Self:
-        """The same loss with its thresholds multiplied by `scale`."""
+        """This loss with its thresholds multiplied by `scale`."""
 
     @property
     def has_threshold(self) -> bool:
-        """Whether a scale changes it."""
+        """Whether `scaled` changes the loss."""
         return not self.is_convex or 0 < self.threshold < math.inf
 
     def value(self, residuals: Array) -> Array:
@@ -50,16 +50,16 @@ class LossKernel(ABC):
         return pointwise.evaluate(self, residuals, 2, out)
 
     def irls_weight(self, residuals: Array) -> Array:
-        """The derivative over the residual; at zero, its limit."""
+        """The derivative divided by the residual; at zero, its limit."""
         return pointwise.irls_weight(self, residuals)
 
     def fenchel_gap(
         self, loss: float, dual_rms: float, shrink: float, moved_rms: float, moved_most: float
     ) -> float:
-        """A bound on the mean Fenchel-Young gap once the duals are moved and then shrunk.
+        """A bound on the mean Fenchel-Young gap of a convex loss, at perturbed duals.
 
-        `loss` and `dual_rms` are the mean loss and the size of the exact duals. The move has the
-        root mean square `moved_rms` and the largest entry `moved_most`. Convex losses have it.
+        The exact duals have mean loss `loss` and root mean square `dual_rms`. They are moved, by
+        `moved_rms` in root mean square and `moved_most` at most, then multiplied by `shrink`.
         """
         raise NotImplementedError
 
@@ -133,7 +133,7 @@ class HingeLoss(LossKernel):
 
     @property
     def quantile(self) -> float:
-        """The one that it estimates."""
+        """The quantile that the loss estimates."""
         return self.slope_right / self.dual_range
 
     def scaled(self, scale: float) -> Self:
@@ -174,7 +174,7 @@ class StudentLoss(LossKernel):
 
 @dataclass(frozen=True)
 class BisquareLoss(LossKernel):
-    """Tukey's: constant past `cutoff`."""
+    """Tukey's bisquare loss, which is constant past `cutoff`."""
 
     is_convex: ClassVar[bool] = False
     cutoff: float

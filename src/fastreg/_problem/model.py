@@ -65,7 +65,7 @@ class Model:
         return self.loss_kernel if self.rule is None else self.loss_kernel.scaled(scale)
 
     def problem(self, design: Design, alpha: float = 0.0) -> Problem:
-        """As it is posed, before any standardising: this needs no pass over X."""
+        """The problem on this design before any standardising, which needs no pass over X."""
         rest = alpha, self.tol, self.max_iter, self.rule
         return Problem(design, self.loss_kernel, self.regularizer(design.p), *rest)
 
@@ -110,7 +110,7 @@ def _with_default(end: Any, default: float) -> Any:
 
 
 def check_alphas(alphas: Any) -> int | Array:
-    """A count, or values, which come back descending."""
+    """The validated `alphas`: a count, or an array sorted in descending order."""
     if isinstance(alphas, Integral):
         return check_count(alphas, "alphas")
     values = np.atleast_1d(as_floats(alphas, "alphas"))

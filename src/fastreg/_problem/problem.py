@@ -40,21 +40,29 @@ class Problem:
         return self.loss
 
     def at(self, alpha: float, loss: LossKernel | None = None) -> "Problem":
-        """At another alpha, or with another loss whose scale is fixed."""
+        """This problem at another alpha, and with `loss` (at a fixed scale) if that is given."""
         rest = self.tol, self.max_iter, None if loss else self.rule, self.cache
         return Problem(self.design, loss or self.loss, self.regularizer, alpha, *rest)
 
     def on(self, design: Design, regularizer: Regularizer | None = None) -> "Problem":
-        """On other data, or with another regularizer."""
+        """This problem on another design, and with `regularizer` if that is given."""
         rest = self.alpha, self.tol, self.max_iter, self.rule
         return Problem(design, self.loss, regularizer or self.regularizer, *rest)
+
+    def kkt_excesses(self, neg_gradient: Array) -> Array:
+        """By how many standard deviations each gradient exceeds what holds a zero coefficient."""
+        return self.separable.compiled.excesses(self.alpha, neg_gradient, self.design.column_std)
+
+    def with_quadratic_gradient(self, neg_gradient: Array, coef: Array) -> Array:
+        """The loss's negative gradient at `coef`, plus that of the penalty's quadratic part."""
+        return neg_gradient - self.alpha * self.regularizer.quadratic.gradient(coef)
 
     def select(self, columns: Index) -> "Problem":
         return self.on(self.design.select(columns), self.separable.select(columns))
 
 
 def embed(thetas: Array, columns: Index, p: int) -> Array:
-    """From the theta of some columns, or from rows of them, that of all p."""
+    """Thetas for all p columns, from one or a batch for `columns`: the others are zero."""
     full = np.zeros((*thetas.shape[:-1], p + 1))
     full[..., columns], full[..., -1] = thetas[..., :-1], thetas[..., -1]
     return full

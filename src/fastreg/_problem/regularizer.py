@@ -15,7 +15,7 @@ from .._factor.quadratic_form import MatrixForm, QuadraticForm
 from .._kernels import ROUNDING, Array, Index, Mask
 from .._kernels.optimality import Coordinatewise
 
-_KEPT_COLUMNS = 64
+_CACHED_COLUMNS = 64
 
 
 class Violations(NamedTuple):
@@ -24,13 +24,13 @@ class Violations(NamedTuple):
     each: Array
     """The negative gradient less the nearest subgradient of the penalty."""
     worst: float
-    """The largest of them, in its column's standard deviations."""
+    """The largest entry of `each` in size, in its column's standard deviations."""
     penalty: float
     """Alpha times the penalty."""
     fit_size: float
     """Σ |coefficient| · standard deviation, which sets the rounding of a fitted value."""
     penalty_size: float = 0.0
-    """The terms that cancel in the penalty's gradient, in the unit of `worst`."""
+    """The size of the summands that cancel in the penalty's gradient, in the unit of `worst`."""
 
 
 class Regularizer(ABC):
@@ -48,7 +48,7 @@ class Regularizer(ABC):
     def __init__(self, p: int) -> None:
         self.units = np.ones(p)
         self.quadratic = QuadraticForm(np.zeros(p))
-        """The part that a factorisation can take in."""
+        """The quadratic part of the penalty, which a factorisation can include."""
 
     @abstractmethod
     def value(self, alpha: float, coef: Array) -> float:
@@ -63,13 +63,8 @@ class Regularizer(ABC):
         """The least alpha at which this gradient leaves every penalised coefficient at zero."""
 
     @property
-    def blocks(self) -> Index:
-        """For each coefficient, the number of the set that enters and leaves a fit together."""
-        return np.arange(len(self.units))
-
-    @property
     def free_columns(self) -> Index:
-        """Those that are not penalised."""
+        """The columns that are not penalised."""
         return np.empty(0, dtype=np.intp)
 
     @property
@@ -77,7 +72,7 @@ class Regularizer(ABC):
         return True
 
     def without_penalty(self) -> "Separable":
-        """What is left at an alpha of 0."""
+        """The regularizer at an alpha of 0: its bounds alone."""
         return unpenalised(len(self.units))
 
     def standardized(self, column_std: Array) -> Self:
@@ -91,18 +86,19 @@ class Regularizer(ABC):
         return coef
 
     def penalty_of(self, alpha: float, coef: Array) -> float:
-        """`value`, for coefficients in the user's units."""
+        """Alpha times the penalty, for coefficients in the user's units."""
         return self.value(alpha, coef * self.units)
 
     def largest_alpha(self, neg_gradient: Array) -> float:
-        """`dual_norm`, for a gradient in the user's units."""
+        """The `dual_norm` of a negative gradient that is in the user's units."""
         return self.dual_norm(neg_gradient / self.units)
 
     def violations(
         self, alpha: float, coef: Array, neg_gradient: Array, column_std: Array
     ) -> Violations:
-        """By how far a proximal gradient step moves, which is zero just at a stationary point."""
-        scaled, step = coef * self.units, 1 / (np.max(column_std / self.units) ** 2 or 1.0)
+        """The KKT violations, as the move of a proximal gradient step per unit of step size."""
+        scaled = coef * self.units
+        step = 1 / (np.max(column_std / self.units) ** 2 or 1.0)
         moved = self.prox(alpha, scaled + step * neg_gradient / self.units, step)
         each = (moved - scaled) / step * self.units
         worst = np.max(np.abs(each) / np.where(column_std > 0, column_std, np.inf))
@@ -115,8 +111,8 @@ class Regularizer(ABC):
         Fenchel-Young gap there. Each entry of the gradient may be off by its margin."""
         largest = self.largest_alpha(np.abs(neg_gradient) + margins)
         shrink = min(most, alpha / largest) if largest else most
-        paid = coef @ neg_gradient - np.abs(coef) @ margins
-        return shrink, self.penalty_of(alpha, coef) - shrink * float(paid)
+        inner_product = coef @ neg_gradient - np.abs(coef) @ margins
+        return shrink, self.penalty_of(alpha, coef) - shrink * float(inner_product)
 
 
 class Separable(Regularizer):
@@ -129,14 +125,13 @@ class Separable(Regularizer):
         """The weights of β²/2. A full matrix is not among them."""
         self.has_l1, self.has_quadratic = bool(np.count_nonzero(l1)), not quadratic.is_zero
         self.has_l2 = self.has_quadratic and quadratic.is_diagonal
-        self.is_bounded = bool(
-            np.count_nonzero(np.isfinite(lower)) or np.count_nonzero(np.isfinite(upper))
-        )
+        n_bounds = np.count_nonzero(np.isfinite(lower)) or np.count_nonzero(np.isfinite(upper))
+        self.is_bounded = bool(n_bounds)
         self.is_nonsmooth = self.has_l1 or self.is_bounded
 
     @classmethod
     def of(cls, l1: Array, quadratic: QuadraticForm) -> Self:
-        """Without bounds."""
+        """The regularizer with these L1 weights and this quadratic form, and no bounds."""
         infinite = np.full(len(l1), np.inf)
         return cls(l1, quadratic, -infinite, infinite)
 
@@ -146,12 +141,12 @@ class Separable(Regularizer):
 
     @cached_property
     def compiled(self) -> Coordinatewise:
-        """All but a full matrix."""
+        """The L1 weights, L2 weights and bounds for the kernels. A full matrix is left out."""
         return Coordinatewise(self.l1, self.l2, self.lower, self.upper)
 
     @cached_property
     def free(self) -> Mask:
-        """The coefficients that neither l1 nor l2 charges."""
+        """Which coefficients have neither an L1 nor an L2 weight."""
         free: Mask = (self.l1 == 0) & (self.l2 == 0)
         return free
 
@@ -167,7 +162,7 @@ class Separable(Regularizer):
         return type(self)(self.l1, quadratic, self.lower, self.upper)
 
     def within(self, lower: Array, upper: Array) -> Self:
-        """With these bounds as well."""
+        """This regularizer, with its bounds narrowed to those given."""
         ends = np.maximum(self.lower, lower), np.minimum(self.upper, upper)
         return type(self)(self.l1, self.quadratic, *ends)
 
@@ -193,21 +188,21 @@ class Separable(Regularizer):
         return float(self.l1 @ (np.abs(new) - np.abs(old)) + quadratic)
 
     def subgradient(self, coef: Array) -> Array:
-        """The one to which the L1 term adds nothing at zero."""
+        """The subgradient at alpha = 1 that takes 0 for the L1 term of a zero coefficient."""
         return self.l1 * np.sign(coef) + self.quadratic.gradient(coef)
 
     def value(self, alpha: float, coef: Array) -> float:
         return alpha * self.change(self.quadratic.center, coef)
 
     def prox(self, alpha: float, coef: Array, step: float) -> Array:
-        """Of all but a full matrix."""
+        """Soft-threshold, shrink and clip `coef`. A full matrix is left out."""
         threshold = alpha * step * self.l1
         return self.clip((coef - coef.clip(-threshold, threshold)) / (1 + alpha * step * self.l2))
 
     def dual_norm(self, neg_gradient: Array) -> float:
         up, down = neg_gradient * (self.upper > 0), -neg_gradient * (self.lower < 0)
-        charged = self.l1 > 0
-        return float((np.maximum(up, down)[charged] / self.l1[charged]).max(initial=0))
+        penalised = self.l1 > 0
+        return float((np.maximum(up, down)[penalised] / self.l1[penalised]).max(initial=0))
 
     def violations(
         self, alpha: float, coef: Array, neg_gradient: Array, column_std: Array
@@ -216,15 +211,15 @@ class Separable(Regularizer):
         if not isinstance(form, MatrixForm):
             return Violations(*self.compiled.violations(alpha, coef, neg_gradient, column_std))
         gradient = alpha * form.gradient(coef)
-        each, worst, penalty, size = self.compiled.violations(
-            alpha, coef, neg_gradient - gradient, column_std
-        )
+        net = neg_gradient - gradient
+        each, worst, penalty, size = self.compiled.violations(alpha, coef, net, column_std)
         penalty += max(float(gradient @ (coef - form.center)) / 2, 0)
         cancelling = alpha * np.abs(form.matrix) @ (np.abs(coef) + np.abs(form.center))
         # A constant column has no deviation to measure in, but the penalty can still move it.
-        felt = (column_std == 0) & (alpha * form.diagonal > 0)
-        excess = np.abs(each[felt]) - ROUNDING * cancelling[felt]
-        worst = max(worst, float((excess / np.sqrt(alpha * form.diagonal[felt])).max(initial=0)))
+        constant = (column_std == 0) & (alpha * form.diagonal > 0)
+        excess = np.abs(each[constant]) - ROUNDING * cancelling[constant]
+        excess /= np.sqrt(alpha * form.diagonal[constant])
+        worst = max(worst, float(excess.max(initial=0)))
         penalty_size = (cancelling / np.where(column_std > 0, column_std, np.inf)).max()
         return Violations(each, worst, penalty, size, penalty_size)
 
@@ -235,10 +230,10 @@ class Separable(Regularizer):
 
 
 def unpenalised(p: int) -> Separable:
-    """No penalty and no bounds. Small ones are kept: making one is a tenth of a small fit."""
-    return _kept(p) if p <= _KEPT_COLUMNS else Separable.ridge(np.zeros(p))
+    """No penalty and no bounds. Small ones are cached: making one is a tenth of a small fit."""
+    return _cached_unpenalised(p) if p <= _CACHED_COLUMNS else Separable.ridge(np.zeros(p))
 
 
 @cache
-def _kept(p: int) -> Separable:
+def _cached_unpenalised(p: int) -> Separable:
     return Separable.ridge(np.zeros(p))

@@ -40,8 +40,9 @@ class JointScale:
 
         for step in range(200):
             squares, outside = map(sum, zip(*in_slices(len(residuals), sums), strict=True))
-            room = total - self.delta**2 * outside
-            scale, previous = math.sqrt(squares / room) if room > 0 else math.inf, scale
+            denominator = total - self.delta**2 * outside
+            previous = scale
+            scale = math.sqrt(squares / denominator) if denominator > 0 else math.inf
             # After the first step the scale only falls, until rounding takes over.
             if step and scale >= previous:
                 return previous

@@ -79,7 +79,7 @@ class Penalty(Value):
     __module__ = "fastreg.penalties"
 
     def _regularizer(self, p: int) -> Regularizer:
-        """As solvers see it, for an X of p columns."""
+        """The penalty as solvers see it, for an X of p columns."""
         raise TypeError(
             f"penalty is a {type(self).__name__}, which no solver knows: pass one of "
             "fastreg.penalties, such as L1()"

@@ -25,15 +25,15 @@ class Curve:
 
     @classmethod
     def over(cls, folds: Sequence[Array | None], independent: float) -> Self:
-        """From each fold's scores, and `Folds.independent_count`."""
+        """The curve of each fold's scores. `independent` is `Folds.independent_count`."""
         scores = np.array([fold for fold in folds if fold is not None])
         if independent <= 1:
             return cls(scores.mean(axis=0), np.full(scores.shape[1], np.nan))
         unit = unit_of(np.abs(scores).max(axis=0))
-        spread = unit * (scores / unit).std(axis=0, ddof=1)
+        std = unit * (scores / unit).std(axis=0, ddof=1)
         # The scores' mean squared deviation, over one less than the number of independent ones.
         count = len(scores) * ((independent - 1) / (len(scores) - 1))
-        return cls(scores.mean(axis=0), spread / np.sqrt(count))
+        return cls(scores.mean(axis=0), std / np.sqrt(count))
 
     def choose(self, rule: str, order: Index | None = None) -> int:
         """The best alpha, or the largest within a standard error of it. `order` breaks ties."""

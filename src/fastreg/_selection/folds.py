@@ -30,7 +30,7 @@ _THE_REST = object()
 
 
 def consecutive_splits(n: int, count: int) -> list[tuple[Any, Index]]:
-    """Those of `KFold`, whose lists of training rows take as long as fits on the moments."""
+    """The splits of `KFold`, without lists of training rows, which take as long as the fits."""
     return [(_THE_REST, test) for test in np.array_split(np.arange(n), count)]
 
 
@@ -38,9 +38,8 @@ def consecutive_splits(n: int, count: int) -> list[tuple[Any, Index]]:
 class Fold:
     train: Design
     test: Design
-    train_rows: Index
     test_rows: Index
-    """Both count among the rows of positive weight."""
+    """Numbered among the rows of positive weight."""
 
 
 class Folds:
@@ -68,9 +67,8 @@ class Folds:
         rows, n, kept = entries(given), len(self.data.y), self.data.kept
         if isinstance(given, slice) or (rows.dtype == bool and rows.shape == (n,)):
             rows = np.arange(n)[given if isinstance(given, slice) else rows]
-        if rows.size and (
-            rows.ndim != 1 or rows.dtype.kind not in "iu" or rows.min() < -n or rows.max() >= n
-        ):
+        is_index = rows.ndim == 1 and rows.dtype.kind in "iu"
+        if rows.size and not (is_index and -n <= rows.min() and rows.max() < n):
             raise ValueError(
                 f"cv's split {number} must hold row numbers from 0 to {n - 1}, none of them "
                 "masked or missing"
@@ -97,9 +95,8 @@ class Folds:
         total, squares = np.zeros(design.n), 0.0
         for test in tests:
             rows, counts = np.unique(test, return_counts=True)
-            weights = counts * (
-                1.0 if design.weights.values is None else design.weights.values[rows]
-            )
+            own = design.weights.of(rows)
+            weights = counts * (1.0 if own is None else own)
             weights /= weights.sum()
             total[rows] += weights
             squares += float(weights @ weights)
@@ -128,10 +125,8 @@ class Folds:
             check_finite(design.storage, design.names)  # which names the row as the user numbers it
             raise
         moments = merge([part.moments for part in self._parts if part])
-        self.data.design = Design(
-            design.storage, design.y, design.weights.given, design.fit_intercept, design.names,
-            moments, design.origin,
-        )  # fmt: skip
+        rest = design.fit_intercept, design.names, moments, design.origin
+        self.data.design = Design(design.storage, design.y, design.weights.given, *rest)
 
     def _parts_of(self, train: Index) -> list[Design]:
         """The parts that make up these rows, if they are whole parts."""
@@ -150,7 +145,7 @@ class Folds:
             train = np.delete(np.arange(design.n), test)
         parts = self._parts_of(train)
         moments = merge([part.moments for part in parts]) if parts else None
-        return Fold(design.take(train, moments), held_out, train, test)
+        return Fold(design.take(train, moments), held_out, test)
 
     @cached_property
     def _twice(self) -> tuple[Index, Array]:
@@ -158,18 +153,15 @@ class Folds:
         return np.tile(np.arange(design.n), 2), np.concatenate([design.y, design.y])
 
     def _rotated_fold(self, held_out: Design, test: Index) -> Fold:
-        """Its training rows begin after the test rows and wrap round, so that all folds share one
-        list of them: a fit on the moments takes no longer than writing such a list."""
+        """A fold whose training rows follow the test rows and wrap round, so that all folds share
+        one list of rows: a fit on the moments takes no longer than writing such a list."""
         design = self.data.design
         others = slice(test[-1] + 1, test[0] + design.n)
         rows, y = self._twice[0][others], self._twice[1][others]
         weights = None if design.weights.given is None else design.weights.given.take(rows)
         moments = merge([part.moments for part in self._parts if part and part is not held_out])
-        storage = design.storage.take(rows)
-        train = Design(
-            storage, y, weights, design.fit_intercept, design.names, moments, design.origin
-        )
-        return Fold(train, held_out, rows, test)
+        rest = design.fit_intercept, design.names, moments, design.origin
+        return Fold(Design(design.storage.take(rows), y, weights, *rest), held_out, test)
 
     def run(
         self, task: Callable[[Fold], _Result], beside: Callable[[], None]

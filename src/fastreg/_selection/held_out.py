@@ -48,9 +48,8 @@ def mean_losses(loss: LossKernel, test: Design, batches: Iterable[Array]) -> tup
         errors = squared_errors(test, batches)
         return errors / 2, errors
     rows = (residuals for thetas in batches for residuals in residuals_of(test, thetas))
-    means = np.array(
-        [(test.weights.average(loss.value(r)), test.weights.average(r * r)) for r in rows]
-    )
+    average = test.weights.average
+    means = np.array([(average(loss.value(r)), average(r * r)) for r in rows])
     return means[:, 0], means[:, 1]
 
 
@@ -60,13 +59,9 @@ def common_loss(model: Model, folds: Iterable[tuple[Design, list[Array]]]) -> Lo
     A smaller scale makes any loss smaller, so a fit's own would reward overfitting. The common one
     is the held-out residuals' robust scale, averaged over folds, at the alpha where it is least.
     """
-    scales = [
-        [
-            MedianScale()(r, test.weights.values, 0.0)
-            for batch in batches
-            for r in residuals_of(test, batch)
-        ]
-        for test, batches in folds
-    ]
+    scales = []
+    for test, batches in folds:
+        rows = (residuals for thetas in batches for residuals in residuals_of(test, thetas))
+        scales.append([MedianScale()(r, test.weights.values, 0.0) for r in rows])
     scale = float(np.mean(scales, axis=0).min())
     return model.loss_kernel.scaled(scale) if scale > 0 else ABSOLUTE

@@ -29,15 +29,15 @@ from .._solvers.driver import pose
 from .._solvers.monitor import Monitor
 from .._solvers.targets import fit_targets
 
-# Residuals of shape (targets, rows, alphas), and which rows they are wrong for.
+# A slice of rows, their residuals of shape (targets, rows, alphas), and which must be refitted.
 _Piece = tuple[slice, Array, Mask]
 
 # Closer than this to a leverage of 1, the division would cost more than four digits.
-_LEAST_ROOM = 1e-4
-# For wide X, the same as a share of the mean room.
+_LEAST_DIVISOR = 1e-4
+# For wide X, the least 1 − leverage as a share of its mean over the rows.
 _LEAST_SHARE = 1e-5
-# A part this small in the dependence among rows is rounding; it is cleared, down to this room.
-_APART, _LEAST_CLEARED_ROOM = 1e-13, 1e-10
+# A part this small in the dependence among rows is rounding; it is cleared, down to this divisor.
+_APART, _LEAST_CLEARED_DIVISOR = 1e-13, 1e-10
 # A row that changes a column's variance by more than this share would iterate slowly.
 _MOST_CHANGE = 0.25
 # More multiply-adds than this in refits would take many minutes; a fit has some overhead too.
@@ -77,15 +77,15 @@ class LeaveOneOut:
     def residuals(self) -> Iterator[tuple[Index, Array]]:
         """Rows, and their residuals of shape (targets, rows, alphas). Each row comes once."""
         everything = np.arange(self.design.n)
-        doubtful = [everything] if self.refits_all else []
-        for place, residuals, wrong in () if self.refits_all else self._pieces():
+        to_refit = [everything] if self.refits_all else []
+        for place, residuals, inexact in () if self.refits_all else self._pieces():
             rows = everything[place]
-            if wrong.any():
-                doubtful.append(rows[wrong])
-                rows, residuals = rows[~wrong], residuals[:, ~wrong]
+            if inexact.any():
+                to_refit.append(rows[inexact])
+                rows, residuals = rows[~inexact], residuals[:, ~inexact]
             yield rows, residuals
-        if doubtful:
-            rows = np.concatenate(doubtful)
+        if to_refit:
+            rows = np.concatenate(to_refit)
             if self.model.standardize or len(rows) > _FEW_REFITS:
                 self._require_time(len(rows))
             yield rows, np.stack(list(in_order(self._refit, rows.tolist())), axis=1)
@@ -124,27 +124,20 @@ def _mix(scores: Array, factors: Array, projections: Array) -> Array:
     return (projections @ shrunk.T).reshape(len(projections), len(scores), -1)
 
 
-def _width(targets: int, directions: int, alphas: int) -> int:
-    """How many numbers `_mix` makes of a row."""
-    return alphas * (targets + directions * (targets >= _MANY_TARGETS))
-
-
 def _tall(
     design: Design, responses: Array, axes: ColumnSpectrum, alphas: Array
 ) -> Iterator[_Piece]:
-    inverse, spread = thin_factors(
-        axes.gram_eigenvalues, axes.penalty_eigenvalues, alphas, design.n
-    ) or (
-        1 / (axes.gram_eigenvalues[:, None] + axes.penalty_eigenvalues[:, None] * alphas),
-        None,
-    )
+    gram, penalty = axes.gram_eigenvalues, axes.penalty_eigenvalues
+    factors = thin_factors(gram, penalty, alphas, design.n)
+    inverse, right = factors or (1 / (gram[:, None] + penalty[:, None] * alphas), None)
     projections = np.atleast_2d(axes.projections(design))
     coordinates = np.einsum("tj,jk->jtk", projections, inverse, order="C")
     coordinates = coordinates.reshape(len(inverse), len(responses) * inverse.shape[1])
     residuals = TallResiduals(
         design.storage.rows, np.ascontiguousarray(design.moments.mean),
         np.ascontiguousarray(responses), design.weights.root_shares() ** 2, design.fit_intercept,
-        _LEAST_ROOM, linalg.product(axes.directions, coordinates), axes.directions, inverse, spread,
+        _LEAST_DIVISOR, linalg.product(axes.directions, coordinates), axes.directions, inverse,
+        right,
     )  # fmt: skip
     height = _PIECE_ENTRIES // 8 // max(len(responses) * len(alphas), design.p // 4)
     height = min(max(height, 64), 8192)
@@ -157,31 +150,34 @@ def _tall(
 
 
 def _from_duals(design: Design, axes: RowTridiagonal, alphas: Array) -> _Piece:
-    """A row's dual, over its entry on the diagonal of (XXᵀ + alpha I)⁻¹: see `_wide`."""
+    """Each row's dual, over its entry on the diagonal of (XXᵀ + alpha I)⁻¹: see `_wide`."""
     projections = np.atleast_2d(axes.projections(design))
     duals = axes.shrunk(np.tile(projections, (len(alphas), 1)), np.repeat(alphas, len(projections)))
-    room = axes.form.inverse_forms(alphas, axes.basis)
-    wrong = (room < _LEAST_SHARE * room.mean(axis=0)).any(axis=1)
-    wrong |= np.einsum("ij,ij->i", axes.basis, axes.basis) < _LEAST_ROOM**2
-    room *= axes.side.roots[:, None]
-    room[wrong] = 1
+    divisor = axes.form.inverse_forms(alphas, axes.basis)
+    inexact = (divisor < _LEAST_SHARE * divisor.mean(axis=0)).any(axis=1)
+    inexact |= np.einsum("ij,ij->i", axes.basis, axes.basis) < _LEAST_DIVISOR**2
+    divisor *= axes.side.roots[:, None]
+    divisor[inexact] = 1
     by_target = duals.reshape(len(alphas), len(projections), -1).transpose(1, 2, 0)
-    return slice(None), np.divide(by_target, room, order="C"), wrong
+    return slice(None), np.divide(by_target, divisor, order="C"), inexact
 
 
 def _wide(responses: Array, axes: RowSpectrum, alphas: Array) -> Iterator[_Piece]:
-    """Residual and 1 − leverage are both sums of what is not fitted, so a leverage may be near 1.
+    """The residuals of a wide X, where a leverage may be near 1.
 
-    But their rounding is the same for all rows, and swamps those with far less room than usual.
+    Residual and 1 − leverage are both sums of what is not fitted, so neither cancels. But their
+    rounding is the same for all rows, and swamps those with a far smaller 1 − leverage than usual.
     """
     left, roots = axes.basis, axes.side.roots
     unfitted = alphas / (axes.values[:, None] + alphas)
     projections = (responses * roots) @ left
-    least_room, null = _LEAST_SHARE * unfitted.sum(axis=0) / len(left), axes.values == 0
-    # Dependent rows have much room at any alpha, but it need not swamp the rows apart from them.
+    least, null = _LEAST_SHARE * unfitted.sum(axis=0) / len(left), axes.values == 0
+    # Dependent rows have a large 1 − leverage at any alpha, which need not swamp the other rows.
     least_apart = _LEAST_SHARE * unfitted[~null].sum(axis=0) / len(left)
-    least_apart = np.minimum(np.maximum(least_apart, _LEAST_CLEARED_ROOM), least_room)
-    height = min(max(_PIECE_ENTRIES // _width(len(responses), *unfitted.shape), 16), 256)
+    least_apart = np.minimum(np.maximum(least_apart, _LEAST_CLEARED_DIVISOR), least)
+    # How many numbers `_mix` makes of a row.
+    width = len(alphas) * (len(responses) + len(unfitted) * (len(responses) >= _MANY_TARGETS))
+    height = min(max(_PIECE_ENTRIES // width, 16), 256)
 
     def piece(start: int) -> _Piece:
         place = slice(start, start + height)
@@ -189,12 +185,12 @@ def _wide(responses: Array, axes: RowSpectrum, alphas: Array) -> Iterator[_Piece
         apart = np.linalg.norm(part[:, null], axis=1) < _APART
         part[np.ix_(apart, null)] = 0
         squares = part**2
-        room = squares @ unfitted
-        wrong = (room < np.where(apart[:, None], least_apart, least_room)).any(axis=1)
-        wrong |= squares.sum(axis=1) < _LEAST_ROOM**2
-        room *= roots[place, None]
-        room[wrong] = 1
-        return place, _mix(part, unfitted, projections) / room, wrong
+        one_minus_leverage = squares @ unfitted
+        inexact = (one_minus_leverage < np.where(apart[:, None], least_apart, least)).any(axis=1)
+        inexact |= squares.sum(axis=1) < _LEAST_DIVISOR**2
+        one_minus_leverage *= roots[place, None]
+        one_minus_leverage[inexact] = 1
+        return place, _mix(part, unfitted, projections) / one_minus_leverage, inexact
 
     return in_order(piece, range(0, len(left), height))
 
@@ -202,9 +198,10 @@ def _wide(responses: Array, axes: RowSpectrum, alphas: Array) -> Iterator[_Piece
 def _restandardized(
     design: Design, responses: Array, form: QuadraticForm, alphas: Array
 ) -> Iterator[_Piece]:
-    """Without a row, each variance, and so each penalty weight, changes by a small share δ.
+    """The residuals when each fit standardises the columns on its own rows.
 
-    With H the penalised Gram matrix, P the penalty's diagonal and c the row's effective share, the
+    Without a row, each variance, and so each penalty weight, changes by a small share δ. With H the
+    penalised Gram matrix, P the penalty's diagonal and c the row's effective share, the
     coefficients move by the d that solves (H − c·xxᵀ) d = −c·r·x − P·δ·(coef + d). Iterating on the
     right-hand side contracts by the largest |δ|.
     """
@@ -223,30 +220,30 @@ def _restandardized(
         share = shares[place, None]
         rest = np.maximum(1 - share, EPS)
         change = varies * share / rest * (1 - (tile + offset) ** 2 / variance / rest)
-        wrong = np.abs(change).max(axis=1) > _MOST_CHANGE
-        change[wrong] = 0
+        inexact = np.abs(change).max(axis=1) > _MOST_CHANGE
+        change[inexact] = 0
         rest = rest if design.fit_intercept else np.ones_like(rest)
         residuals = np.empty((len(responses), len(tile), len(alphas)))
         for k, (inverse, coefs, penalty) in enumerate(solvers):
-            pulled = tile @ inverse
-            room = rest - share * (pulled * tile).sum(axis=1, keepdims=True)
-            wrong |= room[:, 0] < _LEAST_ROOM
-            gain = np.divide(share, room, out=np.zeros_like(room), where=~wrong[:, None])
-            solve = _without_row(inverse, pulled, gain)
+            solved = tile @ inverse
+            one_minus_leverage = rest - share * (solved * tile).sum(axis=1, keepdims=True)
+            inexact |= one_minus_leverage[:, 0] < _LEAST_DIVISOR
+            gain = np.zeros_like(one_minus_leverage)
+            np.divide(share, one_minus_leverage, out=gain, where=~inexact[:, None])
+            solve = _without_row(inverse, solved, gain)
             for out, y, coef in zip(residuals, responses, coefs, strict=True):
                 residual = y[place, None] - tile @ coef[:, None]
-                move = _fixed_point(
-                    solve, -gain * residual * pulled, penalty * change, coef, variance
-                )
+                first = -gain * residual * solved
+                move = _fixed_point(solve, first, penalty * change, coef, variance)
                 out[:, k] = (residual[:, 0] - (tile * move).sum(axis=1)) / rest[:, 0]
-        return place, residuals, wrong
+        return place, residuals, inexact
 
     return design.tiles(piece)
 
 
-def _without_row(inverse: Array, pulled: Array, gain: Array) -> Callable[[Array], Array]:
-    """For each row its own (H − c·xxᵀ)⁻¹, by the Sherman–Morrison formula."""
-    return lambda force: force @ inverse + gain * (pulled * force).sum(1, keepdims=True) * pulled
+def _without_row(inverse: Array, solved: Array, gain: Array) -> Callable[[Array], Array]:
+    """A function that applies each row's own (H − c·xxᵀ)⁻¹, by the Sherman–Morrison formula."""
+    return lambda right: right @ inverse + gain * (solved * right).sum(1, keepdims=True) * solved
 
 
 def _fixed_point(

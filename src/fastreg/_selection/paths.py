@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from .._data.build import Data
-from .._data.design import Design
 from .._kernels import Array
 from .._problem.loss import SQUARED
 from .._problem.model import Model
@@ -22,7 +21,7 @@ from .held_out import common_loss, held_out_thetas, mean_losses
 
 @dataclass
 class Candidate:
-    """A model, its grid, and what each fold says of it."""
+    """A model, its grid of alphas, and its held-out losses on each fold."""
 
     model: Model
     alphas: Array
@@ -82,17 +81,11 @@ def cross_validate(
     for number, one in enumerate(candidates):
         results: list[Any] = [fold and fold[number] for fold in by_fold]
         if one.model.rule is not None:
-            results = _scored_at_common_scale(one.model, results)
+            loss = common_loss(one.model, filter(None, results))
+            results = [fold and mean_losses(loss, *fold) for fold in results]
         one.losses = [result[0] if result else None for result in results]
         one.errors = [result[1] if result else None for result in results]
     return candidates, monitor
-
-
-def _scored_at_common_scale(
-    model: Model, folds: list[tuple[Design, list[Array]] | None]
-) -> list[Any]:
-    loss = common_loss(model, filter(None, folds))
-    return [fold and mean_losses(loss, *fold) for fold in folds]
 
 
 def best_of(candidates: list[Candidate], of_errors: bool) -> Candidate:

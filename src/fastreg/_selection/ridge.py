@@ -33,7 +33,7 @@ class RidgeSearch:
     def __init__(self, data: Data, model: Model, alphas: Array, monitor: Monitor) -> None:
         self.data, self.model, self.alphas, self.monitor = data, model, alphas, monitor
         self.paths: list[Path] = []
-        """One for each target, on all rows, once a search has run."""
+        """The path of each target on all rows, once a search has run."""
 
     def _posed(self, design: Design) -> Problem:
         return pose(self.model, design, n_alphas=len(self.alphas))
@@ -57,7 +57,7 @@ class RidgeSearch:
         return method.residuals()
 
     def over_folds(self, splits: list[Any], scorer: Scorer | None) -> Curve:
-        """The negative of the score, which by default is R² averaged over the targets."""
+        """The curve of minus the held-out score: by default R², averaged over the targets."""
         probe = self.model.problem(self.data.design)
         folds = Folds(self.data, splits, plan(probe, len(self.alphas) * len(splits)).needs_gram)
 
@@ -80,7 +80,7 @@ class RidgeSearch:
 
 
 def _r_squared(fold: Fold, thetas: Array) -> Array:
-    """On the held-out rows, for thetas indexed by target and then by alpha."""
+    """R² on the fold's held-out rows, for thetas indexed by target and then by alpha."""
     test = fold.test
     if test.n < 2:
         raise ValueError(

@@ -24,17 +24,17 @@ class ColumnsInUse:
     columns: Index
     design: Design
     regularizer: Separable
-    """Both are of those columns."""
+    """`design` and `regularizer` are those of the `columns` alone."""
     free: Index
-    """Among all columns, the free ones."""
+    """Among all columns, those with no penalty and no bound."""
     space: ColumnSpace | None
-    """Of those."""
+    """The column space of the `free` columns, if it was found."""
 
     def part_of(self, problem: Problem) -> Problem:
         return problem.on(self.design, self.regularizer)
 
     def restricted(self, theta: Array) -> Array:
-        """A start for these columns, from one for all."""
+        """A theta for the columns in use, with the fitted values of one for all columns."""
         theta = theta.copy()
         if self.space is not None:
             basic, others = self.free[self.space.independent], self.free[self.space.dependent]
@@ -42,7 +42,7 @@ class ColumnsInUse:
         return np.append(theta[self.columns], theta[-1])
 
     def extended(self, fit: Fit | Fits, whole: Design) -> Fit | Fits:
-        """The same fit on all the columns."""
+        """A fit on the columns in use, as one on all columns of the `whole` design."""
         thetas = embed(Fits.of(fit).full_thetas(self.design.p), self.columns, whole.p)
         if self.space is not None:
             basic = thetas[:, self.free]
@@ -54,7 +54,7 @@ class ColumnsInUse:
 
 
 def columns_in_use(problem: Problem) -> ColumnsInUse | None:
-    """None if that is all of them, or none."""
+    """The columns that a fit needs; None if that is all of them, or none."""
     regularizer = problem.regularizer
     plain = not (regularizer.has_penalty or regularizer.is_bounded)
     return None if plain or not isinstance(regularizer, Separable) else _columns_in_use(problem)

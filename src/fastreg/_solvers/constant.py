@@ -22,8 +22,7 @@ def constant_fit(problem: Problem, start: Array | None = None) -> Fit | None:
     theta = np.append(zeros, (y.min() + y.max()) / 2 * design.fit_intercept)
     if np.abs(y - theta[-1]).max() > tolerance or regularizer.quadratic.gradient(zeros).any():
         return None
-    point = Point(
-        theta, FirstOrderState(0.0, zeros, 0.0, 0.0), "constant", 1, SQUARED, problem.alpha
-    )
+    state = FirstOrderState(0.0, zeros, 0.0, 0.0)
+    point = Point(theta, state, "constant", 1, SQUARED, problem.alpha)
     point.scale, point.residuals = float(problem.rule is None), y - theta[-1]
     return certify(problem, point)

@@ -62,7 +62,7 @@ def ridge_steps(design: Design) -> int:
 # Up to this many columns the whole Gram matrix is cheaper than the passes of a working set: always,
 # for one fit on more rows than columns, and for a path on them.
 _FEW_GRAM_COLUMNS, GRAM_COLUMNS, PATH_GRAM_COLUMNS = 200, 600, 3000
-# From this many columns on, a pass to see how many want to enter costs little beside that matrix.
+# From this many columns on, a pass to count KKT violations costs little beside that matrix.
 PROBED_COLUMNS = 350
 # With this share of the columns wanted, a quarter or more end up in use. On a square X a working
 # set keeps its lead for this much longer.
@@ -107,8 +107,7 @@ def is_filling(problem: Problem, coef: Array, neg_gradient: Array) -> bool:
     design = problem.design
     if design.p > design.n or not design.storage.is_dense:
         return False
-    excesses = problem.separable.compiled.excesses(problem.alpha, neg_gradient, design.column_std)
-    wanted = np.count_nonzero((coef != 0) | (excesses > 0))
+    wanted = np.count_nonzero((coef != 0) | (problem.kkt_excesses(neg_gradient) > 0))
     return bool(wanted > (_FILLING + _SQUARE * design.p / design.n) * design.p)
 
 
@@ -131,11 +130,8 @@ def suits_dense_copy(design: Design, n_columns: int) -> bool:
 def suits_rows(design: Design, regularizer: Separable, coef: Array) -> bool:
     """Whether an elastic net is best solved on the n×n side, from a working set's coefficients."""
     n_columns = len(coef)
-    if (
-        np.count_nonzero(coef) <= design.n
-        or n_columns <= 1.5 * design.n
-        or design.n > DIRECT_COLUMNS
-    ):
+    is_wide = np.count_nonzero(coef) > design.n and n_columns > 1.5 * design.n
+    if not is_wide or design.n > DIRECT_COLUMNS:
         return False
     flat = regularizer.l2 == 0
     unbounded = np.isinf(regularizer.lower[flat]) & np.isinf(regularizer.upper[flat])

@@ -26,7 +26,7 @@ def measure_for(problem: Problem, n_alphas: int) -> None:
 
 
 def standardized(model: Model, design: Design, alpha: float = 0.0, n_alphas: int = 1) -> Problem:
-    """The problem as its objective has it, for `n_alphas` fits to come."""
+    """The model's problem, its penalty standardised if it asks, for `n_alphas` fits to come."""
     problem = model.problem(design, alpha)
     if model.standardize and model.penalty is not None:
         measure_for(problem, n_alphas)
@@ -35,7 +35,7 @@ def standardized(model: Model, design: Design, alpha: float = 0.0, n_alphas: int
 
 
 def pose(model: Model, design: Design, alpha: float = 0.0, n_alphas: int = 1) -> Problem:
-    """The same as solvers get it: with one optimum, where X and the penalty would leave many."""
+    """The standardised problem for solvers, with one optimum where X and the penalty leave many."""
     problem = standardized(model, design, alpha, n_alphas)
     regularizer = problem.regularizer
     if not (regularizer.quadratic.is_diagonal or regularizer.is_bounded):
@@ -75,11 +75,11 @@ def _without_penalty(problem: Problem) -> Problem:
 def _fits(
     problem: Problem, alphas: Array, start: Array | None, planner: Planner
 ) -> Iterator[Fit | Fits]:
-    own = planner(problem, len(alphas))
-    if own.needs_gram:
+    planned = planner(problem, len(alphas))
+    if planned.needs_gram:
         problem.design.measure(gram=True)
     if (used := columns_in_use(problem)) is None:
-        return _run(own.strategies, problem, alphas, start)
+        return _run(planned.strategies, problem, alphas, start)
     part, start = used.part_of(problem), None if start is None else used.restricted(start)
     strategies = planner(part, len(alphas)).strategies
     return (used.extended(fit, problem.design) for fit in _run(strategies, part, alphas, start))
@@ -91,11 +91,11 @@ def _run(
     """Each strategy takes the alphas that those before it have declined."""
     done, many_targets = 0, alphas.ndim == 2
     for strategy in strategies:
-        doubted = strategy.tentative and strategy is not strategies[-1] and not many_targets
+        must_certify = strategy.tentative and strategy is not strategies[-1] and not many_targets
         for fit in strategy.run(problem, alphas[done:], start):
             fit.strategy = strategy.name
             count = 1 if isinstance(fit, Fit) or many_targets else len(fit)
-            if doubted and (certified := fit.n_certified()) < count:
+            if must_certify and (certified := fit.n_certified()) < count:
                 if certified:
                     done += certified
                     yield Fits.of(fit).head(certified)
@@ -118,9 +118,9 @@ def fit_quantiles(problem: Problem, losses: Sequence[HingeLoss]) -> list[Fit]:
     middle = min(range(len(order)), key=lambda place: abs(losses[order[place]].quantile - 0.5))
     fits: dict[int, Fit] = {}
 
-    def chain(own: Problem, numbers: list[int], start: Array | None) -> None:
+    def chain(posed: Problem, numbers: list[int], start: Array | None) -> None:
         for k in numbers:
-            fits[k] = fit_one(own.at(own.alpha, losses[k]), start)
+            fits[k] = fit_one(posed.at(posed.alpha, losses[k]), start)
             fits[k].residuals, start = None, fits[k].theta
 
     def side(numbers: list[int]) -> None:

@@ -19,11 +19,12 @@ from .smooth.solve import solve_smooth
 # The grid where nothing can enter the fit, as when y is constant.
 _NO_SIGNAL = 1e-15
 # A quadratic penalty's grid runs from nearly no fit to nearly no penalty.
-_ABOVE_STRONGEST, _BELOW_WEAKEST = 1e2, 1e-4
+_ABOVE_LARGEST, _BELOW_SMALLEST = 1e2, 1e-4
 
 
 def _null_fit(problem: Problem) -> tuple[Array, float]:
-    """With only the columns that L1 leaves free: minus the gradient, and dual over residual."""
+    """At the fit on the columns that L1 leaves free: the negative gradient, and the loss's typical
+    curvature, as the median dual over the median residual."""
     design, regularizer = problem.design, problem.regularizer
     coef, movable = regularizer.clip(np.zeros(design.p)), np.zeros(design.p, dtype=bool)
     lower, upper = np.full(design.p, -np.inf), np.full(design.p, np.inf)
@@ -40,20 +41,17 @@ def _null_fit(problem: Problem) -> tuple[Array, float]:
     null = problem.on(design, unpenalised(design.p).within(*held)).at(0.0)
     null = null.select(np.flatnonzero(in_play))
     point = solve_loss(null, None)
-    sizes = np.abs(null.design.residuals(point.theta))
-    typical = median_size(sizes, design.weights.values)
+    sizes, weights = np.abs(null.design.residuals(point.theta)), design.weights
+    typical = median_size(sizes, weights.values)
     if typical <= (rounding := resolution(null.design, point.theta)):  # most rows lie on the fit
         away = sizes > rounding
-        weights = design.weights.of(away)
-        typical = median_size(sizes[away], weights) if away.any() else 1.0
+        typical = median_size(sizes[away], weights.of(away)) if away.any() else 1.0
     if problem.rule is not None and not point.scale:
         # A loss of scale zero has no gradient. Fits that explain the other rows have a scale.
         point = solve_smooth(null.at(0.0, problem.loss.scaled(typical)), None)
     assert point.duals is not None
-    ratio = median_size(point.duals, design.weights.values) or design.weights.average(
-        np.abs(point.duals)
-    )
-    return centred_correlation(design, point.duals), float(ratio / typical) or 1.0
+    dual = median_size(point.duals, weights.values) or weights.average(np.abs(point.duals))
+    return centred_correlation(design, point.duals), float(dual / typical) or 1.0
 
 
 def alpha_grid(problem: Problem, count: int | Array, ratio: float = 1e-3) -> Array:
@@ -73,10 +71,12 @@ def alpha_grid(problem: Problem, count: int | Array, ratio: float = 1e-3) -> Arr
         return np.geomspace(top, top * ratio, count) if top > 0 else np.full(count, _NO_SIGNAL)
     if not regularizer.quadratic.is_diagonal and not is_huge(design):
         axes = spectrum(design, regularizer.quadratic, 0.0)
-        strengths = axes.gram_eigenvalues[axes.penalty_eigenvalues > 0]
+        eigenvalues = axes.gram_eigenvalues[axes.penalty_eigenvalues > 0]
     else:
-        strengths = design.column_std[regularizer.l2 > 0] ** 2 / regularizer.l2[regularizer.l2 > 0]
-    strengths = curvature * strengths[strengths > 0]
-    if not len(strengths):
+        has_l2 = regularizer.l2 > 0
+        eigenvalues = design.column_std[has_l2] ** 2 / regularizer.l2[has_l2]
+    eigenvalues = curvature * eigenvalues[eigenvalues > 0]
+    if not len(eigenvalues):
         return np.full(count, _NO_SIGNAL)
-    return np.geomspace(_ABOVE_STRONGEST * strengths.sum(), _BELOW_WEAKEST * strengths.min(), count)
+    top, bottom = _ABOVE_LARGEST * eigenvalues.sum(), _BELOW_SMALLEST * eigenvalues.min()
+    return np.geomspace(top, bottom, count)

@@ -14,7 +14,7 @@ from .._kernels import Array
 from .._problem.loss import SQUARED, QuadraticLoss
 from .._problem.problem import Problem
 from .._problem.regularizer import Separable
-from . import costs
+from . import costs, reduction
 from .constant import constant_fit
 from .lasso.few_columns import gram_rows_fit
 from .lasso.paths import gram_path, working_set_path
@@ -24,19 +24,12 @@ from .least_squares.kernel import kernel_least_squares
 from .least_squares.ridge_path import ridge_path, ridge_path_by_svd
 from .least_squares.small import small_least_squares
 from .proximal import proximal_gradient
-from .reduction import (
-    if_well_conditioned,
-    on_active_columns,
-    on_all_columns,
-    on_components,
-    on_independent_columns,
-)
 
 
 class Strategy(NamedTuple):
     name: str
     run: Callable[[Problem, Array, Array | None], Iterable[Fit | Fits]]
-    """From descending alphas and any theta to start at, their fits. It declines by ending early.
+    """Yields the fits for descending alphas, from any starting theta. It declines by ending early.
 
     With several targets, each row of the alphas has one for each, and gets one `Fits`.
     """
@@ -78,17 +71,19 @@ WORKING_SETS = Strategy("working sets", working_set_path)
 GRAM = Strategy("gram", gram_path)
 
 CONSTANT = Strategy("constant", _each_alpha(constant_fit))
-ALL_COLUMNS = Strategy("all columns", _each_alpha(on_all_columns))
-ACTIVE_COLUMNS = Strategy("active columns", _each_alpha(on_active_columns))
-INDEPENDENT_COLUMNS = Strategy("independent columns", _each_alpha(on_independent_columns))
-WELL_CONDITIONED = Strategy("well conditioned", _each_alpha(if_well_conditioned), tentative=True)
-COMPONENTS = Strategy("components", _each_alpha(on_components))
+ALL_COLUMNS = Strategy("all columns", _each_alpha(reduction.on_all_columns))
+ACTIVE_COLUMNS = Strategy("active columns", _each_alpha(reduction.on_active_columns))
+INDEPENDENT_COLUMNS = Strategy("independent columns", _each_alpha(reduction.on_independent_columns))
+WELL_CONDITIONED = Strategy(
+    "well conditioned", _each_alpha(reduction.if_well_conditioned), tentative=True
+)
+COMPONENTS = Strategy("components", _each_alpha(reduction.on_components))
 
 PROXIMAL = Strategy("proximal gradient", _each_alpha(proximal_gradient))
 
 
 def plan(problem: Problem, n_alphas: int, n_targets: int = 1, decomposed: bool = False) -> Plan:
-    """For `n_alphas` fits of the problem's y, whose alpha is not 0 if there is a penalty.
+    """The strategies for `n_alphas` fits of the problem, whose alpha is not 0 if it has a penalty.
 
     `n_targets` will be fitted in turn on the same X. `decomposed` says that the caller decomposes X
     anyway. If y has several targets, the plan is of the strategies that fit them all at once.

@@ -25,7 +25,7 @@ def proximal_gradient(problem: Problem, start: Array | None) -> Fit:
     units, step = np.append(regularizer.units, 1 / widest), widest**-2
 
     def visit(point: Array) -> tuple[Array, FirstOrderState, Array]:
-        """Its theta, its state, and minus the loss's gradient in the variables."""
+        """The point's theta, its state, and minus the loss's gradient in the variables."""
         theta = design.coordinates.theta(point[:-1] / units[:-1], point[-1] / units[-1])
         state = state_of_sweep(design, design.sweep(problem.loss, theta))
         return theta, state, np.append(state.neg_gradient, state.mean_dual) / units
@@ -35,7 +35,8 @@ def proximal_gradient(problem: Problem, start: Array | None) -> Fit:
     momentum, steps = 0, 0
     while steps < _STEPS_PER_ITERATION * problem.max_iter:
         check_cancelled()
-        steps, descent = steps + 1, visit(ahead)[2]
+        steps += 1
+        descent = visit(ahead)[2]
         moved = ahead + step * descent
         moved[:-1] = regularizer.prox(problem.alpha, moved[:-1], step)
         theta, state, after = visit(moved)

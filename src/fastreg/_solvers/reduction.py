@@ -33,7 +33,7 @@ _CONDITION = 1e4
 
 
 def solve_loss(problem: Problem, start: Array | None) -> Point:
-    """By the solver for the loss's family."""
+    """An uncertified optimum, by the solver for the loss's family."""
     return (solve_hinges if isinstance(problem.loss, HingeLoss) else solve_smooth)(problem, start)
 
 
@@ -51,7 +51,7 @@ def _polished_if_need_be(problem: Problem, point: Point) -> Fit:
 
 
 def on_all_columns(problem: Problem, start: Array | None) -> Fit:
-    """For few columns with an L1 term or bounds; or for so many that nothing can be factored."""
+    """A fit on all of X: for few columns with L1 or bounds, or too many to be factored."""
     if problem.regularizer.is_nonsmooth:
         return _polished_if_need_be(problem, solve_loss(problem, start))
     fit = _certified(problem, start)
@@ -61,12 +61,12 @@ def on_all_columns(problem: Problem, start: Array | None) -> Fit:
 
 
 def on_active_columns(problem: Problem, start: Array | None) -> Fit:
-    """For many columns with an L1 term or bounds."""
+    """A fit by working sets, for many columns with an L1 term or bounds."""
     return _polished_if_need_be(problem, on_working_set(problem, solve_loss, start))
 
 
 def if_well_conditioned(problem: Problem, start: Array | None) -> Fit | None:
-    """For a quadratic penalty, if it leaves a Hessian that can be factored."""
+    """A fit with a quadratic penalty on X itself; None unless its Hessian can be factored."""
     space = penalised_space(problem.design, problem.regularizer.quadratic, problem.alpha)
     usable = space.rank == problem.design.p and space.condition < 100 * _CONDITION
     return _certified(problem, start) if usable else None
@@ -75,7 +75,7 @@ def if_well_conditioned(problem: Problem, start: Array | None) -> Fit | None:
 def on_independent_columns(
     problem: Problem, start: Array | None, solver: Certified = _certified
 ) -> Fit:
-    """For an unpenalised problem: the coefficients of least norm that give the fitted values."""
+    """An unpenalised fit of least norm, by `solver` on independent, well-conditioned columns."""
     design = problem.design
     space = column_space(design)
     if space.rank == design.p and space.condition < _CONDITION:
@@ -95,9 +95,8 @@ def on_independent_columns(
             mean_fit = design.coordinates.mean_fit(basic)
             fit.theta = design.coordinates.theta(space.shortest(basic[:-1]), mean_fit)
         else:
-            fit.theta = design.coordinates.theta(
-                basis @ fit.theta[:-1], part.coordinates.intercept(fit.theta)
-            )
+            mean_fit = part.coordinates.intercept(fit.theta)
+            fit.theta = design.coordinates.theta(basis @ fit.theta[:-1], mean_fit)
     fit.certificate = with_rank(fit.certificate, space.rank, space.condition)
     return fit
 
@@ -114,7 +113,7 @@ def _components(problem: Problem) -> tuple[Spectrum, Problem, Array | float]:
 
 
 def on_components(problem: Problem, start: Array | None) -> Fit:
-    """For a quadratic penalty, in coordinates that make both it and the Gram matrix diagonal."""
+    """A fit with a quadratic penalty, in coordinates that diagonalise it and the Gram matrix."""
     axes, diagonal, origin = _components(problem)
     design, part = problem.design, diagonal.design
 

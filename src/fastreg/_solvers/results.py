@@ -32,7 +32,7 @@ def solution_of(model: Model, problem: Problem, fit: Fit) -> Solution:
 def _as_reported(
     model: Model, problem: Problem, theta: Array, scale: float, objective: float
 ) -> tuple[float, float]:
-    """The scale and the objective, from the solver's."""
+    """The scale and the objective that the user sees, from the solver's at theta."""
     if model.rule is None and model.scale == "mad":
         design = problem.design
         scale = MedianScale()(design.residuals(theta), design.weights.values, 0.0)

@@ -20,7 +20,8 @@ def sample_rows(design: Design, size: int = _SAMPLE) -> tuple[Array, Array]:
 
 
 def cold_start(problem: Problem, quantile: float = 0.5) -> Array:
-    """Least squares, unless outliers have pulled it to where no slopes at all would do better."""
+    """A first theta: least squares, unless outliers make a fit with no slopes at all better.
+    Its offset is the given quantile of the residuals."""
     design, regularizer = problem.design, problem.separable
     candidates = [np.zeros(design.p)]
     if not is_huge(design):
@@ -35,7 +36,7 @@ def cold_start(problem: Problem, quantile: float = 0.5) -> Array:
         residuals = y - rows @ theta
         if design.fit_intercept:
             theta[-1] = order_statistic(residuals, quantile)
-        spread = order_statistic(np.abs(residuals - theta[-1]), 0.75)
-        if spread < least:
-            best, least = theta, spread
+        residual_scale = order_statistic(np.abs(residuals - theta[-1]), 0.75)
+        if residual_scale < least:
+            best, least = theta, residual_scale
     return best

@@ -26,7 +26,7 @@ class TargetFits:
     objectives: Array
     certificates: Certificates
     root: Callable[[], Array] | None = None
-    """As in `Fit`."""
+    """Finds a factor of X, as `Fit.root` does."""
 
     def put(self, place: tuple[Any, Any], fits: Fits, design: Design) -> None:
         self.thetas[place], self.objectives[place] = fits.full_thetas(design.p), fits.objectives
@@ -42,17 +42,15 @@ def fit_targets(
     seen: Callable[[Certificates], None] = lambda _: None,
     decomposed: bool = False,
 ) -> TargetFits:
-    """`alphas` has a descending column for each target, and `starts` a theta for each.
+    """The fits of every target. `alphas` has a descending column, and `starts` a theta, for each.
 
-    Certificates are `seen` as they come. `decomposed` is for the plan.
+    `seen` is called with certificates as they come. `decomposed` is passed to `plan`.
     """
     design, (length, count) = problem.design, alphas.shape
     planner = partial(plan, n_targets=count, decomposed=decomposed)
     design.measure(gram=planner(problem, length).needs_gram)
-    thetas, (intercepts, objectives) = (
-        np.empty((count, length, design.p + 1)),
-        np.empty((2, count, length)),
-    )
+    thetas = np.empty((count, length, design.p + 1))
+    intercepts, objectives = np.empty((2, count, length))
     found = TargetFits(thetas, intercepts, objectives, Certificates.blank(count, length))
     if count >= MANY_TARGETS and (alphas.all() or not alphas.any()):
         for k, fits in enumerate(fit_path(problem, alphas, None, planner)):
@@ -60,10 +58,9 @@ def fit_targets(
     certified = found.certificates.converged.all(axis=1)
     seen(found.certificates[certified])
     for target in np.flatnonzero(~certified).tolist():
-        own, done = problem if count == 1 else problem.on(design.target(target)), 0
-        for fits in fit_path(
-            own, alphas[:, target], None if starts is None else starts[target], planner
-        ):
+        own = problem if count == 1 else problem.on(design.target(target))
+        start, done = None if starts is None else starts[target], 0
+        for fits in fit_path(own, alphas[:, target], start, planner):
             found.put((target, slice(done, done := done + len(fits))), fits, own.design)
             seen(fits.certificates)
     return found

@@ -20,22 +20,17 @@ def _spare(problem: Problem) -> int:
     return min(max(problem.design.n // 3, _LEAST_SPARE), _MOST_SPARE)
 
 
-def _most_entering(problem: Problem, theta: Array) -> int:
+def most_entering(problem: Problem, theta: Array) -> int:
+    """How many columns `outside_violations` lets into the working set at once."""
     return max(int(np.count_nonzero(theta != 0)) // 2, _spare(problem))
-
-
-def is_crowd(problem: Problem, theta: Array, missing: Index) -> bool:
-    """Whether more columns may want to enter than `outside_violations` lets in."""
-    return len(missing) >= _most_entering(problem, theta)
 
 
 def choose_columns(
     problem: Problem, neg_gradient: Array, needed: Index, growing: float = 1.0
 ) -> Index:
-    """Those needed, and those nearest to entering: more, the more the support is `growing`."""
-    score = problem.separable.compiled.excesses(
-        problem.alpha, neg_gradient, problem.design.column_std
-    )
+    """The next working set: the `needed` columns, and those nearest to violating the KKT
+    conditions. `growing`, from 0 to 1, is how much the support is expected to grow."""
+    score = problem.kkt_excesses(neg_gradient)
     score[needed] = np.inf
     size = min(int(_GROWTH**growing * len(needed)) + _spare(problem), len(neg_gradient))
     return largest(score, size)
@@ -44,24 +39,22 @@ def choose_columns(
 def outside_violations(
     problem: Problem, theta: Array, state: FirstOrderState, columns: Index
 ) -> Index:
-    """The worst of the other columns that ought to enter, up to half the number in use."""
-    design = problem.design
-    violations, _, _, size = problem.separable.compiled.violations(
-        problem.alpha, theta[:-1], state.neg_gradient, design.column_std
-    )
+    """The worst KKT violators outside `columns`, at most `most_entering` of them."""
+    column_std, compiled, coef = problem.design.column_std, problem.separable.compiled, theta[:-1]
+    violations, *_, size = compiled.violations(problem.alpha, coef, state.neg_gradient, column_std)
     violations[columns] = 0
     found = np.flatnonzero(violations != 0)
-    found = found[design.column_std[found] > 0]
-    excess = np.abs(violations[found]) / design.column_std[found]
+    found = found[column_std[found] > 0]
+    excess = np.abs(violations[found]) / column_std[found]
     reference = violation_unit(problem, state.dual_rms)
     real = excess > ROUNDING * (reference + min(size, problem.loss.dual_limit))
-    return found[real][largest(excess[real], _most_entering(problem, theta))]
+    return found[real][largest(excess[real], most_entering(problem, theta))]
 
 
 def on_working_set(
     problem: Problem, solver: Callable[[Problem, Array | None], Point], start: Array | None
 ) -> Point:
-    """For a solver that reports its duals."""
+    """An uncertified optimum, by `solver` on a series of working sets. It must report duals."""
     design, regularizer = problem.design, problem.separable
     theta = np.zeros(design.p + 1) if start is None else start.copy()
     theta[:-1] = regularizer.clip(theta[:-1])
@@ -82,10 +75,8 @@ def on_working_set(
         # Columns are dropped only while that makes progress, which rules out a cycle.
         objective = point.state.loss + point.alpha * regularizer.change(0 * theta[:-1], theta[:-1])
         if objective < previous * (1 - 1e-4) and problem.rule is None:
-            columns = columns[theta[columns] != 0]
-            columns = choose_columns(
-                settled, point.state.neg_gradient, np.union1d(columns, missing)
-            )
+            needed = np.union1d(columns[theta[columns] != 0], missing)
+            columns = choose_columns(settled, point.state.neg_gradient, needed)
         else:
             columns = np.union1d(columns, missing)
         previous = objective

@@ -22,7 +22,7 @@ def _moved(matrix: Array, larger: Array) -> Array:
 
 
 class Columns:
-    """The rows are scaled by the roots of their shares of the weight. A dense set is centred."""
+    """A working set of columns, with rows scaled by √(share of weight). A dense set is centred."""
 
     matrix: Any
     index: Index
@@ -80,11 +80,11 @@ class Columns:
         return max(min(max(3 * size // 2, 2 * min(design.n, SHORT_ROWS // 2)), design.p), size)
 
     def gram(self) -> Array:
-        """Of a dense set. It is good until the set changes."""
+        """The Gram matrix of a dense set, valid until the set changes."""
         size, known = len(self.index), self._known
         if size > len(self._gram):
-            room = self._capacity(size)
-            self._gram = _moved(self._gram[:known, :known], on_cache_lines(room, room))
+            capacity = self._capacity(size)
+            self._gram = _moved(self._gram[:known, :known], on_cache_lines(capacity, capacity))
         gram = self._gram[:size, :size]
         linalg.extend_gram(self._rows[:size], known, gram)
         self._known = size
@@ -95,18 +95,14 @@ class Columns:
         return residual
 
     def residuals(self, coefs: Array) -> Array:
-        """Of a dense set, for rows of coefficients, without the scaling."""
+        """The unscaled residuals of a dense set, for rows of coefficients."""
         residuals: Array = (self.response - coefs @ self.matrix.T) / self.roots
         return residuals
 
     def descend(self, alpha: float, coef: Array, epochs: int) -> tuple[float, Array]:
-        """Move `coef` in place: its last largest change in spreads, and the residual."""
-        regularizer, residual = self.regularizer, self.residual(coef)
-        penalty = (
-            alpha * regularizer.l1,
-            alpha * regularizer.l2,
-            regularizer.lower,
-            regularizer.upper,
-        )
+        """Run coordinate descent on `coef` in place. Return the largest change in the last epoch,
+        in standard deviations, and the residual."""
+        own, residual = self.regularizer, self.residual(coef)
+        penalty = alpha * own.l1, alpha * own.l2, own.lower, own.upper
         moments = self.mean, self.variance, self.roots
         return descend(*self._stored, *moments, *penalty, coef, residual, epochs), residual

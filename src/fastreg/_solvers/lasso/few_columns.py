@@ -1,6 +1,6 @@
 """One lasso fit on a very tall X, from the rows of the Gram matrix that its support needs.
 
-Those rows give the pull on every column, so no pass is spent on residuals. A fit on a sample of X
+Those rows give every column's gradient, so no pass is spent on residuals. A fit on a sample of X
 says which to compute first, and whether they will be few; usually one more pass adds the rest.
 """
 
@@ -28,7 +28,7 @@ _PASS_ROWS = 20
 
 
 def gram_rows_fit(problem: Problem, alphas: Array, start: Array | None) -> Iterator[Fits]:
-    """For one alpha. It declines if the whole Gram matrix is the better way."""
+    """The fit at the first alpha. It declines if the whole Gram matrix is the better way."""
     design, regularizer, alpha = problem.design, problem.separable, float(alphas[0])
     if regularizer.clip(np.zeros(design.p)).any():
         return
@@ -37,10 +37,8 @@ def gram_rows_fit(problem: Problem, alphas: Array, start: Array | None) -> Itera
     quadratic = QuadraticPath(problem.max_iter)
     known, block, coef = entering[:0], np.empty((0, design.p)), np.zeros(design.p)
     for rounds in range(1, problem.max_iter + 1):
-        known, block = (
-            np.append(known, entering),
-            np.vstack([block, design.gram_rows(entering)]),
-        )
+        known = np.append(known, entering)
+        block = np.vstack([block, design.gram_rows(entering)])
         cross = np.where(design.column_std > 0, design.moments.cross, 0.0)[known]
         found, counts = quadratic.solve(
             block.take(known, axis=1), cross, regularizer.select(known), alphas, coef[known], known
@@ -51,18 +49,16 @@ def gram_rows_fit(problem: Problem, alphas: Array, start: Array | None) -> Itera
         missing = outside_violations(problem.at(alpha), thetas[0], state[0], known)
         if not len(missing) or rounds == problem.max_iter:
             break
-        pressures = problem.separable.compiled.excesses(
-            alpha, state.neg_gradients[0], problem.design.column_std
-        )
-        pressures[known] = -np.inf
-        entering = np.setdiff1d(_filled_up(missing, pressures), known)
+        excesses = problem.at(alpha).kkt_excesses(state.neg_gradients[0])
+        excesses[known] = -np.inf
+        entering = np.setdiff1d(_filled_up(missing, excesses), known)
         if len(known) + len(entering) > _MOST_KNOWN * design.p:
             return
     yield certify_squared(problem, "active set", alphas[:1], thetas, state, max(counts[0], rounds))
 
 
 def _filled_up(needed: Index, scores: Array) -> Index:
-    """With the next best columns, as far as they cost nothing."""
+    """The `needed` columns, and as many of the next best `scores` as a pass takes for free."""
     scores[needed] = np.inf
     return largest(scores, max(-(-len(needed) // 4) * 4, _PASS_ROWS))
 
@@ -80,8 +76,6 @@ def _clear_in_sample(problem: Problem) -> Index | None:
     noise = squared_states(sample, sample.coordinates.theta(coefs))[0].dual_rms
     sizes = np.abs(coefs[0]) * sample.column_std
     clear = sizes > _CLEAR * noise / math.sqrt(sample.n)
-    open_to_noise = alpha * regularizer.l1 < _NOISE * noise * sample.column_std / math.sqrt(
-        design.n
-    )
-    likely = np.flatnonzero(clear | open_to_noise)
+    noise_gradient = _NOISE * noise * sample.column_std / math.sqrt(design.n)
+    likely = np.flatnonzero(clear | (alpha * regularizer.l1 < noise_gradient))
     return _filled_up(likely, sizes) if len(likely) <= _MOST_CLEAR * design.p else None

@@ -37,14 +37,14 @@ def row_side_path(
     space = reveal(columns[free].T, column_noise(data.problem.design)[data.index[free]])
     if space.condition > _FREE_CONDITION or free.all():
         return np.empty((0, len(start))), []
-    directions, charged = space.whitener(), np.flatnonzero(~free)
-    scores, columns = directions.T @ columns[free], columns[charged]
+    directions, penalised = space.whitener(), np.flatnonzero(~free)
+    scores, columns = directions.T @ columns[free], columns[penalised]
     along, response_along = columns @ scores.T, scores @ response
     columns -= along @ scores
-    response, regularizer = response - response_along @ scores, data.regularizer.select(charged)
-    found, steps = _follow(columns, response, regularizer, alphas, start[charged], max_iter)
+    response, regularizer = response - response_along @ scores, data.regularizer.select(penalised)
+    found, steps = _follow(columns, response, regularizer, alphas, start[penalised], max_iter)
     coefs = np.empty((len(found), len(start)))
-    coefs[:, charged], coefs[:, free] = found, (response_along - found @ along) @ directions.T
+    coefs[:, penalised], coefs[:, free] = found, (response_along - found @ along) @ directions.T
     return coefs, steps
 
 
@@ -57,15 +57,8 @@ def _follow(
     max_iter: int,
 ) -> tuple[Array, list[int]]:
     coefs, steps = np.empty((len(alphas), len(start))), np.empty(len(alphas), dtype=np.intp)
-    solver = DualNewton(
-        columns,
-        response,
-        regularizer.l1,
-        regularizer.l2,
-        regularizer.lower,
-        regularizer.upper,
-        start,
-    )
+    penalty = regularizer.l1, regularizer.l2, regularizer.lower, regularizer.upper
+    solver = DualNewton(columns, response, *penalty, start)
     while not solver.follow(alphas, min(max_iter, 1 << 60), coefs, steps):
         check_cancelled()
     return coefs[: solver.done], steps[: solver.done].tolist()
@@ -80,8 +73,8 @@ def descent_path(
     coefs, counts = np.empty((len(alphas), design.p)), list[int]()
     for k, alpha in enumerate(alphas.tolist()):
         if k > 1 and alphas[k - 2] - alphas[k - 1] > (alphas[k - 1] - alpha) / 2:
-            reach = (alphas[k - 1] - alpha) / (alphas[k - 2] - alphas[k - 1])
-            coef = _same_signs(regularizer, coef, coef + reach * (coef - coefs[k - 2]))
+            step_ratio = (alphas[k - 1] - alpha) / (alphas[k - 2] - alphas[k - 1])
+            coef = _same_signs(regularizer, coef, coef + step_ratio * (coef - coefs[k - 2]))
         n_iter = 0
         while n_iter < problem.max_iter:
             check_cancelled()
@@ -105,25 +98,16 @@ def _same_signs(regularizer: Separable, old: Array, new: Array) -> Array:
 
 def _newton_step(data: Columns, alpha: float, coef: Array) -> int:
     """Move the support's coefficients in place; return the passes that it took."""
-    design, regularizer, l2 = data.problem.design, data.regularizer, alpha * data.regularizer.l2
-    support = (
-        (coef != 0) & (coef > regularizer.lower) & (coef < regularizer.upper) & (data.variance > 0)
-    )
-    neg_gradient = (
-        data.residual(coef) @ data.matrix - l2 * coef - alpha * regularizer.l1 * np.sign(coef)
-    )
-    goal = 1e-3 * float(
-        np.linalg.norm(neg_gradient[support] / np.sqrt((data.variance + l2)[support]))
-    )
+    design, regularizer = data.problem.design, data.regularizer
+    l1, l2 = alpha * regularizer.l1, alpha * regularizer.l2
+    inside = (coef > regularizer.lower) & (coef < regularizer.upper)
+    support = (coef != 0) & inside & (data.variance > 0)
+    neg_gradient = data.residual(coef) @ data.matrix - l2 * coef - l1 * np.sign(coef)
+    scaled = neg_gradient[support] / np.sqrt((data.variance + l2)[support])
+    goal = 1e-3 * float(np.linalg.norm(scaled))
+    right = np.append(neg_gradient * support, 0.0)
     step, steps = newton_system(
-        design,
-        regularizer,
-        alpha,
-        None,
-        np.append(neg_gradient * support, 0.0),
-        goal,
-        _NEWTON_STEPS,
-        support,
+        design, regularizer, alpha, None, right, goal, _NEWTON_STEPS, support
     )
     for length in 0.5 ** np.arange(12):
         new = _same_signs(regularizer, coef, coef + length * step[:-1])

@@ -1,4 +1,4 @@
-"""Minimise βᵀHβ/2 − linear·β + alpha·terms down a grid of alphas, given the matrix H.
+"""Minimise βᵀHβ/2 − linear·β + alpha·penalty down a grid of alphas, given the matrix H.
 
 Coordinate descent and an exact active-set finish solve each alpha from the one before (see
 active_set.pyx).
@@ -16,12 +16,12 @@ _COLUMNS_PER_ROUND = 8
 
 
 class QuadraticPath:
-    """Its calls may be on overlapping sets of columns, and each goes on from the last's factor."""
+    """A solver whose calls, on overlapping sets of columns, each reuse the last one's factor."""
 
     def __init__(self, max_iter: int) -> None:
         self.max_iter = max_iter
         self._last: tuple[ActiveSet, Index] | None = None
-        self._room = np.empty((0, 0))
+        self._workspace = np.empty((0, 0))
 
     def solve(
         self,
@@ -37,28 +37,27 @@ class QuadraticPath:
         per_iteration = 1 + len(linear) // _COLUMNS_PER_ROUND
         most = min(self.max_iter * per_iteration, 1 << 60)
 
-        if len(self._room) < len(linear):  # a path's set that has grown once will grow again
+        if len(self._workspace) < len(linear):  # a path's set that has grown once will grow again
             size = 2 * len(linear) if self._last and len(alphas) > 1 else len(linear)
-            self._room = on_cache_lines(size, size)
+            self._workspace = on_cache_lines(size, size)
 
-        def follow(total: Array, force: Array, start: Array, part: slice) -> None:
+        form = regularizer.quadratic
+
+        def follow(hessian: Array, linear: Array, start: Array, part: slice) -> None:
             penalty = regularizer.l1, regularizer.l2, regularizer.lower, regularizer.upper
-            solver = ActiveSet(total, force, *penalty, start, self._room)
-            if columns is not None and regularizer.quadratic.is_diagonal:
+            solver = ActiveSet(hessian, linear, *penalty, start, self._workspace)
+            if columns is not None and form.is_diagonal:
                 self._hand_over(solver, columns)
             while not solver.follow(alphas[part], most, coefs[part], rounds[part]):
                 check_cancelled()
 
-        if regularizer.quadratic.is_diagonal:
+        if form.is_diagonal:
             follow(hessian, linear, start, slice(None))
         else:
-            offset = regularizer.quadratic.gradient(np.zeros(len(linear)))
+            offset = form.gradient(np.zeros(len(linear)))
             for k, alpha in enumerate(alphas.tolist()):
-                total, force = (
-                    regularizer.quadratic.added_to(hessian, alpha),
-                    linear - alpha * offset,
-                )
-                follow(total, force, coefs[k - 1] if k else start, slice(k, k + 1))
+                total, warm = form.added_to(hessian, alpha), coefs[k - 1] if k else start
+                follow(total, linear - alpha * offset, warm, slice(k, k + 1))
         return coefs, np.maximum(-(-rounds // per_iteration), 1).tolist()
 
     def _hand_over(self, solver: ActiveSet, columns: Index) -> None:

@@ -1,4 +1,4 @@
-"""The pulls on all columns of a wide X, from a sketch of it where that settles what they decide."""
+"""The gradient in all columns of a wide X, from a 16-bit sketch where that settles KKT checks."""
 
 import numpy as np
 
@@ -26,13 +26,13 @@ class Screen:
             self.sketch = Sketch(self.problem.design, self.problem.separable.l1)
 
     def state(self, alphas: Array, residuals: Array, held: Columns | None) -> SquaredStates:
-        """Pulls are exact on the `held` columns. Others may be overstated in size, but never across
-        the threshold for entering. It may centre the residuals in place."""
+        """The states of rows of residuals, which it may centre in place. Gradients are exact on the
+        `held` columns. Others may be overstated in size, but never across the L1 threshold."""
         design = self.problem.design
         if self.sketch is None or held is None or not held.dense:
             return states_from_residuals(design, residuals)
-        levels = design.weights.average(residuals) * design.fit_intercept
-        vectors = (residuals - levels[:, None]) * held.roots
+        means = design.weights.average(residuals) * design.fit_intercept
+        vectors = (residuals - means[:, None]) * held.roots
         peaks = np.abs(vectors).max(axis=1)
         if not _LEAST_SIZE < peaks.min() <= peaks.max() < _MOST_SIZE:
             return states_from_residuals(design, residuals)
@@ -47,4 +47,4 @@ class Screen:
             design.storage.write_columns(held.roots, unclear, design.moments.mean[unclear], columns)
             neg_gradients[:, unclear] = vectors @ columns.T
         neg_gradients[:, held.index] = vectors @ held.matrix
-        return SquaredStates(design.weights.average(residuals**2), neg_gradients, levels)
+        return SquaredStates(design.weights.average(residuals**2), neg_gradients, means)

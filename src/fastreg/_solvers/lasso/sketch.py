@@ -23,17 +23,15 @@ def _padded(values: Array, multiple: int) -> Array:
 
 
 class Sketch:
-    """Of the centred columns, with the rows scaled by the roots of their shares of the weight."""
+    """The centred columns in 16 bits, with the rows scaled by √(share of weight)."""
 
     def __init__(self, design: Design, limits: Array) -> None:
         """Products will be compared with multiples of `limits`, one for each column."""
         rows, width = design.storage.rows, wide_passes.BLOCK
         assert isinstance(rows, DenseRows)
         self.n, self.p = design.n, design.p
-        self.units, self.limits = (
-            _padded(design.column_std / _LENGTH, width),
-            _padded(limits, width),
-        )
+        self.units = _padded(design.column_std / _LENGTH, width)
+        self.limits = _padded(limits, width)
         # The last hundredth covers the rounding of all that is done in floating point.
         self.margin = 1.01 * (_LENGTH * math.sqrt(self.n) + self.n / 4)
         scale = np.divide(1, self.units, out=np.zeros(len(self.units)), where=self.units > 0)

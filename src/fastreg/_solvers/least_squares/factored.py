@@ -32,22 +32,16 @@ def least_squares(problem: Problem, start: Array | None = None) -> Fit:
     space = penalised_space(design, regularizer.quadratic, problem.alpha)
     neg_gradient = design.moments.cross
     if not regularizer.quadratic.is_diagonal:
-        neg_gradient = neg_gradient - problem.alpha * regularizer.quadratic.gradient(
-            np.zeros(design.p)
-        )
-    theta, correction, steps, method = (
-        design.coordinates.theta(space.solve(neg_gradient)),
-        None,
-        0,
-        space.method,
-    )
+        neg_gradient = problem.with_quadratic_gradient(neg_gradient, np.zeros(design.p))
+    theta = design.coordinates.theta(space.solve(neg_gradient))
+    correction, steps, method = None, 0, space.method
     if design.storage.entries <= ALWAYS_REFINE or space.condition > _WELL_CONDITIONED:
         theta, correction, state, steps = _refine(problem, space, theta)
         method += "+refinement"
     else:
         (state,) = squared_states(design, theta[None])
 
-    # A dependent column's pull is that of the others, plus what the input's rounding left in it.
+    # A dependent column's gradient is the others', plus what the input's rounding left in it.
     if len(space.dependent):
         penalty = problem.alpha * regularizer.quadratic.gradient(theta[:-1])
         net = (state.neg_gradient - penalty)[space.independent] @ space.dependence
@@ -66,7 +60,7 @@ def least_squares(problem: Problem, start: Array | None = None) -> Fit:
 def least_squares_of_targets(
     problem: Problem, alphas: Array, start: Array | None
 ) -> Iterator[Fits]:
-    """For several targets at one alpha, as matrix products. It declines a poor condition."""
+    """The fits of several targets at one alpha, all at once. It declines a poor condition."""
     design, form, alpha = problem.design, problem.regularizer.quadratic, float(alphas[0, 0])
     if (alphas != alpha).any():
         return
@@ -75,8 +69,8 @@ def least_squares_of_targets(
         return
     coefs = space.solve(design.moments.cross)
     if space.condition > _WELL_CONDITIONED:
-        left = centred_correlation(design, design.residuals(design.coordinates.theta(coefs)))
-        coefs += space.solve(left - alpha * form.gradient(coefs))
+        score = centred_correlation(design, design.residuals(design.coordinates.theta(coefs)))
+        coefs += space.solve(score - alpha * form.gradient(coefs))
     thetas = design.coordinates.theta(space.shortest(coefs.T).T)
     states = squared_states(design, thetas)
     fits = certify_squared(problem, "cholesky", alphas[0], thetas, states, space=space)
@@ -87,17 +81,18 @@ def least_squares_of_targets(
 def _refine(
     problem: Problem, space: ColumnSpace, theta: Array
 ) -> tuple[Array, Array, FirstOrderState, int]:
-    """Theta, what rounding took from it, its evidence, and the number of steps."""
+    """The refined theta, what rounding took from it, its first-order state, and the steps taken."""
     design, regularizer = problem.design, problem.separable
     previous, steps = math.inf, 0
     while True:
         state = state_of_sweep(design, exact_sweep(design, theta))
         neg_gradient = state.neg_gradient
         if regularizer.has_quadratic:
-            neg_gradient = neg_gradient - problem.alpha * regularizer.quadratic.gradient(theta[:-1])
+            neg_gradient = problem.with_quadratic_gradient(neg_gradient, theta[:-1])
         step = design.coordinates.theta(space.solve(neg_gradient), state.mean_dual)
         moved, size = theta + step, design.coordinates.size(step)
-        correction, theta, steps = (theta - moved) + step, moved, steps + 1
+        correction = (theta - moved) + step
+        theta, steps = moved, steps + 1
         settled = space.contraction * size <= 1e-4 * EPS * design.coordinates.size(theta)
         if settled or size > previous / 2 or steps == _MOST_REFINEMENTS:
             break
@@ -105,13 +100,9 @@ def _refine(
 
     if not design.has_gram:
         return theta, correction, state_of_sweep(design, exact_sweep(design, theta)), steps
-    # The last step is at the level of rounding, so the moments carry the evidence across it.
+    # The last step is as small as rounding, so the Gram matrix can update the state across it.
     change = design.gram @ step[:-1]
     gain = float(step[:-1] @ (state.neg_gradient - change / 2)) + state.mean_dual**2 / 2
     loss = max(state.loss - gain, 0.0)
-    return (
-        theta,
-        correction,
-        FirstOrderState(loss, state.neg_gradient - change, 0.0, np.sqrt(2 * loss)),
-        steps,
-    )
+    state = FirstOrderState(loss, state.neg_gradient - change, 0.0, np.sqrt(2 * loss))
+    return theta, correction, state, steps

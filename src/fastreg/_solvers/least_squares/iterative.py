@@ -39,18 +39,22 @@ def newton_system(
     most: int,
     movable: Mask | bool = True,
 ) -> tuple[Array, int]:
-    """The step in theta that cancels a pull on the centred coefficients and the mean fit."""
+    """The Newton step in theta for the `movable` coefficients, and how many CG steps it took.
+
+    `neg_gradient` is in the centred coefficients and the mean fit, and `curvature` is each row's
+    (None for 1). `goal` and `most` are those of `conjugate_gradient`.
+    """
     live = np.append(movable & (design.column_std > 0), design.fit_intercept)
-    product, penalty_eigenvalues = hessian_product(design, curvature), alpha * regularizer.l2
+    product, l2 = hessian_product(design, curvature), alpha * regularizer.l2
 
     def apply(step: Array) -> Array:
         check_cancelled()
         image = product(design.coordinates.theta(step[:-1], step[-1]))
-        image[:-1] = design.coordinates.centred(image) + penalty_eigenvalues * step[:-1]
+        image[:-1] = design.coordinates.centred(image) + l2 * step[:-1]
         return image
 
     usual = 1.0 if curvature is None else float(design.weights.average(curvature))
-    diagonal = np.append(usual * design.column_std**2 + penalty_eigenvalues, usual) * live
+    diagonal = np.append(usual * design.column_std**2 + l2, usual) * live
     step, steps = conjugate_gradient(apply, neg_gradient, diagonal, goal, most)
     return design.coordinates.theta(step[:-1], step[-1]), steps
 
@@ -68,13 +72,9 @@ def iterative_least_squares(problem: Problem, start: Array | None, most: int = 0
     left = most = most or _STEPS_PER_ITERATION * problem.max_iter
     for _ in range(3):
         (state,) = squared_states(design, theta[None])
-        neg_gradient = np.append(
-            state.neg_gradient - problem.alpha * regularizer.l2 * theta[:-1], 0.0
-        )
+        right = np.append(state.neg_gradient - problem.alpha * regularizer.l2 * theta[:-1], 0.0)
         goal = problem.tol * violation_unit(problem, state.dual_rms) / 100
-        step, steps = newton_system(
-            design, regularizer, problem.alpha, None, neg_gradient, goal, left
-        )
+        step, steps = newton_system(design, regularizer, problem.alpha, None, right, goal, left)
         theta, left = theta + step, left - steps
     if not regularizer.has_l2:
         theta = shortest_theta(design, theta, problem.tol, most)
@@ -106,13 +106,10 @@ def shortest_theta(design: Design, theta: Array, tol: float, most: int) -> Array
     lengths = roots**2 * design.multiply(np.append(metric, metric @ mean**2), squared=True)
     target = fitted(theta[:-1])
     size = float(np.linalg.norm(target[lengths > 0] / np.sqrt(lengths[lengths > 0])))
-    duals, _ = conjugate_gradient(
-        lambda a: fitted(coef(a)), target, lengths, 1e-3 * tol * size, min(most, _PROJECTION_STEPS)
-    )
+    goal, steps = 1e-3 * tol * size, min(most, _PROJECTION_STEPS)
+    duals, _ = conjugate_gradient(lambda a: fitted(coef(a)), target, lengths, goal, steps)
     short, size = coef(duals), float(np.linalg.norm(target))
-    neg_gradient = np.append(
-        design.coordinates.centred(design.correlate((target - fitted(short)) / roots)), 0.0
-    )
+    neg_gradient = np.append(centred_correlation(design, (target - fitted(short)) / roots), 0.0)
     plain = unpenalised(design.p)
     short += newton_system(design, plain, 0.0, None, neg_gradient, 1e-5 * tol * size, most)[0][:-1]
     # Among themselves and the full columns, their own units can still decide.

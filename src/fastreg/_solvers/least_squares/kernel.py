@@ -14,7 +14,7 @@ from ..._problem.problem import Problem
 
 
 def kernel_least_squares(problem: Problem, alphas: Array, start: Array | None) -> Iterator[Fits]:
-    """For one target, or for several that share each alpha. It declines a poor condition."""
+    """The fits of one target, or of several that share each alpha. It declines a poor condition."""
     design, form = problem.design, problem.regularizer.quadratic
     responses = np.atleast_2d(centred_response(design))
     for own in alphas.reshape(len(alphas), -1):

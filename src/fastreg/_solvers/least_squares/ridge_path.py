@@ -22,7 +22,7 @@ _THREADED_ENTRIES = 20_000
 
 
 def ridge_path(problem: Problem, alphas: Array, start: Array | None) -> Iterator[Fits]:
-    """From the cheapest decomposition that the condition allows."""
+    """The fits at each alpha, from the cheapest decomposition that the condition allows."""
     axes = decomposition(problem.design, problem.regularizer.quadratic, float(alphas.min()))
     return ridge_fits(problem, alphas, axes)
 
@@ -33,12 +33,11 @@ def ridge_path_by_svd(problem: Problem, alphas: Array, start: Array | None) -> I
 
 
 def ridge_fits(problem: Problem, alphas: Array, axes: Decomposition) -> Iterator[Fits]:
-    """With several targets, each row of the alphas has one for each."""
+    """The fits from a decomposition `axes`. With several targets, alphas has a column for each."""
     design = problem.design
     projections = axes.projections(design)
-    responses = (
-        np.atleast_2d(centred_response(design)) if isinstance(axes, RowTridiagonal) else None
-    )
+    is_dual = isinstance(axes, RowTridiagonal)
+    responses = np.atleast_2d(centred_response(design)) if is_dual else None
 
     def certified(alphas: Array) -> Fits:
         coordinates = axes.shrunk(projections, alphas)

@@ -1,6 +1,6 @@
 """Least squares on a small, plain X, where the time would otherwise go to Python.
 
-One compiled call takes the steps of least_squares.py and gathers the evidence of certificate.py.
+One compiled call takes the steps of factored.py and measures the `Figures` of certificate.py.
 Whatever it declines, or cannot certify, takes the general route.
 """
 
@@ -11,7 +11,7 @@ from ..._problem.problem import Problem
 
 
 def small_least_squares(problem: Problem, start: Array | None) -> Fit | None:
-    """None unless the columns are clearly independent, and of moderate size."""
+    """The fit; None unless the columns are clearly independent, and of moderate size."""
     design, storage = problem.design, problem.design.storage
     found = small.fit(
         storage.rows, design.y, design.y_shift, design.weights.values, design.weights.total,
