@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 Array = NDArray[np.float64]
 Index = NDArray[np.intp]
 Mask = NDArray[np.bool_]
-# A family of losses and its four parameters: see simd/losses.h.
+# A family of losses and its four parameters: see loss_t in simd/simd.h.
 Code = tuple[int, float, float, float, float]
 
 EPS = float(np.finfo(np.float64).eps)
 SINGLE_EPS = float(np.finfo(np.float32).eps)
 TINY = 1e-300
-# Rounding in a sum such as a residual, as a share of the terms that cancel in it.
+# Rounding in a sum such as a residual, as a share of the summands that cancel in it.
 ROUNDING = 32 * EPS
 
 
@@ -28,6 +28,6 @@ class Coded(Protocol):
 def on_cache_lines(rows: int, columns: int) -> Array:
     """An empty matrix whose rows start on cache lines: an odd number apart, to use all its sets."""
     stride = 8 * (-(-columns // 8) | 1)
-    room = np.empty(rows * stride + 8)
-    start = -room.ctypes.data % 64 // 8
-    return room[start : start + rows * stride].reshape(rows, stride)[:, :columns]
+    buffer = np.empty(rows * stride + 8)
+    start = -buffer.ctypes.data % 64 // 8
+    return buffer[start : start + rows * stride].reshape(rows, stride)[:, :columns]

@@ -1,23 +1,21 @@
 """Minimise b'Hb/2 - c'b + alpha * (l1'|b| + l2'b²/2) within bounds, given the matrix H.
 
 Coordinate descent finds the signs. An active-set method then finishes exactly: Newton steps on the
-coefficients that are off their knots (zero, or a bound), with a Cholesky factor that is updated as
-coefficients enter and leave, and kept from one alpha to the next.
+free coefficients, those off the penalty's kinks (zero, and the bounds), with a Cholesky factor
+that is updated as coefficients enter and leave, and kept from one alpha to the next.
 """
 from libc.math cimport INFINITY, fabs, hypot, sqrt
 from libc.string cimport memcpy, memmove
 
 from . cimport blas
-from .simd cimport simd_select, simd_t
+from .simd cimport clip, simd, soft_threshold
 
 import numpy as np
-
-cdef const simd_t *simd = simd_select()
 
 # A column depends on the active ones if less than this share of its square is new. The share is
 # raised, up to the second figure, whenever a step shows that the factor was too ill conditioned.
 cdef double DEPENDENT = 1e-13, MOST_DEPENDENT = 1e-6
-# A pull counts as zero below this share of the terms that cancel in it.
+# A gradient counts as zero below this share of the summands that cancel in it.
 cdef double ROUNDING = 4e-16
 
 cdef enum:
@@ -56,33 +54,34 @@ cdef Py_ssize_t highest(const double *scores, Py_ssize_t size, Py_ssize_t most,
 cdef class ActiveSet:
     cdef const double[:, :] hessian
     cdef const double[::1] linear, l1, l2, lower, upper
-    cdef double[::1] b, pull, spread, low, high, step, half, cosines, sines, safe
+    cdef double[::1] b, safe, step, half, cosines, sines
+    cdef double[::1] neg_gradient, column_std, low, high  # c - Hb; √diag(H); see `confine`
     cdef double[:, :] factor
     cdef Py_ssize_t[::1] active, position
     cdef Py_ssize_t p, ld, size, rounds, done
     cdef Py_ssize_t unadopted  # the coefficients from this one on may have yet to enter the factor
     cdef double alpha, noise, work, dependent, ceiling
-    cdef bint factored, curved, stationary, begun, inherited, interrupted
+    cdef bint factored, has_l2, stationary, begun, inherited, interrupted
 
-    def __init__(self, hessian, linear, l1, l2, lower, upper, start, room):
-        """`room`, for the factor, is at least as large as `hessian`. Both have contiguous rows."""
+    def __init__(self, hessian, linear, l1, l2, lower, upper, start, workspace):
+        """`workspace`, for the factor, is no smaller than `hessian`. Both have contiguous rows."""
         self.hessian, self.linear, self.l1, self.l2 = hessian, linear, l1, l2
         self.lower, self.upper = lower, upper
         self.p = self.unadopted = len(linear)
         self.b = np.minimum(np.maximum(start, lower), upper)
-        self.spread = np.sqrt(np.maximum(hessian.diagonal(), 0))
+        self.column_std = np.sqrt(np.maximum(hessian.diagonal(), 0))
         self.low, self.high, self.cosines, self.sines, self.safe = np.empty((5, self.p))
-        self.pull, self.step, self.half = np.empty((3, self.p))
+        self.neg_gradient, self.step, self.half = np.empty((3, self.p))
         self.dependent = DEPENDENT
-        self.factor, self.ld = room, room.strides[0] // sizeof(double)
+        self.factor, self.ld = workspace, workspace.strides[0] // sizeof(double)
         self.active, self.position = np.full((2, self.p), -1, dtype=np.intp)
-        self.curved = l2.any()
+        self.has_l2 = l2.any()
         self.refresh()
 
     def inherit(self, ActiveSet other, const Py_ssize_t[::1] places):
         """Take over a factor, if every active column of `other` has a place here, and not -1."""
         cdef Py_ssize_t i
-        if self.curved or other.curved or not other.factored or other.dependent != DEPENDENT:
+        if self.has_l2 or other.has_l2 or not other.factored or other.dependent != DEPENDENT:
             return
         for i in range(other.size):
             if places[other.active[i]] < 0:
@@ -111,7 +110,7 @@ cdef class ActiveSet:
         return self.done == alphas.shape[0]
 
     cdef void begin(self, double alpha) noexcept nogil:
-        if self.curved and alpha != self.alpha:
+        if self.has_l2 and alpha != self.alpha:
             self.factored = False
         self.alpha, self.rounds, self.stationary, self.begun = alpha, 0, False, True
         self.ceiling, self.interrupted = INFINITY, False
@@ -119,7 +118,7 @@ cdef class ActiveSet:
 
     cdef int advance(self, Py_ssize_t max_rounds) except -1 nogil:
         """Return whether this alpha was finished within the budget."""
-        cdef Py_ssize_t crowd
+        cdef Py_ssize_t violators
         if self.inherited:
             self.inherited = False
             self.adopt_support()
@@ -136,11 +135,11 @@ cdef class ActiveSet:
                     if not self.has_descended() and not self.retreat():
                         break
                 continue
-            crowd = self.count_violators()
-            if crowd == 0 and self.factored:
+            violators = self.count_violators()
+            if violators == 0 and self.factored:
                 break
             self.rounds += 1
-            if not self.factored or (crowd > self.crowd_size() and self.rounds < 4):
+            if not self.factored or (violators > self.many_violators() and self.rounds < 4):
                 self.descend()
                 self.adopt_support()
             elif not self.admit():
@@ -150,39 +149,39 @@ cdef class ActiveSet:
             self.refresh()
         return True
 
-    cdef inline Py_ssize_t crowd_size(self) noexcept nogil:
+    cdef inline Py_ssize_t many_violators(self) noexcept nogil:
         return max(CROWD, self.size // CROWD_SHARE)
 
     cdef void refresh(self) noexcept nogil:
-        """pull = c - Hb, afresh, so that rounding does not build up."""
+        """Compute c - Hb afresh, so that rounding does not build up."""
         cdef Py_ssize_t j, count = 0
         cdef double size = 0
         cdef const double *rows[8]
         cdef double factors[8]
-        memcpy(&self.pull[0], &self.linear[0], self.p * sizeof(double))
+        memcpy(&self.neg_gradient[0], &self.linear[0], self.p * sizeof(double))
         for j in range(self.p):
             if self.b[j] != 0:
                 rows[count], factors[count] = &self.hessian[j, 0], self.b[j]
-                size += fabs(self.b[j]) * self.spread[j]
+                size += fabs(self.b[j]) * self.column_std[j]
                 count += 1
             if count == 8 or j == self.p - 1:
-                simd.subtract_rows(rows, factors, count, &self.pull[0], self.p)
+                simd.subtract_rows(rows, factors, count, &self.neg_gradient[0], self.p)
                 self.work += count * self.p
                 count = 0
         self.noise = ROUNDING * size
 
     cdef bint has_descended(self) noexcept nogil:
-        """Whether the objective is surely no higher than at the safe point; if so, move that."""
+        """Whether the objective is surely no higher than at the safe point; if so, save b there."""
         cdef Py_ssize_t j
-        cdef double b, objective = 0, terms = 0, size = self.noise / ROUNDING
+        cdef double b, objective = 0, summands = 0, size = self.noise / ROUNDING
         for j in range(self.p):
             b = self.b[j]
             objective += self.alpha * (self.l1[j] * fabs(b) + 0.5 * self.l2[j] * b * b)
-            objective -= 0.5 * b * (self.linear[j] + self.pull[j])
-            terms += fabs(b * self.linear[j])
-        if not objective + ROUNDING * size * size <= self.ceiling + 1e-12 * terms:
+            objective -= 0.5 * b * (self.linear[j] + self.neg_gradient[j])
+            summands += fabs(b * self.linear[j])
+        if not objective + ROUNDING * size * size <= self.ceiling + 1e-12 * summands:
             return False
-        self.ceiling = objective + 1e-12 * (size * size + terms)
+        self.ceiling = objective + 1e-12 * (size * size + summands)
         self.safe[:] = self.b
         return True
 
@@ -199,29 +198,28 @@ cdef class ActiveSet:
     cdef inline double violation(self, Py_ssize_t j) noexcept nogil:
         """The signed slope at which the objective falls as an inactive coefficient moves."""
         cdef double b = self.b[j], l1 = self.alpha * self.l1[j]
-        cdef double net = self.pull[j] - self.alpha * self.l2[j] * b
+        cdef double net = self.neg_gradient[j] - self.alpha * self.l2[j] * b
         cdef double up = net - (l1 if b >= 0 else -l1), down = net - (l1 if b > 0 else -l1)
-        cdef double noise = self.pull_noise(j)
+        cdef double noise = self.gradient_noise(j)
         if self.position[j] >= 0 or self.diagonal(j) <= 0:
             return 0
         if up > noise and b < self.upper[j]:
             return up
         return down if down < -noise and b > self.lower[j] else 0
 
-    cdef inline double pull_noise(self, Py_ssize_t j) noexcept nogil:
-        return self.noise * self.spread[j] + ROUNDING * fabs(self.linear[j])
+    cdef inline double gradient_noise(self, Py_ssize_t j) noexcept nogil:
+        return self.noise * self.column_std[j] + ROUNDING * fabs(self.linear[j])
 
     cdef inline double diagonal(self, Py_ssize_t j) noexcept nogil:
-        return self.spread[j] * self.spread[j] + self.alpha * self.l2[j]
+        return self.column_std[j] * self.column_std[j] + self.alpha * self.l2[j]
 
-    cdef inline double net_pull(self, Py_ssize_t j) noexcept nogil:
+    cdef inline double net_neg_gradient(self, Py_ssize_t j) noexcept nogil:
         """Minus the objective's gradient, on the piece that the coefficient is confined to."""
         cdef double sign = 1 if self.low[j] >= 0 else -1
-        return self.pull[j] - self.alpha * (sign * self.l1[j] + self.l2[j] * self.b[j])
+        return self.neg_gradient[j] - self.alpha * (sign * self.l1[j] + self.l2[j] * self.b[j])
 
-    cdef inline bint off_knots(self, Py_ssize_t j) noexcept nogil:
-        return (self.lower[j] < self.b[j] < self.upper[j] and self.b[j] != 0
-                and self.diagonal(j) > 0)
+    cdef inline bint is_free(self, Py_ssize_t j) noexcept nogil:
+        return self.lower[j] < self.b[j] < self.upper[j] and self.b[j] != 0 and self.diagonal(j) > 0
 
     cdef inline void confine(self, Py_ssize_t j, double direction) noexcept nogil:
         """Give a coefficient the interval on which its penalty is smooth."""
@@ -241,18 +239,17 @@ cdef class ActiveSet:
     cdef void descend(self) noexcept nogil:
         """Coordinate descent, until an epoch changes no sign."""
         cdef Py_ssize_t _epoch, j, changes
-        cdef double old, new, l1, target
+        cdef double old, new, target
         for _epoch in range(DESCENT_EPOCHS):
             changes = 0
             for j in range(self.p):
-                old, l1 = self.b[j], self.alpha * self.l1[j]
-                target = self.pull[j] + self.spread[j] * self.spread[j] * old
-                new = 0
+                old, new = self.b[j], 0
+                target = self.neg_gradient[j] + self.column_std[j] * self.column_std[j] * old
                 if self.diagonal(j) > 0:
-                    new = (target - min(max(target, -l1), l1)) / self.diagonal(j)
-                new = min(max(new, self.lower[j]), self.upper[j])
+                    new = soft_threshold(target, self.alpha * self.l1[j]) / self.diagonal(j)
+                new = clip(new, self.lower[j], self.upper[j])
                 if new != old:
-                    simd.axpy(old - new, &self.hessian[j, 0], &self.pull[0], self.p)
+                    simd.axpy(old - new, &self.hessian[j, 0], &self.neg_gradient[0], self.p)
                     changes += new * old <= 0
                     self.b[j] = new
                     self.work += self.p
@@ -260,23 +257,23 @@ cdef class ActiveSet:
                 break
 
     cdef int adopt_support(self) except -1 nogil:
-        """Begin to make the coefficients that are off their knots the active ones."""
+        """Begin to make the free coefficients the active ones."""
         cdef Py_ssize_t i, j, k, cost = 0
         for j in range(self.p):
-            if self.off_knots(j):
+            if self.is_free(j):
                 self.confine(j, 0)
                 cost += APPEND_COST * (self.position[j] < 0)
             else:
                 cost += REMOVE_COST * (self.position[j] >= 0)
         if self.factored and cost < self.size:
             for i in range(self.size - 1, -1, -1):
-                if not self.off_knots(self.active[i]):
+                if not self.is_free(self.active[i]):
                     self.remove(i)
         else:
             self.size = 0
             for j in range(self.p):
                 self.position[j] = -1
-                if self.off_knots(j):
+                if self.is_free(j):
                     self.active[self.size] = j
                     self.size += 1
             while self.size:
@@ -298,25 +295,25 @@ cdef class ActiveSet:
         return 0
 
     cdef void adopt_more(self) noexcept nogil:
-        """Let in the next few coefficients that are off their knots."""
+        """Make the next few free coefficients active."""
         cdef Py_ssize_t i, j = self.unadopted, count = 0
         cdef Py_ssize_t queue[QUEUE]
         while j < self.p and count < QUEUE:
             queue[count] = j
-            count += self.position[j] < 0 and self.off_knots(j)
+            count += self.position[j] < 0 and self.is_free(j)
             j += 1
         self.unadopted = j
         for i in range(self.append_all(queue, count), count):
-            self.force_in(queue[i])
+            self.activate(queue[i])
 
-    cdef void force_in(self, Py_ssize_t j) noexcept nogil:
-        """Until the coefficient is active or on a knot, or can do no more."""
-        while self.off_knots(j) and not self.append_all(&j, 1) and self.slide(j):
+    cdef void activate(self, Py_ssize_t j) noexcept nogil:
+        """Append coefficient j, sliding it until it is independent, on a kink, or stuck."""
+        while self.is_free(j) and not self.append_all(&j, 1) and self.slide(j):
             pass
 
     cdef bint admit(self) noexcept nogil:
         """Let the worst violators in; return whether anything changed."""
-        cdef Py_ssize_t j, count, most = min(self.crowd_size(), QUEUE)
+        cdef Py_ssize_t j, count, most = min(self.many_violators(), QUEUE)
         cdef Py_ssize_t queue[QUEUE]
         cdef double violation
         cdef double *scores = &self.cosines[0]
@@ -332,7 +329,7 @@ cdef class ActiveSet:
             if self.append_all(queue, count):
                 return True
             if self.slide(queue[0]):
-                self.force_in(queue[0])
+                self.activate(queue[0])
                 return True
             scores[queue[0]], most = -1, 1
 
@@ -388,7 +385,8 @@ cdef class ActiveSet:
                     rotate(&self.factor[i, k], self.cosines[k], self.sines[k])
             first = last
 
-    cdef inline double room(self, Py_ssize_t j, double rate) noexcept nogil:
+    cdef inline double max_step(self, Py_ssize_t j, double rate) noexcept nogil:
+        """How long coefficient j can move at this rate within its interval."""
         if rate == 0:
             return INFINITY
         return ((self.high[j] if rate > 0 else self.low[j]) - self.b[j]) / rate
@@ -397,19 +395,19 @@ cdef class ActiveSet:
         """How much of `length` times the step stays within the intervals."""
         cdef Py_ssize_t i
         for i in range(self.size):
-            length = min(length, self.room(self.active[i], self.step[i]))
+            length = min(length, self.max_step(self.active[i], self.step[i]))
         return length
 
     cdef bint move(self, Py_ssize_t j, double rate, double length) noexcept nogil:
-        """Move one coefficient; return whether it has landed on a knot."""
-        if self.room(j, rate) <= length:
+        """Move one coefficient; return whether it has landed on a kink."""
+        if self.max_step(j, rate) <= length:
             self.b[j] = self.high[j] if rate > 0 else self.low[j]
             return True
-        self.b[j] = min(max(self.b[j] + length * rate, self.low[j]), self.high[j])
+        self.b[j] = clip(self.b[j] + length * rate, self.low[j], self.high[j])
         return False
 
     cdef bint newton_step(self) noexcept nogil:
-        """Step to the optimum of the active coefficients; False if a knot was in the way."""
+        """Step to the optimum of the active coefficients; False if a kink was in the way."""
         cdef Py_ssize_t i, j, k, size = self.size
         cdef double length, net
         cdef double *half = &self.half[0]
@@ -423,9 +421,9 @@ cdef class ActiveSet:
             half[i] *= 1 - length
         for i in range(size - 1, -1, -1):
             j = self.active[i]
-            # Only the active pulls are kept current: the net pull falls in proportion.
-            net = self.net_pull(j)
-            self.pull[j] -= length * (net - self.alpha * self.l2[j] * self.step[i])
+            # Only the active gradients are kept current: the net one falls in proportion.
+            net = self.net_neg_gradient(j)
+            self.neg_gradient[j] -= length * (net - self.alpha * self.l2[j] * self.step[i])
             if self.move(j, self.step[i], length):
                 self.remove(i)
                 for k in range(i, self.size):
@@ -434,35 +432,36 @@ cdef class ActiveSet:
         return not self.interrupted
 
     cdef void solve_half(self) noexcept nogil:
-        """half = factor⁻¹ @ net pulls. Those from before the latest entries are mostly rounding."""
+        """half = factor⁻¹ @ net negative gradients, less the leading ones that are rounding."""
         cdef Py_ssize_t i, first = 0
         for i in range(self.size):
-            self.half[i] = self.net_pull(self.active[i])
-            if first == i and fabs(self.half[i]) <= self.pull_noise(self.active[i]) / 4:
+            self.half[i] = self.net_neg_gradient(self.active[i])
+            if first == i and fabs(self.half[i]) <= self.gradient_noise(self.active[i]) / 4:
                 self.half[i], first = 0, i + 1
         simd.forward(&self.factor[0, 0], self.ld, first, self.size, &self.half[0], 1)
 
     cdef bint slide(self, Py_ssize_t j) noexcept nogil:
         """After `append_all` has failed: trade column j against the active ones that it depends on,
-        downhill, as far as the first knot. Return whether there was one."""
-        cdef Py_ssize_t i
+        downhill, as far as the first kink. Return whether there was one."""
+        cdef Py_ssize_t i, k
         cdef double length, direction, farthest = INFINITY
-        cdef double slope = self.net_pull(j), size = self.spread[j]
+        cdef double slope = self.net_neg_gradient(j), size = self.column_std[j]
         memcpy(&self.step[0], &self.factor[self.size, 0], self.size * sizeof(double))
         simd.backward(&self.factor[0, 0], self.ld, self.size, &self.step[0])
         for i in range(self.size):
-            if fabs(self.step[i]) * self.spread[self.active[i]] < 1e-9 * self.spread[j]:
+            k = self.active[i]
+            if fabs(self.step[i]) * self.column_std[k] < 1e-9 * self.column_std[j]:
                 self.step[i] = 0
-            slope -= self.step[i] * self.net_pull(self.active[i])
-            size += fabs(self.step[i]) * self.spread[self.active[i]]
+            slope -= self.step[i] * self.net_neg_gradient(k)
+            size += fabs(self.step[i]) * self.column_std[k]
         if fabs(slope) > self.noise * size:
             direction = 1 if slope > 0 else -1
-            length = self.room(j, direction)
+            length = self.max_step(j, direction)
             # What curvature there may be would turn so faint a slope uphill before this.
             farthest = fabs(slope) / (1e-2 * DEPENDENT * self.diagonal(j))
-        elif self.off_knots(j):  # the way is level, and zero is as good a place to stop as any
+        elif self.is_free(j):  # the way is flat, and zero is as good a place to stop as any
             direction = -1 if self.b[j] > 0 else 1
-            length = min(self.room(j, direction), fabs(self.b[j]))
+            length = min(self.max_step(j, direction), fabs(self.b[j]))
         else:
             return False
         for i in range(self.size):

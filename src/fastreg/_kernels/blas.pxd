@@ -3,7 +3,7 @@ from libc.limits cimport INT_MAX
 from scipy.linalg.cython_blas cimport dgemm, dsyrk
 from scipy.linalg.cython_lapack cimport dpotrf, dpotrs, dsyev, dtpqrt
 
-from .simd cimport STRIP, ahead_t, simd_t
+from .simd cimport STRIP, ahead_t, simd
 
 
 cdef enum:
@@ -20,9 +20,8 @@ cdef inline int narrow(Py_ssize_t size) except -1 nogil:
     return <int>size
 
 
-cdef inline int add_gram(const simd_t *simd, double sign, double *panel, Py_ssize_t m,
-                         Py_ssize_t width, Py_ssize_t ld, double *out,
-                         ahead_t ahead) except -1 nogil:
+cdef inline int add_gram(double sign, double *panel, Py_ssize_t m, Py_ssize_t width, Py_ssize_t ld,
+                         double *out, ahead_t ahead) except -1 nogil:
     """The lower triangle of out += sign * panel.T @ panel. Both have rows of ld."""
     cdef int n = narrow(width), k = narrow(m), lda = narrow(ld)
     cdef double one = 1
@@ -33,15 +32,13 @@ cdef inline int add_gram(const simd_t *simd, double sign, double *panel, Py_ssiz
     return 0
 
 
-cdef inline int add_strip_gram(const simd_t *simd, double *strips, int m, Py_ssize_t width,
-                               double *out, Py_ssize_t ld) except -1 nogil:
+cdef inline int add_strip_gram(double *strips, int m, Py_ssize_t width, double *out,
+                               Py_ssize_t ld) except -1 nogil:
     """The lower triangle of out += panel.T @ panel, for a panel of m rows held as strips."""
     cdef Py_ssize_t i, j, first = 0, count = (width + STRIP - 1) // STRIP
     cdef int height, breadth, strip = STRIP, ldc = narrow(ld)
     cdef double one = 1
-    cdef double *left
-    cdef double *right
-    cdef double *block
+    cdef (double *) left, right, block
     while first < count:
         for j in range(min(first + CACHED_STRIPS, count)):
             for i in range(max(first, j), min(first + CACHED_STRIPS, count)):
@@ -60,9 +57,9 @@ cdef inline int add_strip_gram(const simd_t *simd, double *strips, int m, Py_ssi
     return 0
 
 
-cdef inline int product(const simd_t *simd, double *left, Py_ssize_t left_ld, Py_ssize_t m,
-                        double[:, ::1] right, double *out) except -1 nogil:
-    """out = left[:m, :len(right)] @ right. Left and out have room for a multiple of 4 rows."""
+cdef inline int product(double *left, Py_ssize_t left_ld, Py_ssize_t m, double[:, ::1] right,
+                        double *out) except -1 nogil:
+    """out = left[:m, :len(right)] @ right. Left and out are padded to a multiple of 4 rows."""
     cdef int n = narrow(m), k = narrow(right.shape[0]), width = narrow(right.shape[1])
     cdef int lda = narrow(left_ld)
     cdef double one = 1, zero = 0
@@ -91,9 +88,9 @@ cdef inline int cholesky_solve(char *triangle, double *factor, Py_ssize_t size, 
 
 cdef inline int eigenvalues(double *upper, Py_ssize_t size, double *values,
                             double *work) except -1 nogil:
-    """Ascending; the matrix is destroyed. `work` holds 3 * size."""
-    cdef int n = narrow(size), room = narrow(3 * size), info = 0
-    dsyev("N", "L", &n, upper, &n, values, work, &room, &info)
+    """Write them to `values`, ascending, destroying the matrix. `work` holds 3 * size."""
+    cdef int n = narrow(size), lwork = narrow(3 * size), info = 0
+    dsyev("N", "L", &n, upper, &n, values, work, &lwork, &info)
     return info
 
 

@@ -1,11 +1,12 @@
+from typing import Final
+
 from typing_extensions import disjoint_base
 
 from . import Array, Index
 
 @disjoint_base
 class DualNewton:
-    @property
-    def done(self) -> int: ...
+    done: Final[int]
     def __init__(
         self,
         columns: Array,

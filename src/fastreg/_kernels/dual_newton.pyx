@@ -1,18 +1,17 @@
 """The elastic net with more coefficients in use than rows, by Newton's method on the residuals.
 
-With an L2 term on every column, each coefficient is a function of its pull c = x'r, linear in
+With an L2 term on every column, each coefficient is a function of its score x'r, linear in
 pieces. The optimum is the r at which r = y - X b(r), the minimum of a convex function of n
-variables whose Hessian is I + X D X' / alpha. D holds 1 / l2 for the coefficients off their knots.
+variables whose Hessian is I + X D X' / alpha. D holds 1 / l2 for the free coefficients, those that
+are neither zero nor on a bound.
 """
 from libc.math cimport INFINITY, fabs, sqrt
 
 from . cimport blas
 from .rows cimport aligned
-from .simd cimport ahead_t, padded, simd_select, simd_t
+from .simd cimport ahead_t, clip, padded, simd, soft_threshold
 
 import numpy as np
-
-cdef const simd_t *simd = simd_select()
 
 # The mismatch between r and y - Xb, as a share of r: what is aimed at, and what will do.
 cdef double EXACT = 1e-13, NEAR_ENOUGH = 1e-11
@@ -25,16 +24,19 @@ cdef enum:
     LINE_STEPS = 20
     # Multiply-adds between returns to Python, for Ctrl-C.
     BUDGET = 200000000
-    # The pieces on which a coefficient follows its pull are -1 and 1; on these it stays put.
-    ZERO = 0
+    # A coefficient is free on the pieces -1 and 1, zero on piece 0, and at a bound on these.
     LOWER = -2
     UPPER = 2
+
+
+cdef inline bint is_free(int piece) noexcept nogil:
+    return piece == 1 or piece == -1
 
 
 cdef class DualNewton:
     cdef const double[:, ::1] columns
     cdef const double[::1] response, l1, l2, lower, upper
-    cdef double[::1] b, pull, change, r, step, buffer
+    cdef double[::1] b, score, change, r, step, buffer
     cdef double[:, ::1] kernel, factor
     cdef signed char[::1] piece, counted
     cdef Py_ssize_t n, p, ld
@@ -50,7 +52,7 @@ cdef class DualNewton:
         self.b = b = np.clip(start, lower, upper)
         self.piece = np.select([b <= lower, b >= upper], [LOWER, UPPER], np.sign(b)).astype(np.int8)
         self.counted = np.zeros(self.p, dtype=np.int8)
-        self.pull, self.change = np.empty((2, self.p))
+        self.score, self.change = np.empty((2, self.p))
         self.r, self.step = response - b @ columns, np.empty(self.n)
         self.kernel, self.factor = np.zeros((self.ld, self.ld)), np.empty((self.n, self.n))
         self.floor = ROUNDING * np.linalg.norm(response)
@@ -71,27 +73,27 @@ cdef class DualNewton:
         return not taken or self.done == alphas.shape[0]
 
     cdef Py_ssize_t solve(self, Py_ssize_t most_steps) except -1 nogil:
-        """The steps taken, or 0 for failure."""
+        """Solve at the current alpha; return the Newton steps taken, or 0 for failure."""
         cdef Py_ssize_t j, steps, polishes = 0
-        cdef double length, mismatch, size, largest = INFINITY
+        cdef double length, mismatch, allowed, size, largest = INFINITY
         cdef bint moved = True
         for steps in range(most_steps + 1):
             size = sqrt(simd.dot(&self.r[0], &self.r[0], self.n))
-            # The pulls hold the rounding of the largest r that they have followed. The first step
-            # keeps the pieces of the last fit, which predict better than its pulls.
+            # The scores hold the rounding of the largest r that they have followed. The first step
+            # keeps the pieces of the last fit, which predict better than its scores.
             if size < 1e-3 * largest:
-                self.correlate(&self.r[0], &self.pull[0])
+                self.correlate(&self.r[0], &self.score[0])
                 for j in range(self.p):
-                    self.b[j] = self.on_piece(j, self.piece[j], self.pull[j])
+                    self.b[j] = self.on_piece(j, self.piece[j], self.score[j])
                 largest, polishes = size, 0
             largest, mismatch = max(largest, size), self.find_mismatch()
             polishes = 0 if moved else polishes + 1
-            if polishes and mismatch <= (EXACT * size if polishes < 3
-                                         else NEAR_ENOUGH * size + self.floor):
-                for j in range(self.p):  # rounding may have taken it just past a knot
-                    if self.b[j] * self.piece[j] < 0 and self.follows(j):
+            allowed = EXACT * size if polishes < 3 else NEAR_ENOUGH * size + self.floor
+            if polishes and mismatch <= allowed:
+                for j in range(self.p):  # rounding may have taken it just past a kink
+                    if self.b[j] * self.piece[j] < 0 and is_free(self.piece[j]):
                         self.b[j] = 0
-                    self.b[j] = min(max(self.b[j], self.lower[j]), self.upper[j])
+                    self.b[j] = clip(self.b[j], self.lower[j], self.upper[j])
                 return steps
             if polishes > 3 or (moved and not self.factorise()):
                 break
@@ -102,20 +104,18 @@ cdef class DualNewton:
             moved = self.move(length)
         return 0
 
-    cdef inline bint follows(self, Py_ssize_t j) noexcept nogil:
-        return self.piece[j] == 1 or self.piece[j] == -1
-
-    cdef inline double on_piece(self, Py_ssize_t j, int piece, double pull) noexcept nogil:
-        if piece == 1 or piece == -1:
-            return (pull / self.alpha - piece * self.l1[j]) / self.l2[j]
+    cdef inline double on_piece(self, Py_ssize_t j, int piece, double score) noexcept nogil:
+        """Coefficient j at this score, were it on this piece."""
+        if is_free(piece):
+            return (score / self.alpha - piece * self.l1[j]) / self.l2[j]
         return self.lower[j] if piece == LOWER else self.upper[j] if piece == UPPER else 0
 
-    cdef inline int piece_at(self, Py_ssize_t j, double pull) noexcept nogil:
-        cdef double l1 = self.alpha * self.l1[j], stiffness = self.alpha * self.l2[j]
-        cdef double excess = pull - min(max(pull, -l1), l1)
-        if excess <= stiffness * self.lower[j]:
+    cdef inline int piece_at(self, Py_ssize_t j, double score) noexcept nogil:
+        cdef double excess = soft_threshold(score, self.alpha * self.l1[j])
+        cdef double l2 = self.alpha * self.l2[j]
+        if excess <= l2 * self.lower[j]:
             return LOWER
-        return UPPER if excess >= stiffness * self.upper[j] else (excess > 0) - (excess < 0)
+        return UPPER if excess >= l2 * self.upper[j] else (excess > 0) - (excess < 0)
 
     cdef void correlate(self, const double *vector, double *out) noexcept nogil:
         cdef Py_ssize_t j
@@ -141,14 +141,14 @@ cdef class DualNewton:
         for sign in range(1, -2, -2):
             m = 0
             for j in range(self.p):
-                if self.follows(j) - self.counted[j] == sign:
+                if is_free(self.piece[j]) - self.counted[j] == sign:
                     self.counted[j] += sign
                     root = 1 / sqrt(self.l2[j])
                     for i in range(self.n):
                         panel[m * self.ld + i] = root * self.columns[j, i]
                     m += 1
                 if m == PANEL or (m and j == self.p - 1):
-                    blas.add_gram(simd, sign, panel, m, self.n, self.ld, &self.kernel[0, 0],
+                    blas.add_gram(sign, panel, m, self.n, self.ld, &self.kernel[0, 0],
                                   ahead_t(NULL, 0))
                     m = 0
         root = 1 / self.alpha
@@ -160,42 +160,43 @@ cdef class DualNewton:
         return blas.cholesky("U", &self.factor[0, 0], self.n, self.n) == 0
 
     cdef double line_minimum(self, Py_ssize_t steps) noexcept nogil:
-        """Near enough, by Newton's method on the slope within a bracket."""
+        """A step length near the best, by Newton's method on the slope within a bracket."""
         cdef Py_ssize_t _step, j
         cdef int piece
-        cdef double slope, bend, pull, guess, low = 0, high = INFINITY, length = 1
-        cdef double squares = simd.dot(&self.step[0], &self.step[0], self.n), whole = squares
+        cdef double slope, curvature, score, guess, low = 0, high = INFINITY, length = 1
+        cdef double squares = simd.dot(&self.step[0], &self.step[0], self.n), initial = squares
         for j in range(self.p):
-            if self.follows(j):
-                whole += self.change[j] * self.change[j] / (self.alpha * self.l2[j])
-        # Were no piece to change, the slope would be (length - 1) * whole.
+            if is_free(self.piece[j]):
+                initial += self.change[j] * self.change[j] / (self.alpha * self.l2[j])
+        # Were no piece to change, the slope would be (length - 1) * initial.
         for _step in range(LINE_STEPS if steps else 0):
-            slope, bend = (length - 1) * whole, whole
+            slope, curvature = (length - 1) * initial, initial
             for j in range(self.p):
-                pull = self.pull[j] + length * self.change[j]
-                piece = self.piece_at(j, pull)
+                score = self.score[j] + length * self.change[j]
+                piece = self.piece_at(j, score)
                 if piece != self.piece[j]:
-                    slope += self.change[j] * (self.on_piece(j, piece, pull)
-                                               - self.on_piece(j, self.piece[j], pull))
-                    bend += (((piece == 1 or piece == -1) - self.follows(j)) * self.change[j]
-                             * self.change[j] / (self.alpha * self.l2[j]))
-            if fabs(slope) <= 0.1 * whole:
+                    slope += self.change[j] * (self.on_piece(j, piece, score)
+                                               - self.on_piece(j, self.piece[j], score))
+                    curvature += ((is_free(piece) - is_free(self.piece[j])) * self.change[j]
+                                  * self.change[j] / (self.alpha * self.l2[j]))
+            if fabs(slope) <= 0.1 * initial:
                 break
             low, high = (low, length) if slope > 0 else (length, high)
-            guess = length - slope / max(bend, squares)
+            guess = length - slope / max(curvature, squares)
             length = guess if low < guess < high else (low + high) / 2
         return length
 
     cdef bint move(self, double length) noexcept nogil:
-        """Move the pulls and the coefficients; return whether any has changed piece."""
+        """Move the scores and the coefficients; return whether any has changed piece."""
         cdef Py_ssize_t j
         cdef int piece
         cdef bint moved = False
         for j in range(self.p):
-            self.pull[j] += length * self.change[j]
-            piece = self.piece_at(j, self.pull[j])
+            self.score[j] += length * self.change[j]
+            piece = self.piece_at(j, self.score[j])
             if piece != self.piece[j]:
-                self.piece[j], self.b[j], moved = piece, self.on_piece(j, piece, self.pull[j]), True
-            elif self.follows(j):  # afresh from the pull, it would have the pull's rounding
+                self.b[j] = self.on_piece(j, piece, self.score[j])
+                self.piece[j], moved = piece, True
+            elif is_free(piece):  # afresh from the score, it would have the score's rounding
                 self.b[j] += length * self.change[j] / (self.alpha * self.l2[j])
         return moved

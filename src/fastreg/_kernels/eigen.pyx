@@ -15,40 +15,40 @@ cdef enum:
 
 
 def tridiagonalise(double[::1, :] matrix):
-    """Overwrite the lower triangle with reflectors. Return the two diagonals and their factors."""
-    cdef int n = narrow(matrix.shape[0]), room = narrow(BLOCK * <Py_ssize_t>n), info = 0
+    """Write reflectors over the lower triangle; return diagonal, off-diagonal and their factors."""
+    cdef int n = narrow(matrix.shape[0]), lwork = narrow(BLOCK * <Py_ssize_t>n), info = 0
     result = np.zeros((3, n))
     cdef double[:, ::1] out = result
-    cdef double[::1] work = np.empty(room)
+    cdef double[::1] work = np.empty(lwork)
     with nogil:
-        dsytrd("L", &n, &matrix[0, 0], &n, &out[0, 0], &out[1, 0], &out[2, 0], &work[0], &room,
+        dsytrd("L", &n, &matrix[0, 0], &n, &out[0, 0], &out[1, 0], &out[2, 0], &work[0], &lwork,
                &info)
     return result
 
 
 def multiply_reflectors(double[::1, :] matrix, double[::1] factors):
     """Overwrite the reflectors with their product."""
-    cdef int n = narrow(matrix.shape[0]), room = narrow(BLOCK * <Py_ssize_t>n), info = 0
-    cdef double[::1] work = np.empty(room)
+    cdef int n = narrow(matrix.shape[0]), lwork = narrow(BLOCK * <Py_ssize_t>n), info = 0
+    cdef double[::1] work = np.empty(lwork)
     with nogil:
-        dorgtr("L", &n, &matrix[0, 0], &n, &factors[0], &work[0], &room, &info)
+        dorgtr("L", &n, &matrix[0, 0], &n, &factors[0], &work[0], &lwork, &info)
 
 
-def diagonalise(double[::1] diagonal, double[::1] beside, double[::1, :] vectors):
+def diagonalise(double[::1] diagonal, double[::1] off_diagonal, double[::1, :] vectors):
     """Overwrite the diagonal with the ascending eigenvalues, and write the eigenvectors."""
     cdef Py_ssize_t size = diagonal.shape[0]
-    cdef int n = narrow(size), room = narrow(1 + size * (4 + size)), places = 3 + 5 * n, info = 0
-    cdef double[::1] work = np.empty(room)
-    cdef int[::1] integers = np.empty(places, dtype=np.intc)
+    cdef int n = narrow(size), lwork = narrow(1 + size * (4 + size)), liwork = 3 + 5 * n, info = 0
+    cdef double[::1] work = np.empty(lwork)
+    cdef int[::1] iwork = np.empty(liwork, dtype=np.intc)
     with nogil:
-        dstedc("I", &n, &diagonal[0], &beside[0], &vectors[0, 0], &n, &work[0], &room,
-               &integers[0], &places, &info)
+        dstedc("I", &n, &diagonal[0], &off_diagonal[0], &vectors[0, 0], &n, &work[0], &lwork,
+               &iwork[0], &liwork, &info)
     if info:
         raise np.linalg.LinAlgError("the eigenvalues did not converge")
 
 
 def power_iteration(const double[::1, :] factor, double[::1] vector, int steps, bint inverse):
-    """The largest eigenvalue of factor.T @ factor, an upper triangle, or of its inverse."""
+    """Estimate the largest eigenvalue of RᵀR, or of its `inverse`, for an upper triangle R."""
     cdef int _step, n = narrow(vector.shape[0]), one = 1
     cdef double *upper = <double *>&factor[0, 0]
     cdef double scale, length = dnrm2(&n, &vector[0], &one)

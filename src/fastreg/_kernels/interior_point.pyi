@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from typing import Final
 
 from typing_extensions import disjoint_base
 
@@ -6,8 +7,7 @@ from . import Array
 
 @disjoint_base
 class InteriorPoint:
-    @property
-    def mu(self) -> float: ...
+    mu: Final[float]
     def __init__(
         self, rows: Array, y: Array, low: Array, quadratic: Array, linear: Array, mu: float
     ) -> None: ...

@@ -1,18 +1,16 @@
 """Mehrotra's predictor-corrector method for a sum of hinges plus a quadratic.
 
-It minimises  x'Mx/2 - c'x + sum_i max{u * (y_i - a_i'x)}  with u in
-[low_i, low_i + 1]. `below` and `above` are u's distances to the ends, kept apart so that both stay
-accurate near zero; `deficit` and `excess` are their multipliers, the two parts of the residual.
+It minimises  x'Mx/2 - c'x + sum_i max{u * (y_i - a_i'x)}  with u in [low_i, low_i + 1]. `below`
+and `above` are u's distances to the ends, kept apart so that both stay accurate near zero;
+`deficit` and `excess` are their multipliers, the two parts of the residual.
 """
 from libc.math cimport fabs, hypot, sqrt
 from libc.string cimport memcpy, memset
 
 from . cimport blas
-from .simd cimport ahead_t, padded, simd_select, simd_t
+from .simd cimport ahead_t, padded, simd
 
 import numpy as np
-
-cdef const simd_t *simd = simd_select()
 
 cdef double TO_BOUNDARY = 0.9995
 
@@ -23,10 +21,11 @@ cdef enum:
 cdef class InteriorPoint:
     cdef double[:, ::1] rows, quadratic, normal, factor, panel
     cdef const double[::1] low
-    cdef double[::1] point, force, step, base, residual, below, above, deficit, excess
-    cdef double[::1] weight, target, move, d_dual, d_deficit, d_excess, over_below, over_above
+    cdef double[::1] point, neg_gradient, step, image  # x; c - Mx; the step in x; M times that
+    cdef double[::1] residual, below, above, deficit, excess
+    cdef double[::1] weight, target, move, d_dual, d_deficit, d_excess, inv_below, inv_above
     cdef Py_ssize_t m, q, ld
-    cdef bint curved
+    cdef bint has_quadratic
     cdef readonly double mu
 
     def __init__(self, rows, y, low, quadratic, linear, double mu):
@@ -43,13 +42,13 @@ cdef class InteriorPoint:
         vectors[0, :self.q] = linear
         self.rows, self.low, self.mu = padded_rows, low, mu
         self.quadratic, self.normal, self.factor = squares
-        self.force, self.point, self.step, self.base = vectors
+        self.neg_gradient, self.point, self.step, self.image = vectors
         self.panel = np.empty((PANEL, self.ld))
         self.residual = y.copy()
-        self.curved = quadratic.any()
-        (self.below, self.above, self.deficit, self.excess, self.weight, self.target, self.move,
-         self.d_dual, self.d_deficit, self.d_excess, self.over_below,
-         self.over_above) = np.empty((12, self.m))
+        self.has_quadratic = quadratic.any()
+        self.below, self.above, self.deficit, self.excess = np.empty((4, self.m))
+        self.weight, self.target, self.move, self.d_dual = np.empty((4, self.m))
+        self.d_deficit, self.d_excess, self.inv_below, self.inv_above = np.empty((4, self.m))
         for i in range(self.m):
             size = fabs(self.residual[i])
             near = 2 * mu / (size + 2 * mu + hypot(size, 2 * mu))
@@ -66,16 +65,15 @@ cdef class InteriorPoint:
 
         Unless it is None, `gram_of` makes the lower triangle of A'DA from D.
         """
-        cdef double primal = 0, dual = 0, goal, reached
+        cdef double primal = 0, dual = 0, goal, ratio
         cdef Py_ssize_t i
         cdef const double[:, :] gram = self.normal
-        cdef bint own = gram_of is None
         with nogil:
             for i in range(self.m):
-                self.over_below[i], self.over_above[i] = 1 / self.below[i], 1 / self.above[i]
-                self.weight[i] = 1 / (self.deficit[i] * self.over_below[i]
-                                      + self.excess[i] * self.over_above[i])
-            if own:
+                self.inv_below[i], self.inv_above[i] = 1 / self.below[i], 1 / self.above[i]
+                self.weight[i] = 1 / (self.deficit[i] * self.inv_below[i]
+                                      + self.excess[i] * self.inv_above[i])
+            if gram_of is None:
                 self.form_normal()
             else:
                 with gil:
@@ -84,8 +82,8 @@ cdef class InteriorPoint:
                 for i in range(self.m):
                     self.d_deficit[i] = self.d_excess[i] = 0
                 self.direction(&primal, &dual)
-                reached = self.complementarity(min(primal, 1.0), min(dual, 1.0)) / self.mu
-                goal = self.mu * min(reached * reached * reached, 1.0)
+                ratio = self.complementarity(min(primal, 1.0), min(dual, 1.0)) / self.mu
+                goal = self.mu * min(ratio * ratio * ratio, 1.0)
                 for i in range(self.m):
                     self.d_deficit[i] = goal - self.d_dual[i] * self.d_deficit[i]
                     self.d_excess[i] = goal + self.d_dual[i] * self.d_excess[i]
@@ -104,7 +102,7 @@ cdef class InteriorPoint:
             count = min(PANEL, self.m - start)
             memcpy(&self.panel[0, 0], &self.rows[start, 0], count * ld * sizeof(double))
             simd.scale(&self.panel[0, 0], count, ld, &self.target[start])
-            blas.add_gram(simd, 1, &self.panel[0, 0], count, self.q, ld, &self.normal[0, 0],
+            blas.add_gram(1, &self.panel[0, 0], count, self.q, ld, &self.normal[0, 0],
                           ahead_t(NULL, 0))
         return 0
 
@@ -131,10 +129,10 @@ cdef class InteriorPoint:
         cdef double u, du, primal_rate = 1e-300, dual_rate = 1e-300
         for i in range(self.m):
             u = self.low[i] + self.below[i]
-            self.target[i] = (self.residual[i] + self.d_deficit[i] * self.over_below[i]
-                              - self.d_excess[i] * self.over_above[i])
+            self.target[i] = (self.residual[i] + self.d_deficit[i] * self.inv_below[i]
+                              - self.d_excess[i] * self.inv_above[i])
             self.move[i] = u + self.weight[i] * self.target[i]
-        memcpy(&self.step[0], &self.force[0], self.ld * sizeof(double))
+        memcpy(&self.step[0], &self.neg_gradient[0], self.ld * sizeof(double))
         for chunk in range((self.m + PANEL - 1) // PANEL):
             i = chunk * PANEL
             simd.accumulate(&self.rows[i, 0], min(PANEL, self.m - i), self.ld, &self.move[i],
@@ -143,21 +141,22 @@ cdef class InteriorPoint:
         simd.multiply(&self.rows[0, 0], self.m, self.ld, &self.step[0], False, &self.move[0])
         for i in range(self.m):
             du = self.d_dual[i] = self.weight[i] * (self.target[i] - self.move[i])
-            self.d_deficit[i] = ((self.d_deficit[i] - self.deficit[i] * du) * self.over_below[i]
+            self.d_deficit[i] = ((self.d_deficit[i] - self.deficit[i] * du) * self.inv_below[i]
                                  - self.deficit[i])
-            self.d_excess[i] = ((self.d_excess[i] + self.excess[i] * du) * self.over_above[i]
+            self.d_excess[i] = ((self.d_excess[i] + self.excess[i] * du) * self.inv_above[i]
                                 - self.excess[i])
-            dual_rate = max(dual_rate, max(-du * self.over_below[i], du * self.over_above[i]))
+            dual_rate = max(dual_rate, max(-du * self.inv_below[i], du * self.inv_above[i]))
             if -self.d_deficit[i] > primal_rate * self.deficit[i]:
                 primal_rate = -self.d_deficit[i] / self.deficit[i]
             if -self.d_excess[i] > primal_rate * self.excess[i]:
                 primal_rate = -self.d_excess[i] / self.excess[i]
-        if self.curved:
+        if self.has_quadratic:
             primal_rate = dual_rate = max(primal_rate, dual_rate)
         primal[0], dual[0] = 1 / primal_rate, 1 / dual_rate
         return 0
 
     cdef double complementarity(self, double primal, double dual) noexcept nogil:
+        """What mu would be after steps of these lengths."""
         cdef Py_ssize_t i
         cdef double total = 0
         for i in range(self.m):
@@ -175,8 +174,7 @@ cdef class InteriorPoint:
         simd.axpy(primal, &self.d_excess[0], &self.excess[0], self.m)
         simd.axpy(-primal, &self.move[0], &self.residual[0], self.m)
         simd.axpy(primal, &self.step[0], &self.point[0], self.ld)
-        if self.curved:
-            memset(&self.base[0], 0, self.ld * sizeof(double))
+        if self.has_quadratic:
             simd.multiply(&self.quadratic[0, 0], self.q, self.ld, &self.step[0], False,
-                          &self.base[0])
-            simd.axpy(-primal, &self.base[0], &self.force[0], self.q)
+                          &self.image[0])
+            simd.axpy(-primal, &self.image[0], &self.neg_gradient[0], self.q)

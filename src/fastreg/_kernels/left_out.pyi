@@ -12,11 +12,11 @@ class TallResiduals:
         responses: Array,
         shares: Array,
         intercept: bool,
-        least_room: float,
+        floor: float,
         coefs: Array,
         directions: Array,
         inverse: Array,
-        spread: Array | None,
+        expansion: Array | None,
     ) -> None: ...
     def of(self, start: int, stop: int) -> tuple[Array, Mask]: ...
 

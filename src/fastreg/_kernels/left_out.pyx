@@ -1,94 +1,93 @@
 """The work of leave-one-out on each row. Residuals have shape (targets, rows, alphas)."""
 from . cimport blas
 from .rows cimport MAX_PANEL, Rows, aligned
-from .simd cimport padded, simd_select, simd_t
+from .simd cimport padded, simd
 
 import numpy as np
-
-cdef const simd_t *simd = simd_select()
 
 
 cdef double[:, ::1] as_panel(matrix):
     """A copy on cache lines, padded with zeros. It has a row even if the matrix has none."""
     cdef Py_ssize_t height = max(len(matrix), 1), ld = padded(max(matrix.shape[1], 1))
-    room = np.zeros(height * ld + 8)
-    cdef double[::1] view = room
-    panel = room[aligned(view) - &view[0]:][:height * ld].reshape(height, ld)
+    buffer = np.zeros(height * ld + 8)
+    cdef double[::1] view = buffer
+    panel = buffer[aligned(view) - &view[0]:][:height * ld].reshape(height, ld)
     panel[:len(matrix), :matrix.shape[1]] = matrix
     return panel
 
 
 cdef class TallResiduals:
-    """For a centred row x, the fitted values are x @ coefs and the leverages per unit of weight
-    (x @ directions)² @ inverse. If `spread` is given, each target's are then multiplied by it."""
+    """Leave-one-out residuals of ridge fits to a tall X, whose rows have `shares` of the weight.
+
+    For a centred row x, the fitted values are x @ coefs and the leverages per unit of weight
+    (x @ directions)² @ inverse. If an `expansion` is given, these are in a low-rank basis, which
+    it maps to the alphas."""
 
     cdef Rows rows
     cdef const double[::1] mean, shares
     cdef const double[:, ::1] responses
-    cdef double[:, ::1] coefs, directions, inverse, spread
+    cdef double[:, ::1] coefs, directions, inverse, expansion
     cdef Py_ssize_t rank, count
-    cdef bint intercept, thin
-    cdef double least_room
+    cdef bint intercept, low_rank
+    cdef double floor
 
-    def __init__(self, Rows rows, mean, responses, shares, bint intercept, double least_room,
-                 coefs, directions, inverse, spread):
+    def __init__(self, Rows rows, mean, responses, shares, bint intercept, double floor,
+                 coefs, directions, inverse, expansion):
         """`coefs` has the columns of one target after another."""
         self.rows, self.mean, self.responses, self.shares = rows, mean, responses, shares
-        self.intercept, self.least_room, self.thin = intercept, least_room, spread is not None
+        self.intercept, self.floor, self.low_rank = intercept, floor, expansion is not None
         self.coefs, self.directions = as_panel(coefs), as_panel(directions)
         self.inverse, self.rank = as_panel(inverse), inverse.shape[1]
-        self.count = spread.shape[1] if self.thin else self.rank
-        self.spread = as_panel(spread) if self.thin else self.inverse
+        self.count = expansion.shape[1] if self.low_rank else self.rank
+        self.expansion = as_panel(expansion) if self.low_rank else self.inverse
 
     def of(self, Py_ssize_t start, Py_ssize_t stop):
-        """The residuals of these rows, and which have too little room at the last alpha."""
-        cdef Py_ssize_t i, j, m, target, done = 0, p = self.rows.p, ld = self.spread.shape[1]
+        """The residuals of rows start:stop, and a mask of those left unwritten because one minus
+        their leverage is below `floor` at the last alpha."""
+        cdef Py_ssize_t i, j, m, target, done = 0, p = self.rows.p, ld = self.expansion.shape[1]
         cdef Py_ssize_t width = self.directions.shape[1], fits = self.coefs.shape[1]
         cdef Py_ssize_t height = 32 if p * max(width, fits) <= 65536 else MAX_PANEL
-        cdef Py_ssize_t chosen[MAX_PANEL]
         cdef double share, whole, response
         height = min(height, padded(stop - start))
         result = np.empty((self.responses.shape[0], stop - start, self.count))
         marks = np.empty(stop - start, dtype=bool)
         cdef double[:, :, ::1] out = result
-        cdef unsigned char[::1] wrong = marks
+        cdef unsigned char[::1] unsafe = marks
         cdef double[::1] buffer = np.zeros(height * (padded(p) + width + fits + 2 * ld) + 8)
         cdef double *panel = aligned(buffer)
         cdef double *scores = panel + height * padded(p)
         cdef double *fitted = scores + height * width
-        cdef double *room = fitted + height * fits
-        cdef double *spare = room + height * ld
-        cdef double *values
+        cdef double *divisors = fitted + height * fits  # the leverages, then one minus them
+        cdef double *spare = divisors + height * ld
+        cdef (double *) values, own
         with nogil:
             while start + done < stop:
                 m = min(height, stop - start - done)
-                for i in range(m):
-                    chosen[i] = start + done + i
-                self.rows.pack(chosen, m, &self.rows.shift[0], panel, padded(p))
+                self.rows.pack_range(start + done, m, &self.rows.shift[0], panel, padded(p))
                 for i in range(m):
                     simd.axpy(-1, &self.mean[0], panel + i * padded(p), p)
-                blas.product(simd, panel, padded(p), m, self.coefs, fitted)
-                blas.product(simd, panel, padded(p), m, self.directions, scores)
+                blas.product(panel, padded(p), m, self.coefs, fitted)
+                blas.product(panel, padded(p), m, self.directions, scores)
                 for j in range(m * width):
                     scores[j] *= scores[j]
-                blas.product(simd, scores, width, m, self.inverse, spare if self.thin else room)
-                if self.thin:
-                    blas.product(simd, spare, self.inverse.shape[1], m, self.spread, room)
+                blas.product(scores, width, m, self.inverse, spare if self.low_rank else divisors)
+                if self.low_rank:
+                    blas.product(spare, self.inverse.shape[1], m, self.expansion, divisors)
                 for i in range(m):
-                    share, values = self.shares[chosen[i]], room + i * ld
+                    share, values = self.shares[start + done + i], divisors + i * ld
                     whole = 1 - self.intercept * share
-                    wrong[done + i] = whole - share * values[self.count - 1] < self.least_room
+                    unsafe[done + i] = whole - share * values[self.count - 1] < self.floor
                     for j in range(self.count):
                         values[j] = whole - share * values[j]
                 for target in range(out.shape[0]):
-                    if self.thin:
-                        blas.product(simd, fitted + target * self.rank, fits, m, self.spread, spare)
+                    own = fitted + target * self.rank
+                    if self.low_rank:
+                        blas.product(own, fits, m, self.expansion, spare)
                     for i in range(m):
-                        response = self.responses[target, chosen[i]]
-                        values = (spare + i * ld if self.thin
-                                  else fitted + i * fits + target * self.rank)
-                        for j in range(0 if wrong[done + i] else self.count):
-                            out[target, done + i, j] = (response - values[j]) / room[i * ld + j]
+                        response = self.responses[target, start + done + i]
+                        values = spare + i * ld if self.low_rank else own + i * fits
+                        for j in range(0 if unsafe[done + i] else self.count):
+                            out[target, done + i, j] = (response - values[j]) / divisors[i * ld + j]
                 done += m
         return result, marks
 

@@ -12,7 +12,7 @@ loops = []
 foreach level, flags : levels
   loops += static_library(level, 'simd/loops.c', c_args: flags + ['-DTABLE=simd_' + level])
 endforeach
-simd = static_library('simd', 'simd/select.c', link_with: loops)
+simd = static_library('simd', 'simd/select.c', link_with: loops, gnu_symbol_visibility: 'hidden')
 
 checked = get_option('bounds_checks').to_string('True', 'False')
 directives = [

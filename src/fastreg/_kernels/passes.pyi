@@ -35,7 +35,7 @@ def sweep(
     kernel: Coded,
     residuals: Array | None,
     metric: Array | None,
-    lengths: Array | None,
+    row_norms: Array | None,
     start: int,
     stop: int,
 ) -> Array: ...

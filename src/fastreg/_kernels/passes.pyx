@@ -1,17 +1,15 @@
 """Passes over the rows start:stop of any storage. Weights of None are ones.
 
-`theta` is the coefficients followed by the level, so that a residual is
+`theta` is the coefficients followed by the offset, so that a residual is
 (y - y_shift) - [x - shift, 1] @ theta.
 """
 from libc.math cimport sqrt
 
 from . cimport blas
 from .rows cimport MAX_PANEL, Rows, aligned
-from .simd cimport STRIP, ahead_t, as_loss, loss_t, padded, simd_select, simd_t
+from .simd cimport STRIP, ahead_t, as_loss, loss_t, padded, simd
 
 import numpy as np
-
-cdef const simd_t *simd = simd_select()
 
 cdef enum:
     L1_DOUBLES = 2048
@@ -36,8 +34,7 @@ def gram(Rows rows, const double[::1] y, double y_shift, const double[::1] weigh
     cdef Py_ssize_t i, k, m, ld = rows.ld
     cdef Py_ssize_t height = min(stop - start, MAX_PANEL if ld > 256 else 64)
     cdef Py_ssize_t chosen[MAX_PANEL]
-    cdef double chosen_y[MAX_PANEL]
-    cdef double chosen_weights[MAX_PANEL]
+    cdef double[MAX_PANEL] chosen_y, chosen_weights
     cdef double sign = 1
     cdef bint weighted = weights is not None, negative = False
     result = np.zeros((ld, ld))
@@ -125,7 +122,7 @@ def symmetrise(double[:, :] lower, double factor, Py_ssize_t pivot):
 
 
 def mirror(double[:, :] matrix, Py_ssize_t start, Py_ssize_t stop):
-    """Copy some rows, as far as the block on the diagonal, into the same columns."""
+    """matrix[:start, start:stop] = matrix[start:stop, :start].T"""
     cdef Py_ssize_t i, j, corner
     with nogil:
         for corner in range(start, stop, 32):
@@ -146,7 +143,6 @@ def triangle(Rows rows, const double[::1] weights, Py_ssize_t start, Py_ssize_t 
     """R of the QR decomposition of the weighted [1, x - shift]."""
     cdef Py_ssize_t i, j, m, p = rows.p, block = min(QR_BLOCK, p + 1)
     cdef Py_ssize_t height = min(stop - start, MAX_PANEL)
-    cdef Py_ssize_t chosen[MAX_PANEL]
     cdef double root
     result = np.zeros((p + 1, p + 1), order="F")
     cdef double[::1, :] factor = result
@@ -155,9 +151,7 @@ def triangle(Rows rows, const double[::1] weights, Py_ssize_t start, Py_ssize_t 
     with nogil:
         while start < stop:
             m = min(height, stop - start)
-            for i in range(m):
-                chosen[i] = start + i
-            rows.pack(chosen, m, &rows.shift[0], &panel[0, 0], p + 1)
+            rows.pack_range(start, m, &rows.shift[0], &panel[0, 0], p + 1)
             for i in range(m):
                 root = 1 if weights is None else sqrt(weights[start + i])
                 columns[i] = root
@@ -230,19 +224,14 @@ def hessian_product(Rows rows, const double[::1] weights, const double[::1] thet
 
 def sweep(Rows rows, const double[::1] y, double y_shift, const double[::1] weights,
           const double[::1] theta, kernel, double[::1] residuals, const double[::1] metric,
-          double[::1] lengths, Py_ssize_t start, Py_ssize_t stop):
-    """Residual, loss and gradient in one pass; with a diagonal `metric`, the rows' lengths too.
+          double[::1] row_norms, Py_ssize_t start, Py_ssize_t stop):
+    """Residual, loss and gradient in one pass; with a diagonal `metric`, the rows' norms too.
 
     Returns the weighted sums of derivative * [x - shift, 1], of the loss, and of derivative².
     """
     cdef Py_ssize_t i, m, height = cached_rows(rows)
     cdef loss_t loss = as_loss(kernel)
-    cdef double fitted[MAX_PANEL]
-    cdef double unused[MAX_PANEL]
-    cdef double force[MAX_PANEL]
-    cdef double ones[MAX_PANEL]
-    cdef double values[MAX_PANEL]
-    cdef double squares[MAX_PANEL]
+    cdef double[MAX_PANEL] fitted, unused, duals, ones, values, squares
     cdef const double *weight = ones
     result = np.zeros(rows.ld + 2)
     cdef double[::1] out = result, vector = padded_copy(rows, theta)
@@ -258,14 +247,14 @@ def sweep(Rows rows, const double[::1] y, double y_shift, const double[::1] weig
             rows.multiply(start, m, panel, &vector[0], False, fitted)
             if weights is not None:
                 weight = &weights[start]
-            simd.forces(loss, &y[start], y_shift, fitted, weight, m,
-                        &unused[0] if residuals is None else &residuals[start],
-                        force, values, squares)
+            simd.loss_of_fit(loss, &y[start], y_shift, fitted, weight, m,
+                             &unused[0] if residuals is None else &residuals[start],
+                             duals, values, squares)
             if metric is not None:
                 rows.multiply(start, m, panel, &scale[0], True, fitted)
                 for i in range(m):
-                    lengths[start + i] = sqrt(fitted[i])
-            rows.accumulate(start, m, panel, force, &out[0])
+                    row_norms[start + i] = sqrt(fitted[i])
+            rows.accumulate(start, m, panel, duals, &out[0])
             start += m
     out[rows.p + 1] = simd.dot(ones, values, height)
     out[rows.p + 2] = simd.dot(ones, squares, height)
@@ -279,7 +268,6 @@ def exact_sweep(Rows rows, const double[::1] y, double y_shift, const double[::1
     The two rows of the result add up to the sums.
     """
     cdef Py_ssize_t i, m, p = rows.p, ld = rows.ld, height = cached_rows(rows)
-    cdef Py_ssize_t chosen[MAX_PANEL]
     cdef double weight, residual, squares = 0
     result = np.zeros((2, ld))
     cdef double[:, ::1] out = result, work = np.zeros((height + 3, ld))
@@ -292,9 +280,7 @@ def exact_sweep(Rows rows, const double[::1] y, double y_shift, const double[::1
         vector[p], vector[p + 1], shift[p + 1] = -theta[p], 1, y_shift
         while start < stop:
             m = min(height, stop - start)
-            for i in range(m):
-                chosen[i] = start + i
-            rows.pack(chosen, m, zeros, &work[0, 0], ld)
+            rows.pack_range(start, m, zeros, &work[0, 0], ld)
             for i in range(m):
                 work[i, p], work[i, p + 1] = 1, y[start + i]
                 weight = 1 if weights is None else weights[start + i]
@@ -310,19 +296,19 @@ cdef double exact_intercept(const double[::1] shift, double y_shift, const doubl
     cdef Py_ssize_t p = shift.shape[0]
     cdef double error = 0
     cdef double rough = simd.exact_dot(&shift[0], theta, p, &error) if p else 0
-    cdef double[4] terms = [y_shift, theta[p], rough, error]
+    cdef double[4] summands = [y_shift, theta[p], rough, error]
     cdef double[4] signs = [1, 1, -1, -1]
-    rough = simd.exact_dot(terms, signs, 4, &error)
+    rough = simd.exact_dot(summands, signs, 4, &error)
     return rough + error
 
 
 def intercept(const double[::1] shift, double y_shift, const double[::1] theta):
-    """y_shift + level - shift @ coef, rounded once."""
+    """y_shift + offset - shift @ coef, rounded once."""
     return exact_intercept(shift, y_shift, &theta[0])
 
 
 def intercepts(const double[::1] shift, const double[::1] y_shifts, const double[:, ::1] thetas):
-    """The same for each row."""
+    """y_shift + offset - shift @ coef for each row of thetas and its y_shift, rounded once."""
     cdef Py_ssize_t k
     result = np.empty(thetas.shape[0])
     cdef double[::1] out = result

@@ -18,13 +18,13 @@ def change_sides(
     residual: Array, threshold: float, side: NDArray[np.int8]
 ) -> tuple[Index, NDArray[np.int8]]: ...
 def kink_distance(
-    residual: Array, reach: Array, epsilon: float, smoothing: float, far: float, out: Array
+    residual: Array, row_norms: Array, epsilon: float, smoothing: float, far: float, out: Array
 ) -> None: ...
 def check_duals(
     kernel: Coded,
     residual: Array,
     dual: Array,
     weights: Array | None,
-    reach: Array,
+    row_norms: Array,
     rounding: float,
 ) -> tuple[Index, float, float]: ...

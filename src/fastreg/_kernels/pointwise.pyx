@@ -2,11 +2,9 @@
 from libc.math cimport INFINITY, fabs
 from libc.stdint cimport uint64_t
 
-from .simd cimport as_loss, loss_t, simd_select, simd_t
+from .simd cimport as_loss, loss_t, simd
 
 import numpy as np
-
-cdef const simd_t *simd = simd_select()
 
 cdef enum:
     CHUNK = 256
@@ -31,7 +29,7 @@ def evaluate(kernel, const double[::1] residual, int order, result=None):
 
 
 def irls_weight(kernel, const double[::1] residual):
-    """Derivative over residual; at zero, its limit."""
+    """The loss's derivative over the residual, for each; at a residual of zero, its limit."""
     cdef loss_t loss = as_loss(kernel)
     cdef Py_ssize_t i
     cdef double nearly_zero = 1e-300, value, derivative, curvature, limit
@@ -50,12 +48,8 @@ def along(kernel, const double[::1] residual, const double[::1] move, double len
     """The summed loss of residual - length * move, and its first two derivatives in length."""
     cdef loss_t loss = as_loss(kernel)
     cdef Py_ssize_t i, m, chunk, start, n = residual.shape[0]
-    cdef double moved[CHUNK]
-    cdef double value[CHUNK]
-    cdef double derivative[CHUNK]
-    cdef double curvature[CHUNK]
-    cdef double weight[CHUNK]
-    cdef double total = 0, slope = 0, bend = 0
+    cdef double[CHUNK] moved, value, derivative, curvature, weight
+    cdef double total = 0, slope = 0, total_curvature = 0
     with nogil:
         for chunk in range((n + CHUNK - 1) // CHUNK):
             start = chunk * CHUNK
@@ -69,16 +63,14 @@ def along(kernel, const double[::1] residual, const double[::1] move, double len
                 weight[i] *= move[start + i]
                 curvature[i] *= move[start + i]
             slope -= simd.dot(weight, derivative, m)
-            bend += simd.dot(weight, curvature, m)
-    return total, slope, bend
+            total_curvature += simd.dot(weight, curvature, m)
+    return total, slope, total_curvature
 
 
 def clipped_squares(const double[::1] residual, const double[::1] weights, double threshold):
-    """The weighted sum of the squares up to the threshold, and the weight of the other rows."""
+    """The weighted sum of squares of the residuals within ± threshold, and the others' weight."""
     cdef Py_ssize_t i, m, chunk, start, n = residual.shape[0]
-    cdef double inside[CHUNK]
-    cdef double outside[CHUNK]
-    cdef double weight[CHUNK]
+    cdef double[CHUNK] inside, outside, weight
     cdef double r, squares = 0, rest = 0
     with nogil:
         for chunk in range((n + CHUNK - 1) // CHUNK):
@@ -99,12 +91,10 @@ def sizes_in_bands(const double[::1] residual, const double[::1] weights, first,
     squares of the others below the first."""
     cdef double[4] ends = [first[0], first[1], second[0], second[1]]
     cdef double[2] sums = [0, 0]
-    cdef const double *weight = NULL
+    cdef const double *weight = &weights[0] if weights is not None else NULL
     cdef Py_ssize_t count
     result = np.empty(residual.shape[0], dtype=np.intp)
     cdef Py_ssize_t[::1] out = result
-    if weights is not None:
-        weight = &weights[0]
     with nogil:
         count = simd.sizes_in_bands(&residual[0], weight, residual.shape[0], ends,
                                     <ptrdiff_t *>&out[0], sums)
@@ -128,9 +118,9 @@ def change_sides(const double[::1] residual, double threshold, signed char[::1] 
     return rows[:count].copy(), before[:count].copy()
 
 
-def kink_distance(const double[::1] residual, const double[::1] reach, double epsilon,
+def kink_distance(const double[::1] residual, const double[::1] row_norms, double epsilon,
                   double smoothing, double far, double[::1] out):
-    """Write how far theta must move for each row to meet a kink, or 0 if its reach exceeds `far`.
+    """Write how far theta must move for each row to meet a kink; 0 if its norm exceeds `far`.
 
     Rows within `smoothing` of one are shuffled, so that the nearest are a fair sample of ties.
     """
@@ -142,19 +132,17 @@ def kink_distance(const double[::1] residual, const double[::1] reach, double ep
             state += 0x9E3779B97F4A7C15ULL  # 2**64 over the golden ratio spreads most evenly
             shuffled = smoothing * (<double><int>(state >> 33)) / 2147483648.0
             distance = fabs(fabs(residual[i]) - epsilon)
-            out[i] = (distance if distance > smoothing else shuffled) / reach[i] * (reach[i] <= far)
+            distance = distance if distance > smoothing else shuffled
+            out[i] = distance / row_norms[i] * (row_norms[i] <= far)
 
 
 def check_duals(kernel, const double[::1] residual, const double[::1] dual,
-                const double[::1] weights, const double[::1] reach, double rounding):
-    """For a hinge loss: the rows whose dual is no subgradient within `rounding * reach` of their
-    residual, and the weighted sums of the loss and of its Fenchel-Young gap."""
+                const double[::1] weights, const double[::1] row_norms, double rounding):
+    """For a hinge loss: the rows whose dual is no subgradient within `rounding * row_norms` of
+    their residual, and the weighted sums of the loss and of its Fenchel-Young gap."""
     cdef loss_t loss = as_loss(kernel)
     cdef Py_ssize_t i, m, chunk, start, count = 0, n = residual.shape[0]
-    cdef double value[CHUNK]
-    cdef double gap[CHUNK]
-    cdef double stray[CHUNK]
-    cdef double ones[CHUNK]
+    cdef double[CHUNK] value, gap, stray, ones
     cdef const double *weight = ones
     cdef double total = 0, total_gap = 0
     strays = np.empty(n, dtype=np.intp)
@@ -165,8 +153,8 @@ def check_duals(kernel, const double[::1] residual, const double[::1] dual,
         for chunk in range((n + CHUNK - 1) // CHUNK):
             start = chunk * CHUNK
             m = min(CHUNK, n - start)
-            if simd.check_duals(loss, &residual[start], &dual[start], &reach[start], rounding, m,
-                                value, gap, stray):
+            if simd.check_duals(loss, &residual[start], &dual[start], &row_norms[start], rounding,
+                                m, value, gap, stray):
                 for i in range(m):
                     out[count] = start + i
                     count += stray[i] != 0

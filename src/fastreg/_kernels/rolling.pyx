@@ -22,9 +22,9 @@ cdef enum:
 
 # Up to this reciprocal of the least scaled eigenvalue, the normal equations keep ten digits.
 cdef double GRAM_LIMIT = 3e4
-# Past this ratio of the spreads of columns that depend on each other, least norm needs pivoting.
+# Past this ratio of the norms of columns that depend on each other, least norm needs pivoting.
 cdef double UNITS_LIMIT = 1e4
-# As in column_space.py and certificate.py.
+# As in _factor/column_space.py, _kernels/__init__.py and _certify/certificate.py.
 cdef double ARITHMETIC = 256 * DBL_EPSILON, ROUNDING = 32 * DBL_EPSILON, NEGLIGIBLE = 1e-6
 
 
@@ -61,7 +61,8 @@ cdef inline void back_solve(const double *factor, Py_ssize_t m, Py_ssize_t colum
 
 
 cdef class Windows:
-    """The work space of one thread. `ridge` is added to the diagonal of the summed Gram matrix."""
+    """The workspace of one thread. `ridge` is added to the diagonal of the summed Gram matrix,
+    `epsilon` has each column's rounding unit, and `poll` is called now and then, for Ctrl-C."""
 
     cdef Rows rows
     cdef const double[::1] y, epsilon
@@ -72,19 +73,8 @@ cdef class Windows:
     cdef Py_ssize_t p, m, size, window, stride, work
     cdef double ridge, tol
     cdef bint centred, factored
-    cdef double *anchor
-    cdef double *zeros
-    cdef double *row
-    cdef double *mean
-    cdef double *spread
-    cdef double *noise
-    cdef double *pull
-    cdef double *probe
-    cdef double *inverse
-    cdef double *head
-    cdef double *whole
-    cdef double *square
-    cdef double *second
+    cdef (double *) anchor, zeros, row, mean, norms, noise, neg_gradient, probe, inverse
+    cdef (double *) head, whole, square, second  # each the size of a state
 
     cdef readonly double optimality, gap
     cdef readonly Py_ssize_t rank
@@ -105,13 +95,13 @@ cdef class Windows:
         cdef double[:, ::1] vectors = np.zeros((9, m)), states = np.zeros((4, size))
         self.space = vectors, states
         self.anchor, self.zeros, self.row = &vectors[0, 0], &vectors[1, 0], &vectors[2, 0]
-        self.mean, self.spread, self.noise = &vectors[3, 0], &vectors[4, 0], &vectors[5, 0]
-        self.pull, self.probe, self.inverse = &vectors[6, 0], &vectors[7, 0], &vectors[8, 0]
+        self.mean, self.norms, self.noise = &vectors[3, 0], &vectors[4, 0], &vectors[5, 0]
+        self.neg_gradient, self.probe, self.inverse = &vectors[6, 0], &vectors[7, 0], &vectors[8, 0]
         self.head, self.whole = &states[0, 0], &states[1, 0]
         self.square, self.second = &states[2, 0], &states[3, 0]
 
     def fit(self, Py_ssize_t start, Py_ssize_t stop):
-        """The windows that end at rows start:stop. Those that need pivoting are left NaN."""
+        """Fit the windows that end at rows start:stop. Those that need pivoting are left NaN."""
         cdef Py_ssize_t count
         with nogil:
             while start < stop:
@@ -181,8 +171,9 @@ cdef class Windows:
         return 0
 
     cdef bint solve(self, const double *tail, Py_ssize_t end) noexcept nogil:
+        """Fit the window of a tail and the head; False if it must be done again by rotations."""
         cdef Py_ssize_t j, p = self.p
-        cdef double share = tail[0] / self.window, between = share * self.head[0], level
+        cdef double share = tail[0] / self.window, between = share * self.head[0], intercept
         cdef double *coef = &self.coefs[end, 0]
         for j in range(p + 1):
             self.row[j] = tail[1 + j] - self.head[1 + j]
@@ -191,10 +182,10 @@ cdef class Windows:
             self.by_rotations(tail + 2 + p, self.head + 2 + p, between, coef)
         elif not self.by_cholesky(tail + 2 + p, self.head + 2 + p, between, coef):
             return False
-        level = self.mean[p]
+        intercept = self.mean[p]
         for j in range(p):
-            level -= self.mean[j] * coef[j]
-        self.intercepts[end] = level
+            intercept -= self.mean[j] * coef[j]
+        self.intercepts[end] = intercept
         return True
 
     cdef inline double rounding(self, Py_ssize_t j, double squares) noexcept nogil:
@@ -203,18 +194,17 @@ cdef class Windows:
 
     cdef bint by_cholesky(self, const double *tail, const double *head, double between,
                           double *coef) noexcept nogil:
-        """As LDLᵀ. False if the window is too ill conditioned."""
+        """Write `coef` from the LDLᵀ of the two parts' Gram matrices, plus `between` times the
+        square of the difference of their means. False if that is too ill conditioned."""
         cdef Py_ssize_t i, j, k, p = self.p, m = self.m, rank = 0
-        cdef double *gram = self.whole
-        cdef double *upper = self.square
-        cdef double *probe = self.probe
-        cdef double *pull = self.pull
-        cdef double factor, total, growth = 0, limit = GRAM_LIMIT, doubt = 0
+        cdef (double *) gram = self.whole, upper = self.square
+        cdef (double *) probe = self.probe, neg_gradient = self.neg_gradient
+        cdef double factor, total, growth = 0, limit = GRAM_LIMIT, decrement = 0
         for i in range(m):
             factor = between * self.row[i]
             for j in range(i, m):
                 gram[i * m + j] = tail[i * m + j] + head[i * m + j] + factor * self.row[j]
-            self.spread[i], probe[i] = sqrt(gram[i * m + i]), 0
+            self.norms[i], probe[i] = sqrt(gram[i * m + i]), 0
             if i < p and gram[i * m + i] > 0:
                 total = 1e3 * self.rounding(i, gram[i * m + i])
                 if total * limit > gram[i * m + i]:
@@ -229,7 +219,7 @@ cdef class Windows:
                 return False
             self.inverse[i], rank = 1 / upper[i * m + i], rank + 1
             # LINPACK's estimate: solve against the signs that make the solution grow.
-            total = probe[i] + copysign(self.spread[i], probe[i])
+            total = probe[i] + copysign(self.norms[i], probe[i])
             growth += total * total * self.inverse[i]
             for k in range(i + 1, m):
                 factor = upper[i * m + k] * self.inverse[i]
@@ -243,27 +233,28 @@ cdef class Windows:
             total = upper[i * m + p]
             for j in range(p - 1, i, -1):
                 total -= upper[i * m + j] * coef[j]
-            coef[i], pull[i] = total, gram[i * m + p]
+            coef[i], neg_gradient[i] = total, gram[i * m + p]
         for i in range(p):
-            total = pull[i] - gram[i * m + i] * coef[i]
+            total = neg_gradient[i] - gram[i * m + i] * coef[i]
             for j in range(i + 1, p):
                 total -= gram[i * m + j] * coef[j]
-                pull[j] -= gram[i * m + j] * coef[i]
-            pull[i] = total
-        memcpy(probe, pull, p * sizeof(double))
+                neg_gradient[j] -= gram[i * m + j] * coef[i]
+            neg_gradient[i] = total
+        memcpy(probe, neg_gradient, p * sizeof(double))
         for i in range(p):
-            doubt += probe[i] * probe[i] * self.inverse[i]
+            decrement += probe[i] * probe[i] * self.inverse[i]
             for j in range(i + 1, p):
                 probe[j] -= upper[i * m + j] * probe[i]
-        self.certify(coef, max(upper[m * m - 1], 0.0), doubt, rank)
+        self.certify(coef, max(upper[m * m - 1], 0.0), decrement, rank)
         return True
 
     cdef void by_rotations(self, const double *tail, const double *head, double between,
                            double *coef) noexcept nogil:
+        """Write the `coef` of least norm, from the merge of the two parts' triangular factors."""
         cdef Py_ssize_t i, j, p = self.p, m = self.m, rank = p
         cdef double *upper = self.whole
         cdef double *row = self.row
-        cdef double total, squares = 0, doubt = 0
+        cdef double total, squares = 0, decrement = 0
         memcpy(upper, head, m * m * sizeof(double))
         for j in range(m):
             row[j] *= sqrt(between)
@@ -275,15 +266,16 @@ cdef class Windows:
             total = 0
             for i in range(j + 1):
                 total += upper[i * m + j] * upper[i * m + j]
-            self.spread[j] = sqrt(total)
+            self.norms[j] = sqrt(total)
             self.noise[j] = sqrt(self.rounding(j, total)) + ARITHMETIC * sqrt(p * total)
         # Against a weak ridge, the rounding in a dependent column would count as signal.
-        for j in range(p if self.ridge > 0 else 0):
-            self.set_aside(j)
-        for i in range(p if self.ridge > 0 else 0):
-            memset(row, 0, m * sizeof(double))
-            row[i] = sqrt(self.ridge)
-            rotate_in(upper, m, row, i)
+        if self.ridge > 0:
+            for j in range(p):
+                self.set_aside(j)
+            for i in range(p):
+                memset(row, 0, m * sizeof(double))
+                row[i] = sqrt(self.ridge)
+                rotate_in(upper, m, row, i)
         for j in range(p):
             if self.set_aside(j):
                 rank -= 1
@@ -291,33 +283,33 @@ cdef class Windows:
                     upper[i * m + j] = 0
         back_solve(upper, m, p, coef)
 
-        # The evidence is that of the independent columns, as in least_squares.py.
+        # The certificate is that of the independent columns, as in a single fit.
         for i in range(m):
             row[i] = upper[i * m + p]
             for j in range(i, p):
                 row[i] -= upper[i * m + j] * coef[j]
             squares += row[i] * row[i]
-            doubt += row[i] * row[i] if i < p else 0
+            decrement += row[i] * row[i] if i < p else 0
         for j in range(p):
-            self.pull[j] = 0
+            self.neg_gradient[j] = 0
             for i in range(j + 1):
-                self.pull[j] += upper[i * m + j] * row[i]
-        self.certify(coef, squares, doubt, rank)
+                self.neg_gradient[j] += upper[i * m + j] * row[i]
+        self.certify(coef, squares, decrement, rank)
         if rank < p:
             if self.units_are_wild():
                 coef[0] = NAN
             else:
-                self.shorten(coef)
+                self.to_least_norm(coef)
 
     cdef bint units_are_wild(self) noexcept nogil:
-        """Among the columns that take part in a dependence."""
+        """Whether the norms of the columns in a dependence differ by more than UNITS_LIMIT."""
         cdef Py_ssize_t i, j, m = self.m
         cdef double least = INFINITY, most = 0
         for j in range(self.p):
             for i in range(j if self.whole[j * m + j] == 0 else 0):
                 if self.square[j * m + i] != 0:
-                    least = min(least, self.spread[i], self.spread[j])
-                    most = max(most, self.spread[i], self.spread[j])
+                    least = min(least, self.norms[i], self.norms[j])
+                    most = max(most, self.norms[i], self.norms[j])
         return most > UNITS_LIMIT * least
 
     cdef bint set_aside(self, Py_ssize_t j) noexcept nogil:
@@ -333,14 +325,14 @@ cdef class Windows:
             return False
         for i in range(j):
             # Under wild units, rounding in a ratio that should be zero would swamp the norm.
-            if (ratios[i] * self.spread[i]) ** 2 <= allowed:
+            if (ratios[i] * self.norms[i]) ** 2 <= allowed:
                 ratios[i] = 0
         memcpy(self.row, upper + j * m, m * sizeof(double))
         memset(upper + j * m, 0, m * sizeof(double))
         rotate_in(upper, m, self.row, j + 1)
         return True
 
-    cdef void shorten(self, double *coef) noexcept nogil:
+    cdef void to_least_norm(self, double *coef) noexcept nogil:
         """Move weight t to the dependent columns, to minimise ‖coef − ratios t‖² + ‖t‖²."""
         cdef Py_ssize_t i, j, p = self.p, m = self.m
         cdef double *upper = self.whole
@@ -360,18 +352,19 @@ cdef class Windows:
                 for i in range(j):
                     coef[i] -= ratios[j * m + i] * coef[j]
 
-    cdef void certify(self, const double *coef, double squares, double doubt,
+    cdef void certify(self, const double *coef, double squares, double decrement,
                       Py_ssize_t rank) noexcept nogil:
-        """From the pull, twice the objective, and the squared length of the pull's projection."""
+        """Update the worst figures so far. `squares` is twice the window's objective, and
+        `decrement` its squared Newton decrement."""
         cdef Py_ssize_t j
         cdef double worst = 0, size = 0
-        cdef double unit = max(squares, NEGLIGIBLE * self.spread[self.p] ** 2, 1e-300)
+        cdef double unit = max(squares, NEGLIGIBLE * self.norms[self.p] ** 2, 1e-300)
         for j in range(self.p):
-            size += fabs(coef[j]) * self.spread[j]
-            if fabs(self.pull[j]) > worst * self.spread[j] and self.spread[j] > 0:
-                worst = fabs(self.pull[j]) / self.spread[j]
-        worst, size, doubt = worst / sqrt(unit), size / sqrt(unit), doubt / unit
-        self.optimality, self.gap = max(self.optimality, worst), max(self.gap, doubt)
+            size += fabs(coef[j]) * self.norms[j]
+            if fabs(self.neg_gradient[j]) > worst * self.norms[j] and self.norms[j] > 0:
+                worst = fabs(self.neg_gradient[j]) / self.norms[j]
+        worst, size, decrement = worst / sqrt(unit), size / sqrt(unit), decrement / unit
+        self.optimality, self.gap = max(self.optimality, worst), max(self.gap, decrement)
         self.rank = min(self.rank, rank)
-        if not max(worst, doubt) <= max(self.tol, ROUNDING * (1 + size)):
+        if not max(worst, decrement) <= max(self.tol, ROUNDING * (1 + size)):
             self.converged = False

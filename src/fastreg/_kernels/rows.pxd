@@ -12,6 +12,8 @@ cdef class Rows:
 
     cdef void pack(self, const Py_ssize_t *rows, Py_ssize_t m, const double *shift,
                    double *panel, Py_ssize_t ld) noexcept nogil
+    cdef void pack_range(self, Py_ssize_t start, Py_ssize_t m, const double *shift,
+                         double *panel, Py_ssize_t ld) noexcept nogil
     cdef ahead_t pack_for_tiles(self, const Py_ssize_t *rows, Py_ssize_t m, double *panel,
                                 Py_ssize_t ld, const char **later) noexcept nogil
     cdef void load(self, Py_ssize_t start, Py_ssize_t m, double *panel) noexcept nogil

@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,10 +10,8 @@ def vector_level() -> str: ...
 
 @disjoint_base
 class Rows:
-    @property
-    def n(self) -> int: ...
-    @property
-    def p(self) -> int: ...
+    n: Final[int]
+    p: Final[int]
     def dense(self, rows: Index) -> Array: ...
     def write(self, rows: Index, out: Array, mean: Array | None) -> None: ...
     def by_column(

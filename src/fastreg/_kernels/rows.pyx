@@ -7,11 +7,9 @@ from libc.math cimport fabs, sqrt
 from libc.string cimport memset
 
 from . cimport blas
-from .simd cimport STRIP, ahead_t, layout_t, padded, simd_select, simd_t
+from .simd cimport STRIP, ahead_t, layout_t, padded, simd
 
 import numpy as np
-
-cdef const simd_t *simd = simd_select()
 
 cdef enum:
     PILOT_ROWS = 7
@@ -39,9 +37,18 @@ cdef class Rows:
                    double *panel, Py_ssize_t ld) noexcept nogil:
         """Write x - shift into the first p columns of a dense panel."""
 
+    cdef void pack_range(self, Py_ssize_t start, Py_ssize_t m, const double *shift,
+                         double *panel, Py_ssize_t ld) noexcept nogil:
+        """Pack the m rows from `start` on; at most MAX_PANEL."""
+        cdef Py_ssize_t i
+        cdef Py_ssize_t rows[MAX_PANEL]
+        for i in range(m):
+            rows[i] = start + i
+        self.pack(rows, m, shift, panel, ld)
+
     cdef ahead_t pack_for_tiles(self, const Py_ssize_t *rows, Py_ssize_t m, double *panel,
                                 Py_ssize_t ld, const char **later) noexcept nogil:
-        """Pack, and say what a product should prefetch. `later` has room for m addresses."""
+        """Pack, and say what a product should prefetch. `later` can hold m addresses."""
         self.pack(rows, m, &self.shift[0], panel, ld)
         return ahead_t(NULL, 0)
 
@@ -79,7 +86,7 @@ cdef class Rows:
             for i in range(m):
                 roots[i] = sqrt(fabs(weights[i]))
             simd.scale(panel, m, ld, roots)
-        return blas.add_gram(simd, sign, panel, m, p + 2, ld, out, ahead)
+        return blas.add_gram(sign, panel, m, p + 2, ld, out, ahead)
 
     def dense(self, const Py_ssize_t[::1] rows):
         """[x - shift, 1] for the given rows."""
@@ -103,16 +110,13 @@ cdef class Rows:
 
     def by_column(self, const double[::1] row_scale, const double[::1] mean, double[:, ::1] out,
                   Py_ssize_t start, Py_ssize_t stop):
-        """Write (x - shift - mean) * row_scale, transposed, for some rows."""
+        """Write (x - shift - mean) * row_scale, transposed, for the rows start:stop."""
         cdef Py_ssize_t i, j, m, p = self.p
-        cdef Py_ssize_t rows[TILE]
         cdef double[:, ::1] panel = np.empty((TILE, p | 1))
         with nogil:
             while start < stop:
                 m = min(TILE, stop - start)
-                for i in range(m):
-                    rows[i] = start + i
-                self.pack(rows, m, &self.shift[0], &panel[0, 0], p | 1)
+                self.pack_range(start, m, &self.shift[0], &panel[0, 0], p | 1)
                 for j in range(p):
                     for i in range(m):
                         out[j, start + i] = (panel[i, j] - mean[j]) * row_scale[start + i]
@@ -139,7 +143,7 @@ cdef class Rows:
         return result
 
     def set_shift(self, const double[::1] shift):
-        """Take p + 1 values; the last is not used."""
+        """Set what is subtracted from each row: p values, and one more that is not used."""
         self.shift = shift
 
 
@@ -222,6 +226,7 @@ cdef class DenseRows(Rows):
 
     cdef void pack_strips(self, const Py_ssize_t *rows, Py_ssize_t m,
                           double *strips) noexcept nogil:
+        """Pack whole rows as strips of STRIP columns, one strip after another."""
         cdef const char *starts[MAX_PANEL]
         cdef Py_ssize_t i, first, row = 0, height = 8 if self.contiguous else m
         for i in range(m):
@@ -279,7 +284,7 @@ cdef class DenseRows(Rows):
                 roots[i] = sqrt(weights[i])
             for j in range((p + 1) // STRIP + 1):
                 simd.scale(panel + j * m * STRIP, m, STRIP, roots)
-        return blas.add_strip_gram(simd, panel, m, p + 2, out, self.ld)
+        return blas.add_strip_gram(panel, m, p + 2, out, self.ld)
 
 
 cdef class SparseRows(Rows):

@@ -1,4 +1,7 @@
+# The loops that simd/simd.h documents, and small helpers that all kernels share.
 from libc.stdint cimport int32_t
+
+ctypedef const double *source  # an array that a loop only reads
 
 
 cdef extern from "simd.h" nogil:
@@ -7,13 +10,12 @@ cdef extern from "simd.h" nogil:
 
     ctypedef struct loss_t:
         int family
-        double a, b, c, d
+        double parameters[4]
 
     ctypedef struct layout_t:
-        ptrdiff_t step
+        ptrdiff_t step, rows_ahead, bytes_ahead
         const ptrdiff_t *columns
         int single
-        ptrdiff_t rows_ahead, bytes_ahead
 
     ctypedef struct ahead_t:
         const char **rows
@@ -22,59 +24,54 @@ cdef extern from "simd.h" nogil:
     ctypedef struct simd_t:
         const char *name
         int lanes
-        void pack(const char **, ptrdiff_t, ptrdiff_t, layout_t, const double *, double *,
-                  ptrdiff_t) noexcept nogil
-        void scale(double *, ptrdiff_t, ptrdiff_t, const double *) noexcept nogil
-        void transpose(const double *, ptrdiff_t, ptrdiff_t, ptrdiff_t, double *,
-                       ptrdiff_t) noexcept nogil
-        void multiply(const double *, ptrdiff_t, ptrdiff_t, const double *, int,
-                      double *) noexcept nogil
-        void accumulate(const double *, ptrdiff_t, ptrdiff_t, const double *,
-                        double *) noexcept nogil
-        void column_sums(const double *, ptrdiff_t, ptrdiff_t, const double *, double *,
-                         ptrdiff_t) noexcept nogil
-        void cross(const double *, ptrdiff_t, ptrdiff_t, const double *, ptrdiff_t, ptrdiff_t,
-                   double *, ptrdiff_t, int, ahead_t) noexcept nogil
-        void cross_strips(const double *, const double *, ptrdiff_t, double *,
-                          ptrdiff_t) noexcept nogil
-        void product(const double *, ptrdiff_t, ptrdiff_t, ptrdiff_t, const double *, ptrdiff_t,
-                     double *) noexcept nogil
-        void gather(const double *, const int *, const ptrdiff_t *, const double *, ptrdiff_t,
-                    const double *, ptrdiff_t, ptrdiff_t, double *, ptrdiff_t) noexcept nogil
-        double compensated(const double *, ptrdiff_t, const double *, const double *, double,
-                           double *, double *) noexcept nogil
-        double exact_dot(const double *, const double *, ptrdiff_t, double *) noexcept nogil
-        void loss(loss_t, const double *, ptrdiff_t, double *, double *, double *) noexcept nogil
-        void forces(loss_t, const double *, double, const double *, const double *, ptrdiff_t,
-                    double *, double *, double *, double *) noexcept nogil
-        ptrdiff_t check_duals(loss_t, const double *, const double *, const double *, double,
-                              ptrdiff_t, double *, double *, double *) noexcept nogil
-        ptrdiff_t sizes_in_bands(const double *, const double *, ptrdiff_t, const double *,
-                                 ptrdiff_t *, double *) noexcept nogil
-        double dot(const double *, const double *, ptrdiff_t) noexcept nogil
-        void axpy(double, const double *, double *, ptrdiff_t) noexcept nogil
-        void quantise(const double *, ptrdiff_t, const double *, const double *, const double *,
-                      int32_t *) noexcept nogil
-        void sketch_product(const int32_t *, ptrdiff_t, const int32_t *, ptrdiff_t,
-                            int32_t *) noexcept nogil
-        void inflate(const int32_t *, double, double, const double *, double, const double *,
-                     double *, double *) noexcept nogil
-        void subtract_rows(const double **, const double *, ptrdiff_t, double *,
-                           ptrdiff_t) noexcept nogil
-        void forward(const double *, ptrdiff_t, ptrdiff_t, ptrdiff_t, double *,
-                     ptrdiff_t) noexcept nogil
-        void backward(const double *, ptrdiff_t, ptrdiff_t, double *) noexcept nogil
-        void bidiagonal_squares(const double *, ptrdiff_t, const double *, const double *,
-                                double *) noexcept nogil
+        void pack(const char **, ptrdiff_t, ptrdiff_t, layout_t, source, double *, ptrdiff_t) nogil
+        void scale(double *, ptrdiff_t, ptrdiff_t, source) nogil
+        void transpose(source, ptrdiff_t, ptrdiff_t, ptrdiff_t, double *, ptrdiff_t) nogil
+        void multiply(source, ptrdiff_t, ptrdiff_t, source, int, double *) nogil
+        void accumulate(source, ptrdiff_t, ptrdiff_t, source, double *) nogil
+        void column_sums(source, ptrdiff_t, ptrdiff_t, source, double *, ptrdiff_t) nogil
+        void cross(source, ptrdiff_t, ptrdiff_t, source, ptrdiff_t, ptrdiff_t, double *, ptrdiff_t,
+                   int, ahead_t) nogil
+        void cross_strips(source, source, ptrdiff_t, double *, ptrdiff_t) nogil
+        void product(source, ptrdiff_t, ptrdiff_t, ptrdiff_t, source, ptrdiff_t, double *) nogil
+        void gather(source, const int *, const ptrdiff_t *, source, ptrdiff_t, source, ptrdiff_t,
+                    ptrdiff_t, double *, ptrdiff_t) nogil
+        double compensated(source, ptrdiff_t, source, source, double, double *, double *) nogil
+        double exact_dot(source, source, ptrdiff_t, double *) nogil
+        void loss(loss_t, source, ptrdiff_t, double *, double *, double *) nogil
+        void loss_of_fit(loss_t, source, double, source, source, ptrdiff_t, double *, double *,
+                         double *, double *) nogil
+        ptrdiff_t check_duals(loss_t, source, source, source, double, ptrdiff_t, double *, double *,
+                              double *) nogil
+        ptrdiff_t sizes_in_bands(source, source, ptrdiff_t, source, ptrdiff_t *, double *) nogil
+        double dot(source, source, ptrdiff_t) nogil
+        void axpy(double, source, double *, ptrdiff_t) nogil
+        void quantise(source, ptrdiff_t, source, source, source, int32_t *) nogil
+        void sketch_product(const int32_t *, ptrdiff_t, const int32_t *, ptrdiff_t, int32_t *) nogil
+        void inflate(const int32_t *, double, double, source, double, source, double *,
+                     double *) nogil
+        void subtract_rows(source *, source, ptrdiff_t, double *, ptrdiff_t) nogil
+        void forward(source, ptrdiff_t, ptrdiff_t, ptrdiff_t, double *, ptrdiff_t) nogil
+        void backward(source, ptrdiff_t, ptrdiff_t, double *) nogil
+        void bidiagonal_squares(source, ptrdiff_t, source, source, double *) nogil
 
-    const simd_t *simd_select()
+    const simd_t *simd
 
 
 cdef inline Py_ssize_t padded(Py_ssize_t width) noexcept nogil:
     return (width + 7) // 8 * 8
 
 
+cdef inline double clip(double x, double low, double high) noexcept nogil:
+    return min(max(x, low), high)
+
+
+cdef inline double soft_threshold(double x, double threshold) noexcept nogil:
+    return x - clip(x, -threshold, threshold)
+
+
 cdef inline loss_t as_loss(kernel):
     cdef loss_t loss
-    loss.family, loss.a, loss.b, loss.c, loss.d = kernel.code
+    cdef double *values = loss.parameters
+    loss.family, values[0], values[1], values[2], values[3] = kernel.code
     return loss

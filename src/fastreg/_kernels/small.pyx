@@ -1,4 +1,4 @@
-"""A whole least-squares fit in one call, for a small X that needs only the first rung."""
+"""A whole least-squares fit in one call, for a small X on which refined Cholesky is enough."""
 from libc.math cimport fabs, sqrt
 
 from . cimport blas
@@ -14,34 +14,34 @@ cdef enum:
 MOST_COLUMNS = WIDTH
 # Up to this condition, two steps of refinement leave nothing.
 cdef double CONDITION = 1e3
-# A spread must be this many times its column's rounding, to be far from any question of rank.
+# A column's deviation must be this many times its rounding, to be far from any question of rank.
 cdef double CLEARANCE = 1e5
 
 
 def fit(Rows rows, const double[::1] y, double y_shift, const double[::1] weights, double total,
         bint intercept, double epsilon):
-    """None if the data is anything but plain. Otherwise theta, what rounding took from it, a root
-    of the Gram matrix and its scaled condition, the mean loss, the variance of y, the largest pull
-    in spreads, and the squared length of the fitted values that would cancel the pulls."""
+    """None unless the columns are clearly independent and of moderate size. `total` is the sum of
+    the weights, and `epsilon` the rounding unit of X.
+
+    Returns theta, what rounding took from it, a root of the Gram matrix and its scaled condition,
+    the mean loss, the variance of y, the largest gradient over its column's deviation, and the
+    squared Newton decrement."""
     cdef Py_ssize_t i, j, steps, p = rows.p
-    cdef double mean[WIDTH]
-    cdef double scale[WIDTH]
-    cdef double pull[WIDTH]
-    cdef double step[WIDTH]
+    cdef double[WIDTH] mean, scale, neg_gradient, step
     cdef double values[4 * WIDTH]
     cdef double unit[WIDTH * WIDTH]
-    cdef double level_pull, level_step, moved, size, change, condition, worst = 0, doubt = 0
+    cdef double mean_residual, offset_step, moved, size, change, condition, worst = 0, decrement = 0
     moments = gram(rows, y, y_shift, weights, 0, rows.n)
     cdef double[:, :] sums = moments, exact
     for j in range(p):
         mean[j] = intercept * sums[p, j] / total
-    level_pull = intercept * sums[p + 1, p] / total
+    mean_residual = intercept * sums[p + 1, p] / total
     symmetrise(moments, 1 / total, p if intercept else -1)
     cdef double y_variance = sums[p + 1, p + 1], loss = 0
-    if not (1e-200 < y_variance < 1e200 and level_pull * level_pull < 900 * y_variance):
+    if not (1e-200 < y_variance < 1e200 and mean_residual * mean_residual < 900 * y_variance):
         return None
     for j in range(p):
-        scale[j], pull[j] = sqrt(sums[j, j]), sums[p + 1, j]
+        scale[j], neg_gradient[j] = sqrt(sums[j, j]), sums[p + 1, j]
         if not (1e-100 < scale[j] < 1e100 and fabs(mean[j]) < 30 * scale[j]
                 and CLEARANCE * epsilon * (fabs(rows.shift[j] + mean[j]) + scale[j]) < scale[j]):
             return None
@@ -60,41 +60,41 @@ def fit(Rows rows, const double[::1] y, double y_shift, const double[::1] weight
 
     for steps in range(4):
         for j in range(p):
-            step[j] = pull[j] / scale[j]
+            step[j] = neg_gradient[j] / scale[j]
         blas.cholesky_solve("L", &out[0, 0], p, p + 1, step)
-        level_step, size, change = level_pull, 0, 0
+        offset_step, size, change = mean_residual, 0, 0
         for j in range(p):
             change += fabs(step[j])
             step[j] /= scale[j]
-            level_step -= mean[j] * step[j]
+            offset_step -= mean[j] * step[j]
             moved = theta[j] + step[j]
             lost[j], theta[j] = (theta[j] - moved) + step[j], moved
             size += fabs(moved) * scale[j]
-        moved = theta[p] + level_step
-        lost[p], theta[p] = (theta[p] - moved) + level_step, moved
+        moved = theta[p] + offset_step
+        lost[p], theta[p] = (theta[p] - moved) + offset_step, moved
         if steps and condition * condition * change <= 1e-6 * size:
             break
         exact = exact_sweep(rows, y, y_shift, weights, outputs[p], 0, rows.n)
-        level_pull = intercept * (exact[0, p] + exact[1, p]) / total
+        mean_residual = intercept * (exact[0, p] + exact[1, p]) / total
         loss = exact[0, p + 1] / total / 2
         for j in range(p):
-            pull[j] = (exact[0, j] + exact[1, j]) / total - level_pull * mean[j]
+            neg_gradient[j] = (exact[0, j] + exact[1, j]) / total - mean_residual * mean[j]
     else:
         return None
 
-    # The last step is at the level of rounding, so the moments carry the evidence across it.
-    loss -= level_pull * level_pull / 2
+    # The last step is as small as rounding, so the moments carry the gradient across it.
+    loss -= mean_residual * mean_residual / 2
     for i in range(p):
         change = 0
         for j in range(p):
             change += sums[i, j] * step[j]
-        loss -= step[i] * (pull[i] - change / 2)
-        values[i] = pull[i] = (pull[i] - change) / scale[i]
-        worst = max(worst, fabs(pull[i]))
+        loss -= step[i] * (neg_gradient[i] - change / 2)
+        values[i] = neg_gradient[i] = (neg_gradient[i] - change) / scale[i]
+        worst = max(worst, fabs(neg_gradient[i]))
     blas.cholesky_solve("L", &out[0, 0], p, p + 1, values)
     for i in range(p):
-        doubt += values[i] * pull[i]
+        decrement += values[i] * neg_gradient[i]
         for j in range(i, p):
             out[i, j] *= scale[j]
     return (outputs[p], outputs[p + 1], outputs[:p, :p], condition, max(loss, 0.0), y_variance,
-            worst, doubt)
+            worst, decrement)

@@ -3,11 +3,9 @@ from libc.stdint cimport int32_t
 
 from . cimport blas
 from .rows cimport MAX_PANEL, DenseRows, aligned
-from .simd cimport SKETCH_WIDTH, STRIP, ahead_t, padded, simd_select, simd_t
+from .simd cimport SKETCH_WIDTH, STRIP, ahead_t, padded, simd
 
 import numpy as np
-
-cdef const simd_t *simd = simd_select()
 
 cdef enum:
     # Rows that are contiguous are read this many side by side; others, this many at a time.
@@ -59,7 +57,7 @@ cdef class _Tiles:
 
 def correlate(DenseRows rows, const double[:, ::1] vectors, Py_ssize_t start, Py_ssize_t stop,
               Py_ssize_t first, Py_ssize_t last):
-    """vectors[start:stop].T @ (X - shift)[start:stop, first:last]. Their count is 1 or even."""
+    """vectors[start:stop].T @ (X - shift)[start:stop, first:last], for 1 or 2k vectors."""
     cdef Py_ssize_t k = vectors.shape[1]
     cdef bint whole = rows.contiguous and rows.p <= SHORT
     strip = padded(rows.p) if whole else 2 * STRIP
@@ -80,7 +78,7 @@ def correlate(DenseRows rows, const double[:, ::1] vectors, Py_ssize_t start, Py
 
 
 def column_sums(DenseRows rows, const double[:, ::1] factors, Py_ssize_t first, Py_ssize_t last):
-    """Those of `passes.column_sums`, given each row's weight and shifted response."""
+    """With w, y = factors[i]: the sums of w * x, w * x² and w * y * x, for x in X - shift."""
     cdef _Tiles tiles = _Tiles(rows, 0, rows.n, first, last, 32)
     result = np.zeros((3, padded(last - first)))
     cdef double[:, ::1] out = result
@@ -111,7 +109,7 @@ def outer(DenseRows rows, const double[::1] scale, Py_ssize_t first, Py_ssize_t 
                 simd.transpose(panel, m, width, ld, strips + row * width, STRIP)
                 simd.scale(strips + row * width, width, STRIP, &scale[first])
                 row += m
-            blas.add_strip_gram(simd, strips, width, n, &out[0, 0], out.shape[1])
+            blas.add_strip_gram(strips, width, n, &out[0, 0], out.shape[1])
             first += width
     return result[:n, :n]
 

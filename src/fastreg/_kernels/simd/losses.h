@@ -15,11 +15,12 @@ static inline double clip(double x, double low, double high) {
     return x > high ? high : x;
 }
 
-/* Curvature a below zero and b above, until the residual's size reaches c; then linear. */
+/* A parabola on either side of zero, until the residual's size reaches delta; then linear. */
 static inline point_t quadratic(loss_t loss, double r) {
-    double bend = r > 0 ? loss.b : loss.a, inner = clip(r, -loss.c, loss.c);
-    double beyond = inner == r ? 0.0 : r - inner;
-    return (point_t){bend * inner * (0.5 * inner + beyond), bend * inner, inner == r ? bend : 0.0};
+    double curvature = r > 0 ? loss.curvature_right : loss.curvature_left;
+    double inner = clip(r, -loss.delta, loss.delta), beyond = inner == r ? 0.0 : r - inner;
+    return (point_t){curvature * inner * (0.5 * inner + beyond), curvature * inner,
+                     inner == r ? curvature : 0.0};
 }
 
 /* max(t, 0), averaged over t ± h. */
@@ -28,25 +29,27 @@ static inline point_t ramp(double t, double h) {
     return (point_t){t > h ? t : h * slope * slope, slope, fabs(t) < h ? rate : 0.0};
 }
 
-/* Slope a below -c, flat up to c, then slope b; the kinks are rounded over ± d. */
+/* Flat within ± epsilon and straight on either side; the kinks are rounded over ± smoothing. */
 static inline point_t hinge(loss_t loss, double r) {
-    point_t up = ramp(r - loss.c, loss.d), down = ramp(-r - loss.c, loss.d);
-    return (point_t){loss.b * up.value - loss.a * down.value,
-                     loss.b * up.derivative + loss.a * down.derivative,
-                     loss.b * up.curvature - loss.a * down.curvature};
+    point_t up = ramp(r - loss.epsilon, loss.smoothing);
+    point_t down = ramp(-r - loss.epsilon, loss.smoothing);
+    return (point_t){loss.slope_right * up.value - loss.slope_left * down.value,
+                     loss.slope_right * up.derivative + loss.slope_left * down.derivative,
+                     loss.slope_right * up.curvature - loss.slope_left * down.curvature};
 }
 
-/* a degrees of freedom and scale b, in the residual's squared units. */
+/* Minus the log density of Student's t, times the square of its scale. */
 static inline point_t student(loss_t loss, double r) {
-    double knee = loss.a * loss.b * loss.b, z = r * r / knee;
-    double weight = (loss.a + 1) / (loss.a * (1 + z));
-    return (point_t){0.5 * (loss.a + 1) * loss.b * loss.b * log1p(z), weight * r,
+    double z = r * r / (loss.df * loss.scale * loss.scale);
+    double weight = (loss.df + 1) / (loss.df * (1 + z));
+    return (point_t){0.5 * (loss.df + 1) * loss.scale * loss.scale * log1p(z), weight * r,
                      weight * (2 / (1 + z) - 1)};
 }
 
-/* Constant past a. */
+/* Tukey's: constant past the cutoff. */
 static inline point_t bisquare(loss_t loss, double r) {
-    double inner = clip(r, -loss.a, loss.a), z = (inner / loss.a) * (inner / loss.a);
+    double inner = clip(r, -loss.cutoff, loss.cutoff), ratio = inner / loss.cutoff;
+    double z = ratio * ratio;
     return (point_t){inner * inner * (3 - z * (3 - z)) / 6, inner * (1 - z) * (1 - z),
                      (1 - z) * (1 - 5 * z)};
 }

@@ -15,34 +15,35 @@ static void loss_loop(loss_t loss, const double *restrict residual, ptrdiff_t m,
     FAMILIES(LOOP)
 }
 
-static void forces(loss_t loss, const double *restrict y, double y_shift,
-                   const double *restrict fitted, const double *restrict weights, ptrdiff_t m,
-                   double *restrict residual, double *restrict force, double *restrict values,
-                   double *restrict squares) {
-#define FORCES(number, definition)                         \
-    if (loss.family == number)                             \
-        for (ptrdiff_t i = 0; i < m; i++) {                \
-            residual[i] = (y[i] - y_shift) - fitted[i];    \
-            point_t point = definition(loss, residual[i]); \
-            force[i] = weights[i] * point.derivative;      \
-            values[i] += weights[i] * point.value;         \
-            squares[i] += force[i] * point.derivative;     \
+static void loss_of_fit(loss_t loss, const double *restrict y, double y_shift,
+                        const double *restrict fitted, const double *restrict weights, ptrdiff_t m,
+                        double *restrict residual, double *restrict weighted_dual,
+                        double *restrict values, double *restrict squares) {
+#define LOOP_OF_FIT(number, definition)                        \
+    if (loss.family == number)                                 \
+        for (ptrdiff_t i = 0; i < m; i++) {                    \
+            residual[i] = (y[i] - y_shift) - fitted[i];        \
+            point_t point = definition(loss, residual[i]);     \
+            weighted_dual[i] = weights[i] * point.derivative;  \
+            values[i] += weights[i] * point.value;             \
+            squares[i] += weighted_dual[i] * point.derivative; \
         }
-    FAMILIES(FORCES)
+    FAMILIES(LOOP_OF_FIT)
 }
 
 static ptrdiff_t check_duals(loss_t loss, const double *restrict residual,
-                             const double *restrict dual, const double *restrict reach,
+                             const double *restrict dual, const double *restrict row_norms,
                              double rounding, ptrdiff_t m, double *restrict value,
                              double *restrict gap, double *restrict stray) {
+    const double left = loss.slope_left, right = loss.slope_right, epsilon = loss.epsilon;
     ptrdiff_t count = 0;
     for (ptrdiff_t i = 0; i < m; i++) {
-        double r = residual[i], u = dual[i], slack = rounding * reach[i];
-        double low = (r - slack > loss.c ? loss.b : 0.0) + (r - slack <= -loss.c ? loss.a : 0.0);
-        double high = (r + slack >= loss.c ? loss.b : 0.0) + (r + slack < -loss.c ? loss.a : 0.0);
-        double up = loss.b * (r - loss.c), down = loss.a * (r + loss.c);
+        double r = residual[i], u = dual[i], slack = rounding * row_norms[i];
+        double low = (r - slack > epsilon ? right : 0.0) + (r - slack <= -epsilon ? left : 0.0);
+        double high = (r + slack >= epsilon ? right : 0.0) + (r + slack < -epsilon ? left : 0.0);
+        double up = right * (r - epsilon), down = left * (r + epsilon);
         value[i] = clip(up > down ? up : down, 0.0, INFINITY);
-        gap[i] = value[i] + loss.c * fabs(u) - u * r;
+        gap[i] = value[i] + epsilon * fabs(u) - u * r;
         stray[i] = ((u < low) | (u > high)) ? 1.0 : 0.0;
         count += stray[i] != 0;
     }

@@ -1,4 +1,4 @@
-/* The innermost loops. loops.c is compiled once for each vector level; simd_select picks one.
+/* The innermost loops. loops.c is compiled once for each vector level; select.c picks one.
  *
  * A panel is a row-major buffer whose row length `ld` is a multiple of 8, padded with zeros. */
 #ifndef FASTREG_SIMD_H
@@ -9,9 +9,16 @@
 #define STRIP 24 /* a wide panel is held as strips of this many columns, each a panel of its own */
 #define SKETCH_WIDTH 32
 
+/* A family of losses.h and its parameters, in the order of `LossKernel.code`. */
 typedef struct {
     int family;
-    double a, b, c, d; /* their meaning is in losses.h */
+    union {
+        double parameters[4];
+        struct { double curvature_left, curvature_right, delta; };      /* quadratic */
+        struct { double slope_left, slope_right, epsilon, smoothing; }; /* hinge */
+        struct { double df, scale; };                                   /* student */
+        double cutoff;                                                  /* bisquare */
+    };
 } loss_t;
 
 /* Where a row's entries lie: `step` bytes apart, or at `step * columns[j]`. */
@@ -71,15 +78,15 @@ typedef struct {
     double (*exact_dot)(const double *x, const double *y, ptrdiff_t m, double *error);
     void (*loss)(loss_t loss, const double *residual, ptrdiff_t m, double *value,
                  double *derivative, double *curvature);
-    /* residual = y - y_shift - fitted; force = weight * derivative; values += weight * loss;
-     * squares += weight * derivative² */
-    void (*forces)(loss_t loss, const double *y, double y_shift, const double *fitted,
-                   const double *weights, ptrdiff_t m, double *residual, double *force,
-                   double *values, double *squares);
+    /* residual = y - y_shift - fitted; weighted_dual = weight * derivative;
+     * values += weight * loss; squares += weight * derivative² */
+    void (*loss_of_fit)(loss_t loss, const double *y, double y_shift, const double *fitted,
+                        const double *weights, ptrdiff_t m, double *residual,
+                        double *weighted_dual, double *values, double *squares);
     /* A hinge's value and Fenchel-Young gap; and a 1 for each dual that is no subgradient within
-     * rounding * reach of its residual. Returns how many are not. */
+     * rounding * row_norms of its residual. Returns how many are not. */
     ptrdiff_t (*check_duals)(loss_t loss, const double *residual, const double *dual,
-                             const double *reach, double rounding, ptrdiff_t m, double *value,
+                             const double *row_norms, double rounding, ptrdiff_t m, double *value,
                              double *gap, double *stray);
     /* List the residuals whose size is within ends[:2] or ends[2:], and return how many. For the
      * others below ends[0], sums += their weights (ones, if null) and weighted squares. */
@@ -105,10 +112,10 @@ typedef struct {
                     ptrdiff_t count);
     /* x = lower⁻ᵀ x */
     void (*backward)(const double *lower, ptrdiff_t ld, ptrdiff_t size, double *x);
-    /* For each column x of a strip: out = weights @ z², where z[j] = x[j] - links[j] * z[j - 1] */
-    void (*bidiagonal_squares)(const double *strip, ptrdiff_t m, const double *links,
+    /* For each column x of a strip: out = weights @ z², where z[j] = x[j] - lower[j] * z[j - 1] */
+    void (*bidiagonal_squares)(const double *strip, ptrdiff_t m, const double *lower,
                                const double *weights, double *out);
 } simd_t;
 
-const simd_t *simd_select(void);
+extern const simd_t *simd;
 #endif

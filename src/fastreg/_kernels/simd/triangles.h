@@ -72,13 +72,13 @@ static void backward(const double *lower, ptrdiff_t ld, ptrdiff_t size, double *
     }
 }
 
-static void bidiagonal_squares(const double *strip, ptrdiff_t m, const double *links,
+static void bidiagonal_squares(const double *strip, ptrdiff_t m, const double *lower,
                                const double *weights, double *out) {
     for (int first = 0; first < STRIP; first += 3 * LANES) {
         vec last[3] = {0}, sums[3] = {0};
         for (ptrdiff_t j = 0; j < m; j++) {
             UNROLL for (int b = 0; b < 3; b++) {
-                last[b] = FMA(splat(-links[j]), last[b], AT(strip + j * STRIP + first + b * LANES));
+                last[b] = FMA(splat(-lower[j]), last[b], AT(strip + j * STRIP + first + b * LANES));
                 sums[b] = FMA(last[b] * weights[j], last[b], sums[b]);
             }
         }

@@ -1,6 +1,5 @@
 /* A vector type whose width the compiler's flags fix, and the register tile that suits it. */
 #include <math.h>
-#include <stdint.h>
 
 #if defined(__AVX512F__)
 #include <immintrin.h>
