@@ -23,7 +23,7 @@ _ROWS_PER_COLUMN = 12
 
 
 def solve_minimax(problem: Problem, start: Array | None) -> Fit:
-    """For independent columns and equal weights."""
+    """The fit of least half-width. The columns must be independent, and the weights equal."""
     design = problem.design
     if (constant := constant_fit(problem)) is not None:
         return constant
@@ -32,9 +32,8 @@ def solve_minimax(problem: Problem, start: Array | None) -> Fit:
     residuals, count = design.residuals(theta), _ROWS_PER_COLUMN * order + 50
     kept = np.arange(design.n)
     if 4 * count < design.n:
-        kept = np.union1d(
-            np.argpartition(residuals, count)[:count], np.argpartition(residuals, -count)[-count:]
-        )
+        lowest = np.argpartition(residuals, count)[:count]
+        kept = np.union1d(lowest, np.argpartition(residuals, -count)[-count:])
     rounds = 0
     while True:
         rounds += 1
@@ -56,9 +55,8 @@ def solve_minimax(problem: Problem, start: Array | None) -> Fit:
     half_width, neg_gradient = float(np.abs(residuals).max()), duals @ rows
     whitened = space.whiten(design.coordinates.centred(neg_gradient))
     imbalance = math.sqrt(whitened @ whitened + (neg_gradient[-1] * design.fit_intercept) ** 2)
-    bound = (float(duals @ residuals[kept]) - imbalance * half_width) / (
-        max(float(np.abs(duals).sum()), TINY) + imbalance
-    )
+    dual_size = max(float(np.abs(duals).sum()), TINY) + imbalance
+    bound = (float(duals @ residuals[kept]) - imbalance * half_width) / dual_size
     null = np.ptp(design.y) / 2 if design.fit_intercept else np.abs(design.y).max()
     figures = Figures(half_width, imbalance, half_width - bound, 1.0, float(null), 1.0)
     figures.objective_rounding = 4 * rounding
@@ -75,8 +73,8 @@ def touching(design: Design, fit: Fit) -> Mask:
 
 def _narrowest(rows: Array, residuals: Array, rounding: float) -> tuple[Array, Array, float]:
     """The step to the narrowest corridor of these rows, their signed duals, and its half-width."""
-    (m, order), width = rows.shape, float(np.abs(residuals).max())
-    ones = np.ones((m, 1))
+    m, order = rows.shape
+    width, ones = float(np.abs(residuals).max()), np.ones((m, 1))
     program = HingeProgram(
         np.block([[rows, ones], [-rows, ones], [np.zeros(order), -1.0]]),
         np.concatenate([residuals - width, -residuals - width, [width]]),

@@ -28,6 +28,8 @@ _FEW_ROWS, _FAR_OUT = 50, 4
 
 @dataclass
 class Pilot:
+    """A point near the optimum, and what each row does there."""
+
     theta: Array
     residuals: Array
     duals: Array
@@ -39,83 +41,76 @@ class Pilot:
     ties: int = 0
     """How many rows are on a kink with no dual yet, and so must be kept."""
     faltered: bool = False
-    """Whether smoothing did, so that the nearest rows may leave a direction out."""
+    """Whether smoothing failed, so that the nearest rows may leave a direction out."""
 
 
 def pilot_at(
     problem: Problem, theta: Array, loss: HingeLoss, least: float, residuals: Array
 ) -> Pilot:
-    """Rows within `least` of a kink, or within the smoothing of `loss`, count as on it."""
+    """The pilot at theta, whose `residuals` it overwrites. Rows within the smoothing of `loss` of a
+    kink, or if it has none within `least`, count as on it."""
     design = problem.design
     sweep = sweep_with_norms(design, loss, theta, residuals)
-    reach, distance, duals = row_norms(design), np.empty(design.n), np.empty(design.n)
+    norms, width = row_norms(design), loss.smoothing or least
+    distance, duals = np.empty(design.n), np.empty(design.n)
     leverage = design.n / _FEW_ROWS + _FAR_OUT * (design.p + 1)
     far = math.sqrt(leverage) if design.weights.values is None else math.inf
 
     def measure(s: slice) -> None:
-        pointwise.kink_distance(
-            residuals[s], reach[s], loss.epsilon, loss.smoothing or least, far, distance[s]
-        )
+        pointwise.kink_distance(residuals[s], norms[s], loss.epsilon, width, far, distance[s])
         loss.derivative(residuals[s], duals[s])
 
     in_slices(design.n, measure)
     if design.weights.values is not None:  # a heavy row moves the fit further
         relative = design.weights.values * (design.n / design.weights.total)
-        distance *= (relative * reach**2 <= leverage) / np.maximum(relative, 1)
+        distance *= (relative * norms**2 <= leverage) / np.maximum(relative, 1)
     if loss.smoothing:
         duals.clip(loss.slope_left, loss.slope_right, out=duals)
     return Pilot(theta, residuals, duals, sweep.neg_gradient, distance, sweep.loss)
 
 
 def kink_gaps(residuals: Array, loss: HingeLoss) -> Array:
+    """Each residual's distance from the nearest kink."""
     gaps: Array = np.abs(np.abs(residuals) - loss.epsilon)
     return gaps
 
 
-def negligible_distance(problem: Problem, theta: Array, away: Array) -> float:
-    """Given some rows' distances from a kink."""
-    usual = problem.design.coordinates.size(theta) + order_statistic(away, 0.9)
-    return float(1e-9 * usual or 1e-9 * away.max() or 1e-100)
+def negligible_distance(problem: Problem, theta: Array, gaps: Array) -> float:
+    """The distance within which a row counts as on a kink, given the `gaps` of a sample of rows."""
+    usual = problem.design.coordinates.size(theta) + order_statistic(gaps, 0.9)
+    return float(1e-9 * usual or 1e-9 * gaps.max() or 1e-100)
 
 
 def smoothed_pilot(
     problem: Problem,
     theta: Array,
-    quantile: float,
     band: float,
     count: int,
     cold: bool,
     rescue: Callable[[Array], Pilot | None],
 ) -> Pilot:
-    """One within about `count` rows of exact. If the steps falter, `rescue` gets one try."""
+    """A pilot within about `count` rows of exact, from a smoothing that ends up spanning `band`
+    rows. A `cold` theta begins with a wider one. If the steps falter, `rescue` gets one try."""
     design, loss, share = problem.design, problem.hinge, band / problem.design.n
     rows, y = sample_rows(design)
     if design.fit_intercept and not loss.epsilon:
-        theta[-1] += order_statistic(y - rows @ theta, quantile)
-
-    def distances(theta: Array) -> Array:
-        return kink_gaps(y - rows @ theta, loss)
-
-    def smoothed(width: float) -> HingeLoss:
-        return loss.smoothed(width)
-
-    away = distances(theta)
-    least = negligible_distance(problem, theta, away)
-    width = order_statistic(away, max(share, 0.3 * min(quantile, 1 - quantile)) if cold else share)
-    width = max(width, order_statistic(away[away > least], 0.02) if (away > least).any() else least)
+        theta[-1] += order_statistic(y - rows @ theta, loss.quantile)
+    gaps, tail = kink_gaps(y - rows @ theta, loss), min(loss.quantile, 1 - loss.quantile)
+    least = negligible_distance(problem, theta, gaps)
+    width = order_statistic(gaps, max(share, 0.3 * tail) if cold else share)
+    width = max(width, order_statistic(gaps[gaps > least], 0.02) if (gaps > least).any() else least)
     # Widening moves the optimum of a lopsided loss, which would call for widening without end.
-    widest = max(width, order_statistic(away, 0.5 * min(quantile, 1 - quantile)))
-    newton = Newton(problem.at(problem.alpha, smoothed(width)), theta)
-    tied, widths, cuts, rescued = False, [], 0, False
+    widest = max(width, order_statistic(gaps, 0.5 * tail))
+    newton = Newton(problem.at(problem.alpha, loss.smoothed(width)), theta)
+    tied = rescued = False
+    widths, cuts = [], 0
     while True:
         target = newton.direction()
-        away = distances(target)
-        goal, inside = max(order_statistic(away, share), least), float(np.mean(away < width))
+        gaps = kink_gaps(y - rows @ target, loss)
+        goal, inside = max(order_statistic(gaps, share), least), float(np.mean(gaps < width))
         # With many rows exactly on a kink, narrowing the band stops emptying it.
         widths.append((width, inside))
-        tied = tied or any(
-            old > 30 * width and inside > max(0.6 * held, share) for old, held in widths
-        )
+        tied |= any(old > 30 * width and inside > max(0.6 * held, share) for old, held in widths)
         narrow = tied or width <= 1.5 * goal
         accurate = newton.move <= _NEAR * width * count / (max(inside, share) * design.n)
         if narrow and accurate:
@@ -124,7 +119,7 @@ def smoothed_pilot(
             width = max(min(newton.move, 2 * width), width / _FASTEST_SHRINK, min(goal, 2 * width))
             width = min(width, widest)
         whole = newton.move
-        newton.arrive(target, smoothed(width))
+        newton.arrive(target, loss.smoothed(width))
         cuts += newton.move < _CUT * whole
         if not rescued and (cuts >= _MOST_CUTS or newton.steps >= _PATIENCE):
             rescued = True
@@ -134,6 +129,5 @@ def smoothed_pilot(
             target = newton.theta
             break
 
-    pilot = pilot_at(problem, target, smoothed(width) if tied else loss, least, newton.residuals)
-    pilot.faltered = rescued
-    return pilot
+    final = loss.smoothed(width) if tied else loss
+    return replace(pilot_at(problem, target, final, least, newton.residuals), faltered=rescued)

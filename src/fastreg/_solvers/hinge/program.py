@@ -23,7 +23,7 @@ _MOST_STEPS, _FEW_ATTEMPTS = 500, 4
 _THREADED_WORK = 30_000_000
 # Rows are whitened, so this much of a row outside the span of the others is rounding.
 _DEPENDENT = 1e-9
-# Duals balance if what is left is below this share of their terms.
+# Duals balance if what is left is below this share of their summands.
 _BALANCED, _FAILED, _NEARLY_BALANCED = 1e-13, 1e-7, 1e-4
 _DUAL_REFINEMENTS = 3
 # With mu below this share of the residuals, further steps add little.
@@ -36,7 +36,7 @@ _SQUARABLE, _NULL = 1e-5, 1e-13
 _PLAIN = 1e-4
 # A fit through every row expects to move by this share of its size.
 _SMALL_MOVE = 1e-3
-# Rounding in a residual, as a share of its terms, after a solve for a vertex.
+# Rounding in a residual, as a share of its summands, after a solve for a vertex.
 KINK_ROUNDING = 256 * EPS
 
 
@@ -64,30 +64,33 @@ class Vertex:
     duals: Array
     on_kink: Mask
     imbalance: float
+    """The largest entry of the gradient at these duals, as a share of its summands."""
     steps: int = 0
 
 
-def solve_program(program: HingeProgram, usual: Array, to_vertex: bool) -> Vertex:
-    """`usual` is 1 for ordinary rows. For an exact penalty, which is far steeper than it need be,
-    it is the factor that would make it ordinary."""
-    width, ordinary = program.high - program.low, usual == 1
+def solve_program(program: HingeProgram, discounts: Array, to_vertex: bool) -> Vertex:
+    """The optimum and its duals. `discounts` is 1 for ordinary rows; for an exact penalty, which is
+    far steeper than it need be, it is the factor that would make it ordinary."""
+    width, rows = program.high - program.low, slice(program.observations)
     sizes = np.abs(program.y * width)
-    spread = _typical(sizes[ordinary]) or _typical(sizes) or 1.0
-    # Where a few rows hold most of the weight, theirs are the residuals that matter.
-    rows = slice(program.observations)
-    spread = max(spread, _typical(np.abs(program.y[rows])) * float(width[rows].mean()))
-    spread = max(spread, _beyond_a_vertex(program, width))
-    best = _solve(program, usual, to_vertex, spread)
+    residual_scale = max(
+        _typical(sizes[discounts == 1]) or _typical(sizes) or 1.0,
+        # Where a few rows hold most of the weight, theirs are the residuals that matter.
+        _typical(np.abs(program.y[rows])) * float(width[rows].mean()),
+        _beyond_a_vertex(program, width),
+    )
+    best = _solve(program, discounts, to_vertex, residual_scale)
     # If x = 0 nearly fits the rows, their residuals say too little about the way ahead.
     for factor in (1e4, 1e9):
         if best.imbalance > _FAILED and not program.rough:
-            best = min(best, _solve(program, usual, to_vertex, factor * spread), key=_imbalance)
+            retry = _solve(program, discounts, to_vertex, factor * residual_scale)
+            best = retry if retry.imbalance < best.imbalance else best
     return best
 
 
 def _beyond_a_vertex(program: HingeProgram, width: Array) -> float:
-    """A start from a like problem fits as many rows as it has coefficients, and on a nearly square
-    X those are most. This is the size of the others' residuals, up to that of the fit."""
+    """The size of the residuals that a warm start leaves, up to that of the fit. It fits as many
+    rows as it has coefficients, which on a nearly square X are most; on a taller X this is 0."""
     rows, order = slice(program.observations), len(program.linear)
     sizes = np.abs(program.y[rows] * width[rows])
     if len(sizes) >= 2 * order:
@@ -98,38 +101,30 @@ def _beyond_a_vertex(program: HingeProgram, width: Array) -> float:
     return float(min(np.median(np.sort(sizes)[order:]) / 4, fit_size))
 
 
-def _imbalance(vertex: Vertex) -> float:
-    return vertex.imbalance
-
-
-def _solve(program: HingeProgram, usual: Array, to_vertex: bool, spread: float) -> Vertex:
-    """`spread` is the size of the residuals that the method expects."""
+def _solve(program: HingeProgram, discounts: Array, to_vertex: bool, scale: float) -> Vertex:
+    """One run of the interior-point method, which expects residuals of size `scale`."""
     width = program.high - program.low
     rows, y = program.rows * width[:, None], program.y * width
-    whitener = _whitener(rows * usual[:, None], program.quadratic * spread)
+    whitener = _whitener(rows * discounts[:, None], program.quadratic * scale)
     whitened = linalg.product(rows, whitener) if _is_large(rows) else rows @ whitener
-    unit = HingeProgram(
-        whitened,
-        y,
-        program.low / width,
-        program.high / width,
-        whitener.T @ program.quadratic @ whitener,
-        program.linear @ whitener,
-        # Whatever the size of the answer, the steps to it were as large as the residuals.
-        program.rounding * width + KINK_ROUNDING * spread * _lengths(whitened),
-    )
-    method = InteriorPoint(unit.rows, y, unit.low, unit.quadratic, unit.linear, spread / 4)
-    finisher = _Finisher(unit, rows, program, whitener, to_vertex)
+    low, high = program.low / width, program.high / width
+    quadratic, linear = whitener.T @ program.quadratic @ whitener, program.linear @ whitener
+    # Whatever the size of the answer, the steps to it were as large as the residuals.
+    rounding = program.rounding * width + KINK_ROUNDING * scale * _row_norms(whitened)
+    unit = HingeProgram(whitened, y, low, high, quadratic, linear, rounding)
+    method = InteriorPoint(whitened, y, low, quadratic, linear, scale / 4)
+    finisher = _Finisher(unit, rows, program, whitener, scale, to_vertex)
     gram_of = _threaded_gram(whitened)
-    best, due, steps, stalls, attempts = None, spread * 1e-3 / len(y), 0, 0, 0
+    best, due = None, scale * 1e-3 / len(y)
+    steps = stalls = attempts = 0
     while True:
         check_cancelled()
         steps += 1
         stalls = stalls + 1 if method.iterate(gram_of) < 1e-8 else 0
-        last = stalls > 2 or steps == _MOST_STEPS or method.mu < 1e-30 * spread
+        last = stalls > 2 or steps == _MOST_STEPS or method.mu < 1e-30 * scale
         if method.mu <= due or last:
             with np.errstate(over="ignore", invalid="ignore"):  # an attempt may run off to infinity
-                vertex = finisher.finish(*method.state(), method.mu, spread)
+                vertex = finisher.finish(*method.state(), method.mu)
             vertex.imbalance = math.inf if math.isnan(vertex.imbalance) else vertex.imbalance
             if best is None or vertex.imbalance < best.imbalance:
                 best = vertex
@@ -140,9 +135,8 @@ def _solve(program: HingeProgram, usual: Array, to_vertex: bool, spread: float) 
     best.x, best.steps = whitener @ best.x, steps
     # Ends are copied, not recomputed, so that they compare equal.
     inside = np.clip(best.duals * width, program.low, program.high)
-    best.duals = np.where(
-        best.duals >= unit.high, program.high, np.where(best.duals <= unit.low, program.low, inside)
-    )
+    inside = np.where(best.duals <= low, program.low, inside)
+    best.duals = np.where(best.duals >= high, program.high, inside)
     return best
 
 
@@ -158,17 +152,16 @@ def _threaded_gram(rows: Array) -> Callable[[Array], Array] | None:
     return lambda weights: storage.lower_gram(weights, zeros, 0.0)
 
 
-def _lengths(rows: Array) -> Array:
-    lengths: Array = np.maximum(np.sqrt(np.einsum("ij,ij->i", rows, rows)), TINY)
-    return lengths
+def _row_norms(rows: Array) -> Array:
+    norms: Array = np.maximum(np.sqrt(np.einsum("ij,ij->i", rows, rows)), TINY)
+    return norms
 
 
 def _typical(sizes: Array) -> float:
     """A high quantile, which neither a few wild values nor many zeros disturb."""
     sizes = sizes[sizes > 1e-9 * np.median(sizes)] if len(sizes) else sizes
-    return (
-        float(np.partition(sizes, len(sizes) * 2 // 3)[len(sizes) * 2 // 3]) if len(sizes) else 0.0
-    )
+    rank = len(sizes) * 2 // 3
+    return float(np.partition(sizes, rank)[rank]) if len(sizes) else 0.0
 
 
 def _whitener(rows: Array, quadratic: Array) -> Array:
@@ -181,8 +174,8 @@ def _whitener(rows: Array, quadratic: Array) -> Array:
         return linalg.invert_upper(factor) / scale[:, None]
     own = np.sqrt(np.where(quadratic.diagonal() > 0, quadratic.diagonal(), 1))
     values, vectors = np.linalg.eigh(quadratic / own / own[:, None])
-    bent = values > 64 * EPS * len(values)
-    root = (vectors[:, bent] * np.sqrt(values[bent])).T * own
+    positive = values > 64 * EPS * len(values)
+    root = (vectors[:, positive] * np.sqrt(values[positive])).T * own
     _, values, right = scipy.linalg.svd(np.vstack([rows, root]) / scale, full_matrices=False)
     rank = max(np.count_nonzero(values > _NULL * values[0]), 1)
     whitener: Array = right[:rank].T / (values[:rank] + (values[0] == 0)) / scale[:, None]
@@ -198,28 +191,33 @@ def _shortest_solution(wide: Array, right: Array) -> Array:
     return solution
 
 
+@dataclass
 class _Finisher:
-    def __init__(
-        self,
-        unit: HingeProgram,
-        rows: Array,
-        original: HingeProgram,
-        whitener: Array,
-        to_vertex: bool,
-    ) -> None:
-        self.unit, self.rows, self.original, self.whitener = unit, rows, original, whitener
-        self.to_vertex, self.curved = to_vertex, bool(unit.quadratic.any())
-        self.lengths = _lengths(unit.rows)
-        self.magnitudes = np.abs(rows)
+    """Turns the state of the interior-point method into an exact solution."""
 
-    def finish(self, x: Array, below: Array, above: Array, mu: float, spread: float) -> Vertex:
-        unit = self.unit
-        room = np.minimum(below, above)
+    unit: HingeProgram
+    """The `original` in whitened coordinates, with each row scaled so that high − low is 1."""
+    rows: Array
+    """Scaled like those of `unit`, but not whitened."""
+    original: HingeProgram
+    whitener: Array
+    residual_scale: float
+    to_vertex: bool
+
+    def __post_init__(self) -> None:
+        self.has_quadratic = bool(self.unit.quadratic.any())
+        self.row_norms, self.magnitudes = _row_norms(self.unit.rows), np.abs(self.rows)
+
+    def finish(self, x: Array, below: Array, above: Array, mu: float) -> Vertex:
+        """Guess the rows on their kinks, and solve their equations. `below` and `above` are each
+        dual's distances to its ends."""
+        unit, scale = self.unit, self.residual_scale
+        slack = np.minimum(below, above)
         residuals = unit.y - unit.rows @ x
         # Of a row's residual and its dual's distance from an end, the one that is vanishing is the
         # smaller, once the residual is measured against the row's own length.
-        usual = spread * self.lengths / self.lengths[: self.original.observations].mean()
-        on_kink = (np.abs(residuals) < room * np.minimum(usual, spread)) & (mu < room * usual)
+        usual = scale * self.row_norms / self.row_norms[: self.original.observations].mean()
+        on_kink = (np.abs(residuals) < slack * np.minimum(usual, scale)) & (mu < slack * usual)
         duals = np.where(on_kink, unit.low + below, np.where(residuals > 0, unit.high, unit.low))
 
         while True:
@@ -227,54 +225,53 @@ class _Finisher:
             basic, span, triangle, null = self._basis(kinks)
             x = self._project(x, basic, span, triangle)
             # Rounding freezes the method along a very weak curvature or slope, short of a kink.
-            frozen, off_kink = mu < _FROZEN * spread, np.where(on_kink, 0, duals)
-            if not (null.size and (self.curved or frozen)):
+            frozen, off_kink = mu < _FROZEN * scale, np.where(on_kink, 0, duals)
+            if not (null.size and (self.has_quadratic or frozen)):
                 break
-            if self.curved:
-                step, null = self._curved_step(x, off_kink, null)
+            if self.has_quadratic:
+                step, null = self._newton_step(x, off_kink, null)
             else:
-                step = self._downhill(off_kink, null) * _LONG_STEP * spread
+                step = self._downhill(off_kink, null) * _LONG_STEP * scale
             length, row = self._first_kink(x, step, on_kink) if frozen else (1, None)
-            if self.curved or row is not None:
+            if self.has_quadratic or row is not None:
                 x = x + length * step
             if row is None:
                 break
             on_kink[row] = True
 
-        # The kinks' duals take up what is left of the pull. Slopes can differ by many orders of
+        # The kinks' duals take up what is left of the gradient. Slopes can differ by many orders of
         # magnitude, so this is refined while that helps.
-        vertex = None
         for _ in range(_DUAL_REFINEMENTS):
             neg_gradient = (self._neg_gradient(x, duals) @ self.whitener) @ span
             if len(basic) == len(kinks):
-                duals[basic] -= linalg.solve_upper(triangle, neg_gradient) / self.lengths[basic]
+                duals[basic] -= linalg.solve_upper(triangle, neg_gradient) / self.row_norms[basic]
             elif len(basic):
-                scaled = (unit.rows[kinks] @ span).T * room[kinks]
-                duals[kinks] -= room[kinks] * _shortest_solution(scaled, neg_gradient)
-            vertex = self._judged(x, duals, spread)
+                scaled = (unit.rows[kinks] @ span).T * slack[kinks]
+                duals[kinks] -= slack[kinks] * _shortest_solution(scaled, neg_gradient)
+            vertex = self._judged(x, duals)
             if not _BALANCED < vertex.imbalance < _NEARLY_BALANCED:
                 break
             duals = vertex.duals.copy()
-        assert vertex is not None
         if vertex.imbalance <= _BALANCED and null.size and self.to_vertex:
-            moved = self._judged(self._slide(x, basic, null), duals, spread)
+            moved = self._judged(self._slide(x, basic, null), duals)
             vertex = moved if moved.imbalance <= _BALANCED else vertex
         return vertex
 
-    def _curved_step(self, x: Array, duals: Array, null: Array) -> tuple[Array, Array]:
-        """To the minimum within the directions `null`; and those of them that are level."""
+    def _newton_step(self, x: Array, duals: Array, null: Array) -> tuple[Array, Array]:
+        """The step to the minimum within the directions `null`; and those of them that are flat."""
         unit = self.unit
         neg_gradient = duals @ unit.rows + unit.linear - unit.quadratic @ x
         values, vectors = np.linalg.eigh(null.T @ unit.quadratic @ null)
-        bent = values > 1e-14 * np.abs(unit.quadratic).max()
-        curved = null @ vectors[:, bent]
-        return curved @ (neg_gradient @ curved / values[bent]), null @ vectors[:, ~bent]
+        positive = values > 1e-14 * np.abs(unit.quadratic).max()
+        axes = null @ vectors[:, positive]
+        return axes @ (neg_gradient @ axes / values[positive]), null @ vectors[:, ~positive]
 
     def _downhill(self, duals: Array, null: Array) -> Array:
-        """The steepest unit step within the directions `null`; zero if they are level."""
+        """The steepest unit step within the directions `null`; zero if they are flat."""
         slope = (duals @ self.unit.rows + self.unit.linear) @ null
         size = float(np.linalg.norm(slope))
-        return null @ slope * (1 / size if size > _BALANCED * (np.abs(duals) @ self.lengths) else 0)
+        noise = _BALANCED * (np.abs(duals) @ self.row_norms)
+        return null @ slope * (1 / size if size > noise else 0)
 
     def _first_kink(self, x: Array, step: Array, on_kink: Mask) -> tuple[float, int | None]:
         """How much of the step brings another row to its kink, and that row."""
@@ -290,7 +287,7 @@ class _Finisher:
         order = self.whitener.shape[1]
         if not len(kinks):
             return kinks, np.zeros((order, 0)), np.zeros((0, 0)), np.eye(order)
-        directions = self.unit.rows[kinks] / self.lengths[kinks, None]
+        directions = self.unit.rows[kinks] / self.row_norms[kinks, None]
         basis, triangle, pivots = scipy.linalg.qr(directions.T, pivoting=True, check_finite=False)
         rank = int(np.count_nonzero(np.abs(triangle.diagonal()) > _DEPENDENT))
         return kinks[pivots[:rank]], basis[:, :rank], triangle[:rank, :rank], basis[:, rank:]
@@ -299,7 +296,7 @@ class _Finisher:
         """The nearest point with these rows on their kinks, refined against the unwhitened rows."""
         for _ in range(2):
             residuals = self.unit.y[basic] - self.rows[basic] @ (self.whitener @ x)
-            x = x + span @ linalg.solve_upper(triangle, residuals / self.lengths[basic], True)
+            x = x + span @ linalg.solve_upper(triangle, residuals / self.row_norms[basic], True)
         return x
 
     def _neg_gradient(self, x: Array, duals: Array) -> Array:
@@ -307,26 +304,20 @@ class _Finisher:
         original = self.original
         return duals @ self.rows + original.linear - original.quadratic @ (self.whitener @ x)
 
-    def _judged(self, x: Array, duals: Array, spread: float) -> Vertex:
-        """Force the duals to be subgradients at x, and measure how far they are from balance."""
-        unit, original, point = self.unit, self.original, self.whitener @ x
+    def _judged(self, x: Array, duals: Array) -> Vertex:
+        """Clip the duals to be subgradients at x, and measure how far they are from balance."""
+        unit, original = self.unit, self.original
+        point, norm = self.whitener @ x, math.sqrt(x @ x)
         residuals = unit.y - self.rows @ point
-        rounding = unit.rounding + KINK_ROUNDING * (
-            self.magnitudes @ np.abs(point) + self.lengths * math.sqrt(x @ x)
-        )
-        on_kink = np.abs(residuals) <= rounding
-        duals = np.where(
-            on_kink,
-            np.clip(duals, unit.low, unit.high),
-            np.where(residuals > 0, unit.high, unit.low),
-        )
-        neg_gradient = self._neg_gradient(x, duals)
-        reach = np.abs(self.whitener).max(axis=1) * (math.sqrt(x @ x) + spread)
+        sizes = self.magnitudes @ np.abs(point) + self.row_norms * norm
+        on_kink = np.abs(residuals) <= unit.rounding + KINK_ROUNDING * sizes
+        slopes = np.where(residuals > 0, unit.high, unit.low)
+        duals = np.where(on_kink, np.clip(duals, unit.low, unit.high), slopes)
+        largest_move = np.abs(self.whitener).max(axis=1) * (norm + self.residual_scale)
         summands = (np.abs(duals) + 1e-3) @ self.magnitudes + np.abs(original.linear)
-        summands += np.abs(original.quadratic) @ (np.abs(point) + 1e-2 * reach)
-        return Vertex(
-            x, duals, on_kink, float((np.abs(neg_gradient) / np.maximum(summands, TINY)).max())
-        )
+        summands += np.abs(original.quadratic) @ (np.abs(point) + 1e-2 * largest_move)
+        imbalance = np.abs(self._neg_gradient(x, duals)) / np.maximum(summands, TINY)
+        return Vertex(x, duals, on_kink, float(imbalance.max()))
 
     def _slide(self, x: Array, basic: Index, null: Array) -> Array:
         """Cross the optimal face to a vertex, down a slope that does not depend on the rows."""
@@ -336,7 +327,7 @@ class _Finisher:
             direction = -null @ (slope @ null)
             direction /= np.linalg.norm(direction) or 1
             rates = unit.rows @ direction
-            moving = np.flatnonzero(np.abs(rates) > 1e3 * _DEPENDENT * self.lengths)
+            moving = np.flatnonzero(np.abs(rates) > 1e3 * _DEPENDENT * self.row_norms)
             lengths = (unit.y[moving] - unit.rows[moving] @ x) / rates[moving]
             if not (lengths >= 0).any():
                 break

@@ -28,11 +28,11 @@ _SAMPLE = 1.5
 # In the same unit: the strays that a last step would have left, and the ties worth keeping.
 _STRAYS, _MOST_TIES = 0.05, 3
 # Shares of the largest eigenvalue, and of a row's length, below which there is only rounding.
-_UNSEEN, _REACHING = 1e-13, 1e-3
+_UNSEEN, _OUTSIDE = 1e-13, 1e-3
 
 
 def sampled_pilot(problem: Problem, theta: Array, count: int) -> Pilot | None:
-    """One within about `count` rows of exact; None if samples do not hold the fit."""
+    """A pilot within about `count` rows of exact; None if samples do not hold the fit."""
     design, regularizer, random = problem.design, problem.separable, np.random.default_rng(0)
     rows, y = sample_rows(design)
     least = negligible_distance(problem, theta, kink_gaps(y - rows @ theta, problem.hinge))
@@ -40,7 +40,8 @@ def sampled_pilot(problem: Problem, theta: Array, count: int) -> Pilot | None:
     pilot = pilot_at(problem, theta, loss, least, np.empty(design.n))
     sure = pilot.distance == 0
 
-    gaps, refusals, escapes, held, found = kink_gaps(pilot.residuals, loss), 0, 0, False, None
+    gaps, held, found = kink_gaps(pilot.residuals, loss), False, None
+    refusals = escapes = 0
     for _ in range(_MOST_ROUNDS):
         if not refusals and (found := _at_many_ties(problem, pilot.theta, gaps, least, count)):
             break
@@ -50,19 +51,15 @@ def sampled_pilot(problem: Problem, theta: Array, count: int) -> Pilot | None:
             sure[missing] = True
             kept, copies = np.append(kept, missing), np.append(copies, np.ones(len(missing)))
         fit = solve_kept(problem, pilot, kept, copies)
-        target, escapes = fit.theta, escapes + 1 if fit.escaped else 0
+        escapes = escapes + 1 if fit.escaped else 0
         held = held or not fit.escaped
         if escapes == _MOST_ESCAPES:
             break
-        trial = pilot_at(problem, target, loss, least, np.empty(design.n))
-        crossed = np.flatnonzero(
-            np.abs(trial.duals - pilot.duals) > min(-loss.slope_left, loss.slope_right) / 4
-        )
+        trial = pilot_at(problem, fit.theta, loss, least, np.empty(design.n))
+        crossed = np.flatnonzero(np.abs(trial.duals - pilot.duals) > loss.dual_limit / 4)
         far = distance[crossed] > order_statistic(distance[:: count // 64], count / design.n)
-        if (
-            trial.loss + problem.alpha * regularizer.change(pilot.theta[:-1], target[:-1])
-            <= pilot.loss
-        ):
+        rise = problem.alpha * regularizer.change(pilot.theta[:-1], fit.theta[:-1])
+        if trial.loss + rise <= pilot.loss:
             pilot, gaps, refusals = trial, kink_gaps(trial.residuals, loss), 0
         else:  # the sample lacked the rows that would have stopped this step
             moves = np.abs(trial.residuals - pilot.residuals)[crossed]
@@ -98,7 +95,7 @@ def _part_way(problem: Problem, loss: HingeLoss, pilot: Pilot, trial: Pilot) -> 
 
 
 def missing_rows(design: Design, pilot: Pilot, kept: Index, count: int) -> Index:
-    """The nearest of the rows that reach into directions which no kept row does."""
+    """Up to `count` rows, the nearest to a kink, from outside the span of the kept rows."""
     scale = np.sqrt(design.coordinates.metric())
     rows = design.rows(kept) * scale
     values, vectors = np.linalg.eigh(rows.T @ rows)
@@ -107,14 +104,15 @@ def missing_rows(design: Design, pilot: Pilot, kept: Index, count: int) -> Index
         return kept[:0]
     rates = design.multiply(scale * (unseen @ linalg.generic_vector(unseen.shape[1])))
     rates[kept] = 0
-    reaching = np.flatnonzero(np.abs(rates) > _REACHING * row_norms(design))
-    return reaching[np.argsort(pilot.distance[reaching])[:count]]
+    outside = np.flatnonzero(np.abs(rates) > _OUTSIDE * row_norms(design))
+    return outside[np.argsort(pilot.distance[outside])[:count]]
 
 
 def _sample(
     distance: Array, sure: Mask, count: int, random: np.random.Generator
 ) -> tuple[Index, Array]:
-    """Rows, and the inverse of their chances. Those go by rank, so that no cluster takes all."""
+    """A sample with all the `sure` rows, and the inverse of each one's chance. Chances go by the
+    rank of the distance, so that no cluster takes all."""
     marks = np.sort(distance[:: count // 64])
     ranks = np.searchsorted(marks, distance, side="right") + 1.0
     priority = ranks * random.random(len(ranks))
@@ -126,7 +124,8 @@ def _sample(
 def _at_many_ties(
     problem: Problem, theta: Array, gaps: Array, least: float, count: int
 ) -> Pilot | None:
-    """If the optimum is here, a narrow smoothing gives ties their duals, and few need be kept."""
+    """A pilot, if too many rows are on a kink to keep and the optimum is here; else None. A narrow
+    smoothing gives the ties their duals."""
     apart = gaps[gaps > least]
     if (ties := len(gaps) - len(apart)) <= _MOST_TIES * count:
         return None

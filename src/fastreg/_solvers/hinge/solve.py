@@ -7,11 +7,13 @@ Laplacian tortoise".
 """
 
 import math
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from ..._certify.first_order import FirstOrderState, Point
+from ..._certify.first_order import Point, state_of_sweep
+from ..._data.design import Sweep
 from ..._data.memory import require_memory
 from ..._data.products import row_norms
 from ..._kernels import Array, Index, pointwise
@@ -26,11 +28,10 @@ from .sampling import missing_rows, sampled_pilot
 
 
 def solve_hinges(problem: Problem, start: Array | None) -> Point:
-    design, loss = problem.design, problem.hinge
-    require_memory(
-        design.storage, design.p, design.p, "an L1 penalty would keep it to a working set"
-    )
-    quantile = loss.quantile
+    """The exact optimum and its duals, from the theta `start` if one is given."""
+    design, quantile = problem.design, problem.hinge.quantile
+    advice = "an L1 penalty would keep it to a working set"
+    require_memory(design.storage, design.p, design.p, advice)
     # The smoothing spans `band` rows, and the pilot is then within about `count` rows of exact.
     order = design.p + 1
     band = max(10 * order, min(2 * design.n ** (2 / 3), design.n * min(quantile, 1 - quantile)))
@@ -44,7 +45,7 @@ def solve_hinges(problem: Problem, start: Array | None) -> Point:
         kept = np.arange(design.n)
     else:
         rescue = partial(sampled_pilot, problem, count=count)
-        pilot = smoothed_pilot(problem, theta, quantile, band, count, start is None, rescue)
+        pilot = smoothed_pilot(problem, theta, band, count, start is None, rescue)
         kept = _nearest(pilot.distance, count + pilot.ties)
         if pilot.faltered:
             kept = np.union1d(kept, missing_rows(design, pilot, kept, count))
@@ -71,6 +72,7 @@ def solve_hinges(problem: Problem, start: Array | None) -> Point:
 
 
 def _nearest(distance: Array, count: int) -> Index:
+    """About `count` rows of the least distance, besides those at zero; all, if that is most."""
     if 2 * count > len(distance):
         return np.arange(len(distance))
     sample = distance[:: max(count // 256, 1)]
@@ -84,38 +86,25 @@ def _solve_and_check(problem: Problem, pilot: Pilot, kept: Index) -> tuple[Point
     The point takes over the pilot's duals, and overwrites those of the kept rows.
     """
     design, fit = problem.design, solve_kept(problem, pilot, kept)
-    theta, neg_gradient, duals = fit.theta, fit.neg_gradient, pilot.duals
+    theta, duals = fit.theta, pilot.duals
     duals[kept] = fit.duals
     size = max(design.coordinates.size(theta), design.coordinates.size(pilot.theta))
     residuals = design.residuals(theta)
     noise = 4 * KINK_ROUNDING * (size + order_statistic(np.abs(pilot.residuals[kept]), 0.6))
-    strays, total, slack, squares = _checked(problem, residuals, duals, noise)
-    state = FirstOrderState(
-        total / design.weights.total,
-        design.coordinates.centred(neg_gradient),
-        neg_gradient[-1] * design.fit_intercept,
-        math.sqrt(squares / design.weights.total),
-        max(slack, 0) / design.weights.total,
-    )
-    point = Point(theta, state, "irls+interior point", 1, problem.hinge, problem.alpha, duals)
-    point.residuals = residuals
-    far_start = len(kept) == design.n and size > 1e3 * design.coordinates.size(theta) > 0
-    return point, strays, fit.escaped or far_start
-
-
-def _checked(
-    problem: Problem, residuals: Array, duals: Array, noise: float
-) -> tuple[Index, float, float, float]:
-    """The rows whose dual is wrong, and the weighted sums of the loss, its gap and the duals²."""
-    design, reach = problem.design, row_norms(problem.design)
+    norms, total = row_norms(design), design.weights.total
 
     def check(s: slice) -> tuple[Index, float, float, float]:
         weights = design.weights.of(s)
-        strays, total, slack = pointwise.check_duals(
-            problem.hinge, residuals[s], duals[s], weights, reach[s], noise
+        strays, loss, slack = pointwise.check_duals(
+            problem.hinge, residuals[s], duals[s], weights, norms[s], noise
         )
         weighted = duals[s] if weights is None else weights * duals[s]
-        return s.start + strays, total, slack, float(weighted @ duals[s])
+        return s.start + strays, loss, slack, float(weighted @ duals[s])
 
     strays, losses, slacks, squares = zip(*in_slices(design.n, check), strict=True)
-    return np.concatenate(strays), sum(losses), sum(slacks), sum(squares)
+    sweep = Sweep(sum(losses) / total, fit.neg_gradient, math.sqrt(sum(squares) / total))
+    state = replace(state_of_sweep(design, sweep), slack=max(sum(slacks), 0) / total)
+    point = Point(theta, state, "irls+interior point", 1, problem.hinge, problem.alpha, duals)
+    point.residuals = residuals
+    far_start = len(kept) == design.n and size > 1e3 * design.coordinates.size(theta) > 0
+    return point, np.concatenate(strays), fit.escaped or far_start
