@@ -59,7 +59,7 @@ class Axes:
 
 @dataclass(frozen=True)
 class Query:
-    """Without a theta, it asks only for a sample."""
+    """What a pass is asked for: the sums at `theta` and a sample, or without a theta the sample."""
 
     loss: LossKernel
     rate: float
@@ -78,7 +78,7 @@ class Query:
 
 @dataclass
 class Rows:
-    """Those drawn. `census` has a row for each block, not for each of them."""
+    """The rows drawn in a pass. `census` alone has a row for each block instead."""
 
     rows: Array
     y: Array
@@ -114,10 +114,10 @@ class PassResult:
     sums: Sums = field(default_factory=Sums)
 
 
-def survey_block(
+def answer_block(
     axes: Axes, queries: Sequence[Query], seed: Sequence[int], *block: Any
 ) -> list[PassResult]:
-    """The queries hold only this block's `extra`."""
+    """Answer each query on one block of X, y and weights. The queries hold only its `extra`."""
     design = axes.design(*block)
     if design is None:
         rows, none = np.empty((0, len(axes.whitener))), np.empty(0)
@@ -125,10 +125,10 @@ def survey_block(
         return [PassResult(empty) for _ in queries]
     with own_threads(design.n * design.p):
         leverages, rng = axes.leverages(design), np.random.default_rng(seed)
-        return [_survey(design, leverages, query, rng) for query in queries]
+        return [_answer(design, leverages, query, rng) for query in queries]
 
 
-def merge_surveys(results: Sequence[list[PassResult]]) -> list[PassResult]:
+def merge_results(results: Sequence[list[PassResult]]) -> list[PassResult]:
     return [
         PassResult(
             Rows(*(np.concatenate([getattr(s.drawn, f.name) for s in own]) for f in fields(Rows))),
@@ -138,7 +138,7 @@ def merge_surveys(results: Sequence[list[PassResult]]) -> list[PassResult]:
     ]
 
 
-def _survey(design: Design, leverages: Array, query: Query, rng: np.random.Generator) -> PassResult:
+def _answer(design: Design, leverages: Array, query: Query, rng: np.random.Generator) -> PassResult:
     n, loss, sums = design.n, query.loss, Sums()
     budget = max(int(query.rate * n + query.extra.sum()), _LEAST_BUDGET)
     weights = np.ones(n) if design.weights.given is None else design.weights.given
@@ -166,9 +166,13 @@ def _survey(design: Design, leverages: Array, query: Query, rng: np.random.Gener
         chances += influence * (_EVEN_SHARE * budget / influence.sum())
         if tied.any():
             chances[tied] = _chances(influence[tied], budget, rng)[0]
-            _settle_ties(design, query, tied, duals, sums)
-            sums.below = float(weights[tied].sum())
             assert isinstance(loss, HingeLoss)
+            # Rows on the kink take the query's duals, not the sign of their rounding.
+            duals[tied] = 0 if query.tilt is None else design.multiply(query.tilt)[tied]
+            np.clip(duals, loss.slope_left, loss.slope_right, out=duals)
+            sums.neg_gradient = mass * design.correlate(duals)
+            sums.dual_squares = mass * float(design.weights.average(duals * duals))
+            sums.below = float(weights[tied].sum())
             sums.slack = loss.dual_range * float(weights[tied] @ size[tied])
 
     drawn = np.flatnonzero(rng.random(n) < chances)
@@ -186,21 +190,11 @@ def _survey(design: Design, leverages: Array, query: Query, rng: np.random.Gener
 
 
 def _chances(importance: Array, budget: int, rng: np.random.Generator) -> tuple[Array, float]:
-    """In proportion to importance, capped at 1, adding up to about `budget`; and the sum of the
-    importance that this suggests. The threshold is that of priority sampling."""
+    """Chances in proportion to importance, capped at 1, adding up to about `budget`; and the sum of
+    the importance that this suggests. The threshold is that of priority sampling."""
     if np.count_nonzero(importance) <= budget:
         return (importance > 0).astype(np.float64), 0.0
     priorities = importance / (1 - rng.random(len(importance)))
     priorities.partition(-budget)
     threshold = float(priorities[-budget])
     return np.minimum(importance / threshold, 1), threshold * budget
-
-
-def _settle_ties(design: Design, query: Query, tied: Mask, duals: Array, sums: Sums) -> None:
-    """Give the rows on the kink the query's duals, not the sign of their rounding."""
-    loss = query.loss
-    assert isinstance(loss, HingeLoss)
-    duals[tied] = 0 if query.tilt is None else design.multiply(query.tilt)[tied]
-    np.clip(duals, loss.slope_left, loss.slope_right, out=duals)
-    sums.neg_gradient = design.weights.mass * design.correlate(duals)
-    sums.dual_squares = design.weights.mass * float(design.weights.average(duals * duals))

@@ -40,12 +40,10 @@ def search_huber(problem: Problem, pilot: Pilot) -> Search:
         median = None if rule is None or isinstance(rule, JointScale) else scale * NORMAL_MAD
         rounding = pilot.rounding(problem, theta)
         rate, extra = pilot.budgets(drawn, passes)
-        survey = yield Query(loss, rate, extra, theta, rounding, None, median, trust_radius)
-        drawn, sketch = survey.drawn, _Sketch(problem, survey, theta, scale, median)
-        point = Point(
-            theta, state_of_sums(problem, survey.sums), "sampled newton", passes, loss, alpha
-        )
-        point.scale = scale
+        result = yield Query(loss, rate, extra, theta, rounding, None, median, trust_radius)
+        drawn, sketch = result.drawn, _Sketch(problem, result, theta, scale, median)
+        state = state_of_sums(problem, result.sums)
+        point = Point(theta, state, "sampled newton", passes, loss, alpha, scale=scale)
         if rule is not None:
             error = abs(sketch(sketch.residuals, None, scale) - scale)
             point.scale_error = max(error - ROUNDING * design.coordinates.size(theta), 0) / scale
@@ -54,32 +52,28 @@ def search_huber(problem: Problem, pilot: Pilot) -> Search:
         stalled = problem.tol >= fit.certificate.optimality > optimality / 2
         optimality = fit.certificate.optimality
         if fit.certificate.converged or stalled or passes >= most_passes(problem):
-            return fit, survey.sums
+            return fit, result.sums
 
         duals = loss.derivative(sketch.residuals)
-        neg_gradient = survey.sums.neg_gradient - (sketch.weights * duals) @ sketch.rows
+        neg_gradient = result.sums.neg_gradient - (sketch.weights * duals) @ sketch.rows
         small = problem.at(problem.alpha)
         small.rule = None if rule is None else sketch
-        # The far row's pull follows the threshold, and is given as at a scale of 1.
-        point = solve_sketch(
-            small, solve_smooth, sketch.rows, sketch.y, sketch.weights, theta, neg_gradient / scale,
-            trust + 10 * loss.threshold,
-        )  # fmt: skip
+        # The far row's gradient follows the threshold, and is given as at a scale of 1.
+        rows, radius = (sketch.rows, sketch.y, sketch.weights), trust + 10 * loss.threshold
+        point = solve_sketch(small, solve_smooth, *rows, theta, neg_gradient / scale, radius)
         moved = fitted_change(problem, point.theta - theta) + abs(point.scale - scale)
         trust_radius = max(moved, rounding)
     return (yield from _vanishing_scale(problem, pilot))
 
 
 def _vanishing_scale(problem: Problem, pilot: Pilot) -> Search:
-    """Most rows lie on the fit, which is then the L1 fit. That they do is checked on all rows."""
+    """Search for the L1 fit, Huber's at a scale of zero, and check on all rows that it is zero."""
     delta = problem.loss.threshold
     fit, sums = yield from search_quantile(problem.at(problem.alpha / delta, ABSOLUTE), pilot)
     mass = problem.design.weights.mass
     joint = isinstance(problem.rule, JointScale)
-    error = max(
-        (delta**2 * sums.dual_squares if joint else 2 * (mass - sums.below)) / mass - 1, 0.0
-    )
-    fit.scale, fit.certificate = 0.0, with_errors(fit.certificate, 0.0, error)
+    excess = (delta**2 * sums.dual_squares if joint else 2 * (mass - sums.below)) / mass - 1
+    fit.scale, fit.certificate = 0.0, with_errors(fit.certificate, 0.0, max(excess, 0.0))
     return fit, sums
 
 
@@ -89,11 +83,11 @@ class _Sketch:
     in_penalty = True
 
     def __init__(
-        self, problem: Problem, survey: PassResult, theta: Array, scale: float, median: float | None
+        self, problem: Problem, result: PassResult, theta: Array, scale: float, median: float | None
     ) -> None:
-        self.problem, self.survey, self.scale, self.median = problem, survey, scale, median
-        drawn = survey.drawn
-        gram = np.tril(survey.sums.inside) + np.tril(survey.sums.inside, -1).T
+        self.problem, self.result, self.scale, self.median = problem, result, scale, median
+        drawn = result.drawn
+        gram = np.tril(result.sums.inside) + np.tril(result.sums.inside, -1).T
         self.inside = float(gram[-2, -2])
         root = _SHRINK * _root(gram / self.inside) if self.inside else gram[:0]
         # A row beyond the threshold can only add curvature, so it may stand for others like it.
@@ -105,7 +99,7 @@ class _Sketch:
         self.weights = np.append(own, np.full(len(root), self.inside / _SHRINK**2))
 
     def __call__(self, residuals: Array, weights: Array | None, guess: float) -> float:
-        drawn, sums, rule = self.survey.drawn, self.survey.sums, self.problem.rule
+        drawn, sums, rule = self.result.drawn, self.result.sums, self.problem.rule
         assert rule is not None
         own, quadratic = np.split(residuals[: len(self.y)], [len(drawn.y)])
         if self.median is None:
@@ -121,7 +115,7 @@ class _Sketch:
 
 
 def _root(gram: Array) -> Array:
-    """F with FᵀF a semi-definite matrix."""
+    """F such that FᵀF is `gram`, which is semi-definite."""
     scale = np.sqrt(gram.diagonal())
     unit = np.where(scale > 0, scale, 1)
     values, vectors = np.linalg.eigh(gram / unit / unit[:, None])

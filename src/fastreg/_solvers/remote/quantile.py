@@ -35,48 +35,45 @@ _TILT_TRUST = 1e3
 def search_quantile(problem: Problem, pilot: Pilot) -> Search:
     loss, drawn = problem.hinge, pilot.sample
     theta = solve_sketch(problem, solve_hinges, drawn.rows, drawn.y, pilot.weights).theta
-    tilt, trust, passes, trust_radius = None, pilot.trust(problem, theta), 0, math.inf
+    trust, size_of = pilot.trust(problem, theta), problem.design.coordinates.size
+    tilt, passes, trust_radius = None, 0, math.inf
     while True:
         passes += 1
         rounding = pilot.rounding(problem, theta)
-        if (
-            problem.design.coordinates.size(theta) <= rounding / 16
-        ):  # as when most responses are equal
+        if size_of(theta) <= rounding / 16:  # as when most responses are equal
             theta = np.zeros(len(theta))
-        survey = yield Query(
-            loss, *pilot.budgets(drawn, passes), theta, rounding, tilt, None, trust_radius
-        )
-        sums = _balanced(problem, theta, survey)
+        rate, extra = pilot.budgets(drawn, passes)
+        result = yield Query(loss, rate, extra, theta, rounding, tilt, None, trust_radius)
+        sums = _balanced(problem, theta, result)
         state = state_of_sums(problem, sums)
         point = Point(theta, state, "sampled interior point", passes, loss, problem.alpha)
         fit = certify(problem, point)
         if fit.certificate.converged or passes >= most_passes(problem):
             return fit, sums
 
-        drawn = survey.drawn
+        drawn = result.drawn
         weights = drawn.weights / drawn.chances
-        neg_gradient = survey.sums.neg_gradient - (weights * drawn.duals) @ drawn.rows
-        target = solve_sketch(
-            problem, solve_hinges, drawn.rows, drawn.y, weights, theta, neg_gradient, trust
-        ).theta
-        if problem.design.coordinates.size(target - theta) > rounding or not drawn.tied.any():
+        neg_gradient = result.sums.neg_gradient - (weights * drawn.duals) @ drawn.rows
+        rows = drawn.rows, drawn.y, weights
+        target = solve_sketch(problem, solve_hinges, *rows, theta, neg_gradient, trust).theta
+        if size_of(target - theta) > rounding or not drawn.tied.any():
             trust_radius = max(fitted_change(problem, target - theta), rounding)
             theta, tilt = target, None
         else:
-            tilt = _next_tilt(problem, theta, survey, tilt)
+            tilt = _next_tilt(problem, theta, result, tilt)
 
 
 def _directional(problem: Problem, theta: Array) -> tuple[Problem, Array]:
-    """For tiny moves from theta: the part of the penalty with a kink, and the pull of the rest."""
+    """The problem with only the penalty's kinks at theta; minus the gradient of the rest of it."""
     regularizer, coef = problem.separable, theta[:-1]
     kinked = Separable.of(regularizer.l1 * (coef == 0), QuadraticForm(0 * coef))
     slope = np.append(regularizer.subgradient(coef), 0.0)
     return problem.on(problem.design, kinked), -problem.design.weights.mass * problem.alpha * slope
 
 
-def _balanced(problem: Problem, theta: Array, survey: PassResult) -> Sums:
+def _balanced(problem: Problem, theta: Array, result: PassResult) -> Sums:
     """The sums, once the drawn rows on the kink have taken the duals that best cancel the rest."""
-    drawn, sums, loss = survey.drawn, survey.sums, problem.hinge
+    drawn, sums, loss = result.drawn, result.sums, problem.hinge
     rows, weights, old = (part[drawn.tied] for part in (drawn.rows, drawn.weights, drawn.duals))
     if not len(rows):
         return sums
@@ -92,17 +89,16 @@ def _balanced(problem: Problem, theta: Array, survey: PassResult) -> Sums:
     )
 
 
-def _next_tilt(problem: Problem, theta: Array, survey: PassResult, tilt: Array | None) -> Array:
-    """A clipped linear function is a constant plus the derivative of Huber's loss."""
-    drawn, loss = survey.drawn, problem.hinge
+def _next_tilt(problem: Problem, theta: Array, result: PassResult, tilt: Array | None) -> Array:
+    """The tilt whose duals on the tied rows cancel the rest of the gradient. It is a Huber fit,
+    since a clipped linear function is a constant plus the derivative of Huber's loss."""
+    drawn, loss = result.drawn, problem.hinge
     rows, weights = drawn.rows[drawn.tied], (drawn.weights / drawn.chances)[drawn.tied]
     middle, half = (loss.slope_left + loss.slope_right) / 2, loss.dual_range / 2
     near, penalty = _directional(problem, theta)
-    neg_gradient = (
-        survey.sums.neg_gradient + penalty + (weights * (middle - drawn.duals[drawn.tied])) @ rows
-    )
+    change = (weights * (middle - drawn.duals[drawn.tied])) @ rows
+    neg_gradient = result.sums.neg_gradient + penalty + change
     huber, y = near.at(near.alpha, QuadraticLoss(delta=half)), np.full(len(rows), -middle)
     start = 0 * theta if tilt is None else -tilt
-    return -solve_sketch(
-        huber, solve_smooth, rows, y, weights, start, neg_gradient, _TILT_TRUST
-    ).theta
+    point = solve_sketch(huber, solve_smooth, rows, y, weights, start, neg_gradient, _TILT_TRUST)
+    return -point.theta

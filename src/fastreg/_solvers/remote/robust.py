@@ -1,6 +1,7 @@
-"""Quantile and Huber fits: from the summary, coordinates; from a sample, a start; then searches.
+"""Quantile and Huber fits: the driver of the passes over a Dask collection.
 
-Several searches, one for each quantile, share every pass.
+The sufficient statistics give the coordinates, and a first sample gives a start. Several searches,
+one for each quantile, then share every pass.
 """
 
 import math
@@ -27,7 +28,7 @@ from ..._problem.loss import ABSOLUTE, HingeLoss, LossKernel
 from ..._problem.problem import Problem
 from ..._problem.regularizer import Separable
 from ..driver import fit_one, fit_quantiles
-from .block_pass import Axes, PassResult, Query, merge_surveys, survey_block
+from .block_pass import Axes, PassResult, Query, answer_block, merge_results
 from .huber import search_huber
 from .quantile import search_quantile
 from .search import Pilot, Search
@@ -78,9 +79,9 @@ def fit_remote(
     design = pseudo_rows([summary], fit_intercept).design
     if axes.basis is not None:
         summary, regularizer = _rotated(summary, regularizer, axes.basis, fit_intercept)
-    # A certificate takes the farthest row of its design for a bound on all, so they reach as far.
-    reach = math.sqrt(max(sample.census[:, -1].max(), 1))
-    problem = problem.on(pseudo_rows([summary], fit_intercept, stretch=reach).design, regularizer)
+    # A certificate takes the farthest row of its design for a bound on all, so its rows lie as far.
+    stretch = math.sqrt(max(sample.census[:, -1].max(), 1))
+    problem = problem.on(pseudo_rows([summary], fit_intercept, stretch=stretch).design, regularizer)
 
     pilot = Pilot(sample, budget, math.sqrt(design.moments.y_variance))
     searches = [
@@ -93,14 +94,14 @@ def fit_remote(
     for fit in fits:
         if axes.basis is not None:
             fit.theta = np.append(axes.basis @ fit.theta[:-1], fit.theta[-1])
-        if not (regularizer.has_penalty):
+        if not regularizer.has_penalty:
             space = column_space(data.design)
             fit.certificate = with_rank(fit.certificate, space.rank, space.condition)
     return design, fits
 
 
 def _all_rows(data: Remote) -> Design:
-    """For when they are no more than a sample."""
+    """All the rows as a design in memory, for when they are no more than a sample."""
     p = data.design.p
     axes = Axes(np.zeros(p), 0.0, None, np.zeros((p + 1, 0)))
     drawn = _ask(data.blocks, axes, [Query(ABSOLUTE, 1.0)], 0)[0].drawn
@@ -123,7 +124,7 @@ def _axes(data: Remote, regularizer: Separable) -> Axes:
 def _rotated(
     summary: SufficientStatistics, regularizer: Separable, basis: Array, fit_intercept: bool
 ) -> tuple[SufficientStatistics, Separable]:
-    """In the coordinates of the basis."""
+    """The statistics and the regularizer in the coordinates of the basis."""
     both, zeros = scipy.linalg.block_diag(basis, 1.0), np.zeros(basis.shape[1])
     shift, root = (not fit_intercept) * summary.shift @ both, summary.root @ both
     rotated = Separable.ridge(zeros)
@@ -135,20 +136,21 @@ def _rotated(
 def _ask(blocks: Blocks, axes: Axes, queries: list[Query], passes: int) -> list[PassResult]:
     def task_for(number: int) -> Any:
         own = [replace(q, extra=q.extra[number : number + 1]) for q in queries]
-        return partial(survey_block, axes, own, (passes, number))
+        return partial(answer_block, axes, own, (passes, number))
 
-    return blocks.reduce(task_for, merge_surveys)
+    return blocks.reduce(task_for, merge_results)
 
 
 def _together(blocks: Blocks, axes: Axes, searches: list[Search]) -> list[Fit]:
+    """Run the searches to their fits, with one pass for each round of their queries."""
     queries, passes = dict(enumerate(map(next, searches))), 0
     fits: dict[int, Fit] = {}
     while queries:
         passes += 1
-        surveys = _ask(blocks, axes, list(queries.values()), passes)
-        for k, survey in zip(list(queries), surveys, strict=True):
+        results = _ask(blocks, axes, list(queries.values()), passes)
+        for k, result in zip(list(queries), results, strict=True):
             try:
-                queries[k] = searches[k].send(survey)
+                queries[k] = searches[k].send(result)
             except StopIteration as end:
                 fits[k] = end.value[0]
                 del queries[k]

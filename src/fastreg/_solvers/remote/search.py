@@ -1,8 +1,8 @@
-"""What the searches for a robust fit share. Each yields queries, and is sent their surveys."""
+"""What the searches for a robust fit share. Each yields queries, and is sent their results."""
 
 import math
 from collections.abc import Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -31,23 +31,26 @@ class Pilot:
 
     sample: Rows
     budget: int
-    y_spread: float
+    y_std: float
     """Over all the rows."""
 
     def __post_init__(self) -> None:
         self.weights = self.sample.weights / self.sample.chances
-        self.y_size = _typical(np.abs(self.sample.y), 0.0) or self.y_spread or 1.0
+        self.y_size = _typical(np.abs(self.sample.y), 0.0) or self.y_std or 1.0
 
     def rounding(self, problem: Problem, theta: Array) -> float:
+        """What a residual at theta may be off by, at a leverage of 1."""
         return 4 * KINK_ROUNDING * (problem.design.coordinates.size(theta) + self.y_size)
 
     def trust(self, problem: Problem, theta: Array) -> float:
+        """The size of residual up to which a sketch's linear term is trusted, near theta."""
         sizes = np.abs(self.sample.y - self.sample.rows @ theta)
         typical = _typical(sizes, 1e3 * self.rounding(problem, theta))
         return _TRUST * (typical or self.y_size)
 
     def budgets(self, last: Rows, passes: int) -> tuple[float, Array]:
-        """Half go by the blocks' lengths, and half to where the last pass found the kinks."""
+        """A query's `rate` and `extra`. Half of the rows drawn go by the blocks' lengths, and half
+        to where the `last` pass found the kinks."""
         totals = last.census[:, :3].sum(axis=0)
         length, near, tied = (last.census[:, :3] / np.where(totals > 0, totals, 1)).T
         wanted = np.maximum(near, tied) if totals[2] > self.budget / 10 else near
@@ -66,14 +69,11 @@ def most_passes(problem: Problem) -> int:
 
 def state_of_sums(problem: Problem, sums: Sums) -> FirstOrderState:
     mass = problem.design.weights.mass
-    sweep = Sweep(
-        sums.loss / mass, sums.neg_gradient / mass, math.sqrt(max(sums.dual_squares, 0) / mass)
-    )
-    state = state_of_sweep(problem.design, sweep)
-    state.slack = sums.slack / mass
-    return state
+    dual_rms = math.sqrt(max(sums.dual_squares, 0) / mass)
+    sweep = Sweep(sums.loss / mass, sums.neg_gradient / mass, dual_rms)
+    return replace(state_of_sweep(problem.design, sweep), slack=sums.slack / mass)
 
 
 def fitted_change(problem: Problem, step: Array) -> float:
-    """Its root mean square."""
+    """The root mean square change in the fitted values that a step in theta makes."""
     return math.sqrt(max(step[:-1] @ problem.design.gram @ step[:-1], 0) + step[-1] ** 2)

@@ -7,6 +7,8 @@ refinement sees them all. The constants are those of Yohai (1987).
 """
 
 import math
+from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,6 +37,14 @@ _SEARCH_ROWS = 2000
 _BATCH = 25
 # A column that is zero in all but this share of the rows is one that a search sees too little of.
 _RARE = 0.05
+_by_scale = itemgetter(0)
+
+
+class _Minimum(NamedTuple):
+    scale: float
+    theta: Array
+    error: float
+    """How far from settled it is."""
 
 
 class _Scale:
@@ -44,25 +54,25 @@ class _Scale:
         """`lost` is the share of the weight in rows that were set aside as outliers."""
         self.weights, self.total = design.weights.values, design.weights.total
         parameters = design.p + design.fit_intercept
-        level = 0.5 * (1 - parameters * (1 - lost) / max(design.weights.mass, design.n))
-        self.level = max(level - lost, 0) / (1 - lost)
+        target = 0.5 * (1 - parameters * (1 - lost) / max(design.weights.mass, design.n))
+        self.target = max(target - lost, 0) / (1 - lost)
 
     def excess(self, residuals: Array, scale: float) -> tuple[float, float]:
-        """The mean loss, as a share of its maximum, above the level; and its slope in log σ."""
+        """The mean loss, as a share of its maximum, above its target; and its slope in log σ."""
         threshold = BREAKDOWN_C * scale
         loss, most = BisquareLoss(threshold), self.total * threshold**2 / 6
         total, slope, _ = pointwise.along(loss, residuals, residuals, 0.0, self.weights)
-        return total / most - self.level, slope / most
+        return total / most - self.target, slope / most
 
     def __call__(self, residuals: Array, guess: float, zero: float) -> float:
+        """By Newton's method in log σ, from a `guess` unless that is 0; 0 if it falls to `zero`."""
         scale = guess or MedianScale()(residuals, self.weights, 0.0) or 2 * zero
         low, high = 0.0, math.inf
-        while scale > zero and self.level:
+        while scale > zero and self.target:
             excess, slope = self.excess(residuals, scale)
             low, high = (scale, high) if excess > 0 else (low, scale)
-            step = (
-                min(max(-excess / min(slope, -TINY), -2.0), 2.0) if excess else -2.0 * (not slope)
-            )
+            step = -excess / min(slope, -TINY) if excess else -2.0 * (not slope)
+            step = min(max(step, -2.0), 2.0)
             scale *= math.exp(step)
             if abs(step) < 1e-7 or high - low < 1e-13 * low:
                 return scale if abs(step) < 1e-7 else high
@@ -72,6 +82,7 @@ class _Scale:
 
 
 def solve_mm(problem: Problem, subsamples: int, rng: np.random.Generator) -> Fit:
+    """The MM-estimate, from a search over this many `subsamples` of the rows."""
     design = problem.design
 
     def on(rows: Design, lost: float) -> Fit:
@@ -89,27 +100,26 @@ def solve_mm(problem: Problem, subsamples: int, rng: np.random.Generator) -> Fit
 
 
 def _fit(problem: Problem, subsamples: int, rng: np.random.Generator, lost: float) -> Fit:
-    """The columns are independent."""
+    """The MM-estimate on independent columns, with the share `lost` of the weight set aside."""
     design = problem.design
     # The L1 fit is a candidate too: with many columns, few subsets are free of outliers.
     absolute = solve_hinges(problem.at(0.0, ABSOLUTE), None).theta
     zero = max(resolution(design, absolute), 1e-120)
     sample = _search_rows(design, rng)
     part = design if len(sample) == design.n else design.take(sample)
-    local = problem.on(part)
-    starts = [
-        *_search(part, subsamples, rng, zero, lost),
-        part.coordinates.rebase(absolute, design),
-    ]
-    refined = sorted((_refine(local, theta, zero, 1e-4, lost) for theta in starts), key=_scale)
+
+    def refined(on: Problem, starts: list[Array], tol: float) -> list[_Minimum]:
+        return sorted((_refine(on, theta, zero, tol, lost) for theta in starts), key=_by_scale)
+
+    starts = _search(part, subsamples, rng, zero, lost)
+    minima = refined(problem.on(part), [*starts, part.coordinates.rebase(absolute, design)], 1e-4)
     if part is not design:
-        starts = [design.coordinates.rebase(theta, part) for _, theta, _ in refined[:2]]
-        refined = [_refine(problem, theta, zero, 1e-3, lost) for theta in starts]
-    best = min(refined, key=_scale)
-    if best[0] and (mended := _mend_rare_columns(problem, best[1])) is not None:
-        finalists = best[1], mended
-        best = min((_refine(problem, theta, zero, 1e-7, lost) for theta in finalists), key=_scale)
-    scale, theta, error = _refine(problem, best[1], zero, problem.tol, lost)
+        starts = [design.coordinates.rebase(minimum.theta, part) for minimum in minima[:2]]
+        minima = refined(problem, starts, 1e-3)
+    best = minima[0]
+    if best.scale and (mended := _mend_rare_columns(problem, best.theta)) is not None:
+        best = refined(problem, [best.theta, mended], 1e-7)[0]
+    scale, theta, error = _refine(problem, best.theta, zero, problem.tol, lost)
 
     threshold = EFFICIENT_C * (scale or max(zero, resolution(design, theta)))
     newton = Newton(problem.at(0.0, BisquareLoss(threshold)), theta)
@@ -120,22 +130,17 @@ def _fit(problem: Problem, subsamples: int, rng: np.random.Generator, lost: floa
     return certify(problem, point)
 
 
-def _scale(result: tuple[float, Array, float]) -> float:
-    return result[0]
-
-
 def _mend_rare_columns(problem: Problem, theta: Array) -> Array | None:
-    """Refit rare columns by L1, in which a category's good rows outvote a bad one that a subset
-    happened to hold."""
+    """Theta with its rare columns refitted by L1, in which a category's good rows outvote a bad one
+    that a subset happened to hold. None if no column is rare."""
     design = problem.design
     rows, _ = sample_rows(design)
     seldom = np.count_nonzero(rows[:, :-1], axis=0) < _RARE * len(rows)
     rare = np.flatnonzero(seldom & (design.storage.shift == 0))
     if not len(rare):
         return None
-    alone = Design(
-        design.storage.select(rare), design.residuals(theta), design.weights.given, False
-    )
+    residuals = design.residuals(theta)
+    alone = Design(design.storage.select(rare), residuals, design.weights.given, False)
     part = problem.on(alone, problem.separable.select(rare)).at(0.0, ABSOLUTE)
     return theta + embed(solve_hinges(part, None).theta, rare, design.p)
 
@@ -169,40 +174,36 @@ def _search(
     rows, y = np.ascontiguousarray(rows / size), design.y - design.y_shift
 
     def batch(job: tuple[int, np.random.Generator]) -> list[tuple[float, Array]]:
-        best: list[tuple[float, Array]] = []
-        for _ in range(job[0]):
-            keys = job[1].exponential(size=design.n)
-            shuffled = np.argsort(
-                keys if design.weights.values is None else keys / design.weights.values
-            )
-            x, _ = elemental_fit(rows, y, shuffled)
+        count, random = job
+        found = []
+        for _ in range(count):
+            keys = random.exponential(size=design.n)
+            shuffled = np.argsort(keys if scale_of.weights is None else keys / scale_of.weights)
+            x = elemental_fit(rows, y, shuffled)
             residuals = y - rows @ x
             scale = scale_of(residuals, 0.0, zero)
             if scale:
-                weights = BisquareLoss(BREAKDOWN_C * scale).irls_weight(residuals)
-                weighted = rows * np.sqrt(weights := design.weights.times(weights))[:, None]
+                loss = BisquareLoss(BREAKDOWN_C * scale)
+                weights = design.weights.times(loss.irls_weight(residuals))
+                weighted = rows * np.sqrt(weights)[:, None]
                 if (factor := linalg.lifted_cholesky(weighted.T @ weighted)) is not None:
                     x = x + linalg.cholesky_solve(factor, (weights * residuals) @ rows)
                     scale = scale_of(y - rows @ x, scale, zero)
-            best.append((scale, x))
-        return best
+            found.append((scale, x))
+        return found
 
     counts = [min(_BATCH, subsamples - first) for first in range(0, subsamples, _BATCH)]
     jobs = list(zip(counts, rng.spawn(len(counts)), strict=True))
-    found = sorted(
-        (item for part in in_order(batch, jobs) for item in part), key=lambda item: item[0]
-    )
+    found = sorted((item for part in in_order(batch, jobs) for item in part), key=_by_scale)
     return [np.append(x / size, [0.0] * (design.p + 1 - order)) for _, x in found[:_FINALISTS]]
 
 
-def _refine(
-    problem: Problem, theta: Array, zero: float, tol: float, lost: float
-) -> tuple[float, Array, float]:
-    """Descend to a local minimum of the scale: that scale, its theta, and how far from settled."""
+def _refine(problem: Problem, theta: Array, zero: float, tol: float, lost: float) -> _Minimum:
+    """Descend from theta to a local minimum of the scale, which below `zero` counts as 0."""
     design, scale_of = problem.design, _Scale(problem.design, lost)
     scale = scale_of(design.residuals(theta), 0.0, max(zero, resolution(design, theta)))
     if not scale:
-        return 0.0, theta, 0.0
+        return _Minimum(0.0, theta, 0.0)
     newton = Newton(problem.at(0.0, BisquareLoss(BREAKDOWN_C * scale)), theta)
     newton.blend, error = 1.0, math.inf
     for _ in range(problem.max_iter):
@@ -210,10 +211,10 @@ def _refine(
         size, previous = design.coordinates.size(newton.theta), scale
         scale = scale_of(newton.residuals, scale, max(zero, resolution(design, newton.theta)))
         if not scale:
-            return 0.0, newton.theta, 0.0
+            return _Minimum(0.0, newton.theta, 0.0)
         newton.restart(problem.at(0.0, BisquareLoss(BREAKDOWN_C * scale)), newton.theta)
         error = max(abs(scale - previous) - ROUNDING * size, 0) / scale
         error = max(error, newton.optimality if newton.optimality > newton.floor else 0)
         if error <= tol:
             break
-    return scale, newton.theta, error
+    return _Minimum(scale, newton.theta, error)

@@ -3,7 +3,7 @@
 While no row crosses the threshold, the gradient is linear in the coefficients and the scale. So
 the rows that are far from it, and from the median that sets the scale, collapse into a Hessian and
 a sum of signs, and the fixed point is found on the few others without a pass over X. Each proposal
-is checked by a sweep; the search of smooth.py has the last word.
+is checked by a sweep; the search in solve.py has the last word.
 """
 
 import math
@@ -22,13 +22,14 @@ from .newton import Newton
 
 _MOST_PROPOSALS, _MOST_STEPS = 8, 40
 # A row is near if it is within this many typical moves. More than this share would cost a pass.
-_REACH, _MOST_NEAR = 5.0, 0.08
+_NEAR_MOVES, _MOST_NEAR = 5.0, 0.08
 
 
 def head_start(
     newton: Newton, rule: ScaleRule, scale: float, at: Callable[[float], Problem], goal: float
 ) -> float:
-    """Move `newton` towards the fixed point for as long as that works; return its scale."""
+    """Move `newton` towards the fixed point for as long as that works; return its scale.
+    `at` gives the problem at a scale, and `goal` is the optimality at which to stop."""
     design, sides = newton.design, _Sides(newton)
     found = rule(newton.residuals, design.weights.values, scale)
     error = newton.optimality + abs(found / scale - 1)
@@ -37,15 +38,16 @@ def head_start(
             break
         if (proposal := sides.propose(rule, scale, found, at)) is None:
             break
+        theta, proposed = proposal
         before = newton.problem, newton.theta
-        newton.restart(at(proposal[1]), proposal[0])
+        newton.restart(at(proposed), theta)
         newton.steps += 1
-        found = rule(newton.residuals, design.weights.values, proposal[1])
-        error, previous = newton.optimality + abs(found / proposal[1] - 1), error
+        found = rule(newton.residuals, design.weights.values, proposed)
+        error, previous = newton.optimality + abs(found / proposed - 1), error
         if not error < previous:
             newton.restart(*before)
             break
-        scale = proposal[1]
+        scale = proposed
     return scale
 
 
@@ -55,7 +57,8 @@ class _Sides:
     def __init__(self, newton: Newton) -> None:
         self.newton, design = newton, newton.design
         self.design, self.order = design, design.p + design.fit_intercept
-        self.side, (sizes, signs) = np.empty(design.n, dtype=np.int8), np.empty((2, design.n))
+        self.side = np.empty(design.n, dtype=np.int8)
+        sizes, signs = np.empty((2, design.n))
 
         def fill(s: slice) -> None:
             residuals, threshold = newton.residuals[s], newton.problem.loss.threshold
@@ -72,19 +75,16 @@ class _Sides:
         self.fresh = True
 
     def _changes(self, s: slice) -> tuple[Index, NDArray[np.int8]]:
-        newton = self.newton
-        rows, old = pointwise.change_sides(
-            newton.residuals[s], newton.problem.loss.threshold, self.side[s]
-        )
+        residuals, threshold = self.newton.residuals, self.newton.problem.loss.threshold
+        rows, old = pointwise.change_sides(residuals[s], threshold, self.side[s])
         return rows + s.start, old
 
     def _shares(self, rows: Index) -> Array:
-        weights = self.design.weights.values
-        return (
-            np.ones(len(rows)) if weights is None else weights[rows]
-        ) / self.design.weights.total
+        weights = self.design.weights.of(rows)
+        return (np.ones(len(rows)) if weights is None else weights) / self.design.weights.total
 
     def _update(self) -> bool:
+        """Move the rows that have changed side in the sums; False if they are too many."""
         n = self.design.n
         moved, old = map(np.concatenate, zip(*in_slices(n, self._changes), strict=True))
         if len(moved) > 2 * _MOST_NEAR * n:
@@ -98,30 +98,24 @@ class _Sides:
         self, rule: ScaleRule, scale: float, found: float, at: Callable[[float], Problem]
     ) -> tuple[Array, float] | None:
         """The next theta and scale. `found` is what the rule makes of the present residuals."""
-        newton, order, regularizer = self.newton, self.order, self.newton.regularizer
+        newton, order, form = self.newton, self.order, self.newton.regularizer.quadratic
         threshold, neg_gradient = newton.problem.loss.threshold, newton.sweep.neg_gradient
         if not self.fresh and not self._update():
             return None
         self.fresh = False
         total = self.hessian.copy()
-        total[:-1, :-1] = regularizer.quadratic.added_to(total[:-1, :-1], newton.problem.alpha)
+        total[:-1, :-1] = form.added_to(total[:-1, :-1], newton.problem.alpha)
         if (factor := linalg.cholesky(total[:order, :order])) is None:
             return None
 
         def step(move: Array, problem: Problem, extra: Array | float) -> Array:
-            net = (
-                neg_gradient
-                - self.hessian @ move
-                + (problem.loss.threshold - threshold) * self.signs
-                + extra
-            )
-            net[:-1] -= problem.alpha * regularizer.quadratic.gradient(
-                newton.theta[:-1] + move[:-1]
-            )
+            widening = problem.loss.threshold - threshold
+            net = neg_gradient - self.hessian @ move + widening * self.signs + extra
+            net[:-1] -= problem.alpha * form.gradient(newton.theta[:-1] + move[:-1])
             return np.append(linalg.cholesky_solve(factor, net[:order]), np.zeros(len(net) - order))
 
         move = step(np.zeros(len(neg_gradient)), at(found), 0.0)
-        margin = _REACH * math.sqrt(max(move @ self.hessian @ move, 0))
+        margin = _NEAR_MOVES * math.sqrt(max(move @ self.hessian @ move, 0))
         margin += 2 * abs(found / scale - 1) * threshold
         design, by_median = self.design, isinstance(rule, MedianScale)
         pivot = found * NORMAL_MAD if by_median else threshold
@@ -131,11 +125,8 @@ class _Sides:
             return newton.theta + move, found
 
         rows, shares, start = design.rows(near), self._shares(near), newton.residuals[near]
-        side, below, squares = (
-            self.side[near],
-            below / design.weights.total,
-            squares / design.weights.total,
-        )
+        side = self.side[near]
+        below, squares = below / design.weights.total, squares / design.weights.total
         # For the rule, the far rows are two: one for those below the pivot, one for those above.
         weights = np.append(shares, [below, max(1 - below - shares.sum(), 0)])
         for _ in range(_MOST_STEPS):
@@ -144,10 +135,8 @@ class _Sides:
                 change = move @ (self.hessian @ move - 2 * (neg_gradient - threshold * self.signs))
                 change -= (shares * (side == 0)) @ (residuals**2 - start**2)
                 inner = math.sqrt(max(squares + change, 0) / below)
-            found, previous = (
-                rule(np.append(residuals, [inner, 1e3 * pivot]), weights, found),
-                found,
-            )
+            previous = found
+            found = rule(np.append(residuals, [inner, 1e3 * pivot]), weights, found)
             if not scale / 4 < found < 4 * scale:
                 return None
             problem = at(found)

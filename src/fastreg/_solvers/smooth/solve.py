@@ -7,6 +7,7 @@ absolute; then the exact L1 fit is the start, and at a scale of zero it is the a
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -39,6 +40,7 @@ _SMALL = 100_000
 
 
 def solve_smooth(problem: Problem, start: Array | None) -> Point:
+    """The optimum, a local one if the loss redescends, from the theta `start` if one is given."""
     if start is not None:
         start = np.append(problem.separable.clip(start[:-1]), start[-1])
     elif problem.loss.is_convex:
@@ -51,9 +53,8 @@ def solve_smooth(problem: Problem, start: Array | None) -> Point:
     if isinstance(loss, QuadraticLoss) and loss.has_threshold:
         rows, y = sample_rows(problem.design, 256)
         if loss.threshold < _ABSOLUTE * order_statistic(np.abs(y - rows @ start), 0.5):
-            point = solve_hinges(
-                problem.at(problem.alpha, HingeLoss(-loss.threshold, loss.threshold)), start
-            )
+            hinge = HingeLoss(-loss.threshold, loss.threshold)
+            point = solve_hinges(problem.at(problem.alpha, hinge), start)
             if loss.threshold**2 < _ABSOLUTE * point.state.loss:
                 return point
             start = point.theta
@@ -63,10 +64,9 @@ def solve_smooth(problem: Problem, start: Array | None) -> Point:
 
 
 def _convex_start(problem: Problem) -> Array:
-    """A redescending loss has local minima; Huber's fit leads to the one near the bulk."""
-    convex = problem.at(
-        problem.alpha, HUBER if problem.rule else QuadraticLoss(delta=problem.loss.dual_limit)
-    )
+    """Huber's fit, which leads to the local minimum of a redescending loss near the bulk."""
+    huber = HUBER if problem.rule else QuadraticLoss(delta=problem.loss.dual_limit)
+    convex = problem.at(problem.alpha, huber)
     convex.rule, convex.tol = problem.rule, 1e-2
     return solve_smooth(convex, None).theta
 
@@ -76,6 +76,7 @@ def _absolute_limit(problem: Problem, threshold: float, start: Array) -> Point:
 
 
 def _minimise(newton: Newton, goal: float) -> bool:
+    """Return whether optimality got to `goal`. A slow Huber fit may restart from the L1 fit."""
     problem = newton.problem
     loss, most = problem.loss, problem.max_iter
     if isinstance(loss, QuadraticLoss) and loss.has_threshold and not is_huge(problem.design):
@@ -88,15 +89,20 @@ def _minimise(newton: Newton, goal: float) -> bool:
     return newton.minimise(goal, most)
 
 
+class _Trial(NamedTuple):
+    scale: float
+    error: float
+    """The rule's scale at this fit, less `scale`."""
+    theta: Array
+
+
 class _ScaleSearch:
+    """The secant method on the scale, within the bracket from `low` to `high`."""
+
     def __init__(self, problem: Problem, start: Array) -> None:
         assert problem.rule is not None
-        self.problem, self.rule, self.design, self.start = (
-            problem,
-            problem.rule,
-            problem.design,
-            start,
-        )
+        self.problem, self.rule = problem, problem.rule
+        self.design, self.start = problem.design, start
         self.low, self.high, self.stride = 0.0, math.inf, 1.0
 
     def at(self, scale: float) -> Problem:
@@ -119,7 +125,7 @@ class _ScaleSearch:
         return None, scale if scale > least else float(design.weights.average(np.abs(residuals)))
 
     def zero(self, first: float, theta: Array) -> float:
-        """Near rounding the search stalls, so a scale that has collapsed that far is zero too."""
+        """The scale that counts as zero. The search stalls near rounding, so it lies above that."""
         rounding = resolution(self.design, theta)
         return max(rounding, min(_COLLAPSED * first, _NEAR_ROUNDING * rounding), _LEAST_SCALE)
 
@@ -145,12 +151,9 @@ class _ScaleSearch:
                 may_vanish, point = False, self.limit(newton.theta, zero, rounds)
                 if self.vanishes(point):
                     return point
-            current = scale, error, newton.theta
-            scale, theta = (
-                self.propose(current, previous)
-                if excess > problem.tol / 10
-                else (scale, newton.theta)
-            )
+            current, theta = _Trial(scale, error, newton.theta), newton.theta
+            if excess > problem.tol / 10:
+                scale, theta = self.propose(current, previous)
             previous = current
         return self.limit(theta, max(zero, scale), rounds)
 
@@ -169,7 +172,8 @@ class _ScaleSearch:
         return self.problem.loss.threshold * limit.state.dual_rms < 1
 
     def settle(self, newton: Newton, scale: float, rounds: int) -> tuple[float, bool]:
-        """Fit well enough to trust the rule's verdict: return that, and whether it is exact."""
+        """Fit until the rule's scale less `scale` can be trusted. Return that error, and whether
+        the fit is exact."""
         final = _MARGIN * self.problem.tol
         goal = final if self.design.storage.entries < _SMALL or rounds > 12 else 0.02
         while True:
@@ -182,42 +186,35 @@ class _ScaleSearch:
             if exact or newton.optimality <= goal:
                 return error, exact
 
-    def propose(
-        self, current: tuple[float, float, Array], previous: tuple[float, float, Array] | None
-    ) -> tuple[float, Array]:
+    def propose(self, current: _Trial, previous: _Trial | None) -> tuple[float, Array]:
         """The next scale, and a guess at the fit there."""
         scale, error, theta = current
         self.low, self.high = (scale, self.high) if error > 0 else (self.low, scale)
         if self.high - self.low < 1e-3 * abs(error):  # one end came from an inexact fit
             self.low, self.high = (scale, math.inf) if error > 0 else (0.0, scale)
-        guess = scale + error
-        if previous is None or previous[0] == scale:
-            return max(guess, scale / _MOST_SHRINK), theta
-        slope = (error - previous[1]) / (scale - previous[0])
+        if previous is None or previous.scale == scale:
+            return max(scale + error, scale / _MOST_SHRINK), theta
+        slope = (error - previous.error) / (scale - previous.scale)
         if slope < 0:
             guess, self.stride = scale - error / slope, 1.0
         else:
             self.stride *= 4
             guess = scale + self.stride * error
         guess = min(max(guess, scale / _MOST_SHRINK), max(4 * scale, scale + error))
-        stalled = abs(error) > 0.7 * abs(previous[1]) and self.low > 0 and self.high < math.inf
+        stalled = abs(error) > 0.7 * abs(previous.error) and self.low > 0 and self.high < math.inf
         if stalled or not self.low < guess < self.high:
-            guess = (
-                math.sqrt(self.low * self.high)
-                if 0 < self.low * self.high < math.inf
-                else scale + error
-            )
-        reach = (guess - scale) / (scale - previous[0])
-        if abs(reach) <= _MOST_SHRINK and (self.problem.loss.is_convex or abs(reach) <= 1):
-            theta = theta + reach * (theta - previous[2])
+            product = self.low * self.high
+            guess = math.sqrt(product) if 0 < product < math.inf else scale + error
+        ratio = (guess - scale) / (scale - previous.scale)
+        if abs(ratio) <= _MOST_SHRINK and (self.problem.loss.is_convex or abs(ratio) <= 1):
+            theta = theta + ratio * (theta - previous.theta)
             theta[:-1] = self.problem.separable.clip(theta[:-1])
         return guess, theta
 
     def limit(self, theta: Array, scale: float, rounds: int) -> Point:
-        """Most rows lie on the fit."""
+        """The fit as the scale vanishes, most rows lying on it; `scale` stands in for zero."""
         # Past this, a penalty that is fixed while the loss vanishes has long had its way.
-        spread = math.sqrt(self.design.moments.y_variance)
-        vanishing = self.at(max(scale, 1e-24 * spread))
+        vanishing = self.at(max(scale, 1e-24 * math.sqrt(self.design.moments.y_variance)))
         if self.problem.loss.is_convex:
             point = _absolute_limit(vanishing, vanishing.loss.threshold, theta)
         else:

@@ -27,22 +27,23 @@ LEAST_DF, MOST_DF = 0.5, 1e6
 
 
 def least_df(design: Design) -> float:
-    """With df below k / (n − k), k parameters gain without bound by fitting k rows exactly."""
+    """The lowest df that a fit may take. With df below k / (n − k), k parameters gain without
+    bound by fitting k rows exactly."""
     k, n = design.p + design.fit_intercept, max(design.weights.mass, design.n)
     return min(max(LEAST_DF, 2 * k / max(n - k, 1)), 30.0)
 
 
 def _best_scale(design: Design, residuals: Array, df: float, scale: float, zero: float) -> float:
-    """The root of mean (df + 1) r² / (df σ² + r²) = 1, by Newton's method in log σ."""
+    """The root of mean (df + 1) r² / (df σ² + r²) = 1, by Newton's method in log σ from `scale`;
+    0 if it falls to `zero`."""
+    weights = design.weights
     for _ in range(200):
         if scale <= zero:
             return 0.0
         loss = StudentLoss(df, scale)
-        _, slope, bend = pointwise.along(loss, residuals, residuals, 0.0, design.weights.values)
-        mean, rate = (
-            -slope / design.weights.total / scale**2,
-            (slope - bend) / design.weights.total / scale**2,
-        )
+        _, slope, curvature = pointwise.along(loss, residuals, residuals, 0.0, weights.values)
+        mean = -slope / weights.total / scale**2
+        rate = (slope - curvature) / weights.total / scale**2
         step = min(max((1 - mean) / min(rate, -TINY), -2.0), 1.0)
         scale *= math.exp(step)
         if abs(step) < 1e-8:
@@ -52,9 +53,8 @@ def _best_scale(design: Design, residuals: Array, df: float, scale: float, zero:
 
 def _df_score(design: Design, residuals: Array, df: float, scale: float) -> float:
     """The slope in df of the mean log-likelihood, at the best scale for that df."""
-    total = pointwise.along(
-        StudentLoss(df, scale), residuals, residuals, 0.0, design.weights.values
-    )[0]
+    loss = StudentLoss(df, scale)
+    total = pointwise.along(loss, residuals, residuals, 0.0, design.weights.values)[0]
     if df < 1e3:
         expected = digamma((df + 1) / 2) - digamma(df / 2)
     else:  # the series, since the difference cancels
@@ -63,35 +63,33 @@ def _df_score(design: Design, residuals: Array, df: float, scale: float) -> floa
 
 
 def _best_noise(
-    design: Design, residuals: Array, df: float, scale: float, zero: float, reach: float
+    design: Design, residuals: Array, df: float, scale: float, zero: float, stride: float
 ) -> tuple[float, float]:
-    """The df and scale at the nearest maximum, searched for from `reach` away in log df."""
+    """The df and scale at the nearest maximum, bracketed by steps from `stride` up in log df."""
     known: dict[float, float] = {}
 
     def score(log_df: float) -> float:
         nonlocal scale
         if log_df not in known:
-            best = _best_scale(design, residuals, math.exp(log_df), scale, zero)
+            trial = math.exp(log_df)
+            best = _best_scale(design, residuals, trial, scale, zero)
             scale = best or scale
-            known[log_df] = (
-                _df_score(design, residuals, math.exp(log_df), best) * math.exp(2 * log_df)
-                if best
-                else -1.0
-            )
+            slope = _df_score(design, residuals, trial, best) if best else None
+            known[log_df] = -1.0 if slope is None else slope * math.exp(2 * log_df)
         return known[log_df]
 
     least = least_df(design)
     low, high, near = math.log(least), math.log(MOST_DF), math.log(df)
     direction = math.copysign(1, score(near))
     while True:
-        far = min(max(near + direction * reach, low), high)
+        far = min(max(near + direction * stride, low), high)
         if score(far) * direction <= 0:
             df = math.exp(brentq(score, near, far, xtol=1e-12))
             break
         if far in (low, high):
             df = least if far == low else MOST_DF
             break
-        near, reach = far, 4 * reach
+        near, stride = far, 4 * stride
     return df, _best_scale(design, residuals, df, scale, zero)
 
 
@@ -109,13 +107,12 @@ def fit_student(problem: Problem, given_df: float | None) -> tuple[Fit, float]:
     while scale and rounds < problem.max_iter:
         rounds, before = rounds + 1, (df, scale)
         if given_df is None:
-            df, scale = _best_noise(
-                design, newton.residuals, df, scale, zero, min(error, 0.25) + 1e-9
-            )
+            stride = min(error, 0.25) + 1e-9
+            df, scale = _best_noise(design, newton.residuals, df, scale, zero, stride)
         else:
             scale = _best_scale(design, newton.residuals, df, scale, zero)
         newton.restart(problem.at(0.0, StudentLoss(df, max(scale, zero))), newton.theta)
-        # Changes count in 1/df, in which the likelihood stays curved as the tails vanish.
+        # Changes count in 1/df, in which the likelihood keeps its curvature as the tails vanish.
         error = scale and max(abs(1 / df - 1 / before[0]), abs(scale / before[1] - 1))
         error = max(error - ROUNDING * design.coordinates.size(newton.theta) / max(scale, zero), 0)
         settled = error <= problem.tol and newton.optimality <= max(problem.tol, newton.floor)
