@@ -11,6 +11,8 @@ from oracles import least_norm_fit, regression, weights_for
 from scipy import sparse
 from sklearn import config_context
 from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LinearRegression
+from sklearn.metrics import r2_score
 from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, RepeatedKFold, ShuffleSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -106,3 +108,15 @@ def test_groups_reach_the_estimators_own_splitter(piped, routing):
 def test_a_split_may_not_train_on_what_it_holds_out():
     with pytest.raises(ValueError, match="cv trains on rows that it holds out"):
         fr.Conformal(cv=[(np.arange(40), np.arange(39, 60))]).fit(*regression())
+
+
+@pytest.mark.parametrize("argument", ["y", "sample_weight"])
+def test_score_points_out_reordered_rows_and_pairs_them_by_position(argument):
+    X, y = regression()
+    w, frame, model = weights_for(60), pd.DataFrame(X), fr.Conformal().fit(X, y)
+    given = {"y": y, "sample_weight": w}
+    given[argument] = pd.Series(given[argument], index=frame.index[::-1])
+    with pytest.warns(UserWarning, match=f"^{argument} has the same index as X") as caught:
+        score = model.score(frame, **given)
+    assert caught[0].filename == __file__
+    assert_allclose(score, r2_score(y, LinearRegression().fit(X, y).predict(X), sample_weight=w))

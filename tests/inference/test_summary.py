@@ -176,6 +176,7 @@ def test_a_zero_weight_drops_the_row_and_the_weights_unit_is_free(cov):
 
 @pytest.mark.parametrize("storage", [np.array, sparse.csr_array, np.float32])
 @pytest.mark.parametrize("cov", COVS)
+@pytest.mark.filterwarnings("ignore:There are too few rows for so many lags")
 def test_a_full_set_of_dummies_is_named_and_tested_whole(cov, storage):
     X, y = with_dummies()
     X = X.astype(np.float32).astype(float)

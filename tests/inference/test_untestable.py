@@ -208,3 +208,62 @@ def test_a_masked_entry_is_refused(ask, name):
     X, y = regression()
     with pytest.raises(ValueError, match=f"^{name} "):
         ask(summary_of(fr.LinearRegression(), X, y), X, y)
+
+
+def noise_summaries(n, p, lags, count=60):
+    for seed in range(count):
+        rng = np.random.default_rng(seed)
+        X, y = rng.normal(size=(n, p)), rng.normal(size=n)
+        yield summary_of(fr.LinearRegression(), X, y, cov="HAC", lags=lags)
+
+
+@pytest.mark.parametrize(("n", "lags"), [(200, 150), (200, 24), (200, 8), (60, 12), (2000, 4)])
+def test_hac_does_not_reject_pure_noise_too_often_in_silence(n, lags):
+    summaries = list(noise_summaries(n, 8, lags))
+    assert np.mean([one.f_pvalue < 0.05 and not one.notes for one in summaries]) < 0.15
+    assert all(bool(one.notes) == (n < 2000) for one in summaries)
+
+
+@pytest.mark.filterwarnings("error")
+def test_hac_limits_joint_tests_by_its_runs_and_keeps_statsmodels_errors():
+    X, y = regression(200, 30)
+    summary = summary_of(fr.LinearRegression(), X, y, cov="HAC", lags=9)  # 20 runs of 10 rows
+    theirs = sm.OLS(y, sm.add_constant(X)).fit(cov_type="HAC", cov_kwds={"maxlags": 9})
+    assert_allclose(summary.stderr, theirs.bse)
+    assert np.isnan([summary.f_statistic, summary.f_pvalue]).all()
+    assert "to test 19 at once" in summary.notes[-1]
+    R = np.eye(31)[1:]
+    assert_allclose(summary.test(R[:2]).statistic, theirs.f_test(R[:2]).fvalue)
+    with pytest.warns(UserWarning, match="tests of 3 or more hypotheses reject too") as caught:
+        assert_allclose(summary.test(R[:3]).statistic, theirs.f_test(R[:3]).fvalue)
+    assert caught[0].filename == __file__
+    with pytest.raises(ValueError, match="at most 19, or use fewer lags"):
+        summary.test(R[:20])
+
+
+def test_hac_with_the_most_lags_still_tests_one_hypothesis():
+    (summary,) = noise_summaries(50, 1, lags=49, count=1)
+    assert_allclose(summary.f_pvalue, summary.pvalues[1])
+    assert "all tests reject too often" in summary.notes[0]
+
+
+@pytest.mark.parametrize("kind", [fr.Ridge, fr.Lasso])
+@pytest.mark.parametrize(
+    ("options", "ending"),
+    [
+        ({"alpha": 0}, "."),
+        ({"alpha": 0.1}, " without a penalty (alpha=0)."),
+        ({"alpha": 0, "bounds": (-9, 9)}, " without bounds."),
+        ({"alpha": 0.1, "bounds": (-9, 9)}, " without a penalty (alpha=0) or bounds."),
+    ],
+)
+def test_an_infinite_penalty_weight_is_not_called_a_bound(kind, options, ending):
+    X, y = regression(60, 3)
+    model = kind(penalty_weights=[1, np.inf, 1], **options)
+    note = summary_of(model, X, y).notes[-1]
+    assert f"drop the columns that are always held at zero, and refit the others{ending}" in note
+    with pytest.raises(ValueError, match="needs a fit without") as caught:
+        model.summary(X, y, cov="HC3")
+    assert ("bound" in str(caught.value)) == ("bound" in note) == ("bounds" in options)
+    if options == {"alpha": 0}:  # the advice leads to the same fit
+        assert_allclose(model.coef_[::2], sm.OLS(y, sm.add_constant(X[:, ::2])).fit().params[1:])

@@ -14,15 +14,15 @@ from .._data.dask.blocks import Blocks, header
 from .._data.dask.predictions import lazy_predictions, r_squared
 from .._data.design import Design
 from .._data.feature_names import remember_columns, require_fitted_columns
-from .._data.frames import is_dask, warn_if_reordered
+from .._data.frames import column_names, is_dask, warn_if_reordered
 from .._data.validation import as_vectors, check_flag, refuse_dask
 from .._kernels import Array
 from .._numerics.blas_limits import own_threads
 from .._problem.loss import SQUARED
 from .._problem.model import Model
-from .._stored import StoredEstimator
+from .._stored import StoredEstimator, keys
 from .fitted import Fitted
-from .summarised import Summarised
+from .summarised import Summarised, require_fitted_targets
 
 
 def scored_against(X: Any, y: Any, sample_weight: Any, n: int) -> tuple[Array, Array | None]:
@@ -32,9 +32,15 @@ def scored_against(X: Any, y: Any, sample_weight: Any, n: int) -> tuple[Array, A
     return as_vectors(y, "y", n), weights
 
 
+def target_names(y: Any) -> list[Any] | None:
+    """The names of y's columns if it is a frame, which a fit keeps as `_targets_`; else None."""
+    return list(column_names(y) or ()) or None
+
+
 class LinearModel(Summarised, StoredEstimator, RegressorMixin, BaseEstimator):
     """A subclass gives its `_model`, and a `_fit` that returns the fitted attributes."""
 
+    _stored_keys = StoredEstimator._stored_keys | keys("_targets_")
     _many_targets: ClassVar[bool] = False
     # All that scikit-learn 1.10's AutoRequestMixin holds, and earlier releases lack that class.
     _auto_request_sample_weight = True
@@ -65,6 +71,8 @@ class LinearModel(Summarised, StoredEstimator, RegressorMixin, BaseEstimator):
         model, data = self._model(), self._read(X, y, sample_weight)
         with own_threads(data.design.n * data.design.p):
             fitted = self._fit(model, data)
+        if data.y.ndim == 2:
+            fitted.attributes["_targets_"] = target_names(y)
         return self._adopt(X, fitted, model)
 
     def _read(self, X: Any, y: Any, sample_weight: Any) -> Data:
@@ -115,6 +123,7 @@ class LinearModel(Summarised, StoredEstimator, RegressorMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² of the predictions. On Dask it takes one pass."""
+        require_fitted_targets(self, y)
         if not is_dask(X):
             predictions = self.predict(X)
             y, weights = scored_against(X, y, sample_weight, len(predictions))

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, RegressorMixin, clone
+from sklearn.metrics import r2_score
 from sklearn.model_selection import KFold, check_cv
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags, indexable
@@ -33,6 +34,7 @@ from .._data.validation import (
 from .._inference.conformal import kth_largest, rank_from_the_top
 from .._kernels import Array, Index
 from .._stored import StoredEstimator, keys
+from .base import scored_against
 from .least_squares import LinearRegression
 from .parameters import with_parameters
 
@@ -177,6 +179,12 @@ class Conformal(StoredEstimator, MetaEstimatorMixin, RegressorMixin, BaseEstimat
         """The prediction of the estimator that was fitted on all rows."""
         check_is_fitted(self)
         return self.estimator_.predict(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² of the predictions."""
+        predictions = np.asarray(self.predict(X))
+        y, weights = scored_against(X, y, sample_weight, len(predictions))
+        return float(r2_score(y, predictions, sample_weight=weights))
 
     def predict_interval(self, X: Any, level: float = 0.95) -> Array:
         """The lower and upper end for a new response at each row of X, of shape (n, 2)."""

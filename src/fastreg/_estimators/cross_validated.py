@@ -17,7 +17,7 @@ from .._numerics.blas_limits import own_threads
 from .._problem.model import Model
 from .._selection.curve import RULES
 from .._selection.folds import consecutive_splits
-from .base import LinearModel
+from .base import LinearModel, target_names
 from .fitted import Fitted
 
 _FOLDS_ON_DASK = "its folds are consecutive rows, so pass a number of them, such as cv=5"
@@ -76,6 +76,8 @@ class CrossValidated(LinearModel):
         model, data = self._model(), self._read(X, y, sample_weight)
         with own_threads(data.design.n * data.design.p):
             fitted = self._search(model, data, X, metadata)
+        if data.y.ndim == 2:
+            fitted.attributes["_targets_"] = target_names(y)
         return self._adopt(X, fitted, model)
 
     def _read(self, X: Any, y: Any, sample_weight: Any) -> Data:

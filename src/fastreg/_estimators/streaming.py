@@ -16,7 +16,7 @@ from .._data.validation import as_matrix, check_flag, check_number, length_of
 from .._numerics.blas_limits import own_threads
 from .._problem.model import Model
 from .._stored import keys
-from .base import LinearModel
+from .base import LinearModel, target_names
 from .fitted import Fitted
 
 # Up to this condition a chunk's Gram matrix is within about a digit of its QR decomposition.
@@ -29,7 +29,7 @@ class Streaming(LinearModel):
     """A subclass's `_fit` may be given `PseudoRows` data, which has only the rows' moments."""
 
     half_life: float | None
-    _stored_keys = LinearModel._stored_keys | keys("_stream_ _targets_")
+    _stored_keys = LinearModel._stored_keys | keys("_stream_")
 
     def _half_life(self) -> float | None:
         if self.half_life is None:
@@ -105,7 +105,7 @@ class Streaming(LinearModel):
     def _target_names(self, y: Any) -> list[Any] | None:
         """Those of the first y that was a frame, which later ones must have too."""
         known: list[Any] | None = getattr(self, "_targets_", None)
-        if not (names := list(column_names(y) or ())):
+        if (names := target_names(y)) is None:
             return known
         if known is not None and names != known:
             raise ValueError(

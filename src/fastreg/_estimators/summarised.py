@@ -8,10 +8,11 @@ from sklearn.utils.validation import check_is_fitted
 from .._data.build import Data
 from .._data.feature_names import fitted_columns, require_fitted_columns
 from .._data.frames import column_names, warn_if_reordered
+from .._data.labels import listed
 from .._data.validation import as_generator, check_count, check_flag, refuse_dask
 from .._inference.report import Options
 from .._inference.summarise import number_groups, summarise
-from .._inference.tables.labels import Labels, make_labels
+from .._inference.tables.labels import Labels, make_labels, misplaces
 from .._inference.tables.summaries import Summaries
 from .._inference.tables.summary import Summary
 from .._numerics.blas_limits import own_threads
@@ -118,7 +119,18 @@ def read_again(estimator: Any, X: Any, y: Any, sample_weight: Any, groups: Any =
     warn_if_reordered(3, X=X, y=y, sample_weight=sample_weight, groups=groups)
     data: Data = estimator._read(X, y, sample_weight)
     require_fitted_columns(estimator, X)
+    require_fitted_targets(estimator, y)
     return data
+
+
+def require_fitted_targets(estimator: Any, y: Any) -> None:
+    """Refuse a frame y that has a fitted target in another place. Old pickles name no targets."""
+    fitted = getattr(estimator, "_targets_", None)
+    if fitted and misplaces(given := list(column_names(y) or ()), fitted):
+        raise ValueError(
+            f"y has the columns {listed(given)}, but the fit had {listed(fitted)}: targets are "
+            "matched by position, so pass them in the same order"
+        )
 
 
 def labels_of(estimator: Any, X: Any, names: Any, terms: Any) -> Labels:

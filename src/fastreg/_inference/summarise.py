@@ -48,6 +48,10 @@ _BOUNDED = (
     "No standard errors or p-values: a coefficient that a bound can hold is not normally "
     "distributed."
 )
+_LEFT_OUT = (
+    "No standard errors or p-values: the fit holds some coefficients at zero, as an infinite "
+    "penalty weight does."
+)
 
 
 def summarise(
@@ -158,16 +162,23 @@ def _restriction(solved: FittedProblem, chosen: bool) -> str:
     problem, design, regularizer = solved.problem, solved.design, solved.problem.separable
     if solved.family == "squared":
         measure_for(problem, 1)
-    if chosen or (problem.alpha and (regularizer.has_penalty)):
-        if not chosen and _is_slight(solved):
-            return _SLIGHT
-        reason, without = _PENALISED + f" {_SELECTED}" * regularizer.has_l1, "a penalty (alpha=0)"
-    elif regularizer.is_bounded:
-        reason, without = _BOUNDED, "bounds"
-    else:
+    penalised = chosen or bool(problem.alpha and regularizer.has_penalty)
+    if not (penalised or regularizer.is_bounded):
         return ""
-    if design.n > design.p + design.fit_intercept:
-        reason += f" For p-values, refit all the columns without {without}."
+    if penalised and not chosen and _is_slight(solved):
+        return _SLIGHT
+    # An infinite penalty weight reaches the solvers as the bounds (0, 0), whatever alpha is.
+    used = (regularizer.lower != 0) | (regularizer.upper != 0)
+    bounded = bool(np.isfinite([regularizer.lower[used], regularizer.upper[used]]).any())
+    reason = _BOUNDED if bounded else _LEFT_OUT
+    if penalised:
+        reason = _PENALISED + f" {_SELECTED}" * regularizer.has_l1
+    if design.n > used.sum() + design.fit_intercept:
+        refit = "refit all the columns"
+        if not used.all():
+            refit = "drop the columns that are always held at zero, and refit the others"
+        causes = " or ".join(["a penalty (alpha=0)"] * penalised + ["bounds"] * bounded)
+        reason += f" For p-values, {refit}{' without ' * bool(causes)}{causes}."
     return f"{reason} For intervals on predictions, use Conformal."
 
 
@@ -197,7 +208,7 @@ def _method(solved: FittedProblem, options: Options, restriction: str) -> str | 
     cov, formulas = options.cov, METHODS[solved.family]
     if restriction and (cov is not None or options.influence):
         asked = "influence=True" if cov is None else f"cov={cov!r}"
-        raise ValueError(f"{asked} needs a fit without a penalty or bounds. {restriction}")
+        raise ValueError(f"{asked} needs a fit without a penalty or constraints. {restriction}")
     if solved.design.weights.values is not None:
         if cov in _UNWEIGHTED and cov in formulas:
             raise ValueError(f"cov={cov!r} needs equal weights: pass cov='sandwich'")

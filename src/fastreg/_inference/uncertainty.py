@@ -24,6 +24,9 @@ _TILE = 1 << 16
 _REPEATED = 1e-13
 # An entry of a null vector is good to about this.
 _NULL_ROUNDING = 1e-7
+# With this many runs of lags + 1 rows for each hypothesis, a HAC test at 5% rejects about 10% of
+# Gaussian noise; with 2 runs for each, 20% to 50%.
+_RUNS_PER_HYPOTHESIS = 10
 
 
 @dataclass
@@ -42,7 +45,7 @@ class Uncertainty:
     floor: Array | None = None
     """Like `root`, for the scatter that rounding alone could give to refits."""
     most_tested: float = math.inf
-    """How many hypotheses at once there are enough groups or resamples for."""
+    """How many hypotheses at once there are enough groups, runs of rows or resamples for."""
     _stored_keys = keys("centre root slack nullity causes floor most_tested", blind="non_estimable")
 
     @classmethod
@@ -104,6 +107,18 @@ class Uncertainty:
         size[size == 0] = 1
         mixtures: Array = scipy.linalg.null_space(moves.T / size, _NULL_ROUNDING).T / size
         return mixtures
+
+
+def hac_caution(hypotheses: int, most_tested: float) -> str:
+    """A caution if a HAC covariance with this `most_tested` is too noisy for a test; else ""."""
+    if hypotheses * _RUNS_PER_HYPOTHESIS <= most_tested + 1:
+        return ""
+    trusted = (most_tested + 1) // _RUNS_PER_HYPOTHESIS
+    tests = f"joint tests of {trusted + 1:,} or more hypotheses" if trusted else "all tests"
+    return (
+        f"There are too few rows for so many lags, so {tests} reject too often: HAC needs about "
+        f"{_RUNS_PER_HYPOTHESIS} × (lags + 1) rows for each hypothesis."
+    )
 
 
 def tile_height(design: Design) -> int:

@@ -15,7 +15,7 @@ from ..._problem.model import Model
 from ..._solvers.driver import fit_one
 from ...losses import Squared
 from ..report import FittedProblem, Options, Report
-from ..uncertainty import matrix_root, wald
+from ..uncertainty import hac_caution, matrix_root, wald
 from . import sandwich, unseen_noise
 from .unseen_noise import NO_ROOM
 from .whitened import Whitened
@@ -117,13 +117,18 @@ def add_covariance(
             np.sqrt(room, out=room)
         meat = sandwich.independent(whitened, np.divide(residuals, room, out=room))
     report.uncertainty = whitened.uncertainty(matrix_root(meat))
-    if cov == "cluster":
-        report.uncertainty.most_tested = report.df
     if unseen_noise.is_singular(meat, whitened, residuals):
         if options.groups is None:
             unseen_noise.mark_rows(report, whitened, options)
         else:
             unseen_noise.mark_groups(report, whitened, options.groups)
+    if cov == "cluster":
+        report.uncertainty.most_tested = report.df
+    elif options.lags is not None:
+        # Runs of lags + 1 rows count as groups do. One hypothesis is the table's own t test.
+        most = report.uncertainty.most_tested = max(math.ceil(n / (options.lags + 1)) - 1, 1)
+        if caution := hac_caution(max(whitened.size - _has_constant(design), 1), most):
+            report.notes.append(caution)
 
 
 def add_overall_test(report: Report, solved: FittedProblem, whitened: Whitened) -> None:

@@ -85,17 +85,22 @@ def _respelt(given: str, known: list[str]) -> str:
     return alike.pop() if len(alike) == 1 else given
 
 
+def misplaces(given: list[Any], expected: list[Any]) -> bool:
+    """Whether `given` has one of the `expected` names in another place. Names compare as text."""
+    known = set(map(str, expected))
+    pairs = zip(map(str, given), map(str, expected), strict=False)
+    return any(name != wanted and name in known for name, wanted in pairs)
+
+
 def require_columns(X: Any, fitted: Any, names: Any = None) -> None:
     """Refuse a frame that is not the `fitted` columns; failing those, that misplaces `names`."""
     if (columns := column_names(X)) is None:
         return
     own = [str(column) for column in columns]
     expected = [str(name) for name in (names if fitted is None else fitted) or ()]
-    known = set(expected)
-    misplaced = any(a != b and a in known for a, b in zip(own, expected, strict=False))
     # Columns that were only numbered 0, 1, ... had no names to insist on.
     named = fitted is not None and list(fitted) != list(range(len(fitted)))
-    if misplaced or (named and own != expected):
+    if misplaces(own, expected) or (named and own != expected):
         raise ValueError(
             f"X has columns {listed(own)}, but the fit had {listed(expected)}: pass the same "
             "ones in the same order"

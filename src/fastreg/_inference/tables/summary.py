@@ -1,6 +1,7 @@
 """`Summary`, and what its methods return."""
 
 import math
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,7 +17,7 @@ from ..._kernels import Array
 from ..._numerics.blas_limits import own_threads
 from ..._stored import Stored, from_state, keys, to_state
 from ..report import Report
-from ..uncertainty import Uncertainty, wald
+from ..uncertainty import Uncertainty, hac_caution, wald
 from .labels import INTERCEPT, Labels, positions, require_columns
 from .obstacles import obstacle
 from .render import STATISTICS, Page
@@ -264,11 +265,14 @@ class Summary(Stored):
 
     def _f_test(self, differences: Array, loadings: Array, floor: Array, df: float) -> WaldTest:
         count, most = len(differences), self._uncertainty.most_tested
+        is_hac = str(self.method).startswith("HAC")
         if count > most:
             raise ValueError(
                 f"there are too few groups, runs or resamples to test {count:,} hypotheses at "
-                f"once: test at most {most:,}, or use more of them"
+                f"once: test at most {most:,}, or use {'fewer lags' if is_hac else 'more of them'}"
             )
+        if is_hac and (caution := hac_caution(count, most)):
+            warnings.warn(caution, stacklevel=3)
         statistic = wald(differences, loadings, floor)
         # Hypotheses that are distinct on the floor fail only because the resamples agree.
         if math.isnan(statistic) and math.isnan(wald(differences, floor, floor[:, :0])):
