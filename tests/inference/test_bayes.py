@@ -107,8 +107,8 @@ def test_the_posterior_and_the_evidence_are_those_of_integration(known):
     assert_allclose(found, [mean(a), mean(b), mean(v)], rtol=1e-6)
     moves, summary = [a - mean(a), b - mean(b)], model.summary()
     assert_allclose(summary.cov, [[mean(s * t) for s in moves] for t in moves], rtol=1e-5)
-    spread = np.sqrt(mean((moves[0] + 4 * moves[1]) ** 2 + v))
-    assert_allclose(model.predict([[4.0]], return_std=True)[1], spread, rtol=1e-5)
+    deviation = np.sqrt(mean((moves[0] + 4 * moves[1]) ** 2 + v))
+    assert_allclose(model.predict([[4.0]], return_std=True)[1], deviation, rtol=1e-5)
     ends = summary.predict_interval([[4.0]], 0.9)[0]
     below = [mean(stats.norm.cdf(end, a + 4 * b, np.sqrt(v))) for end in ends]
     assert_allclose(below, [0.05, 0.95], rtol=1e-5)

@@ -489,9 +489,9 @@ def test_a_huge_outlier_is_studentised_by_the_fit_without_it(weighted, fit_inter
     y[0] = 1e10
     rest = reference(X[1:], y[1:], w[1:], fit_intercept)
     row = np.append(1, X[0]) if fit_intercept else X[0]
-    spread = np.sqrt(rest.scale / w[0] + row @ rest.cov_params() @ row)
+    deviation = np.sqrt(rest.scale / w[0] + row @ rest.cov_params() @ row)
     ours = summary_of(X, y, w, fit_intercept, influence=True)
-    assert_allclose(ours.studentized_residuals[0], (y[0] - row @ rest.params) / spread, 1e-5)
+    assert_allclose(ours.studentized_residuals[0], (y[0] - row @ rest.params) / deviation, 1e-5)
 
 
 def test_the_predictions_in_place_of_y_bring_a_note():

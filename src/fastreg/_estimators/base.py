@@ -50,12 +50,6 @@ class LinearModel(Summarised, StoredEstimator, RegressorMixin, BaseEstimator):
     intercept_: Any
     certificate_: Certificate
 
-    def _model(self) -> Model:
-        raise NotImplementedError
-
-    def _fit(self, model: Model, data: Data) -> Fitted:
-        raise NotImplementedError
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model.
 
@@ -80,6 +74,7 @@ class LinearModel(Summarised, StoredEstimator, RegressorMixin, BaseEstimator):
         return self._with_targets_checked(build_designs(X, y, sample_weight, self.fit_intercept))
 
     def _with_targets_checked(self, data: Data) -> Data:
+        """`data`, with a column y made a vector for a class of one target, which refuses more."""
         if data.y.ndim == 2 and not self._many_targets:
             if data.y.shape[1] > 1:
                 raise ValueError(
@@ -90,6 +85,7 @@ class LinearModel(Summarised, StoredEstimator, RegressorMixin, BaseEstimator):
         return data
 
     def _adopt(self, X: Any, fitted: Fitted, model: Model) -> Self:
+        """Replace the fitted attributes with `fitted`'s, and warn if a fit has not converged."""
         state = self.__dict__
         remember_columns(self, header(X))
         for name in [name for name in state if name.endswith("_") and not name.endswith("_in_")]:
@@ -106,7 +102,7 @@ class LinearModel(Summarised, StoredEstimator, RegressorMixin, BaseEstimator):
         coefs = np.atleast_2d(np.asarray(self.coef_, dtype=np.float64))
         if target >= len(coefs) or coefs.shape[1] != design.p or not np.isfinite(coefs).all():
             return None
-        if model.loss_kernel == SQUARED:  # the level follows from the moments
+        if model.loss_kernel == SQUARED:  # the offset follows from the moments
             return np.append(coefs[target], 0.0)
         return design.coordinates.theta_from(coefs[target], float(self.intercept_))
 

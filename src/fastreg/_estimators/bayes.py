@@ -1,5 +1,6 @@
 """What the Bayesian estimators share."""
 
+from collections.abc import Callable
 from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
@@ -20,21 +21,15 @@ from .summarised import labels_of, read_again
 
 
 class Bayesian(LinearModel):
-    """A subclass gives its predictive spread, its report, and the problem that its mean solves."""
+    """A subclass gives its predictive deviations, its report, and the problem its mean solves."""
 
     _column_std: Array | None = None
+    _deviations: Callable[[Any], Array]
+    _report: Callable[[], Report]
+    _problem: Callable[[Data], Problem]
 
     def _model(self) -> Model:
         return Model(Squared(), L2())
-
-    def _deviations(self, X: Any) -> Array:
-        raise NotImplementedError
-
-    def _report(self) -> Report:
-        raise NotImplementedError
-
-    def _problem(self, data: Data) -> Problem:
-        raise NotImplementedError
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The predictive mean for each row of X; on request its standard deviation, with noise."""

@@ -33,7 +33,7 @@ _MOST_SUMMARISED = 8192
 
 @with_parameters
 class BayesianRidge(Bayesian):
-    """Ridge regression whose strength, and the noise's, maximise the evidence.
+    """Ridge regression whose penalty and noise maximise the evidence.
 
     The noise is N(0, 1/alpha_) and each coefficient N(0, 1/lambda_), with gamma priors on both
     precisions. The iterates and the stopping rule are scikit-learn's. If they stop far short of
@@ -83,7 +83,8 @@ class BayesianRidge(Bayesian):
 
     __module__ = "fastreg"
     _stored_keys = Bayesian._stored_keys | keys(
-        "_directions _variances _level_variance _mean_weight _statistics _shortfall _column_std"
+        "_directions _variances _mean_weight _statistics _shortfall _column_std",
+        _level_variance="_offset_variance",
     )
 
     _shortfall = ""
@@ -111,22 +112,22 @@ class BayesianRidge(Bayesian):
         coef = None if self.lambda_init is None else self._number("lambda_init")
         if noise == coef == 0:
             raise ValueError("alpha_init and lambda_init are both 0: one must be positive")
-        tol, most = check_number(self.tol, "tol", ends="()"), check_count(self.max_iter, "max_iter")
+        tol = check_number(self.tol, "tol", ends="()")
+        max_iter = check_count(self.max_iter, "max_iter")
         scored, design = check_flag(self.compute_score, "compute_score"), data.design
         problem = model.problem(design)
         evidence = Evidence(problem, prior)
-        best = evidence.maximise(noise, coef, tol, most, scored)
+        best = evidence.maximise(noise, coef, tol, max_iter, scored)
         if best.change >= tol:
-            warnings.warn(
-                f"The precisions have not settled after max_iter={most} iterations: the "
-                f"coefficients still change by more than tol={tol:g}",
-                ConvergenceWarning,
-                stacklevel=3,
+            unsettled = (
+                f"The precisions have not settled after max_iter={max_iter} iterations: the "
+                f"coefficients still change by more than tol={tol:g}"
             )
+            warnings.warn(unsettled, ConvergenceWarning, stacklevel=3)
         elif self.verbose:
             print(f"The precisions settled in {best.n_iter} iterations.")
         shortfall = ""
-        if restart := evidence.restart(best, tol, most):
+        if restart := evidence.restart(best, tol, max_iter):
             shortfall = (
                 f"The precisions stopped far short of the largest evidence, whose logarithm is "
                 f"{restart.gain:,.0f} higher, as can happen with X or y in extreme units. To reach "
@@ -137,8 +138,8 @@ class BayesianRidge(Bayesian):
                 shortfall += f", alpha_2={restart.noise_rate:g}"
             warnings.warn(shortfall, ConvergenceWarning, stacklevel=3)
         noise, coef = best.noise_precision, best.coef_precision
-        variances = 1 / (coef + noise * evidence.gram_eigenvalues)
-        used = design.fit_intercept + noise * float(evidence.gram_eigenvalues @ variances)
+        variances = 1 / (coef + noise * evidence.eigenvalues)
+        effective_df = design.fit_intercept + noise * float(evidence.eigenvalues @ variances)
         alpha = coef / noise / design.weights.mass
         fit = next(ridge_fits(problem, np.array([alpha]), evidence.axes)).first(design.p)
         if not fit.certificate.converged and design.n > design.p:  # it refines, at a pass a step
@@ -156,42 +157,39 @@ class BayesianRidge(Bayesian):
             _variances=variances,
             _shortfall=shortfall,
             _column_std=with_intercept(design).column_std,
-            _level_variance=design.fit_intercept / (noise * design.weights.mass),
+            _offset_variance=design.fit_intercept / (noise * design.weights.mass),
             _mean_weight=design.weights.mass / design.n,
-            _statistics={"n_rows": design.n, "effective_df": used, "scale": noise**-0.5},
+            _statistics={"n_rows": design.n, "effective_df": effective_df, "scale": noise**-0.5},
         )
 
-    def _unseen(self, rows: Array) -> Array:
-        """The part of each row that lies where only the prior speaks."""
+    def _null_part(self, rows: Array) -> Array:
+        """The part of each row in the null space of X, where the posterior is the prior."""
         if len(self._directions) == rows.shape[1]:
             return rows[:, :0]
-        unseen: Array = rows - rows @ self._directions.T @ self._directions
-        return unseen
+        null_part: Array = rows - rows @ self._directions.T @ self._directions
+        return null_part
 
     def _root(self) -> Array:
-        unseen = self._unseen(np.eye(len(self.coef_))) / math.sqrt(self.lambda_)
-        return np.hstack([self._directions.T * np.sqrt(self._variances), unseen])
+        null_part = self._null_part(np.eye(len(self.coef_))) / math.sqrt(self.lambda_)
+        return np.hstack([self._directions.T * np.sqrt(self._variances), null_part])
 
     @cached_property
     def sigma_(self) -> Array:
-        with own_threads(self._directions.size):
-            return self._covariance()
-
-    def _covariance(self) -> Array:
         directions = self._directions
-        if 2 * len(directions) > directions.shape[1]:
-            root = self._root()
-            return root @ root.T
-        # Most of each variance is the prior's, so taking the data's part from it loses nothing.
-        sigma: Array = (directions.T * (self._variances - 1 / self.lambda_)) @ directions
+        with own_threads(directions.size):
+            if 2 * len(directions) > directions.shape[1]:
+                root = self._root()
+                return root @ root.T
+            # Most of each variance is the prior's, so taking the data's part from it loses nothing.
+            sigma: Array = (directions.T * (self._variances - 1 / self.lambda_)) @ directions
         sigma.flat[:: len(sigma) + 1] += 1 / self.lambda_
         return sigma
 
     def _deviations(self, X: Any) -> Array:
         def variances(_: Any, tile: Array) -> Array:
-            seen: Array = (tile @ self._directions.T) ** 2 @ self._variances
-            unseen: Array = (self._unseen(tile) ** 2).sum(axis=1) / self.lambda_
-            return seen + unseen
+            row_part: Array = (tile @ self._directions.T) ** 2 @ self._variances
+            null_part: Array = (self._null_part(tile) ** 2).sum(axis=1) / self.lambda_
+            return row_part + null_part
 
         rows = new_rows(X)
         with own_threads(rows.n * rows.p):
@@ -199,9 +197,8 @@ class BayesianRidge(Bayesian):
         return np.sqrt(np.concatenate(parts) + float(1 / self.alpha_))
 
     def _problem(self, data: Data) -> Problem:
-        return self._model().problem(
-            data.design, self.lambda_ / self.alpha_ / data.design.weights.mass
-        )
+        alpha = self.lambda_ / self.alpha_ / data.design.weights.mass
+        return self._model().problem(data.design, alpha)
 
     def _report(self) -> Report:
         if (p := len(self.coef_)) > _MOST_SUMMARISED:
@@ -210,11 +207,11 @@ class BayesianRidge(Bayesian):
                 f"({p * p / 2**27:,.1f} GiB each): use predict(X, return_std=True)"
             )
         root = np.pad(self._root(), ((1, 0), (1, 0)))
-        root[0, 0] = math.sqrt(self._level_variance)
+        root[0, 0] = math.sqrt(self._offset_variance)
         known = "The two precisions are taken as known, at the values that maximise the evidence."
         return Report(
             self.coef_,
-            self.intercept_ if self._level_variance else None,
+            self.intercept_ if self._offset_variance else None,
             Uncertainty.full(self.X_offset_, root),
             math.inf,
             POSTERIOR,

@@ -35,6 +35,7 @@ from .._inference.conformal import kth_largest, rank_from_the_top
 from .._kernels import Array, Index
 from .._stored import StoredEstimator, keys
 from .base import scored_against
+from .cross_validated import require_splitter
 from .least_squares import LinearRegression
 from .parameters import with_parameters
 
@@ -146,18 +147,16 @@ class Conformal(StoredEstimator, MetaEstimatorMixin, RegressorMixin, BaseEstimat
     def _splits(
         self, X: Any, y: Array, groups: Any, weights: Array | None
     ) -> list[tuple[Index, Index]]:
-        if groups is not None and not hasattr(self.cv, "split"):
-            raise ValueError(
-                "groups would be ignored, as cv is not a splitter: pass one such as cv=GroupKFold()"
-            )
+        """Each fold's training and held-out rows. Only rows of positive weight are held out."""
+        if groups is not None:
+            require_splitter(self.cv)
         counted = np.full(len(y), True) if weights is None else weights > 0
         try:
             if isinstance(self.cv, Integral):
                 rows = np.flatnonzero(counted)
                 count = min(check_count(self.cv, "cv", 2), max(len(rows), 2))
                 seed = int(as_generator(self.random_state).integers(2**31))
-                splitter = KFold(count, shuffle=True, random_state=seed)
-                splits = splitter.split(rows)
+                splits = KFold(count, shuffle=True, random_state=seed).split(rows)
             else:
                 rows, splits = np.arange(len(y)), check_cv(self.cv).split(X, y, groups)
             pairs = [(rows[_unmasked(train)], rows[_unmasked(test)]) for train, test in splits]

@@ -166,8 +166,8 @@ class BayesianLinearRegression(Bayesian, Streaming):
     def _deviations(self, X: Any) -> Array:
         found, rows = self._posterior(), new_rows(X)
         with own_threads(rows.n * rows.p):
-            spread = found.uncertainty(1.0).at_rows(rows)
-        deviations: Array = np.hypot(1, spread) * math.sqrt(found.mean_variance)
+            fit_std = found.uncertainty(1.0).at_rows(rows)
+        deviations: Array = np.hypot(1, fit_std) * math.sqrt(found.mean_variance)
         return deviations
 
     def _problem(self, data: Data) -> Problem:

@@ -1,5 +1,6 @@
 """What the estimators that choose alpha share: splits, and scikit-learn's metadata routing."""
 
+from collections.abc import Callable
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
@@ -23,6 +24,13 @@ from .fitted import Fitted
 _FOLDS_ON_DASK = "its folds are consecutive rows, so pass a number of them, such as cv=5"
 
 
+def require_splitter(cv: Any) -> None:
+    if not hasattr(cv, "split"):
+        raise ValueError(
+            "groups would be ignored, as cv is not a splitter: pass one such as cv=GroupKFold()"
+        )
+
+
 class Metadata(NamedTuple):
     """The further arguments of `fit`, by who is to get them."""
 
@@ -35,12 +43,10 @@ class CrossValidated(LinearModel):
 
     cv: Any
     rule: str
+    _search: Callable[[Model, Data, Any, Metadata], Fitted]
 
     # The splitter asks for `groups`; this class only passes them on.
     __metadata_request__fit = {"groups": UNUSED}  # noqa: RUF012
-
-    def _search(self, model: Model, data: Data, X: Any, metadata: Metadata) -> Fitted:
-        raise NotImplementedError
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **params: Any
@@ -67,10 +73,8 @@ class CrossValidated(LinearModel):
             metadata = Metadata(dict(routed.splitter.split), dict(routed.scorer.score))
         elif params:
             raise TypeError(f"fit takes {sorted(params)} only if metadata routing is enabled")
-        if metadata.for_splitter and not hasattr(self.cv, "split"):
-            raise ValueError(
-                "groups would be ignored, as cv is not a splitter: pass one such as cv=GroupKFold()"
-            )
+        if metadata.for_splitter:
+            require_splitter(self.cv)
         if given and is_dask(X):
             raise ValueError(f"{' and '.join(given)} cannot be used on Dask: {_FOLDS_ON_DASK}")
         model, data = self._model(), self._read(X, y, sample_weight)
@@ -83,12 +87,13 @@ class CrossValidated(LinearModel):
     def _read(self, X: Any, y: Any, sample_weight: Any) -> Data:
         if not is_dask(X):
             return super()._read(X, y, sample_weight)
-        count, fit_intercept = self._dask_folds(), check_flag(self.fit_intercept, "fit_intercept")
+        count = self._dask_folds()
+        fit_intercept = check_flag(self.fit_intercept, "fit_intercept")
         folds = summaries_of_folds(Blocks(X, y, sample_weight), count)
         return self._with_targets_checked(pseudo_rows(folds, fit_intercept))
 
     def _dask_folds(self) -> int:
-        """How many; a subclass first refuses what summaries cannot answer."""
+        """The number of folds. A subclass first refuses what sufficient statistics cannot give."""
         if isinstance(self.cv, Integral | None):
             return 5 if self.cv is None else check_count(self.cv, "cv", 2)
         if type(self.cv) is not KFold or self.cv.shuffle:
@@ -118,15 +123,9 @@ class CrossValidated(LinearModel):
 
     def get_metadata_routing(self) -> Any:
         """Routes metadata such as `groups` to the splitter, and to any scorer."""
-        return (
-            MetadataRouter(owner=type(self).__name__)
-            .add_self_request(self)
-            .add(
-                splitter=self.cv if hasattr(self.cv, "split") else None,
-                method_mapping=MethodMapping().add(caller="fit", callee="split"),
-            )
-            .add(
-                scorer=self._routed_scorer(),
-                method_mapping=MethodMapping().add(caller="fit", callee="score"),
-            )
-        )
+        splitter = self.cv if hasattr(self.cv, "split") else None
+        to_split = MethodMapping().add(caller="fit", callee="split")
+        to_score = MethodMapping().add(caller="fit", callee="score")
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        router.add(splitter=splitter, method_mapping=to_split)
+        return router.add(scorer=self._routed_scorer(), method_mapping=to_score)

@@ -41,9 +41,9 @@ def forced_rows(residuals: Array, y: Array, kink: tuple[float, float], parameter
 
 
 def row_diagnostics(data: Data, fit: Fit, loss: LossKernel) -> dict[str, Any]:
-    """`loss` is the loss as it was fitted, with its thresholds in y's units.
+    """The attributes `weights_` and `outliers_`, if the loss bounds the influence of a response.
 
-    There are none unless it bounds the influence of one response.
+    `loss` is the loss as it was fitted, with its thresholds in y's units.
     """
     if not loss.dual_limit < np.inf:
         return {}
@@ -51,20 +51,17 @@ def row_diagnostics(data: Data, fit: Fit, loss: LossKernel) -> dict[str, Any]:
     own = design.residuals(fit.theta) if fit.residuals is None else fit.residuals
     rounding = max(resolution(design, fit.theta) * (1 if fit.scale else _ON_THE_FIT), 1e-120)
     cutoff = 0.0 if isinstance(loss, HingeLoss) else loss.threshold
-    spread = 0.0
+    residual_scale = 0.0
     if not cutoff:  # the loss has no threshold, or its scale has collapsed
         slack = rounding * (_ON_THE_FIT if fit.scale else 1) + offset_rounding(design, fit.theta)
         parameters = int(np.count_nonzero(fit.theta[:-1])) + design.fit_intercept
-        forced = forced_rows(
-            own, design.y, (loss.threshold - slack, loss.threshold + slack), parameters
-        )
-        if len(forced) < design.n:
-            shares = (
-                None if design.weights.values is None else np.delete(design.weights.values, forced)
-            )
-            spread = MedianScale()(np.delete(own, forced), shares, 0.0)
-        rounding = slack if spread <= slack or loss.threshold else rounding
-        cutoff = max(_OUTLYING * spread, loss.threshold + rounding)
+        kink = loss.threshold - slack, loss.threshold + slack
+        if len(forced := forced_rows(own, design.y, kink, parameters)) < design.n:
+            values = design.weights.values
+            shares = None if values is None else np.delete(values, forced)
+            residual_scale = MedianScale()(np.delete(own, forced), shares, 0.0)
+        rounding = slack if residual_scale <= slack or loss.threshold else rounding
+        cutoff = max(_OUTLYING * residual_scale, loss.threshold + rounding)
     cutoff = max(cutoff, rounding)
     weigh: Callable[[Array], Array]
     match loss:
@@ -73,7 +70,7 @@ def row_diagnostics(data: Data, fit: Fit, loss: LossKernel) -> dict[str, Any]:
         case StudentLoss(df, scale):
             weigh = StudentLoss(df, max(scale, rounding)).irls_weight
         case HingeLoss():
-            weigh = partial(_capped, max(spread, loss.epsilon + rounding))
+            weigh = partial(_capped, max(residual_scale, loss.epsilon + rounding))
         case _:
             weigh = partial(_capped, cutoff)
 

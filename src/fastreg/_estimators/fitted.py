@@ -14,7 +14,7 @@ from .._solvers.targets import TargetFits
 
 @dataclass
 class Fitted:
-    """It is handed over all at once, so that a failure changes nothing."""
+    """A fit's attributes. The estimator takes them all at once, so a failure changes nothing."""
 
     attributes: dict[str, Any]
     certificates: Certificates | Certificate
@@ -35,7 +35,7 @@ class Fitted:
 
     @classmethod
     def of_targets(cls, data: Data, fits: TargetFits, squeeze: bool) -> Self:
-        """At their one alpha, in scikit-learn's shapes. Some classes `squeeze` a column of y."""
+        """From fits at one alpha, in scikit-learn's shapes; some classes `squeeze` a column y."""
         coefs, intercepts = fits.thetas[:, 0, :-1].copy(), fits.intercepts[:, 0].copy()
         fitted = cls.of_rows(coefs, intercepts, fits.certificates[:, 0])
         fitted.attributes |= shaped_coefficients(data, coefs, intercepts, squeeze)
@@ -56,9 +56,6 @@ def shaped_coefficients(
 ) -> dict[str, Any]:
     """From a row for each target, `coef_` and `intercept_` in scikit-learn's shapes."""
     vector = data.y.ndim == 1
-    return {
-        "coef_": coefs[0] if vector or (squeeze and len(coefs) == 1) else coefs,
-        "intercept_": float(intercepts[0])
-        if vector or not data.design.fit_intercept
-        else intercepts,
-    }
+    coef = coefs[0] if vector or (squeeze and len(coefs) == 1) else coefs
+    intercept = float(intercepts[0]) if vector or not data.design.fit_intercept else intercepts
+    return {"coef_": coef, "intercept_": intercept}

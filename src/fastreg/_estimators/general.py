@@ -25,7 +25,7 @@ class Regressor(LinearModel):
     loss : a loss from `fastreg.losses`, or None for the squared loss
     penalty : a penalty from `fastreg.penalties`, or None
     alpha : float
-        The penalty's strength, which a penalty needs.
+        The factor on the penalty, which a penalty needs.
     fit_intercept, standardize, bounds, scale, tol, max_iter
         As in `solve`.
     warm_start : bool
@@ -83,12 +83,7 @@ class Regressor(LinearModel):
 
 
 def general_model(estimator: Any, penalty: Penalty | None) -> Model:
-    return Model(
-        Squared() if estimator.loss is None else estimator.loss,
-        penalty,
-        estimator.standardize,
-        estimator.bounds,
-        estimator.scale,
-        estimator.tol,
-        estimator.max_iter,
-    )
+    """The model of a `Regressor` or a `RegressorCV`, with this penalty."""
+    loss = Squared() if estimator.loss is None else estimator.loss
+    rest = estimator.tol, estimator.max_iter
+    return Model(loss, penalty, estimator.standardize, estimator.bounds, estimator.scale, *rest)

@@ -118,15 +118,10 @@ class ElasticNet(Streaming):
 
 
 def elastic_model(estimator: Any, l1_ratio: float) -> Model:
-    return Model(
-        Squared(),
-        L1L2(l1_ratio, estimator.penalty_weights),
-        estimator.standardize,
-        estimator.bounds,
-        tol=estimator.tol,
-        max_iter=estimator.max_iter,
-        positive=estimator.positive,
-    )
+    """The model of an elastic net or a lasso, cross-validated or not, at this `l1_ratio`."""
+    penalty = L1L2(l1_ratio, estimator.penalty_weights)
+    rest = estimator.tol, estimator.max_iter, estimator.positive
+    return Model(Squared(), penalty, estimator.standardize, estimator.bounds, None, *rest)
 
 
 @with_parameters

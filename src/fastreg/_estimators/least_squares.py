@@ -31,7 +31,7 @@ _SQUARED = Squared()
 def _fit_each(
     problem: Problem, data: Data, alphas: list[float], squeeze: bool
 ) -> tuple[Fitted, Callable[[], Array] | None]:
-    """With an alpha for each target. The second result is the fits' `root`."""
+    """Fit each target at its alpha. Also returns what gives a root of the Gram matrix, if any."""
     if data.y.ndim == 1:
         fit = fit_one(problem.at(alphas[0]))
         return Fitted.of(data.design, fit), fit.root
@@ -92,14 +92,18 @@ class LinearRegression(Streaming):
         return Model(_SQUARED, bounds=self.bounds, tol=self.tol, positive=self.positive)
 
     def _fit(self, model: Model, data: Data) -> Fitted:
-        fitted, root = _fit_each(
-            pose(model, data.design), data, [0.0] * data.targets, squeeze=False
-        )
+        design = data.design
+        fitted, root = _fit_each(pose(model, design), data, [0.0] * data.targets, squeeze=False)
         del fitted.attributes["n_iter_"]
+        if root is None:
+            fitted.attributes["_singular"] = None
+            return fitted
         rows = data.summary.count if isinstance(data, PseudoRows) else len(data.y)
-        fitted.attributes |= (
-            {"_singular": None} if root is None else _rank_facts(data.design, root(), rows)
-        )
+        factor = root()
+        singular = factor * math.sqrt(design.weights.mass), min(rows, design.p)
+        if factor.shape[1] > design.n:  # it is as large as X
+            singular = _singular_values(*singular)
+        fitted.attributes |= {"rank_": len(factor), "_singular": singular}
         return fitted
 
     @property
@@ -117,15 +121,8 @@ class LinearRegression(Streaming):
         return state
 
 
-def _rank_facts(design: Design, root: Array, rows: int) -> dict[str, Any]:
-    singular = root * math.sqrt(design.weights.mass), min(rows, design.p)
-    if root.shape[1] > design.n:  # it is as large as X
-        singular = _singular_values(*singular)
-    return {"rank_": len(root), "_singular": singular}
-
-
 def _singular_values(source: Array, count: int) -> tuple[Array, int]:
-    """From a matrix that has them, unless they are known already."""
+    """Those of the matrix `source`, padded to `count`, and `count`. A vector is them already."""
     if source.ndim == 2:
         with own_threads(source.size):
             source = np.pad(scipy.linalg.svdvals(source), (0, count - min(source.shape)))
@@ -194,16 +191,8 @@ class Ridge(Streaming):
     def _model(self) -> Model:
         max_iter = MAX_ITER if self.max_iter is None else self.max_iter
         penalty = L2(self.penalty_weights)
-        return Model(
-            _SQUARED,
-            penalty,
-            self.standardize,
-            self.bounds,
-            None,
-            self.tol,
-            max_iter,
-            self.positive,
-        )
+        rest = self.tol, max_iter, self.positive
+        return Model(_SQUARED, penalty, self.standardize, self.bounds, None, *rest)
 
     def _alpha_unit(self, design: Design) -> float:
         return 1 / design.weights.mass

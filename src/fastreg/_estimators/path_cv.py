@@ -40,6 +40,10 @@ class _PathCV(CrossValidated):
     def _run(
         self, models: list[Model], data: Data, splits: list[Any], of_errors: bool
     ) -> tuple[Fitted, list[Candidate], Candidate]:
+        """The chosen fit, a candidate for each model, and the best of them.
+
+        `of_errors` scores the held-out rows by their squared error, and not by the loss.
+        """
         alphas = check_alphas(100 if self.alphas is None else self.alphas)
         ratio = check_number(self.eps, "eps", 0, 1, "(]")
         candidates, monitor = cross_validate(data, splits, models, alphas, ratio, self.verbose)
@@ -227,11 +231,8 @@ class RegressorCV(_PathCV):
         fitted, _, best = self._run([model], data, self._splits(data, X, metadata), False)
         path: Path = fitted.attributes["path_"]
         chosen = path[best.curve(False).choose(self.rule)]
-        fitted.attributes |= {
-            "loss_path_": best.table(of_errors=False),
-            "scale_": chosen.scale,
-            "objective_": chosen.objective,
-        }
+        fitted.attributes["loss_path_"] = best.table(of_errors=False)
+        fitted.attributes |= {"scale_": chosen.scale, "objective_": chosen.objective}
         theta = data.design.coordinates.theta_from(chosen.coef, chosen.intercept)
         fit = Fit(theta, chosen.objective, chosen.certificate)
         fitted.attributes |= row_diagnostics(data, fit, model.loss_at(chosen.scale))

@@ -80,10 +80,8 @@ class QuantileRegressor(Sampled):
         quantiles, design = as_floats(self.quantile, "quantile"), data.design
         if quantiles.ndim > 1 or not quantiles.size:
             raise ValueError(f"quantile must be a number or a list of them; got {self.quantile!r}")
-        losses = [
-            HingeLoss.of_quantile(check_number(q, "quantile", 0, 1, "()"))
-            for q in quantiles.ravel().tolist()
-        ]
+        checked = [check_number(q, "quantile", 0, 1, "()") for q in quantiles.ravel().tolist()]
+        losses = [HingeLoss.of_quantile(q) for q in checked]
         problem = model.problem(design, check_number(self.alpha, "alpha"))
         if isinstance(data, Remote):
             design, fits = fit_remote(data, problem, losses)
@@ -95,7 +93,8 @@ class QuantileRegressor(Sampled):
         certificates = Certificates.of(fit.certificate for fit in fits)
         intercepts = design.coordinates.intercepts(thetas)
         fitted = Fitted.of_rows(thetas[:, :-1].copy(), intercepts, certificates)
-        fitted.attributes["quantile_"], fitted.each = quantiles, ("quantile", quantiles.tolist())
+        fitted.attributes["quantile_"] = quantiles
+        fitted.each = "quantile", checked
         return fitted
 
     def _fitted_losses(self, model: Model) -> Sequence[LossKernel]:
@@ -107,15 +106,12 @@ class QuantileRegressor(Sampled):
         Fitted planes can cross. With `sort`, each row's values are rearranged so that a higher
         quantile never has a lower prediction.
         """
-        predictions: Any = super().predict(X)
-        if check_flag(sort, "sort") and predictions.ndim == 2:
-            in_order = partial(_in_order, np.argsort(self.quantile_, kind="stable"))
-            if is_dask(X):
-                predictions = predictions.map_blocks(in_order, meta=np.empty((0, 0)))
-            else:
-                predictions = in_order(predictions)
-        result: Array = predictions
-        return result
+        predictions = super().predict(X)
+        if not (check_flag(sort, "sort") and predictions.ndim == 2):
+            return predictions
+        in_order = partial(_in_order, np.argsort(self.quantile_, kind="stable"))
+        lazy: Any = predictions
+        return lazy.map_blocks(in_order, meta=np.empty((0, 0))) if is_dask(X) else in_order(lazy)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², as in scikit-learn. For a list of quantiles, the mean of their D² pinball scores."""

@@ -180,17 +180,12 @@ class RidgeCV(CrossValidated):
         chosen = [curve.choose(self.rule, np.argsort(order)) for curve in curves]
         scores = -np.array([curve.mean[k] for curve, k in zip(curves, chosen, strict=True)])
         if self.cv is None and self.scoring is None:
-            scores *= data.design.weights.mass / len(
-                data.y
-            )  # scikit-learn divides by n, not by Σ w
+            scores *= data.design.weights.mass / len(data.y)  # scikit-learn divides by n, not Σ w
         one: int | slice = 0 if len(curves) == 1 else slice(None)
         fits = list(zip(search.paths, cycle(chosen)))
-        attributes |= shaped_coefficients(
-            data,
-            np.array([path.coefs[k] for path, k in fits]),
-            np.array([path.intercepts[k] for path, k in fits]),
-            squeeze=True,
-        )
+        coefs = np.array([path.coefs[k] for path, k in fits])
+        intercepts = np.array([path.intercepts[k] for path, k in fits])
+        attributes |= shaped_coefficients(data, coefs, intercepts, squeeze=True)
         attributes |= {
             "alpha_": search.alphas[chosen][one] if one else float(search.alphas[chosen[0]]),
             "best_score_": scores[one],
@@ -205,6 +200,7 @@ class RidgeCV(CrossValidated):
     def _leave_one_out(
         self, search: RidgeSearch, given_order: Index, scoring: _Scoring | None
     ) -> tuple[list[Curve], dict[str, Any]]:
+        """The curves of scores, and any `cv_results_`, with its alphas put in `given_order`."""
         data, count = search.data, len(search.alphas)
         kept = np.arange(len(data.y)) if data.kept is None else data.kept
         pieces = search.left_out_residuals()

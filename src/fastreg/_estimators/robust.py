@@ -242,7 +242,7 @@ class MMRegressor(LinearModel):
         return [model.loss_kernel.scaled(self.scale_)]
 
     def _fit(self, model: Model, data: Data) -> Fitted:
-        count, rng = check_count(self.n_subsamples, "n_subsamples"), as_generator(self.random_state)
-        fit = solve_mm(model.problem(data.design), count, rng)
+        count = check_count(self.n_subsamples, "n_subsamples")
+        fit = solve_mm(model.problem(data.design), count, as_generator(self.random_state))
         rows = row_diagnostics(data, fit, model.loss_kernel.scaled(fit.scale))
         return Fitted.of(data.design, fit, scale_=fit.scale, **rows)

@@ -37,7 +37,7 @@ class Streaming(LinearModel):
         return max(check_number(self.half_life, "half_life", ends="(]"), _SHORTEST)
 
     def _check_columns(self, columns: Any) -> None:
-        """A summary has no labels, so refuse parameters labelled unlike X's columns, if any."""
+        """Refuse parameters labelled unlike X's columns: sufficient statistics have no labels."""
 
     def _fit_first_chunk(self, model: Model, data: Data) -> Fitted:
         return self._fit(model, data)
@@ -54,9 +54,8 @@ class Streaming(LinearModel):
         return super()._read(X, y, sample_weight)
 
     def _pseudo_rows(self, run: Run) -> PseudoRows:
-        data = pseudo_rows(
-            [run.weighty().settled()], self.fit_intercept, self.half_life is not None
-        )
+        statistics = run.weighty().settled()
+        data = pseudo_rows([statistics], self.fit_intercept, self.half_life is not None)
         self._with_targets_checked(data)
         return data
 
@@ -103,7 +102,7 @@ class Streaming(LinearModel):
         return self._adopt(X, fitted, model)
 
     def _target_names(self, y: Any) -> list[Any] | None:
-        """Those of the first y that was a frame, which later ones must have too."""
+        """The columns of the first y that was a frame, which later frames must have too."""
         known: list[Any] | None = getattr(self, "_targets_", None)
         if (names := target_names(y)) is None:
             return known

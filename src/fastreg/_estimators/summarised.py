@@ -1,25 +1,92 @@
-"""The `summary` method of the linear estimators."""
+"""The `summary` method of the linear estimators, and the problem that a fitted one has solved."""
 
+import math
+from collections.abc import Callable, Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from .._certify.certificate import Certificates
 from .._data.build import Data
+from .._data.design import Design
 from .._data.feature_names import fitted_columns, require_fitted_columns
 from .._data.frames import column_names, warn_if_reordered
 from .._data.labels import listed
 from .._data.validation import as_generator, check_count, check_flag, refuse_dask
-from .._inference.report import Options
+from .._inference.covariance.bootstrap import Refit
+from .._inference.report import FittedProblem, Options
 from .._inference.summarise import number_groups, summarise
 from .._inference.tables.labels import Labels, make_labels, misplaces
 from .._inference.tables.summaries import Summaries
 from .._inference.tables.summary import Summary
+from .._kernels import Array, Index
 from .._numerics.blas_limits import own_threads
-from .solved import Solved
+from .._problem.loss import SQUARED, HingeLoss, LossKernel, QuadraticLoss
+from .._problem.model import Model
+from .._solvers.driver import measure_for, pose
+from .fitted import Fitted
 
 
-class Summarised(Solved):
+class Summarised:
+    """A base of the linear estimators. The first few methods are for them to override."""
+
+    _family: str | None = None
+    """A key of `summarise.METHODS`, where the loss does not tell."""
+    _model: Callable[[], Model]
+    _fit: Callable[[Model, Data], Fitted]
+
+    def _fitted_model(self) -> Model:
+        return self._model()
+
+    def _alpha_unit(self, design: Design) -> float:
+        """What turns the estimator's alpha into that of `solve`."""
+        return 1.0
+
+    def _fitted_losses(self, model: Model) -> Sequence[LossKernel]:
+        """The loss of each quantile, or else the one loss, with thresholds in y's units."""
+        return [model.loss_at(vars(self).get("scale_", math.nan))]
+
+    def _fitted_problems(self, data: Data) -> list[FittedProblem]:
+        """What the fit solved on this data, for each target or quantile."""
+        state, model = vars(self), self._fitted_model()
+        rows, losses = _parameter_rows(state), list(self._fitted_losses(model))
+        if len(rows) != len(losses) * data.targets:
+            raise ValueError(
+                f"y has shape {data.y.shape}, but the model was fitted to {len(rows)} target(s)"
+            )
+        alpha = state.get("alpha_", state.get("alpha"))
+        alphas = np.ravel(0.0 if alpha is None else alpha) * self._alpha_unit(data.design)
+        alphas, losses = np.broadcast_to(alphas, len(rows)).tolist(), losses * data.targets
+        scale = state.get("scale_", state.get("half_width_", math.nan))
+        scale = scale if self._family or model.loss_kernel.has_threshold else math.nan
+        shared = state["certificate_"], scale, self._family == "student" and state["df"] is None
+        whole = pose(model, data.design)
+        if data.targets > 1:
+            measure_for(whole, 1)
+        targets = cycle(whole.on(data.design.target(k)) for k in range(data.targets))
+        found = []
+        for row, loss, alpha in zip(rows, losses, alphas, strict=True):
+            problem, family = next(targets).at(alpha, loss), self._family or _family_of(loss)
+            found.append(FittedProblem(problem, family, row[1:], float(row[0]), *shared))
+        return found
+
+    def _refitter(self, data: Data) -> Refit | None:
+        """What fits the same estimator to a resample; None if it would choose its own alpha."""
+        model, y = self._model(), data.y if data.kept is None else data.y[data.kept]
+
+        def refit(
+            design: Design, rows: Index, rng: np.random.Generator
+        ) -> tuple[Array, Certificates]:
+            twin = object.__new__(type(self))
+            vars(twin).update(vars(self), random_state=rng)  # threads must not share a generator
+            design = design if data.targets == 1 else design.with_targets(y[rows])
+            fitted = twin._fit(model, Data(None, y[rows], design.weights.given, None, design))
+            return _parameter_rows(fitted.attributes), fitted.all_certificates()
+
+        return refit
+
     def summary(
         self,
         X: Any,
@@ -106,14 +173,27 @@ class Summarised(Solved):
         kind, keys = "target", list(column_names(y) or range(data.targets))
         if quantiles is not None:
             kind, keys = "quantile", quantiles.tolist()
-        parts = [
-            Summary(f"{title}, {kind} {key if kind == 'target' else f'{key:g}'}", report, labels)
-            for key, report in zip(keys, reports, strict=True)
-        ]
+        titles = [f"{title}, {kind} {key if quantiles is None else f'{key:g}'}" for key in keys]
+        parts = [Summary(*each, labels) for each in zip(titles, reports, strict=True)]
         return Summaries(parts, keys, kind, correlation)
 
 
+def _family_of(loss: LossKernel) -> str:
+    if loss == SQUARED:
+        return "squared"
+    if isinstance(loss, HingeLoss):
+        return "tube" if loss.threshold else "quantile"
+    return "huber" if isinstance(loss, QuadraticLoss) and loss.threshold < math.inf else "smooth"
+
+
+def _parameter_rows(attributes: dict[str, Any]) -> Array:
+    """The intercept and the coefficients of each fit."""
+    coefs = np.atleast_2d(np.asarray(attributes["coef_"], dtype=np.float64))
+    return np.column_stack([np.broadcast_to(attributes["intercept_"], len(coefs)), coefs])
+
+
 def read_again(estimator: Any, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Data:
+    """The data of a call to `summary`, read as `fit` reads it and checked against the fit."""
     check_is_fitted(estimator)
     refuse_dask(X, "X", "summary")
     warn_if_reordered(3, X=X, y=y, sample_weight=sample_weight, groups=groups)

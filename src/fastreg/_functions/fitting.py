@@ -42,7 +42,7 @@ def solve(
     loss : a loss from `fastreg.losses`
     penalty : a penalty from `fastreg.penalties`, or None
     alpha : float
-        The penalty's strength. Give both or neither.
+        The factor on the penalty. Give both or neither.
     sample_weight : array of shape (n,), optional
         Whole weights act as repeated rows, and zero drops a row.
     fit_intercept : bool

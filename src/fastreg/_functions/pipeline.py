@@ -46,17 +46,14 @@ class Chain:
         for step in steps:
             yield step
             if isinstance(step, ColumnTransformer):
-                used = [
-                    name for name, span in step.output_indices_.items() if span.stop > span.start
-                ]
-                steps.extend(
-                    inner for name in used for inner in _steps(step.named_transformers_[name])
-                )
+                for name, span in step.output_indices_.items():
+                    if span.stop > span.start:
+                        steps.extend(_steps(step.named_transformers_[name]))
             elif isinstance(step, FeatureUnion):
                 steps.extend(inner for _, part in step.transformer_list for inner in _steps(part))
 
     def names(self) -> tuple[list[str] | None, Terms]:
-        """Of the final estimator's columns, or None if a step loses them; and their terms."""
+        """The final estimator's column names, or None if a step loses them; and their terms."""
         names, terms = _follow(self.transformers, None, {})
         if names is None and hasattr(self.final, "feature_names_in_"):
             names = list(self.final.feature_names_in_)
@@ -66,6 +63,7 @@ class Chain:
 def _follow(
     steps: list[Any], names: list[str] | None, terms: Terms
 ) -> tuple[list[str] | None, Terms]:
+    """The names and terms of the columns after these steps, given those before them."""
     for step in steps:
         given = None if hasattr(step, "feature_names_in_") else names
         try:
@@ -85,7 +83,7 @@ def _follow(
 
 
 def _side_by_side(step: Any, names: list[str]) -> Terms:
-    """Each part is a term under its own name, beside the terms within it."""
+    """The terms of a `ColumnTransformer` with these output names: its parts, and their own."""
     terms: Terms = {}
     parts = {part: names[span] for part, span in step.output_indices_.items() if names[span]}
     for part, outer in parts.items():

@@ -59,9 +59,8 @@ class Risk:
         self.value = sweep.loss + regularizer.value(alpha, coef)
         if (regularizer.clip(coef) != coef).any():  # a column of infinite penalty weight is in use
             self.value = math.inf
-        self.gradient: Array = alpha * penalty - (
-            sweep.neg_gradient[:-1] + shift * sweep.neg_gradient[-1]
-        )
+        neg_gradient = sweep.neg_gradient[:-1] + shift * sweep.neg_gradient[-1]
+        self.gradient: Array = alpha * penalty - neg_gradient
         self.intercept_gradient = -float(sweep.neg_gradient[-1])
 
     def __getstate__(self) -> dict[str, Any]:
@@ -73,14 +72,12 @@ class Risk:
     @cached_property
     def stderr(self) -> float:
         """The standard error of the mean loss, for independent rows that the fit has not seen."""
-        design = self._design
-        if design.n < 2:
+        n, weights = self._design.n, self._design.weights
+        if n < 2:
             return math.nan
         losses = self._loss.value(self._residuals)
-        deviations = (
-            design.weights.times(losses - design.weights.average(losses)) / design.weights.total
-        )
-        return math.sqrt(deviations @ deviations * design.n / (design.n - 1))
+        deviations = weights.times(losses - weights.average(losses)) / weights.total
+        return math.sqrt(deviations @ deviations * n / (n - 1))
 
     def hessian(self) -> Array:
         """The second derivatives in the coefficients, of shape (p, p)."""

@@ -59,7 +59,7 @@ def rolling(
     window : int
         The rows in each fit, from 1 to n.
     alpha : float
-        The strength of an `L2` penalty, as in `solve`. `Ridge`'s alpha is `window` times this.
+        The factor on an `L2` penalty, as in `solve`. `Ridge`'s alpha is `window` times this.
     fit_intercept : bool
 
     Returns
@@ -84,10 +84,9 @@ def rolling(
     coefs[: window - 1] = intercepts[: window - 1] = np.nan
 
     epsilon = np.full(p + 1, EPS)  # as in a single fit, a penalty leaves no rank to decide
-    single = design.storage.single
-    epsilon[:-1][slice(None) if single is None else single] = (
-        EPS if alpha else design.storage.epsilon
-    )
+    if not alpha:
+        single = design.storage.single
+        epsilon[:-1][slice(None) if single is None else single] = design.storage.epsilon
 
     def fit(span: tuple[int, int]) -> Certificate:
         windows = Windows(
@@ -99,8 +98,8 @@ def rolling(
         figures = Figures(1.0, windows.optimality, windows.gap, 1.0, 1.0, 1.0)
         if windows.converged:
             figures.violation_rounding, figures.objective_rounding = windows.optimality, windows.gap
-        rank, method = None if alpha else windows.rank, "qr" if windows.rotated else "cholesky"
-        return judge(figures, TOL, method, 1, rank)
+        method = "qr" if windows.rotated else "cholesky"
+        return judge(figures, TOL, method, 1, None if alpha else windows.rank)
 
     with own_threads(design.n * design.p):
         design.measure()  # the first pass checks the entries
@@ -124,7 +123,7 @@ def rolling(
 def _fit_alone(
     whole: Design, X: Any, rows: slice, alpha: float
 ) -> tuple[Array, float, Certificate]:
-    """A window that the kernel has left, by the ordinary solver, which pivots."""
+    """The coefficients, intercept and certificate of a window that needs a solver that pivots."""
     storage = DenseStorage(X if isinstance(X, np.ndarray) else X.toarray())
     storage.epsilon, storage.single = whole.storage.epsilon, whole.storage.single
     design = Design(storage, whole.y[rows], None, whole.fit_intercept)

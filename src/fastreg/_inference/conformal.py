@@ -1,8 +1,8 @@
 """The ends of CV+ intervals (Barber, Candès, Ramdas and Tibshirani, 2021).
 
-Each held-out row offers, for a new row, its own fold's prediction plus or minus its own absolute
-residual. An end is an order statistic of those n offers. They form one sorted list for each fold,
-so it is found without forming them.
+For a new row, each held-out row gives a candidate: its fold's prediction plus or minus its own
+absolute residual. An end is an order statistic of those n candidates. They form one sorted list for
+each fold, so it is found without forming them.
 """
 
 import math
@@ -20,7 +20,7 @@ def rank_from_the_top(level: float, n: int) -> int:
 
 
 def kth_largest(predictions: Array, residuals: list[Array], k: int) -> Array:
-    """For each row of (m, folds) predictions, among prediction[fold] + residuals[fold][i]."""
+    """For each row of (m, folds) predictions, the kth largest of row[fold] + residuals[fold][i]."""
     folds = len(residuals)
     width = min(k, max(map(len, residuals))) + max(k // folds, 1)
     table = np.full((folds, width), -np.inf)
@@ -32,15 +32,21 @@ def kth_largest(predictions: Array, residuals: list[Array], k: int) -> Array:
 
 
 def _select(predictions: Array, table: Array, k: int) -> Array:
-    """The list whose next k // folds offers end highest has them all among the top k: drop them."""
-    (count, folds), flat = predictions.shape, table.ravel()
-    rows, heads = np.arange(count), np.tile(np.arange(folds) * table.shape[1], (count, 1))
+    """`kth_largest`, given each fold's residuals as a descending row of `table`.
+
+    The list whose next k
+
+    folds candidates end highest has them all among the top k: drop them.
+    """
+    count, folds = predictions.shape
+    rows, flat = np.arange(count), table.ravel()
+    heads = np.tile(np.arange(folds) * table.shape[1], (count, 1))
     while True:
         step = max(k // folds, 1) if folds > 1 else k
-        offers = predictions + flat[step - 1 :][heads]
-        best = offers.argmax(axis=1)
+        candidates = predictions + flat[step - 1 :][heads]
+        best = candidates.argmax(axis=1)
         if k == step:
-            found: Array = offers[rows, best]
+            found: Array = candidates[rows, best]
             return found
         heads[rows, best] += step
         k -= step

@@ -3,13 +3,11 @@
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from .._certify.certificate import Certificate
 from .._data.design import Design
-from .._data.products import with_intercept
 from .._kernels import EPS, Array, Index
 from .._problem.loss import SQUARED
 from .._problem.problem import Problem
@@ -37,7 +35,7 @@ class FittedProblem:
 
     @cached_property
     def theta(self) -> Array:
-        if self.family == "squared":  # the means give the level without the intercept's rounding
+        if self.family == "squared":  # the means give the offset without the intercept's rounding
             return self.design.coordinates.theta(self.coef)
         return self.design.coordinates.theta_from(self.coef, self.intercept)
 
@@ -45,14 +43,20 @@ class FittedProblem:
     def residuals(self) -> Array:
         return self.design.residuals(self.theta)
 
+    @property
+    def log_weights(self) -> float:
+        """The sum of the logarithms of the design's scaled weights, which a likelihood needs."""
+        values = self.design.weights.values
+        return 0.0 if values is None else float(np.log(values).sum())
+
     @cached_property
     def rounding(self) -> float:
         """How far a residual may be from its true value."""
-        offset = np.abs(self.coef) @ np.abs(self.design.storage.shift) + abs(self.intercept)
+        magnitude = np.abs(self.coef) @ np.abs(self.design.storage.shift) + abs(self.intercept)
         if self.problem.loss != SQUARED:  # a fit through tied zeros has no size of its own
             steps = np.abs(self.design.y - self.design.y_shift)
-            offset += steps.min(where=steps > 0, initial=steps.max())
-        return float(1e-11 * self.design.coordinates.size(self.theta) + 4 * EPS * offset)
+            magnitude += steps.min(where=steps > 0, initial=steps.max())
+        return float(1e-11 * self.design.coordinates.size(self.theta) + 4 * EPS * magnitude)
 
 
 @dataclass
@@ -73,9 +77,15 @@ class Options:
     rows: int
     """How many rows the user gave."""
 
+    @cached_property
+    def n_groups(self) -> int:
+        return 0 if self.groups is None else int(self.groups.max()) + 1
+
 
 @dataclass
 class Report:
+    """What inference finds for one fit, and a `Summary` shows."""
+
     coef: Array
     intercept: float | None
     uncertainty: Uncertainty | None = None
@@ -95,18 +105,9 @@ class Report:
     A fit that counts weights as repeated rows finds the noise of a row of mean weight.
     """
     column_std: Array | None = None
-    """Each column's standard deviation."""
-
-    @classmethod
-    def of(cls, solved: FittedProblem, **more: Any) -> "Report":
-        design = solved.design
-        report = cls(solved.coef, solved.intercept if design.fit_intercept else None, **more)
-        report.statistics["n_rows"] = design.n
-        report.column_std = with_intercept(design).column_std
-        return report
 
     def add_likelihood(self, log_likelihood: float, parameters: float) -> None:
-        """As in statsmodels, the noise's scale is not counted among the parameters."""
+        """Record it, with AIC and BIC. As in statsmodels, `parameters` omits the noise's scale."""
         self.statistics |= {
             "log_likelihood": log_likelihood,
             "aic": 2 * parameters - 2 * log_likelihood,

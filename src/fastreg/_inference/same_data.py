@@ -20,9 +20,10 @@ _MARGIN = 30
 
 
 def require_same_data(solved: FittedProblem) -> None:
+    """Raise ValueError unless the coefficients are the optimum for the problem's data."""
     if solved.family == "minimax":
-        widest = float(np.abs(solved.residuals).max())
-        same = abs(widest - solved.scale) <= _NEAR * widest + solved.rounding
+        largest = float(np.abs(solved.residuals).max())
+        same = abs(largest - solved.scale) <= _NEAR * largest + solved.rounding
     elif solved.scale == 0:  # the limiting fit, which passes through many rows
         on_fit = np.abs(solved.residuals) <= 100 * solved.rounding
         same = bool(on_fit.any())
@@ -47,21 +48,20 @@ def _is_stationary(solved: FittedProblem) -> bool:
         state = state_of_sweep(design, design.sweep(problem.loss, theta))
     optimality, floor = first_order(problem, theta, state)[0].optimality()
     rounding = solved.rounding / violation_unit(problem, state.dual_rms)
-    return bool(
-        optimality <= _NEAR + rounding + _MARGIN * max(solved.certificate.optimality, floor)
-    )
+    certified = _MARGIN * max(solved.certificate.optimality, floor)
+    return bool(optimality <= _NEAR + rounding + certified)
 
 
 def _refit_gains_nothing(solved: FittedProblem) -> bool:
-    """At a kink the gradient says too little, so solve again from here."""
+    """Whether solving again from here gains nothing. At a kink the gradient says too little."""
     problem, design, certificate = solved.problem, solved.design, solved.certificate
     best = fit_one(problem, solved.theta).theta
     # Row by row, so that one huge residual does not drown the rest.
-    ours, theirs = solved.residuals, design.residuals(best)
-    losses = problem.loss.value(ours)
-    gain = design.weights.average(losses - problem.loss.value(theirs))
+    residuals, refitted = solved.residuals, design.residuals(best)
+    losses = problem.loss.value(residuals)
+    gain = design.weights.average(losses - problem.loss.value(refitted))
     gain -= problem.alpha * problem.separable.change(solved.coef, best[:-1])
     mean = float(design.weights.average(losses))
-    owned = _MARGIN * (certificate.gap or (0 if certificate.converged else 1)) * mean
-    usual = float(np.median(np.abs(ours)))
-    return bool(gain <= 1e-9 * usual + 1e-15 * mean + owned + solved.rounding + TINY)
+    certified = _MARGIN * (certificate.gap or (0 if certificate.converged else 1)) * mean
+    median = float(np.median(np.abs(residuals)))
+    return bool(gain <= 1e-9 * median + 1e-15 * mean + certified + solved.rounding + TINY)

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from .._data.build import Data
+from .._data.products import with_intercept
 from .._data.validation import as_labels, check_choice, missing_labels
 from .._kernels import Array, Index
 from .._solvers.driver import measure_for
 from .covariance import bootstrap, least_squares, quantile, robust
 from .covariance.whitened import Whitened
-from .penalised import effective_df
+from .effective_df import effective_df
 from .report import FittedProblem, Options, Report
 from .same_data import require_same_data
 
@@ -44,6 +45,11 @@ _SELECTED = (
     "P-values after selection are invalid: a refit to the chosen columns on the same rows makes "
     "them too small. Choose the columns on some rows, and test them on others."
 )
+_SATURATED = (
+    "No standard errors: there are as many parameters as rows, so nothing is left to measure the "
+    "noise."
+)
+_EXTREMES = "A minimax fit rests on extremes, so its bootstrap is only a guide."
 _BOUNDED = (
     "No standard errors or p-values: a coefficient that a bound can hold is not normally "
     "distributed."
@@ -57,7 +63,7 @@ _LEFT_OUT = (
 def summarise(
     problems: list[FittedProblem], options: Options, refit: bootstrap.Refit | None
 ) -> tuple[list[Report], Array | None]:
-    """A report for each subject, and how their roots are correlated where that is known.
+    """A report for each fit, and the correlation between their covariance roots, if known.
 
     `refit` is None if alpha was chosen from the data, which counts as a penalty whatever it is.
     """
@@ -69,13 +75,10 @@ def summarise(
         require_same_data(solved)
     if restriction:
         return [_without_errors(s, effective_df(s), restriction) for s in problems], None
-    exact = (
-        "No standard errors: there are as many parameters as rows, so nothing is left to "
-        "measure the noise."
-    )
     n = first.design.n
-    if (first.certificate.rank or 0) + first.design.fit_intercept >= n and not options.influence:
-        return [_without_errors(solved, n, exact) for solved in problems], None
+    saturated = (first.certificate.rank or 0) + first.design.fit_intercept >= n
+    if saturated and not options.influence:
+        return [_without_errors(solved, n, _SATURATED) for solved in problems], None
 
     whitened = Whitened(first.design)
     if first.family == "squared" and not first.design.fit_intercept:
@@ -87,7 +90,7 @@ def summarise(
         if options.influence:
             report.influence = least_squares.influence(solved, whitened, options)
         if n <= whitened.size:
-            report.refusal = exact
+            report.refusal = _SATURATED
         elif method is None:
             report.refusal = "This loss has no formula for standard errors: pass cov='bootstrap'."
         elif solved.scale == 0 and method != "bootstrap":
@@ -105,10 +108,11 @@ def _add_covariances(
     options: Options,
     refit: bootstrap.Refit | None,
 ) -> Array | None:
+    """Give each report the covariance `options.cov`, and return their correlation, if known."""
     family, correlation = problems[0].family, None
     for report in reports:
-        report.method, report.df = options.cov, whitened.design.n - whitened.size
-    if options.groups is not None and (count := options.groups.max() + 1) < _FEW_GROUPS:
+        report.method, report.df = options.cov, whitened.residual_df
+    if 0 < (count := options.n_groups) < _FEW_GROUPS:
         note = f"With only {count} groups, the standard errors are noisy and tend to be too small."
         warnings.warn(note, stacklevel=4)
         for report in reports:
@@ -126,20 +130,21 @@ def _add_covariances(
             least_squares.add_overall_test(report, solved, whitened)
             report.noise = report.statistics["residual_stderr"], report.df
         elif family == "minimax":
-            report.notes.append(
-                "A minimax fit rests on extremes, so its bootstrap is only a guide."
-            )
-        elif options.cov != "bootstrap" and family != "quantile":
-            robust.add_covariance(report, solved, whitened, options)
-        if family == "quantile":
+            report.notes.append(_EXTREMES)
+        elif family == "quantile":
             quantile.note_thin_tail(report, solved, whitened.size)
+        elif options.cov != "bootstrap":
+            robust.add_covariance(report, solved, whitened, options)
     return correlation
 
 
 def _without_errors(solved: FittedProblem, parameters: float, refusal: str) -> Report:
-    report = Report.of(solved, refusal=refusal)
-    report.statistics["effective_df"] = parameters
-    if parameters < solved.design.n and np.abs(solved.residuals).max() <= solved.rounding:
+    """A report of the coefficients and the fit's statistics. `refusal` says why that is all."""
+    design = solved.design
+    report = Report(solved.coef, solved.intercept if design.fit_intercept else None)
+    report.refusal, report.column_std = refusal, with_intercept(design).column_std
+    report.statistics = {"n_rows": design.n, "effective_df": parameters}
+    if parameters < design.n and np.abs(solved.residuals).max() <= solved.rounding:
         report.notes.append(
             "Every row lies on the fit, so errors and tests measure only rounding. Check that y is "
             "the observed response, and not the model's predictions."
@@ -158,7 +163,7 @@ def _without_errors(solved: FittedProblem, parameters: float, refusal: str) -> R
 
 
 def _restriction(solved: FittedProblem, chosen: bool) -> str:
-    """Why the fit can have no standard errors, or a note on why it can, or nothing."""
+    """Why the fit can have no errors; else `_SLIGHT` or "". `chosen`: the data chose alpha."""
     problem, design, regularizer = solved.problem, solved.design, solved.problem.separable
     if solved.family == "squared":
         measure_for(problem, 1)
@@ -183,28 +188,23 @@ def _restriction(solved: FittedProblem, chosen: bool) -> str:
 
 
 def _is_slight(solved: FittedProblem) -> bool:
-    """For the ridge that `HuberRegressor` has by default, only to keep its solver well posed."""
+    """Whether the penalty is negligible, as `HuberRegressor`'s default ridge is meant to be."""
     problem, design, regularizer = solved.problem, solved.design, solved.problem.separable
     plain_ridge = regularizer.has_l2 and not regularizer.is_nonsmooth
-    if solved.family != "huber" or not plain_ridge or design.n <= design.p + 1:
-        return False
-    if not solved.scale > 0:
+    scaled_huber = solved.family == "huber" and solved.scale > 0
+    if not (scaled_huber and plain_ridge and design.n > design.p + 1):
         return False
     directions = Whitened(design).space.whitener()
-    slopes, bends = (
-        problem.loss.derivative(solved.residuals),
-        problem.loss.curvature(solved.residuals),
-    )
+    curvature = design.weights.average(problem.loss.curvature(solved.residuals))
+    score_variance = design.weights.average(problem.loss.derivative(solved.residuals) ** 2)
     shrinkage = problem.alpha * float(regularizer.l2 @ (directions**2).sum(axis=1))
-    neg_gradient = problem.alpha * np.linalg.norm((regularizer.l2 * solved.coef) @ directions)
-    return bool(
-        shrinkage <= _SLIGHT_SHRINKAGE * design.weights.average(bends)
-        and neg_gradient <= _SLIGHT_MOVE * math.sqrt(design.weights.average(slopes**2) / design.n)
-    )
+    gradient = problem.alpha * np.linalg.norm((regularizer.l2 * solved.coef) @ directions)
+    stderr = math.sqrt(score_variance / design.n)
+    return bool(shrinkage <= _SLIGHT_SHRINKAGE * curvature and gradient <= _SLIGHT_MOVE * stderr)
 
 
 def _method(solved: FittedProblem, options: Options, restriction: str) -> str | None:
-    """The covariance to use, once the options are seen to agree with it."""
+    """The covariance to use, or None if the loss has no default. Refuses options that clash."""
     cov, formulas = options.cov, METHODS[solved.family]
     if restriction and (cov is not None or options.influence):
         asked = "influence=True" if cov is None else f"cov={cov!r}"
@@ -217,15 +217,15 @@ def _method(solved: FittedProblem, options: Options, restriction: str) -> str | 
         check_choice(cov, "cov, for this loss,", (*formulas, "bootstrap"))
     if options.influence and solved.family != "squared":
         raise ValueError("influence=True is for least squares; a robust fit has weights_ instead")
-    for name, value, users in (
+    for name, value, methods in (
         ("groups", options.groups, ("cluster", "bootstrap")),
         ("lags", options.lags, ("HAC",)),
         ("block", options.block, ("bootstrap",)),
     ):
-        if value is not None and cov not in users:
-            choices = " or ".join(f"cov={user!r}" for user in users)
+        if value is not None and cov not in methods:
+            choices = " or ".join(f"cov={method!r}" for method in methods)
             raise ValueError(f"{name} would be ignored with cov={cov!r}: it is for {choices}")
-        if value is None and cov == users[0] != "bootstrap":
+        if value is None and cov == methods[0] != "bootstrap":
             raise ValueError(f"cov={cov!r} needs {name}=")
         if isinstance(value, int) and value >= solved.design.n:
             raise ValueError(f"{name} is {value}, but must be below the {solved.design.n} rows")

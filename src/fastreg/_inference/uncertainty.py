@@ -1,4 +1,4 @@
-"""The covariance of a fit, and the combinations of its parameters that the data leave open.
+"""The covariance of a fit, and the combinations of its parameters that are not estimable.
 
 Parameters are the fitted value at `centre`, then the coefficients. The covariance is kept as a
 root, so that a variance is a sum of squares and nothing cancels, whatever the offsets and units.
@@ -6,7 +6,7 @@ root, so that a variance is a sum of squares and nothing cancels, whatever the o
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self, TypeVar
 
 import numpy as np
@@ -31,6 +31,8 @@ _RUNS_PER_HYPOTHESIS = 10
 
 @dataclass
 class Uncertainty:
+    """Its methods take `centred` combinations: rows of weights on these parameters."""
+
     centre: Array
     root: Array
     """The covariance is root @ root.T."""
@@ -39,9 +41,9 @@ class Uncertainty:
     slack: Array
     """The rounding of each entry of `non_estimable`."""
     nullity: int = 0
-    """So many of the first blind directions come from collinear columns."""
+    """So many of the first non-estimable directions come from collinear columns."""
     causes: tuple[str, ...] = ()
-    """For each of the other blind directions, why it is so and what to do."""
+    """For each of the other non-estimable directions, why it is so and what to do."""
     floor: Array | None = None
     """Like `root`, for the scatter that rounding alone could give to refits."""
     most_tested: float = math.inf
@@ -50,16 +52,14 @@ class Uncertainty:
 
     @classmethod
     def full(cls, centre: Array, root: Array) -> Self:
+        """One in which every combination is estimable."""
         nothing = np.zeros((len(root), 0))
         return cls(centre, root, nothing, nothing)
 
-    def with_non_estimable(self, non_estimable: Array, slack: Array, causes: list[str]) -> Self:
-        return replace(
-            self,
-            non_estimable=np.hstack([self.non_estimable, non_estimable]),
-            slack=np.hstack([self.slack, slack]),
-            causes=(*self.causes, *causes),
-        )
+    def add_non_estimable(self, directions: Array, slack: Array, causes: list[str]) -> None:
+        self.non_estimable = np.hstack([self.non_estimable, directions])
+        self.slack = np.hstack([self.slack, slack])
+        self.causes += tuple(causes)
 
     def centred(self, combinations: Array) -> Array:
         """From rows of weights on the intercept and the coefficients, those on our parameters."""
@@ -67,11 +67,8 @@ class Uncertainty:
         return centred
 
     def moved(self, centred: Array) -> Mask:
-        """For each combination, which of the blind directions change it."""
+        """For each combination, which of the non-estimable directions change it."""
         return np.asarray(np.abs(centred @ self.non_estimable) > np.abs(centred) @ self.slack)
-
-    def undetermined(self, centred: Array, first: int = 0) -> Mask:
-        return np.asarray(self.moved(centred)[:, first:].any(axis=1))
 
     def floor_of(self, centred: Array) -> Array:
         """The loadings of these combinations on `floor`; no columns if there is none."""
@@ -81,7 +78,7 @@ class Uncertainty:
         """The standard deviation of each combination; NaN where there is none."""
         loadings = centred @ self.root
         deviations: Array = np.sqrt(np.einsum("ij,ij->i", loadings, loadings))
-        deviations[self.undetermined(centred)] = np.nan
+        deviations[self.moved(centred).any(axis=1)] = np.nan
         if self.floor is not None:
             deviations[deviations < np.linalg.norm(centred @ self.floor, axis=1)] = np.nan
         return deviations
@@ -95,7 +92,7 @@ class Uncertainty:
         return np.concatenate(list(tiles_about(rows, self.centre, deviations)))
 
     def estimable_part(self, centred: Array) -> Array:
-        """Mixtures of these combinations, as rows, that span all that collinearity spares."""
+        """Mixtures of these combinations, as rows, that span all that is estimable among them."""
         null, slack = self.non_estimable[:, : self.nullity], self.slack[:, : self.nullity]
         moves = centred @ null
         moves[np.abs(moves) <= np.abs(centred) @ slack] = 0
@@ -131,7 +128,7 @@ def tiles_about(
     function: Callable[[Index | slice, Array], _Result],
     order: Index | None = None,
 ) -> Iterator[_Result]:
-    """Like `Design.tiles`, about any centre (measured from the shift) and in any order of rows."""
+    """function(rows, tile) for each tile of X − shift − centre, with the rows taken in `order`."""
     height = tile_height(design)
 
     def run(start: int) -> _Result:
@@ -144,7 +141,7 @@ def tiles_about(
 
 
 def matrix_root(matrix: Array) -> Array:
-    """Of a semi-definite matrix in balanced coordinates. What is only rounding becomes zero."""
+    """R with R @ R.T == matrix, which is semi-definite and well scaled. Rounding becomes zero."""
     values, vectors = np.linalg.eigh(matrix)
     values[values <= 8 * EPS * len(values) ** 0.5 * values.max(initial=0)] = 0
     root: Array = vectors * np.sqrt(values)
@@ -152,7 +149,7 @@ def matrix_root(matrix: Array) -> Array:
 
 
 def wald(differences: Array, loadings: Array, floor: Array) -> float:
-    """dᵀ(LLᵀ)⁻¹d over the length of d: an F statistic.
+    """The F statistic dᵀ(LLᵀ)⁻¹d / len(d), of the differences d and their covariance's root L.
 
     NaN if LLᵀ is singular, or if some mixture of L's rows is shorter than that of `floor`'s.
     """

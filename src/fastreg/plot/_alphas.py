@@ -122,9 +122,8 @@ def cv(model: Any, *, ax: Axes | None = None) -> Axes:
     if np.isfinite(stderr[choices["min"]]):
         choices["1se"] = curve.choose("1se")
         low, high = (mean - stderr)[shown], (mean + stderr)[shown]
-        ax.fill_between(
-            alphas[shown], low, high, color=color, alpha=0.2, lw=0, label="± one standard error"
-        )
+        label = "± one standard error"
+        ax.fill_between(alphas[shown], low, high, color=color, alpha=0.2, lw=0, label=label)
     for number, (name, k) in enumerate(choices.items(), 1):
         label = f"{name}: {alphas[k]:.3g}"
         if isinstance(final.path_, Path) and not final.path_.coefs.all():
@@ -178,7 +177,7 @@ def _score_name(model: Any) -> str:
 
 
 def _label_ends(ax: Axes, x: float, ends: Array, names: list[Any]) -> None:
-    """To the right of the axes, each as near its line's end as its neighbours allow."""
+    """Name each line right of the axes, as near its end at (x, ends) as its neighbours allow."""
     if not names:
         return
     order, (low, high) = np.argsort(ends), ax.get_ylim()

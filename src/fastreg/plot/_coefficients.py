@@ -55,7 +55,7 @@ def coefficients(summary: Any, names: Any = None, *, level: float = 0.95, ax: An
 
 def _wanted(parts: list[Summary], names: Any) -> list[str]:
     if names is None:
-        return list(dict.fromkeys(n for part in parts for n in part.names[1 - part._first :]))
+        return list(dict.fromkeys(n for part in parts for n in part._column_names))
     known = list(dict.fromkeys(name for part in parts for name in part.names))
     terms = {term: own for part in parts for term, own in part._terms.items()}
     return [known[j] for j in positions(names, known, terms)]
@@ -76,7 +76,7 @@ def _deviations(items: list[tuple[str, Summary]], names: list[str]) -> Array | N
     for _, part in items:
         if part._column_std is None:
             return None
-        known = dict(zip(part.names[1 - part._first :], part._column_std, strict=True))
+        known = dict(zip(part._column_names, part._column_std, strict=True))
         rows.append([known.get(name, 0.0) for name in names])
     return np.array(rows)
 
@@ -84,12 +84,12 @@ def _deviations(items: list[tuple[str, Summary]], names: list[str]) -> Array | N
 def _side_by_side(items: list[tuple[str, Summary]], names: Any, level: float, ax: Any) -> Axes:
     shown = _wanted([part for _, part in items], names)
     tables = np.array([_table(part, shown, level) for _, part in items])
-    title = "coefficient" + f", with its {100 * level:g}% interval" * bool(
-        np.isfinite(tables[:, 1]).any()
-    )
+    has_intervals = np.isfinite(tables[:, 1]).any()
+    title = f"coefficient, with its {100 * level:g}% interval" if has_intervals else "coefficient"
     if names is None and len(shown) > _MOST_ROWS:
         sizes = np.nan_to_num(np.abs(tables[:, 0]))
-        count, deviations = np.count_nonzero(sizes.any(axis=0)), _deviations(items, shown)
+        count = np.count_nonzero(sizes.any(axis=0))
+        deviations = _deviations(items, shown)
         effects = (sizes if deviations is None else sizes * deviations).max(axis=0)
         kept = np.lexsort([~sizes.any(axis=0), -effects])[: np.clip(count, 1, _MOST_ROWS)]
         title += f"\n(the largest {len(kept)} of {len(shown):,}"
@@ -100,7 +100,8 @@ def _side_by_side(items: list[tuple[str, Summary]], names: Any, level: float, ax
     panel.axvline(0, color=_style.GREY, linewidth=0.8)
     for number, ((label, _), (coef, low, high)) in enumerate(zip(items, tables, strict=True)):
         rows = np.arange(len(shown)) + 0.7 * ((number + 0.5) / len(items) - 0.5)
-        color, marker = _style.line(number)["color"], _style.MARKERS[number % len(_style.MARKERS)]
+        color = _style.line(number)["color"]
+        marker = _style.MARKERS[number % len(_style.MARKERS)]
         panel.hlines(rows, low, high, color=color)
         panel.plot(coef, rows, marker, color=color, markersize=4, label=_style.entry(label))
     panel.set_yticks(range(len(shown)), [_style.text(name) for name in shown])

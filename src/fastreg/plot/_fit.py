@@ -60,7 +60,8 @@ def fit(
     """
     check_choice(band, "band", ("observation", "mean", None))
     warn_if_reordered(2, X=X, y=y, sample_weight=sample_weight)
-    level, matrix, names = check_number(level, "level", 0, 1, "()"), as_matrix(X), column_names(X)
+    level = check_number(level, "level", 0, 1, "()")
+    matrix, names = as_matrix(X), column_names(X)
     if matrix.shape[1] != 1:
         raise ValueError(f"X has {matrix.shape[1]} columns, but this picture shows one feature")
     x = dense_columns(X)[:, 0]
@@ -75,7 +76,8 @@ def fit(
     ax = _style.axes(ax)
     _style.scatter(ax, x, values, zorder=1.5)
     for number, (label, model) in enumerate(items):
-        chain, style, label = Chain.of(model, "models"), _style.line(number), _style.entry(label)
+        chain = Chain.of(model, "models")
+        style, label = _style.line(number), _style.entry(label)
         grid = dense
         if any(map(_has_levels, _style.innermost(chain).transformers)):
             if not len(levels):
@@ -107,8 +109,8 @@ def fit(
             label += f", {meaning}"
         ax.plot(grid, curves[:, 0], label=label, **style)
 
-    if (reach := _OVERSHOOT * np.ptp(values)) and span is None:
-        ax.set_ylim(*np.clip(ax.get_ylim(), values.min() - reach, values.max() + reach))
+    if (margin := _OVERSHOOT * np.ptp(values)) and span is None:
+        ax.set_ylim(*np.clip(ax.get_ylim(), values.min() - margin, values.max() + margin))
     y_name = series_name(y) or (column_names(y) or ["y"])[0]
     ax.set(xlabel=_style.text("x" if names is None else names[0]), ylabel=_style.text(y_name))
     _style.legend(ax)
@@ -136,6 +138,7 @@ def _has_levels(step: Any) -> bool:
 def _fan(
     ax: Axes, x: Array, curves: Array, model: Any, label: str, style: dict[str, Any], filled: bool
 ) -> None:
+    """Draw the curves of several quantiles, and if `filled` shade between opposite ones."""
     if not hasattr(model, "quantile_"):
         raise ValueError(f"models has a fit of {curves.shape[1]} targets: fit one to draw it")
     order = np.argsort(model.quantile_)

@@ -1,4 +1,4 @@
-"""The shapes of losses."""
+"""Pictures of losses."""
 
 from typing import Any
 

@@ -74,7 +74,8 @@ def residuals(
     kinds = [kind] if isinstance(kind, str) else list(kind)
     for one in kinds or [""]:
         check_choice(one, "kind", list(_KINDS))
-    labels, chain = check_count(labels, "labels", 0), _style.innermost(Chain.of(model, "model"))
+    labels = check_count(labels, "labels", 0)
+    chain = _style.innermost(Chain.of(model, "model"))
     warn_if_reordered(2, X=X, y=y)
     columns = chain.transform(X)
     fitted = np.asarray(chain.final.predict(columns))
@@ -104,7 +105,7 @@ def residuals(
         panel.plot(ends, line, color=_style.COLORS[0], linewidth=1)
         panel.set(xlabel=_KINDS[one], ylabel="residual", xmargin=0.1)
     if outlying.any():
-        for panel in panels:  # room for the legend, which must hide no outlier
+        for panel in panels:  # space for the legend, which must hide no outlier
             low, high = panel.get_ylim()
             panel.set_ylim(low, high + (high - low) / 7)
         panels[0].legend(loc="upper right", fontsize="small")
@@ -112,7 +113,7 @@ def residuals(
 
 
 def _active_columns(model: Any) -> Index | None:
-    """Those whose coefficient is not zero, if the model is linear."""
+    """The columns whose coefficient is not zero; None if the model is not linear."""
     return np.flatnonzero(model.coef_) if hasattr(model, "coef_") else None
 
 
@@ -129,7 +130,7 @@ def _outliers(model: Any, y: Array, fitted: Array) -> tuple[float, float, Mask]:
 
 
 def _number_rows(ax: Axes, x: Array, r: Array, rows: Index) -> None:
-    """Each number goes on the side with more room, and under any close neighbour's."""
+    """Write these rows' numbers beside their points: inwards, and under any close neighbour's."""
     across, up = ((v[rows] - v.min()) / (np.ptp(v) or 1) for v in (x, r))
     for k, row in enumerate(rows):
         close = (np.abs(across[:k] - across[k]) < 0.15) & (np.abs(up[:k] - up[k]) < 0.05)
@@ -167,9 +168,8 @@ def _leverages(model: Any, X: Any, y: Array) -> Array:
         if saturated and (ridge := _ridge_problem(model, data)):
             ridge = ridge.select(active)
             axes = spectrum(ridge.design, ridge.regularizer.quadratic, ridge.alpha)
-            total += axes.components()[0] ** 2 @ (
-                1 / (axes.gram_eigenvalues + ridge.alpha * axes.penalty_eigenvalues)
-            )
+            eigenvalues = axes.gram_eigenvalues + ridge.alpha * axes.penalty_eigenvalues
+            total += axes.components()[0] ** 2 @ (1 / eigenvalues)
         elif len(active):
             design = design if len(active) == design.p else design.select(active)
             basis = column_space(design).basis().T
@@ -187,8 +187,5 @@ def _ridge_problem(model: Any, data: Data) -> Problem | None:
         return None
     bayesian = isinstance(model, Bayesian)
     problem = model._problem(data) if bayesian else model._fitted_problems(data)[0].problem
-    return (
-        problem
-        if problem.loss == SQUARED and problem.alpha and problem.separable.has_quadratic
-        else None
-    )
+    is_ridge = problem.loss == SQUARED and problem.alpha and problem.separable.has_quadratic
+    return problem if is_ridge else None

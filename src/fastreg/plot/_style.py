@@ -32,7 +32,7 @@ def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.2)) -> Axes:
 
 
 def line(number: int) -> dict[str, Any]:
-    """Lines differ in dash as well as in colour."""
+    """The colour and dashes of a picture's nth line: lines differ in both."""
     return {"color": COLORS[number % len(COLORS)], "linestyle": DASHES[number % len(DASHES)]}
 
 
@@ -42,7 +42,7 @@ def text(value: Any) -> str:
 
 
 def entry(value: Any) -> str:
-    """The same for a legend, which would skip a leading underscore."""
+    """A user's words for a legend, which would skip a leading underscore."""
     return "\N{ZERO WIDTH SPACE}" * str(value).startswith("_") + text(value)
 
 
@@ -57,7 +57,7 @@ def legend(ax: Axes) -> None:
 
 
 def labelled(given: Any, name: str, default: Any) -> list[tuple[str, Any]]:
-    """One thing, a list of them, or a dict from label to thing. `default` makes a label."""
+    """(label, item) pairs from one item, a list or a dict. `default(item)` makes a label."""
     if isinstance(given, Mapping):
         items = [(str(label), one) for label, one in given.items()]
     else:
@@ -81,7 +81,7 @@ def innermost(chain: Chain) -> Chain:
 
 
 def half_width(model: Any) -> float | None:
-    """Of the model's corridor, if it has one."""
+    """Half the width of the model's corridor; None if it has none."""
     if isinstance(model, EpsilonInsensitiveRegressor):
         return model.epsilon
     if isinstance(getattr(model, "loss", None), EpsilonInsensitive):

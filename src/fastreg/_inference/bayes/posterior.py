@@ -55,15 +55,11 @@ class Statistics:
         factor = np.zeros((len(columns) + 1, design.p + 1))
         factor[:-1] = np.column_stack([columns, columns @ fit.theta[:-1]])
         factor[-1, -1] = math.sqrt(2 * fit.objective)
-        weights = design.weights.given
-        return cls(
-            design.n,
-            design.weights.mass,
-            0.0 if weights is None else float(np.log(weights).sum()),
-            np.append(design.coordinates.centre, design.y_shift + design.moments.y_mean),
-            factor * math.sqrt(design.weights.mass),
-            design.fit_intercept,
-        )
+        weights, mass = design.weights.given, design.weights.mass
+        log_weights = 0.0 if weights is None else float(np.log(weights).sum())
+        means = np.append(design.coordinates.centre, design.y_shift + design.moments.y_mean)
+        factor *= math.sqrt(mass)
+        return cls(design.n, mass, log_weights, means, factor, design.fit_intercept)
 
 
 @dataclass
@@ -96,6 +92,7 @@ class Prior:
 
 
 def _factor_precision(given: Any, p: int) -> tuple[Array, Array, float]:
+    """From `prior_precision`, the `root`, `flat` and `log_determinant` of a `Prior`."""
     precision = as_floats(given.toarray() if sparse.issparse(given) else given, "prior_precision")
     if precision.ndim < 2:
         diagonal = per_column(precision, "prior_precision", p)
@@ -169,7 +166,8 @@ class PosteriorSample:
 
 
 def posterior(data: Statistics, prior: Prior) -> Posterior:
-    p, level = len(prior.mean), int(data.fit_intercept)
+    """The posterior of the coefficients and the noise. Raises ValueError if it is improper."""
+    p, intercept_df = len(prior.mean), int(data.fit_intercept)
     _require_identified(data, prior)
     stacked = np.vstack([data.factor, np.column_stack([prior.root, prior.root @ prior.mean])])
     # Large rows first, or Householder's method would lose a weak prior beside strong data.
@@ -183,12 +181,13 @@ def posterior(data: Statistics, prior: Prior) -> Posterior:
     neg_gradient = (stacked[:, p] - stacked[:, :p] @ coef) @ stacked[:, :p]
     coef = coef + linalg.cholesky_solve(factor, neg_gradient)
 
-    root = np.zeros((p + 1, p + level))
+    root = np.zeros((p + 1, p + intercept_df))
     root[1:, :p] = linalg.invert_upper(factor)
     root[0, p:] = data.mass**-0.5
     # The intercept and each flat direction take up one row.
-    rows = data.rows - level - prior.flat.shape[1]
-    log_evidence = (data.log_weights + prior.log_determinant - level * math.log(data.mass)) / 2
+    rows = data.rows - intercept_df - prior.flat.shape[1]
+    log_determinants = data.log_weights + prior.log_determinant - intercept_df * math.log(data.mass)
+    log_evidence = log_determinants / 2
     log_evidence -= np.log(np.abs(factor.diagonal())).sum() + rows / 2 * math.log(2 * math.pi)
     if prior.noise_variance is not None:
         shape, variance, share = math.inf, prior.noise_variance, 0.0
@@ -206,7 +205,7 @@ def posterior(data: Statistics, prior: Prior) -> Posterior:
         if prior.shape and prior.scale:
             log_evidence += prior.shape * math.log(prior.scale) - math.lgamma(prior.shape)
     centre = data.means[:p]
-    intercept = math.fsum([data.means[p], *(-centre * coef)]) if level else 0.0
+    intercept = math.fsum([data.means[p], *(-centre * coef)]) if data.fit_intercept else 0.0
     certificate = _certify(stacked, factor, coef)
     return Posterior(
         coef, intercept, centre, root, shape, variance, float(log_evidence), certificate, share
@@ -217,8 +216,8 @@ def _require_identified(data: Statistics, prior: Prior) -> None:
     if not prior.flat.size:
         return
     columns = data.factor[:, :-1]
-    spread = np.linalg.norm(columns, axis=0)
-    noise = 256 * math.sqrt(len(spread)) * spread + 2 * data.mass**0.5 * np.abs(data.means[:-1])
+    norms = np.linalg.norm(columns, axis=0)
+    noise = 256 * math.sqrt(len(norms)) * norms + 2 * data.mass**0.5 * np.abs(data.means[:-1])
     # The prior's own null space is too inexact to decide this, if it charges for differences.
     shared = flat_directions(
         columns.T @ columns, prior.root.T @ prior.root, columns.__matmul__, EPS * noise
@@ -233,7 +232,7 @@ def _require_identified(data: Statistics, prior: Prior) -> None:
 
 
 def _certify(stacked: Array, factor: Array, coef: Array) -> Certificate:
-    """That the coefficients minimise the stacked sum of squares."""
+    """A certificate that `coef` minimises the `stacked` sum of squares, whose QR has `factor`."""
     columns, response = stacked[:, :-1], stacked[:, -1]
     residuals, norms = response - columns @ coef, np.linalg.norm(columns, axis=0)
     neg_gradient = residuals @ columns

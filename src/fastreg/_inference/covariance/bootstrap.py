@@ -21,7 +21,7 @@ from ..report import FittedProblem, Options, Report
 from .whitened import Whitened, null_directions
 
 # From a design, its rows among the original's, and a source of randomness: a row of intercept and
-# coefficients for each subject, and the certificates.
+# coefficients for each fit, and the certificates.
 Refit = Callable[[Design, Index, np.random.Generator], tuple[Array, Certificates]]
 
 # Below this size a refit's time is spent in Python, and threads would only queue for it.
@@ -52,7 +52,7 @@ class _Replicate:
 def _counts(n: int, options: Options, rng: np.random.Generator) -> Array:
     """How often each row is drawn."""
     if options.groups is not None:
-        count = int(options.groups.max()) + 1
+        count = options.n_groups
         drawn = np.bincount(rng.integers(count, size=count), minlength=count)[options.groups]
     else:
         # Runs wrap around, so that the rows at either end are drawn as often as the rest.
@@ -69,7 +69,7 @@ def add_covariances(
     options: Options,
     refit: Refit,
 ) -> None:
-    """The roots of the reports share their columns, which gives the covariance between them."""
+    """Give each report its covariance. The roots share their columns, which relates the fits."""
     design, count = whitened.design, options.n_resamples
 
     def replicate(rng: np.random.Generator) -> _Replicate:
@@ -105,10 +105,8 @@ def add_covariances(
         floor = floor * whitened.to_parameters
         report.uncertainty = replace(whitened.about(root), floor=floor, most_tested=most)
         if lost:
-            non_estimable, slack = _distinct(lost)
-            report.uncertainty = report.uncertainty.with_non_estimable(
-                non_estimable, slack, [_MISSED] * len(non_estimable.T)
-            )
+            directions, slack = _distinct(lost)
+            report.uncertainty.add_non_estimable(directions, slack, [_MISSED] * len(directions.T))
         report.notes += [note] if note else []
         report.method = f"bootstrap, {count:,} resamples of {scheme}"
         report.df = min(report.df, units - 1) if options.groups is None else units - 1
@@ -118,8 +116,7 @@ def add_covariances(
 def _units(n: int, options: Options) -> tuple[int, str]:
     """How many independent pieces a resample draws, and their description."""
     if options.groups is not None:
-        count = int(options.groups.max()) + 1
-        return count, f"{count:,} groups"
+        return options.n_groups, f"{options.n_groups:,} groups"
     if options.block is not None:
         return -(-n // options.block), f"runs of {options.block:,} rows"
     return n, "rows"
@@ -132,7 +129,10 @@ def _rounding(solved: FittedProblem) -> float:
 
 
 def _note_agreement(reports: list[Report], roots: Array, whitened: Whitened, most: int) -> None:
-    """Say where the refits vary in fewer directions than they could. `roots` count roundings."""
+    """Note where refits vary in fewer directions than the `most` that they could.
+
+    `roots` are those of the reports' covariances, each in units of its fit's rounding.
+    """
     in_z = scipy.linalg.block_diag(1, whitened.space.full_factor()) @ roots
     ranks = np.linalg.matrix_rank(in_z, 1.0)
     together = np.linalg.matrix_rank(np.concatenate(in_z), 1.0)
@@ -140,7 +140,7 @@ def _note_agreement(reports: list[Report], roots: Array, whitened: Whitened, mos
         uncertainty = report.uncertainty
         assert uncertainty is not None
         each = uncertainty.centred(np.eye(len(uncertainty.root)))
-        hidden = np.isnan(uncertainty.deviations(each)) & ~uncertainty.undetermined(each)
+        hidden = np.isnan(uncertainty.deviations(each)) & ~uncertainty.moved(each).any(axis=1)
         if hidden.any() or rank < min(whitened.size, most):
             report.notes.append(_AGREED.format("coefficients, or combinations of them"))
         elif together < min(ranks.sum(), most):

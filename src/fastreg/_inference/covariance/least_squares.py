@@ -16,8 +16,8 @@ from ..._solvers.driver import fit_one
 from ...losses import Squared
 from ..report import FittedProblem, Options, Report
 from ..uncertainty import hac_caution, matrix_root, wald
-from . import sandwich, unseen_noise
-from .unseen_noise import NO_ROOM
+from . import absorbed_noise, sandwich
+from .absorbed_noise import LEVERAGE_TOL
 from .whitened import Whitened
 
 # With less of the residual sum of squares left without a row, finding it by subtraction cancels.
@@ -28,7 +28,7 @@ _NEAR_CONSTANT = 1e-9
 _FAR_FROM_CONSTANT = 1e-6
 
 
-def ratio(top: float, bottom: float) -> float:
+def _ratio(top: float, bottom: float) -> float:
     return top / bottom if bottom > 0 else math.inf if top > 0 and bottom == 0 else math.nan
 
 
@@ -61,13 +61,15 @@ def _baseline_variance(design: Design) -> float:
 
 
 def add_statistics(report: Report, solved: FittedProblem, parameters: float) -> None:
+    """Record R², the residual standard error, Durbin–Watson and the Gaussian likelihood."""
     design, n = solved.design, solved.design.n
     # With our weights, which are the user's over `unit`.
     residuals, unit = solved.residuals, design.weights.mass / design.weights.total
     if design.weights.values is not None:
         residuals = residuals * np.sqrt(design.weights.values)
-    squares, total = float(residuals @ residuals), _baseline_variance(design) * design.weights.total
-    unexplained, df = squares / total if total else math.nan, n - parameters
+    squares, df = float(residuals @ residuals), n - parameters
+    total = _baseline_variance(design) * design.weights.total
+    unexplained = squares / total if total else math.nan
     steps, constant = np.diff(residuals), _has_constant(design)
     if not constant:
         report.notes.append(
@@ -78,50 +80,44 @@ def add_statistics(report: Report, solved: FittedProblem, parameters: float) -> 
         "r2": 1 - unexplained,
         "adjusted_r2": 1 - unexplained * (n - constant) / df if df > 0 else math.nan,
         "residual_stderr": math.sqrt(unit * squares / df) if df > 0 else math.nan,
-        "durbin_watson": ratio(float(steps @ steps), squares),
+        "durbin_watson": _ratio(float(steps @ steps), squares),
     }
-    log_weights = (
-        0.0 if design.weights.values is None else float(np.log(design.weights.values).sum())
-    )
     log_variance = math.log(2 * math.pi * squares / n) if squares else -math.inf
-    report.add_likelihood((log_weights - n * (log_variance + 1)) / 2, parameters)
+    report.add_likelihood((solved.log_weights - n * (log_variance + 1)) / 2, parameters)
 
 
 def add_covariance(
     report: Report, solved: FittedProblem, whitened: Whitened, options: Options
 ) -> None:
+    """Give the report the covariance `options.cov`. Only "cluster" has groups, and "HAC" lags."""
     design, residuals, cov = solved.design, solved.residuals, options.cov
-    n, df = design.n, design.n - whitened.size
+    n, df = design.n, whitened.residual_df
     if cov == "classical":
-        root = (
-            np.eye(whitened.size) * report.statistics["residual_stderr"] / design.weights.mass**0.5
-        )
-        report.uncertainty = whitened.uncertainty(root)
+        stderr = report.statistics["residual_stderr"] / design.weights.mass**0.5
+        report.uncertainty = whitened.uncertainty(stderr * np.eye(whitened.size))
         return
-    if cov == "cluster":
-        assert options.groups is not None
-        count = int(options.groups.max()) + 1
+    if options.groups is not None:
+        count = options.n_groups
         meat = sandwich.clustered(whitened, residuals, options.groups)
         meat *= count / (count - 1) * (n - 1) / df
         report.df, report.method = count - 1, f"cluster, {count:,} groups"
-    elif cov == "HAC":
-        assert options.lags is not None
+    elif options.lags is not None:
         meat = sandwich.serial(whitened, residuals, options.lags)
         report.method = f"HAC, {options.lags:,} lags"
     elif cov in ("HC0", "HC1"):
         meat = sandwich.independent(whitened, residuals) * (n / df if cov == "HC1" else 1)
     else:
-        room = 1 - whitened.leverages()
-        room[room < NO_ROOM] = np.inf
+        divisors = 1 - whitened.leverages()
+        divisors[divisors < LEVERAGE_TOL] = np.inf
         if cov == "HC2":
-            np.sqrt(room, out=room)
-        meat = sandwich.independent(whitened, np.divide(residuals, room, out=room))
+            np.sqrt(divisors, out=divisors)
+        meat = sandwich.independent(whitened, np.divide(residuals, divisors, out=divisors))
     report.uncertainty = whitened.uncertainty(matrix_root(meat))
-    if unseen_noise.is_singular(meat, whitened, residuals):
+    if absorbed_noise.is_singular(meat, whitened, residuals):
         if options.groups is None:
-            unseen_noise.mark_rows(report, whitened, options)
+            absorbed_noise.mark_rows(report, whitened, options)
         else:
-            unseen_noise.mark_groups(report, whitened, options.groups)
+            absorbed_noise.mark_groups(report, whitened, options.groups)
     if cov == "cluster":
         report.uncertainty.most_tested = report.df
     elif options.lags is not None:
@@ -132,7 +128,7 @@ def add_covariance(
 
 
 def add_overall_test(report: Report, solved: FittedProblem, whitened: Whitened) -> None:
-    """That the fit is a constant, or zero if it has no constant, by the covariance in force."""
+    """Record the F test that the fit is a constant, or zero if it has no constant."""
     design, uncertainty = solved.design, report.uncertainty
     if uncertainty is None or uncertainty.non_estimable.shape[1] > uncertainty.nullity:
         return
@@ -148,7 +144,7 @@ def add_overall_test(report: Report, solved: FittedProblem, whitened: Whitened) 
     if report.method == "classical":
         r2 = report.statistics["r2"]
         noise = report.statistics["residual_stderr"] ** 2 / design.weights.mass
-        statistic = ratio(max(r2, 0) * _baseline_variance(design) / rank, noise)
+        statistic = _ratio(max(r2, 0) * _baseline_variance(design) / rank, noise)
     else:
         slopes = whitened.space.full_factor()
         if constant is not None:
@@ -160,19 +156,19 @@ def add_overall_test(report: Report, solved: FittedProblem, whitened: Whitened) 
 
 
 def influence(solved: FittedProblem, whitened: Whitened, options: Options) -> dict[str, Array]:
-    """For every row that the user gave. One of weight 0 has no influence, and no residual."""
-    design, df = solved.design, solved.design.n - whitened.size
-    leverage = np.minimum(whitened.leverages(), 1)
-    room = np.where(leverage < 1 - NO_ROOM, 1 - leverage, np.nan)
-    residuals = solved.residuals * design.weights.root_shares()
+    """Each row's leverage, studentised residual and Cook's distance: 0, NaN and 0 at weight 0."""
+    df, leverage = whitened.residual_df, np.minimum(whitened.leverages(), 1)
+    one_minus_leverage = np.where(leverage < 1 - LEVERAGE_TOL, 1 - leverage, np.nan)
+    residuals = solved.residuals * solved.design.weights.root_shares()
+    squares = residuals @ residuals
     with np.errstate(divide="ignore", invalid="ignore"):
         # Each row's share of the residual sum of squares: what leaving it out would take away.
-        share = residuals**2 / room / (residuals @ residuals)
+        share = residuals**2 / one_minus_leverage / squares
         left = np.maximum(1 - share, 0)
         for row in np.flatnonzero(left < _LITTLE_LEFT).tolist() if df > 1 else ():
-            left[row] = _squares_without(solved, whitened, row, room[row]) / (residuals @ residuals)
+            left[row] = _squares_without(solved, whitened, row, one_minus_leverage[row]) / squares
         studentized = np.sign(residuals) * np.sqrt(share * (df - 1) / left)
-        cook = share * df * leverage / room / whitened.size
+        cook = share * df * leverage / one_minus_leverage / whitened.size
     found = {"leverage": leverage, "studentized_residuals": studentized, "cooks_distance": cook}
     if options.kept is not None:
         for name, values in found.items():
@@ -181,13 +177,12 @@ def influence(solved: FittedProblem, whitened: Whitened, options: Options) -> di
     return found
 
 
-def _squares_without(solved: FittedProblem, whitened: Whitened, row: int, room: float) -> float:
-    """The others' part of the mean square, from their residuals in the fit without this row."""
+def _squares_without(solved: FittedProblem, whitened: Whitened, row: int, divisor: float) -> float:
+    """The other rows' part of the mean square, refitted without `row`. `divisor` is its 1 − h."""
     design, roots = solved.design, solved.design.weights.root_shares()
-    score = whitened.scores(design.rows(np.array([row]))[:, :-1] - design.moments.mean)[0]
-    move = whitened.to_parameters @ score * (roots[row] ** 2 * solved.residuals[row] / room)
-    others = roots * (
-        solved.residuals + design.multiply(design.coordinates.theta(move[1:], move[0]))
-    )
+    direction = whitened.to_parameters @ whitened.scores_of(np.array([row]))[0]
+    move = direction * (roots[row] ** 2 * solved.residuals[row] / divisor)
+    change = design.multiply(design.coordinates.theta(move[1:], move[0]))
+    others = roots * (solved.residuals + change)
     others[row] = 0
     return float(others @ others)

@@ -29,7 +29,7 @@ _FEW_BEYOND = 5
 
 
 def bandwidth(q: float, n: int) -> float:
-    """Hall and Sheather's (1988) for 95% intervals, halved until q ± h are quantiles."""
+    """Hall and Sheather's (1988) h for 95% intervals, halved until q ± h are quantiles."""
     z = float(ndtri(q))
     density = math.exp(-z * z / 2) / _ROOT_2PI
     h = math.cbrt(1.5 * (ndtri(0.975) * density) ** 2 / (2 * z * z + 1) / n)
@@ -41,7 +41,7 @@ def bandwidth(q: float, n: int) -> float:
 def add_covariances(
     reports: list[Report], problems: list[FittedProblem], whitened: Whitened
 ) -> Array:
-    """Returns the correlation between the quantiles' scores."""
+    """Give each report its covariance, and return the correlation between the quantiles' scores."""
     design = whitened.design
     if design.weights.values is None:
         products = np.eye(whitened.size) / math.sqrt(design.n)
@@ -52,8 +52,8 @@ def add_covariances(
         estimate = _from_neighbours if report.method == "nid" else _from_residuals
         densities = estimate(report, solved, q, bandwidth(q, design.n))
         add_sandwich(report, whitened, whitened.products(densities), (q - q * q) ** 0.5 * products)
-    levels = np.array([solved.problem.hinge.quantile for solved in problems])
-    covariance = np.minimum.outer(levels, levels) - np.outer(levels, levels)
+    quantiles = np.array([solved.problem.hinge.quantile for solved in problems])
+    covariance = np.minimum.outer(quantiles, quantiles) - np.outer(quantiles, quantiles)
     deviations = np.sqrt(covariance.diagonal())
     correlation: Array = covariance / deviations / deviations[:, None]
     return correlation
@@ -69,14 +69,12 @@ def note_thin_tail(report: Report, solved: FittedProblem, parameters: int) -> No
 
 
 def _from_neighbours(report: Report, solved: FittedProblem, q: float, h: float) -> Array:
+    """Each row's density at quantile q, from the distance between the fits at q ± h."""
     problem, design = solved.problem, solved.design
-    low, high = (
-        fit_one(problem.at(0.0, HingeLoss.of_quantile(level)), solved.theta)
-        for level in (q - h, q + h)
-    )
-    warn_unless_converged(
-        Certificates.of([low.certificate, high.certificate]), problem.tol, stacklevel=7
-    )
+    low = fit_one(problem.at(0.0, HingeLoss.of_quantile(q - h)), solved.theta)
+    high = fit_one(problem.at(0.0, HingeLoss.of_quantile(q + h)), solved.theta)
+    certificates = Certificates.of([low.certificate, high.certificate])
+    warn_unless_converged(certificates, problem.tol, stacklevel=7)
     gaps = design.multiply(high.theta - low.theta)
     apart = gaps > solved.rounding + 1e-9 * float(np.abs(gaps).mean())
     if crossed := design.n - np.count_nonzero(apart):
@@ -89,23 +87,21 @@ def _from_neighbours(report: Report, solved: FittedProblem, q: float, h: float) 
 
 
 def _from_residuals(report: Report, solved: FittedProblem, q: float, h: float) -> Array:
+    """Each row's density at quantile q, from a Gaussian kernel that spans q ± h."""
     design = solved.design
     residuals = design.weights.times(solved.residuals)
     lower, upper = np.quantile(residuals, [0.25, 0.75])
-    spread = min(float(residuals.std(ddof=1)), (upper - lower) / _NORMAL_RANGE)
-    if spread <= solved.rounding:
+    residual_scale = min(float(residuals.std(ddof=1)), (upper - lower) / _NORMAL_RANGE)
+    if residual_scale <= solved.rounding:
         return np.zeros(design.n)
-    width = float(ndtri(q + h) - ndtri(q - h)) * spread
+    width = float(ndtri(q + h) - ndtri(q - h)) * residual_scale
     return design.weights.times(np.exp(-((residuals / width) ** 2) / 2) / (_ROOT_2PI * width))
 
 
 def add_statistics(report: Report, solved: FittedProblem, parameters: float) -> None:
-    """The likelihood of asymmetric Laplace noise at its best scale, which falls as 1 / weight."""
+    """Record the likelihood of asymmetric Laplace noise whose scale falls as 1 / weight."""
     design, q = solved.design, solved.problem.hinge.quantile
     losses = HingeLoss.of_quantile(q).value(solved.residuals)
     scale = float(design.weights.times(losses).mean())
-    log_weights = (
-        0.0 if design.weights.values is None else float(np.log(design.weights.values).sum())
-    )
     log_peak = math.log((q - q * q) / scale) if scale else math.inf
-    report.add_likelihood(log_weights + design.n * (log_peak - 1), parameters)
+    report.add_likelihood(solved.log_weights + design.n * (log_peak - 1), parameters)

@@ -12,7 +12,7 @@ from ..._solvers.smooth.student import LEAST_DF, MOST_DF
 from ...losses import StudentT
 from ..report import FittedProblem, Options, Report
 from ..uncertainty import matrix_root
-from . import sandwich, unseen_noise
+from . import absorbed_noise, sandwich
 from .whitened import Whitened
 
 # In z, a curvature below this share of the greatest is none.
@@ -24,29 +24,30 @@ _GAUSSIAN_DF = min(1e3, MOST_DF)
 def add_covariance(
     report: Report, solved: FittedProblem, whitened: Whitened, options: Options
 ) -> None:
+    """Give the report the covariance that its method names: "H1", "sandwich" or "information"."""
     design, loss = solved.design, solved.problem.loss
-    n, df = design.n, design.n - whitened.size
-    slopes, bends = loss.derivative(solved.residuals), loss.curvature(solved.residuals)
+    n, df = design.n, whitened.residual_df
+    psi, curvatures = loss.derivative(solved.residuals), loss.curvature(solved.residuals)
     if report.method == "H1":
-        # Huber (1981), section 7.6: his correction for small samples, with XᵀX as the shape.
-        bend = float(bends.mean())
-        if bend <= 0:
+        # Huber (1981), section 7.6: his correction for small samples, times the inverse of XᵀX.
+        curvature = float(curvatures.mean())
+        if curvature <= 0:
             report.refusal = "No row is within the threshold, so there are no standard errors."
             return
-        correction = 1 + whitened.size / n * float(bends.var()) / bend**2
-        deviation = correction * math.sqrt(slopes @ slopes / df / n) / bend
+        correction = 1 + whitened.size / n * float(curvatures.var()) / curvature**2
+        deviation = correction * math.sqrt(psi @ psi / df / n) / curvature
         report.uncertainty = whitened.uncertainty(deviation * np.eye(whitened.size))
     elif report.method == "sandwich":
-        meat = sandwich.independent(whitened, slopes) * n / df
-        add_sandwich(report, whitened, whitened.products(bends), matrix_root(meat))
-        if unseen_noise.is_singular(meat, whitened, slopes):
-            unseen_noise.mark_rows(report, whitened, options, (slopes != 0) | (bends != 0))
+        meat = sandwich.independent(whitened, psi) * n / df
+        add_sandwich(report, whitened, whitened.products(curvatures), matrix_root(meat))
+        if absorbed_noise.is_singular(meat, whitened, psi):
+            absorbed_noise.mark_rows(report, whitened, options, (psi != 0) | (curvatures != 0))
     else:
-        _add_information(report, solved, whitened, bends)
+        _add_information(report, solved, whitened, curvatures)
 
 
 def add_sandwich(report: Report, whitened: Whitened, bread: Array, meat_root: Array) -> None:
-    """bread⁻¹ · meat · bread⁻¹. Where the loss is flat, nothing is determined."""
+    """Give the report bread⁻¹ · meat · bread⁻¹. Where the loss is flat, nothing is estimable."""
     values, vectors = np.linalg.eigh(bread)
     flat = values <= _FLAT * values.max(initial=0)
     inverse = (vectors[:, ~flat] / values[~flat]) @ vectors[:, ~flat].T
@@ -56,19 +57,16 @@ def add_sandwich(report: Report, whitened: Whitened, bread: Array, meat_root: Ar
         slack = math.sqrt(_FLAT) * np.linalg.norm(whitened.to_parameters, axis=1)[:, None]
         moves[np.abs(moves) <= slack] = 0
         cause = "Too few rows lie near the fit to give this a standard error: try cov='bootstrap'"
-        causes = [cause] * moves.shape[1]
-        report.uncertainty = report.uncertainty.with_non_estimable(
-            moves, slack * (moves != 0), causes
-        )
+        report.uncertainty.add_non_estimable(moves, slack * (moves != 0), [cause] * moves.shape[1])
         report.notes.append(
             "Too few rows lie near the fit to give every coefficient a standard error."
         )
 
 
 def _add_information(
-    report: Report, solved: FittedProblem, whitened: Whitened, bends: Array
+    report: Report, solved: FittedProblem, whitened: Whitened, curvatures: Array
 ) -> None:
-    """The observed information of Student's t in the coefficients, log scale and df.
+    """Give the report the inverse observed information of t, in coefficients, log scale and df.
 
     With u = r / scale and d = df + u², a row's log-likelihood is
     c(df) − log scale − (df + 1)/2 · log(d / df). The coefficients count in scales.
@@ -84,7 +82,7 @@ def _add_information(
     df_df += np.mean(share * ((df + 1) * (2 - share) / (2 * df) - 1)) / df
     border = whitened.correlate(mixed)
     corner = np.array([[scale_scale, scale_df], [scale_df, df_df]])
-    information = np.block([[whitened.products(bends), border.T], [border, corner]])
+    information = np.block([[whitened.products(curvatures), border.T], [border, corner]])
     order = size + 1 + free_df
     factor = linalg.cholesky(information[:order, :order] * solved.design.n)
     if factor is None:

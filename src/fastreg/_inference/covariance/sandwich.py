@@ -1,6 +1,6 @@
-"""The middle of a sandwich: the covariance of the mean of force * z over rows that may depend.
+"""The meat of a sandwich: the covariance of the weighted mean of ψ * z over rows that may depend.
 
-A force is a row's share of the weight times the derivative of its loss.
+ψ, the argument `derivatives`, is each row's derivative of the loss, and z its whitened columns.
 """
 
 import numpy as np
@@ -11,24 +11,25 @@ from .whitened import Whitened
 
 
 def independent(whitened: Whitened, derivatives: Array) -> Array:
-    """White (1980)."""
+    """The meat for independent rows (White, 1980)."""
     design = whitened.design
     return whitened.products(design.weights.times(np.square(derivatives))) / design.weights.total
 
 
 def clustered(whitened: Whitened, derivatives: Array, groups: Index) -> Array:
-    """Liang and Zeger (1986). Rows are read group by group, so that no group's sum is kept."""
+    """The meat for independent groups (Liang and Zeger, 1986), read in turn so no sum is kept."""
     design = whitened.design
-    forces = design.weights.times(derivatives) / design.weights.total
+    weighted = design.weights.times(derivatives) / design.weights.total
 
     def sums(rows: Index | slice, tile: Array) -> tuple[Index, Array]:
         labels = groups[rows]
         starts = np.flatnonzero(np.diff(labels, prepend=-1))
-        tile *= forces[rows, None]
-        totals = np.add.reduceat(tile, starts), np.add.reduceat(forces[rows], starts)
+        tile *= weighted[rows, None]
+        totals = np.add.reduceat(tile, starts), np.add.reduceat(weighted[rows], starts)
         return labels[starts], whitened.scores(*totals)
 
-    meat, open_label, open_sum = np.zeros((whitened.size,) * 2), 0, np.zeros(whitened.size)
+    meat = np.zeros((whitened.size,) * 2)
+    open_label, open_sum = 0, np.zeros(whitened.size)  # a group that may run on into the next tile
     order = np.argsort(groups, kind="stable")
     for labels, part in tiles_about(design, design.moments.mean, sums, order):
         if labels[0] == open_label:
@@ -42,17 +43,17 @@ def clustered(whitened: Whitened, derivatives: Array, groups: Index) -> Array:
 
 
 def serial(whitened: Whitened, derivatives: Array, lags: int) -> Array:
-    """Newey and West (1987).
+    """The meat for rows correlated up to `lags` apart (Newey and West, 1987).
 
     Bartlett's weights count the windows of lags + 1 rows that hold both rows of a pair, so the
     estimate is a sum of squares of window sums, and costs the same for any number of lags.
     """
     design, width = whitened.design, lags + 1
-    forces = design.weights.times(derivatives) / design.weights.total
+    weighted = design.weights.times(derivatives) / design.weights.total
 
     def running(place: slice, tile: Array) -> Array:
         scores = whitened.scores(tile)
-        scores *= forces[place, None]
+        scores *= weighted[place, None]
         return np.cumsum(scores, axis=0, out=scores)
 
     meat, recent = np.zeros((whitened.size,) * 2), np.zeros((width, whitened.size))

@@ -10,7 +10,7 @@ from scipy import sparse
 from ..._data.design import Design
 from ..._data.memory import require_memory
 from ..._factor.column_space import ColumnSpace, column_space
-from ..._kernels import Array
+from ..._kernels import Array, Index
 from ..._numerics import linalg
 from ..._numerics.threads import in_order
 from ..uncertainty import Uncertainty, tile_height
@@ -24,11 +24,14 @@ _SPARSE = 32
 
 
 class Whitened:
+    """A design in the coordinates z. `to_parameters` takes their coefficients to the fit's."""
+
     def __init__(self, design: Design) -> None:
         require_memory(design.storage, design.p, design.p, "summarise a fit on fewer columns")
         self.design, self.space = design, column_space(design)
         self.rank = self.space.rank
         self.size = self.rank + design.fit_intercept
+        self.residual_df = design.n - self.size
         self.centre = design.coordinates.centre
         self.directions = self.space.basis()
         """The centred X times these is z, without its 1."""
@@ -54,6 +57,10 @@ class Whitened:
         np.matmul(tile, self.directions, out=scores[:, : self.rank])
         scores[:, self.rank :] = np.reshape(ones, (-1, 1))
         return scores
+
+    def scores_of(self, rows: Index) -> Array:
+        """z for these rows of the design."""
+        return self.scores(self.design.rows(rows)[:, :-1] - self.design.moments.mean)
 
     def _from_rows(self) -> Array:
         """The matrix that takes [x - shift, 1] to z."""
@@ -99,11 +106,11 @@ class Whitened:
         return design.weights.times(lengths)
 
     def uncertainty(self, root: Array) -> Uncertainty:
-        """From a root of the covariance of the coefficients of z."""
+        """The fit's uncertainty, from a root of the covariance of the coefficients of z."""
         return self.about(self.to_parameters @ root)
 
     def about(self, root: Array) -> Uncertainty:
-        """From a root of the covariance of the parameters."""
+        """The fit's uncertainty, from a root of the covariance of its own parameters."""
         non_estimable, slack = null_directions(self.design, self.space, self.centre)
         return Uncertainty(self.centre, root, non_estimable, slack, non_estimable.shape[1])
 

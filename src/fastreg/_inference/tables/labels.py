@@ -34,7 +34,10 @@ def as_names(value: Any, argument: str) -> list[str]:
 
 
 def make_labels(p: int, columns: Any, fitted: Any, names: Any, terms: Any) -> Labels:
-    """`columns` are the default names, and `fitted` what new rows need. Either may be None."""
+    """Check the user's `names` and `terms` for p columns, whose default names are `columns`.
+
+    `fitted` are the names that new rows must have. Any of the four may be None.
+    """
     if names is None:
         names = [f"x{j}" for j in range(p)] if columns is None else columns
     names = as_names(names, "names")
@@ -77,9 +80,8 @@ def _respelt(given: str, known: list[str]) -> str:
     """The one known name that differs only as a formula's parser respells Python, or `given`."""
 
     def plain(name: str) -> str:
-        return re.sub(
-            r"\s*([^\w\s])\s*", r"\1", re.sub("[{}]", "", name.replace("^", "**"))
-        ).replace('"', "'")
+        name = re.sub("[{}]", "", name).replace("^", "**").replace('"', "'")
+        return re.sub(r"\s*([^\w\s])\s*", r"\1", name)
 
     alike = {name for name in known if plain(name) == plain(given)}
     return alike.pop() if len(alike) == 1 else given

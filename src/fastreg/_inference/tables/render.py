@@ -32,6 +32,8 @@ _LEAST_WIDTH = 72
 
 @dataclass
 class Page:
+    """A table with a row for each of `names`, and the fit's statistics and notes below it."""
+
     title: str
     names: list[str]
     columns: dict[str, Array]
@@ -39,7 +41,7 @@ class Page:
     notes: list[str]
 
     def _listed(self) -> list[int]:
-        """A table too long to show, with nothing but coefficients, leaves out the zeros."""
+        """The rows to list: all, unless the table is too long and has only coefficients, some 0."""
         every = len(self.names) <= _MOST_ROWS or len(self.columns) > 1
         return [j for j, coef in enumerate(self.columns["coef"]) if every or coef]
 

@@ -58,7 +58,7 @@ class Summaries(Stored):
         return iter(self._parts)
 
     def conf_int(self, level: float = 0.95) -> Array:
-        """Of shape (k, len(names), 2)."""
+        """Each fit's lower and upper ends, of shape (k, len(names), 2)."""
         return np.array([part.conf_int(level) for part in self])
 
     def predict_interval(
@@ -76,25 +76,19 @@ class Summaries(Stored):
         `name` is a column, a term or a list of them; by default, every slope.
         """
         first, count = self[0], len(self)
-        rows = np.eye(len(self.names))
-        R = (
-            rows[1 - first._first :]
-            if name is None
-            else rows[positions(name, self.names, first._terms)]
-        )
-        tested = [part._testable(R, partly=True) for part in self]
+        R = np.eye(len(self.names))
+        R = R[1 - first._first :] if name is None else R[positions(name, self.names, first._terms)]
+        mixtures, roots, own_floors = zip(*(part._testable(R, True) for part in self), strict=True)
         if count < 2:
             raise ValueError(f"test_equal compares fits, but there is only one {self._kind}")
         if self._correlation is None:
             raise ValueError("test_equal across targets needs cov='bootstrap'")
         mixing = matrix_root(self._correlation)
         mixing = mixing[:, mixing.any(axis=0)]
-        loadings = np.array(
-            [np.kron(row, own) for row, (_, own, _) in zip(mixing, tested, strict=True)]
-        )
-        floors = scipy.linalg.block_diag(*(floor for _, _, floor in tested))
+        loadings = np.array([np.kron(row, root) for row, root in zip(mixing, roots, strict=True)])
+        floors = scipy.linalg.block_diag(*own_floors)
         floors = floors.reshape(*loadings.shape[:2], floors.shape[1])
-        differences = np.diff(self.coef @ (tested[0][0] @ R).T, axis=0).ravel()
+        differences = np.diff(self.coef @ (mixtures[0] @ R).T, axis=0).ravel()
         # By formula the degrees of freedom are those of quantreg's test.
         resampled = str(first.method).startswith("bootstrap")
         df = first.df if resampled else vars(first)["n_rows"] * count - len(differences)

@@ -19,8 +19,8 @@ from ..._stored import Stored, from_state, keys, to_state
 from ..report import Report
 from ..uncertainty import Uncertainty, hac_caution, wald
 from .labels import INTERCEPT, Labels, positions, require_columns
-from .obstacles import obstacle
 from .render import STATISTICS, Page
+from .untestable import why_untestable
 
 POSTERIOR = "posterior"
 
@@ -130,11 +130,12 @@ class Summary(Stored):
 
     def __init__(self, title: str, report: Report, labels: Labels) -> None:
         self._title, self._terms, self._fitted_names = title, labels.terms, labels.fitted_names
-        self._first = int(report.intercept is None)
+        self._first = int(report.intercept is None)  # the first of `_parameters` to be shown
         self._parameters = np.append(report.intercept or 0.0, report.coef)
         self._state = None if report.uncertainty is None else to_state(report.uncertainty)
-        self._noise, self._influence, self._refusal = report.noise, report.influence, report.refusal
-        self._noise_weight, self._column_std = report.noise_weight, report.column_std
+        self._noise, self._noise_weight = report.noise, report.noise_weight
+        self._influence, self._refusal = report.influence, report.refusal
+        self._column_std = report.column_std
         self.names = [INTERCEPT, *labels.names][self._first :]
         self.coef = self._parameters[self._first :].copy()
         self.method, self.df = (report.method, report.df) if self._state else (None, math.nan)
@@ -142,8 +143,8 @@ class Summary(Stored):
         vars(self).update({key: report.statistics.get(key, math.nan) for key in STATISTICS})
         self._scales = np.full(len(self.coef), np.nan)
         if self._state:
-            self._scales = self._uncertainty.deviations(self._centred(np.eye(len(self.coef))))
-        self.stderr, self.statistic, self.pvalues = self._judge(self.coef, self._scales)
+            self._scales = self._uncertainty.deviations(self._centred())
+        self.stderr, self.statistic, self.pvalues = self._t_test(self.coef, self._scales)
 
     @property
     def _uncertainty(self) -> Uncertainty:
@@ -151,15 +152,20 @@ class Summary(Stored):
             raise ValueError(self._refusal)
         return from_state(Uncertainty, self._state)
 
-    def _centred(self, combinations: Array) -> Array:
-        return self._uncertainty.centred(np.pad(combinations, ((0, 0), (self._first, 0))))
+    @property
+    def _column_names(self) -> list[str]:
+        return self.names[1 - self._first :]
+
+    def _centred(self, combinations: Array | None = None) -> Array:
+        """Rows of weights on `coef` (by default, each alone) as `Uncertainty` takes them."""
+        rows = np.eye(len(self.coef)) if combinations is None else combinations
+        return self._uncertainty.centred(np.pad(rows, ((0, 0), (self._first, 0))))
 
     def _collinearity(self) -> list[str]:
-        if not (self._state and (uncertainty := self._uncertainty).nullity):
+        """A note that names the collinear columns, if there are any."""
+        if not (self._state and (nullity := self._uncertainty.nullity)):
             return []
-        uncertainty.non_estimable = uncertainty.non_estimable[:, : uncertainty.nullity]
-        uncertainty.slack = uncertainty.slack[:, : uncertainty.nullity]
-        involved = np.flatnonzero(uncertainty.undetermined(self._centred(np.eye(len(self.coef)))))
+        involved = np.flatnonzero(self._uncertainty.moved(self._centred())[:, :nullity].any(axis=1))
         return [
             f"Collinear or constant: {listed([self.names[j] for j in involved], 40)}. The data do "
             "not determine these one by one; their coefficients are those of least norm."
@@ -172,7 +178,8 @@ class Summary(Stored):
             return 1.0
         return (1 - 2 / self.df) ** -0.5 if self.df > 2 else math.inf
 
-    def _judge(self, estimates: Array, scales: Array) -> tuple[Array, Array, Array]:
+    def _t_test(self, estimates: Array, scales: Array) -> tuple[Array, Array, Array]:
+        """The standard errors, t statistics and p-values of estimates whose t has these scales."""
         with np.errstate(divide="ignore", invalid="ignore"):
             statistic = estimates / scales * (np.nan if self.method == POSTERIOR else 1)
             return scales * self._inflation, statistic, 2 * stdtr(self.df, -np.abs(statistic))
@@ -181,7 +188,7 @@ class Summary(Stored):
     def cov(self) -> Array:
         if self._state is None:
             return np.broadcast_to(np.nan, (len(self.coef),) * 2)
-        loadings = self._centred(np.eye(len(self.coef))) @ self._uncertainty.root
+        loadings = self._centred() @ self._uncertainty.root
         loadings[np.isnan(self._scales)] = np.nan
         with np.errstate(invalid="ignore"):
             return loadings @ loadings.T * self._inflation**2
@@ -197,7 +204,7 @@ class Summary(Stored):
             raise ValueError(f"vector must be 1-D; got shape {combination.shape}")
         estimate = combination @ self.coef
         scale = self._uncertainty.deviations(self._centred(combination))
-        stderr, statistic, pvalue = self._judge(estimate, scale)
+        stderr, statistic, pvalue = self._t_test(estimate, scale)
         ends = _interval(estimate, scale, self.df, level)[0]
         return Contrast(*np.concatenate([estimate, stderr, ends, statistic, pvalue]).tolist())
 
@@ -213,7 +220,8 @@ class Summary(Stored):
         named = isinstance(R, str) or (np.ndim(R) == 1 and all(isinstance(x, str) for x in R))
         if named:
             places = positions(R, self.names, self._terms)
-            R, r = np.eye(len(self.coef))[places], by_label(r, [self.names[j] for j in places], "r")
+            R = np.eye(len(self.coef))[places]
+            r = by_label(r, [self.names[j] for j in places], "r")
         elif len(axes := axis_labels(R)) == 2:
             r = by_label(r, axes[0], "r")
         R, values = self._combinations(R, "R"), as_floats(r, "r")
@@ -250,7 +258,10 @@ class Summary(Stored):
         return rows
 
     def _testable(self, R: Array, partly: bool) -> tuple[Array, Array, Array]:
-        """The mixtures of R's rows to test, and their loadings on the root and on the floor."""
+        """The mixtures of R's rows to test, and their loadings on the root and on the floor.
+
+        With `partly`, what collinearity hides is left out of the test, and not refused.
+        """
         uncertainty, whole = self._uncertainty, self._centred(R)
         mixtures = uncertainty.estimable_part(whole) if partly else np.eye(len(R))
         centred = mixtures @ whole
@@ -258,8 +269,7 @@ class Summary(Stored):
         if partly and len(centred):
             moved = moved[moved >= uncertainty.nullity]
         if len(moved) or not len(centred):
-            names = self.names[1 - self._first :]
-            why = obstacle(uncertainty, moved, names, self._terms)
+            why = why_untestable(uncertainty, moved, self._column_names, self._terms)
             raise ValueError(f"the data cannot test this hypothesis. {why}")
         return mixtures, centred @ uncertainty.root, uncertainty.floor_of(centred)
 
@@ -308,7 +318,7 @@ class Summary(Stored):
                 "kind='observation' needs a model of the noise, which this fit does not have: "
                 "pass kind='mean', or wrap the estimator in Conformal"
             )
-        require_columns(X, self._fitted_names, self.names[1 - self._first :])
+        require_columns(X, self._fitted_names, self._column_names)
         rows = new_rows(X)
         weights = as_weights(sample_weight, rows.n)
         fitted = predict(rows, self._parameters[1:], self._parameters[0])
@@ -353,12 +363,9 @@ class Summary(Stored):
             import pandas as pd
         except ImportError as error:
             raise ImportError("to_frame needs pandas: pip install pandas") from error
-        table = np.column_stack(
-            [self.coef, self.stderr, self.statistic, self.pvalues, self.conf_int(level)]
-        )
-        return pd.DataFrame(
-            table, self.names, ["coef", "stderr", "statistic", "pvalue", "lower", "upper"]
-        )
+        columns = [self.coef, self.stderr, self.statistic, self.pvalues, self.conf_int(level)]
+        headings = ["coef", "stderr", "statistic", "pvalue", "lower", "upper"]
+        return pd.DataFrame(np.column_stack(columns), self.names, headings)
 
     def _page(self) -> Page:
         title, columns = self._title, {"coef": self.coef}
@@ -381,5 +388,5 @@ class Summary(Stored):
 
 def _interval(estimates: Array, scales: Array, df: float, level: float) -> Array:
     tail = (1 - check_number(level, "level", 0, 1, "()")) / 2
-    reach = -(ndtri(tail) if df == math.inf else stdtrit(df, tail)) * scales
-    return np.column_stack([estimates - reach, estimates + reach])
+    half_width = -(ndtri(tail) if df == math.inf else stdtrit(df, tail)) * scales
+    return np.column_stack([estimates - half_width, estimates + half_width])

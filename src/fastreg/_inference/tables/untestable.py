@@ -7,14 +7,14 @@ from ..._kernels import Array, Index
 from ..uncertainty import Uncertainty
 
 _MOST_NAMED = 6
-# Entries of a blind direction that are this close, as a share of their size, are equal.
+# Entries of a non-estimable direction that are this close, relative to their size, are equal.
 _EQUAL = 1e-6
 
 
-def obstacle(
+def why_untestable(
     uncertainty: Uncertainty, directions: Index, names: list[str], terms: dict[str, list[str]]
 ) -> str:
-    """The cause and the cure, for a hypothesis that these blind directions change.
+    """The cause and the cure, for a hypothesis that these non-estimable directions change.
 
     `names` are those of the columns, without the intercept.
     """

@@ -18,29 +18,29 @@ from .report import FittedProblem
 
 
 def effective_df(solved: FittedProblem) -> float:
-    """NaN where it would need a decomposition that dwarfs the data."""
+    """Σ ∂fitted / ∂y, or NaN where it would need a decomposition that dwarfs the data."""
     problem, design, coef = solved.problem, solved.design, solved.coef
-    regularizer, loss, level = problem.separable, problem.loss, float(design.fit_intercept)
+    regularizer, loss, alpha = problem.separable, problem.loss, problem.alpha
+    intercept_df = float(design.fit_intercept)
     held = (coef <= regularizer.lower) | (coef >= regularizer.upper)
-    active = np.flatnonzero(~(held | ((coef == 0) & (problem.alpha * regularizer.l1 > 0))))
+    active = np.flatnonzero(~(held | ((coef == 0) & (alpha * regularizer.l1 > 0))))
     if isinstance(loss, HingeLoss) or solved.scale == 0:
         at_kink = np.abs(np.abs(solved.residuals) - loss.threshold) <= 100 * solved.rounding
-        return min(float(np.count_nonzero(at_kink)), len(active) + level)
+        return min(float(np.count_nonzero(at_kink)), len(active) + intercept_df)
     if not len(active):
-        return level
-    part, alpha = design if len(active) == design.p else design.select(active), problem.alpha
+        return intercept_df
+    part = design if len(active) == design.p else design.select(active)
     if loss != SQUARED:
-        bends = loss.curvature(solved.residuals)
-        if not (bends > 0).any():
+        curvatures = loss.curvature(solved.residuals)
+        if not (curvatures > 0).any():
             return 0.0
-        part, _ = reweighted(part, bends)
+        part, _ = reweighted(part, curvatures)
         alpha *= design.weights.mass / part.weights.mass
     regularizer = regularizer.select(active)
     if is_huge(part):
         return math.nan
     if not (regularizer.has_quadratic and alpha):
-        return level + column_space(part).rank
+        return intercept_df + column_space(part).rank
     axes = spectrum(part, regularizer.quadratic, alpha)
-    return level + float(
-        np.sum(axes.gram_eigenvalues / (axes.gram_eigenvalues + alpha * axes.penalty_eigenvalues))
-    )
+    shrinkage = axes.gram_eigenvalues / (axes.gram_eigenvalues + alpha * axes.penalty_eigenvalues)
+    return intercept_df + float(shrinkage.sum())
