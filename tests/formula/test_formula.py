@@ -74,6 +74,7 @@ def test_a_dot_is_every_column_of_the_training_frame():
     "frame",
     [
         COLUMNS,
+        dict(FRAME.astype({"town": "category", "x": object}).items()),
         FRAME.astype({"x": "int8", "k": "float32", "town": "category"}),
         FRAME.astype(object),
         FRAME.convert_dtypes(),
@@ -90,6 +91,20 @@ def test_every_kind_of_frame_gives_the_same_design(frame):
     assert_array_equal(
         Formula(formula).fit(FRAME).transform(frame), Formula(formula).fit_transform(FRAME)
     )
+
+
+def test_a_dict_of_series_is_matched_by_position():
+    a, b = pd.Series([1, 2, 3]), pd.Series([30, 20, 10], index=[2, 1, 0])
+    expected, basis = [[1, 30], [2, 20], [3, 10]], Formula("a + b")
+    assert basis.fit_transform({"a": a, "b": b.set_axis([7, 7, 9])}).tolist() == expected
+    for method in (basis.fit_transform, basis.transform):
+        with pytest.warns(UserWarning, match=r"X\['b'\] has the same index as X\['a'\]") as caught:
+            assert method({"a": a, "b": b}).tolist() == expected
+        assert [warning.filename for warning in caught] == [__file__]
+    with pytest.warns(UserWarning, match=r"y has the same index as X\['a'\]"):
+        Formula("a").fit({"a": a}, b)
+    with pytest.raises(ValueError, match="same length"):
+        Formula("a").fit({"a": a, "b": b[:2]})
 
 
 def test_odd_column_names_work():
@@ -139,7 +154,7 @@ def test_it_cross_validates_in_a_pipeline():
         ("bs(x, df=4)", FRAME.assign(x=[1, 2, None, 4, 5, 6]), r"column 'x' \(row 2\)"),
         ("town", FRAME.assign(town=[*"abcab", None]), r"column 'town' \(row 5\)"),
         ("x + day", FRAME.assign(day=pd.date_range("2020", periods=6)), "'day' holds dates"),
-        ("C(id)", FRAME.assign(id=2**60 + k), "'id' are too large"),
+        ("C(id)", FRAME.assign(id=2.0**60 * k), "'id' are too large"),
         ("x", FRAME.to_numpy(), "X must be a data frame"),
         ("x", FRAME[:0], "X has no rows"),
         ("x", FRAME[["x", "x"]], "two columns named 'x'"),

@@ -84,6 +84,29 @@ def column(formula, frame=FRAME):
         ("np.exp(size.cat.codes)", np.exp([0.0, 1, 2, 1])),
         ("np.array([7, 8, 9, 10])[size.cat.codes + 1]", [8, 9, 10, 9]),
         ("size > 'low'", [0, 1, 1, 1]),
+        ("flag != other", [0, 1, 1, 0]),
+        ("flag ** other", [1, 0, 1, 1]),
+        ("x^flag", [10, 1, 30, 1]),
+        ("(k - 2)^(k == 2)", [1, 0, 1, 0]),
+        ("k.astype(str) == '2'", [0, 1, 0, 1]),
+        ("(k // 2).map(str).str.len()", [2, 1, 1, 1]),
+        ("np.where(flag, k, 0).astype(str) == '3'", [0, 0, 1, 0]),
+        ("k ** 10", [1e20, 2**10, 3**10, 2**10]),
+        ("np.prod([k] * 10, axis=0)", [1e20, 2**10, 3**10, 2**10]),
+        ("k.map(lambda v: v ** 10)", [1e20, 2**10, 3**10, 2**10]),
+        ("k.pipe(np.power, 10)", [1e20, 2**10, 3**10, 2**10]),
+        ("np.polyval([2**60, 0], k)", np.multiply(2.0**60, [100, 2, 3, 2])),
+        ("1 << k", [2.0**100, 4, 8, 4]),
+        ("np.lcm(k, 2**61)", np.multiply(2.0**61, [25, 1, 3, 1])),
+        ("np.reciprocal(k)", [1 / 100, 1 / 2, 1 / 3, 1 / 2]),
+        ("np.piecewise(k.values, [k.values > 2], [0.5, 2])", [0.5, 2, 0.5, 2]),
+        ("k.where(flag, 0.5)", [100, 0.5, 3, 0.5]),
+        ("k.clip(2.5, 3.5)", [3.5, 2.5, 3, 2.5]),
+        ("np.take(np.arange(101), k)", [100, 2, 3, 2]),
+        ("k.astype(int) & 1", [0, 0, 1, 0]),
+        ("size.map({'low': 1, 'mid': 2, 'high': 5})", [1, 2, 5, 2]),
+        ("size.map({'low': 5, 'mid': 2, 'high': 1}) > 2", [1, 0, 0, 0]),
+        ("size.apply(lambda v: ord(v[0]) - 100) * x", [80, 180, 120, 18]),
     ],
 )
 @pytest.mark.parametrize("library", LIBRARIES)
@@ -94,6 +117,57 @@ def test_expressions_are_as_worked_by_hand(expression, expected, library):
 def test_products_of_large_integers_do_not_wrap():
     frame = pd.DataFrame({"a": [2**40, 3], "b": [2**50, 5]})
     assert column("a:b", frame) == column("I(a * b)", frame) == [2.0**90, 15]
+
+
+@pytest.mark.parametrize("dtype", ["int64", "uint64", "Int64", "int64[pyarrow]", object])
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "t1 - t0",
+        "-t0.sub(t1)",
+        "t1 % 1000",
+        "t1 - 1700000000000000000",
+        "abs(-5 * t1) - 5 * t0 - 4 * (t1 - t0)",
+        "np.maximum(t0, t1) - t0",
+        "np.where(t1 > t0, t1, 0) - t0",
+    ],
+)
+def test_large_integers_keep_their_digits(expression, dtype):
+    start, steps = 1_700_000_000_000_000_000, [1, 100, 301]
+    frame = pd.DataFrame({"t0": start, "t1": np.add(start, steps)}).astype(dtype)
+    assert column(f"I({expression})", frame) == steps
+    assert Formula("C(t1)").fit(frame).levels_ == {"C(t1)": [start + step for step in steps]}
+
+
+@pytest.mark.parametrize("values", [np.array([2**63 + 1, 3], np.uint64), [2**70 + 1, 3]])
+def test_integers_beyond_int64_are_a_column_but_no_operand(values):
+    assert column("h", {"h": values}) == [float(values[0]), 3]
+    with pytest.raises(ValueError, match="'h' is taken as integers, but int64 does not hold"):
+        Formula("I(h % 10)").fit({"h": values})
+
+
+def test_an_integer_column_may_later_have_fractions_unless_it_is_printed():
+    assert Formula("k + I(k * k)").fit(FRAME).transform({"k": [2.5]}).tolist() == [[2.5, 6.25]]
+    basis = Formula("I(k.astype(str) == '2')").fit(FRAME)
+    assert basis.transform({"k": [2.0, 3.0]}).tolist() == [[1], [0]]
+    with pytest.raises(ValueError, match="'k' is taken as integers"):
+        basis.transform({"k": [2, 2.5]})
+
+
+def test_the_reference_of_an_integer_column_holds_inside_a_call():
+    assert Formula("C(k)", reference={"k": 3}).fit(FRAME).levels_ == {"C(k)": [3, 2, 100]}
+
+
+@pytest.mark.parametrize("values", [(1, 2, 5), (0.5, 2, 1), (True, False, True), ("a", "b", "c")])
+def test_categories_are_mapped_as_text_is(values):
+    basis = Formula(f"I(size.map({dict(zip(SIZES, values, strict=True))}))")
+    expected = basis.fit_transform(FRAME.astype({"size": object}))
+    assert_array_equal(basis.fit_transform(FRAME), expected)
+
+
+def test_categories_that_are_mapped_to_text_keep_their_order():
+    basis = Formula("I(size.map(str.upper))").fit(FRAME)
+    assert list(basis.levels_.values()) == [["LOW", "MID", "HIGH"]]
 
 
 def test_one_row_has_the_code_that_it_had_in_training():
@@ -252,6 +326,11 @@ def test_crossing_sums_is_no_mistake(formula):
         ("I(flag & x > 5)", "comparison in parentheses"),
         ("I(~x > 5)", "comparison in parentheses"),
         ("I(x > 5 and k > 2)", "comparison in parentheses"),
+        ("I(k > 5 & k)", "comparison in parentheses"),
+        ("I((x > 5) ^ (k > 2))", r"exclusive or write !=, as in \(a > 0\) != \(b > 0\)"),
+        ("C(~flag ^ other)", "exclusive or"),
+        ("I(flag ^ True)", "exclusive or"),
+        ("I(flag.astype(int) ^ (1.0 * other))", "exclusive or"),
         ("sqrt(x)", r"unknown function.*np\.sqrt"),
         ("I(x[:2])", "gives 2 values, but X has 4 rows"),
     ],
@@ -408,6 +487,14 @@ def test_too_many_interactions_or_new_rows_are_refused():
 def test_a_long_sum_is_not_too_deep():
     frame = pd.DataFrame(np.ones((2, 1100))).add_prefix("v")
     assert list(Formula(" + ".join(frame)).fit(frame).terms_) == list(frame)
+
+
+def test_a_formula_stored_without_a_revision_keeps_the_columns_that_it_was_fitted_with():
+    mapped = "size.map({'low': 5, 'mid': 2, 'high': 1}) > 2"  # by the order of the categories
+    basis = Formula(f"I(flag ** other) + I(k.astype(str) == '2') + I({mapped})").fit(FRAME)
+    basis._state["formula"] = basis.formula.replace("**", "^")
+    del basis._state["revision"], basis._state["dtypes"]["k"]["integer"]
+    assert basis.transform(FRAME).T.tolist() == [[1, 0, 1, 1], [0, 0, 0, 0], [0, 0, 1, 0]]
 
 
 def test_a_formula_stored_by_the_first_release_keeps_the_columns_that_it_was_fitted_with():

@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .columns import is_whole, kind_of
+
 LOGIC = "put each comparison in parentheses and join them by & or |, as in (a > 0) & ~flag"
-_ARRAYS = (pd.Series, pd.DataFrame, np.ndarray, np.generic)
-# Half of what int64 holds, which leaves room for the rounding of an estimate.
-_SAFE_INTEGERS = 2.0**62
-_METHODS = {
-    side + name
-    for name in ("add", "sub", "mul", "pow", "floordiv", "mod", "truediv")
-    for side in ("", "r")
-}
+_ARRAYS: Any = (pd.Series, pd.DataFrame, np.ndarray, np.generic)
+# What int64 holds, less a margin for the rounding of an estimate in float64.
+_SAFE_INTEGERS = 2.0**63 - 2.0**20
+_OPERATORS = ("add", "sub", "mul", "pow", "floordiv", "mod", "truediv")
+_METHODS = {side + name for name in _OPERATORS for side in ("", "r")}
+_MAPPINGS = ("map", "apply", "transform")
+# These can overflow, but have no loop for floats. They have one for Python's integers.
+_WITHOUT_FLOATS = (np.left_shift, np.lcm)
 
 
 def _kind(value: Any) -> str:
@@ -27,13 +29,29 @@ def _kind(value: Any) -> str:
 
 
 def _cast(value: Any, dtype: type, kinds: str = "biu") -> Any:
-    return value.astype(dtype) if isinstance(value, _ARRAYS) and _kind(value) in kinds else value
+    """The value with that dtype, if it is an array of one of NumPy's `kinds`; else itself."""
+    wanted = isinstance(value, _ARRAYS) and _kind(value) in kinds
+    return value.astype(dtype) if wanted and np.asarray(value).dtype != dtype else value
+
+
+def integers_as(dtype: type, value: Any) -> Any:
+    """The value with that dtype for its integer arrays, even those in a container or a method."""
+    if type(value) in (list, tuple):
+        return type(value)(integers_as(dtype, item) for item in value)
+    if type(value) is dict:
+        return {key: integers_as(dtype, item) for key, item in value.items()}
+    if callable(value) and isinstance(owner := getattr(value, "__self__", None), _ARRAYS):
+        return getattr(_cast(owner, dtype, "iu"), value.__name__)
+    return _cast(value, dtype, "iu")
+
+
+def _is_categorical(value: Any) -> bool:
+    return isinstance(value, pd.Series) and isinstance(value.dtype, pd.CategoricalDtype)
 
 
 def _as_text(value: Any) -> Any:
     """Categories of text as text, which + joins."""
-    categorical = isinstance(value, pd.Series) and isinstance(value.dtype, pd.CategoricalDtype)
-    text = categorical and value.cat.categories.inferred_type == "string"
+    text = _is_categorical(value) and kind_of(value.cat.categories) == "text"
     return value.astype(object) if text else value
 
 
@@ -60,6 +78,31 @@ def called(function: Callable[..., Any], /, *arguments: Any, **options: Any) -> 
     return function(*(_cast(value, np.int64, "iu") for value in arguments), **options)
 
 
+def checked_call(function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
+    """The result of `called`, with two of NumPy's and pandas' habits undone.
+
+    Integers that have wrapped or been truncated, as by np.prod or np.piecewise, give way to the
+    result on floats. Numbers that categories are mapped to are numbers, not categories again.
+    """
+
+    def on(dtype: type) -> Any:
+        own, positional, named = integers_as(dtype, (function, arguments, options))
+        return called(own, *positional, **named)
+
+    result = on(np.int64)
+    if not isinstance(result, _ARRAYS):
+        return result
+    if _is_categorical(result) and getattr(function, "__name__", "") in _MAPPINGS:
+        text = kind_of(result.cat.categories) == "text"  # which keeps the categories' order
+        return result if text else pd.Series(np.asarray(result), result.index)
+    if _kind(result) in "iuO" and pd.api.types.infer_dtype(np.ravel(result)) == "integer":
+        with suppress(TypeError, ValueError, LookupError, AttributeError):  # it needs integers
+            estimate = on(object).astype(float) if function in _WITHOUT_FLOATS else on(np.float64)
+            if _kind(estimate) == "f" and not is_whole(estimate, below=_SAFE_INTEGERS):
+                return estimate
+    return result
+
+
 def _on_flags(method: MethodType, /, *arguments: Any, **options: Any) -> Any:
     """A method of a boolean series, for which pandas would tell True from 1."""
     flags: Any = method.__self__
@@ -76,8 +119,21 @@ def logically(function: Callable[..., Any], *operands: Any) -> Any:
     kinds = {_kind(value) for value in operands}
     if len(operands) == 2 and kinds <= {"i", "u"}:
         return function(*operands)  # on bits
-    for value in operands:
-        column = isinstance(value, _ARRAYS) and np.isin(value, (0, 1)).all()
-        if not (column or isinstance(value, bool)):
-            raise ValueError(f"~, & and | need True and False: {LOGIC}")
+    if not all(map(_is_logical, operands)):
+        raise ValueError(f"~, & and | need True and False: {LOGIC}")
     return function(*(np.equal(value, 1) for value in operands))
+
+
+def _is_logical(value: Any) -> bool:
+    """Whether this is True, False, or an array of nothing but 0 and 1."""
+    return bool(np.isin(value, (0, 1)).all()) if isinstance(value, _ARRAYS) else type(value) is bool
+
+
+def power_unless_xor(base: Any, exponent: Any) -> Any:
+    """base ** exponent. Between two conditions it is refused, since ^ was meant as Python's."""
+    if _is_logical(base) and _is_logical(exponent):
+        raise ValueError(
+            "^ is a power in a formula, but both of its sides are conditions, or 0 and 1: for an "
+            "exclusive or write !=, as in (a > 0) != (b > 0); for a power write ** for every ^"
+        )
+    return exactly(pow, base, exponent)

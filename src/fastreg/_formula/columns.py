@@ -33,6 +33,8 @@ _KINDS = {
 _STAND_INS = {"numeric": {"boolean"}, "boolean": {"numeric"}, "text": {"mixed"}}
 _TIMES = (date, time, timedelta, np.datetime64, np.timedelta64, pd.Period, pd.DateOffset)
 _VALUES_NAMED = 10
+# From here on, neighbouring whole numbers share a float64.
+EXACT_INTEGERS = 2**53
 
 
 class Frame:
@@ -40,7 +42,10 @@ class Frame:
 
     def __init__(self, X: Any) -> None:
         refuse_dask(X, "X", "a formula")
+        # The parts of X that may have an index, under the names that a warning gives them.
+        self.parts = {"X": X}
         if isinstance(X, Mapping):
+            self.parts = {f"X[{name!r}]": values for name, values in X.items()}
             X = pd.DataFrame({name: _for_pandas(values) for name, values in X.items()})
         if (labels := frames.column_names(X)) is None:
             if frames.is_lazy_frame(X):
@@ -83,7 +88,9 @@ class Frame:
 
 
 def _for_pandas(values: Any) -> Any:
-    """A value of a dict of columns, such that pandas keeps its categories and sees its mask."""
+    """A value of a dict of columns, with its categories and its mask, but no index to align by."""
+    if isinstance(values, pd.Series):
+        return values.array
     if (series := frames.as_series(values)) is not None:
         return _from_narwhals(series).array
     if isinstance(values, np.ma.MaskedArray):
@@ -122,6 +129,8 @@ def dtype_of(column: Any) -> Dtype:
     dtype: Dtype = {"kind": (kind := kind_of(column))}
     if kind == "categorical":
         dtype |= {"categories": column.cat.categories.tolist(), "ordered": column.cat.ordered}
+    elif kind == "numeric":
+        dtype |= {"integer": pd.api.types.infer_dtype(column) == "integer"}
     elif kind == "dates":
         dates = _as_dates(column).dt
         dtype |= {"unit": dates.unit, "zone": dates.tz}
@@ -131,7 +140,10 @@ def dtype_of(column: Any) -> Dtype:
 
 
 def conformed(column: Any, dtype: Dtype) -> Any:
-    """A complete column, as it would have been in the training frame. Numbers are float64."""
+    """A complete column, as it would have been in the training frame.
+
+    Numbers are int64 if they were integers in training and it holds them all, and else float64.
+    """
     kind = dtype["kind"]
     if kind == "categorical":
         return _with_categories(column, dtype["categories"], dtype["ordered"])
@@ -152,8 +164,29 @@ def conformed(column: Any, dtype: Dtype) -> Any:
     if kind == "dates":
         return _in_zone(_as_dates(column), dtype["zone"]).dt.as_unit(dtype["unit"])
     numbers = column.astype(np.float64)
+    if dtype.get("integer") and (column.dtype.kind == "i" or is_whole(numbers, below=2.0**63)):
+        return column.astype(np.int64)
     # A flag may be given a value between 0 and 1, to predict for a mixture.
     return numbers == 1 if kind == "boolean" and numbers.isin([0, 1]).all() else numbers
+
+
+def require_integers(column: Any, dtype: Dtype, as_text: bool) -> None:
+    """Refuse an integer column that `conformed` had to make float64, where that would show.
+
+    It shows in the last digits of large values, and `as_text` in all of them: 1 prints as "1.0".
+    """
+    made_float = dtype.get("integer") and column.dtype.kind == "f"
+    if made_float and (as_text or column.abs().max() >= EXACT_INTEGERS):
+        raise ValueError(
+            f"X's column {column.name!r} is taken as integers, but int64 does not hold all of its "
+            "values: fit with it as floats, or as text"
+        )
+
+
+def is_whole(floats: Any, below: float) -> bool:
+    """Whether all these floats are whole numbers of magnitude `below` that bound."""
+    array = np.asarray(floats)
+    return bool(((np.abs(array) < below) & (array == np.floor(array))).all())
 
 
 def _as_dates(column: Any) -> Any:

@@ -6,13 +6,16 @@ through `_arithmetic`, and each call that learns from the data gets a state of i
 
 import ast
 import operator
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from .._data.memory import most_columns, too_large
 from .aliases import aliases_for, column_of, no_column, restored
-from .arithmetic import called, exactly, logically
+from .arithmetic import called, checked_call, exactly, integers_as, logically, power_unless_xor
 from .functions import FUNCTIONS, STATEFUL, WIDTHS, State
 
 _ARITHMETIC: dict[type, Callable[..., Any]] = {
@@ -35,10 +38,17 @@ _LOGIC: dict[type, Callable[..., Any]] = {
 # What rewritten code calls. An operator's is named after its node, as `_Add_` is.
 _HELPERS: dict[str, Callable[..., Any]] = {
     "_function_": FUNCTIONS.__getitem__,
-    "_called_": called,
+    "_called_": checked_call,
+    "_float_": partial(integers_as, np.float64),
+    "_LShift_": partial(checked_call, np.left_shift),
     **{f"_{node.__name__}_": partial(exactly, own) for node, own in _ARITHMETIC.items()},
     **{f"_{node.__name__}_": partial(logically, own) for node, own in _LOGIC.items()},
 }
+# In their place, for a model that was stored without a `revision` and so was fitted to these.
+UNCHECKED = {"_called_": called, "_LShift_": operator.lshift}
+# In their place, while a formula that has a ^ is learnt.
+REFUSING_XOR = {"_Pow_": power_unless_xor}
+_MAKES_TEXT = re.compile(r"""\b(str|str_|string|repr|format|hashed)\b|\bf['"]|['"]<?U\d*['"]""")
 _MODULES = {name: set(dir(FUNCTIONS[name])) for name in ("np", "contr")}
 # Their argument is a type or a function, even if a column has its name.
 _HIGHER_ORDER = {"astype", "apply", "map", "pipe"}
@@ -48,6 +58,7 @@ class Expression:
     """A factor's text, compiled for a frame with these names.
 
     `columns` are those that it uses, and `coded` those of which it uses the accessor `.cat`.
+    `makes_text` is whether it may print numbers, as `k.astype(str)` does.
     """
 
     def __init__(self, text: str, names: Sequence[str]) -> None:
@@ -57,9 +68,16 @@ class Expression:
         self._symbols, self._n_names = rewriter.symbols, len(names)
         self.columns = list(dict.fromkeys(rewriter.symbols.values()))
         self.coded = rewriter.coded
+        self.makes_text = bool(_MAKES_TEXT.search(text))
+        self.is_column = column_of(text, names) != text
 
-    def __call__(self, columns: Mapping[str, Any], states: dict[str, State]) -> Any:
-        """Its value. `states` has what each call has learnt, and gains what is not there yet."""
+    def __call__(
+        self, columns: Mapping[str, Any], states: dict[str, State], helpers: dict[str, Any]
+    ) -> Any:
+        """Its value on these columns, with `helpers` in place of the usual ones of their names.
+
+        `states` has what each call has learnt, and gains what is not there yet.
+        """
 
         def stateful(name: str, call: str, /, *arguments: Any, **options: Any) -> Any:
             if name in WIDTHS:
@@ -67,7 +85,7 @@ class Expression:
             return STATEFUL[name](*arguments, _state=states.setdefault(call, {}), **options)
 
         namespace = {symbol: columns[name] for symbol, name in self._symbols.items()}
-        return eval(self._code, namespace | _HELPERS | {"_stateful_": stateful})
+        return eval(self._code, namespace | _HELPERS | helpers | {"_stateful_": stateful})
 
     def _check_width(self, name: str, arguments: Sequence[Any], options: Mapping[str, Any]) -> None:
         rows = len(arguments[0]) if arguments else 1
@@ -150,7 +168,10 @@ class _Rewriter(ast.NodeTransformer):
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         self.generic_visit(node)
         name = f"_{type(node.op).__name__}_"
-        return _helper(name, node.left, node.right) if name in _HELPERS else node
+        sides = [node.left, node.right]
+        if type(node.op) in _LOGIC:  # k > 5 & m is a slip, not an operation on the bits of m
+            sides = [_helper("_float_", s) if isinstance(s, ast.Name) else s for s in sides]
+        return _helper(name, *sides) if name in _HELPERS else node
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
         self.generic_visit(node)

@@ -13,11 +13,8 @@ from numpy.typing import NDArray
 
 from .._data import frames
 from .._kernels import Array
-from .columns import coded, kind_of, some
+from .columns import EXACT_INTEGERS, coded, kind_of, some
 from .functions import AsLevels, Unusable, as_floats, refuse_dates
-
-# From here on, neighbouring whole numbers share a float64.
-_EXACT_INTEGERS = 2**53
 
 
 @dataclass
@@ -125,7 +122,7 @@ def learnt_levels(value: AsLevels, rows: int, reference: Any) -> list[Any]:
 def occurring(series: Any) -> list[Any]:
     """The distinct values, in their categories' order or else sorted."""
     if series.dtype.kind == "f" and (series % 1 == 0).all():  # a level is named 2, not 2.0
-        if series.abs().max() >= _EXACT_INTEGERS:
+        if series.abs().max() >= EXACT_INTEGERS:
             raise ValueError(f"the levels in {series.name!r} are too large: make them text")
         series = series.astype(np.int64)
     return list(pd.Categorical(series).remove_unused_categories().categories.tolist())

@@ -7,7 +7,8 @@ this package nor formulaic:
 - `dtypes`, of the columns that are used;
 - `layout`, the terms and how each is coded, and `intercept`, what they assume of the estimator;
 - `levels` of each categorical factor, and `fields` of each numeric one;
-- `transforms`, the states of calls such as `center(a)`.
+- `transforms`, the states of calls such as `center(a)`;
+- `revision`, of the rules of evaluation. A state without one keeps those that it was fitted by.
 """
 
 import warnings
@@ -22,10 +23,10 @@ import numpy as np
 
 from .._kernels import Array
 from . import coding
-from .aliases import column_of, restored
+from .aliases import restored
 from .arithmetic import LOGIC
-from .columns import Frame, conformed, dtype_of, some, unseen_categories
-from .expressions import Expression
+from .columns import Frame, conformed, dtype_of, require_integers, some, unseen_categories
+from .expressions import REFUSING_XOR, UNCHECKED, Expression
 from .factors import (
     Factor,
     Levels,
@@ -65,6 +66,7 @@ def learn(formula: str, frame: Frame, reference: Mapping[str, Any]) -> Learnt:
         "levels": {},
         "fields": {},
         "transforms": {},
+        "revision": 1,
     }
     _check_reference(reference, frame)
     batch = _Batch(state, columns, frame.rows, reference)
@@ -190,10 +192,15 @@ class _Batch:
             return self._factor(text, expression)
 
     def _factor(self, text: str, expression: Expression) -> Factor:
-        state, value = self.state, self._value(expression)
+        state = self.state
+        known = text in state["levels"] or text in state["fields"]
+        helpers: dict[str, Any] = {} if "revision" in state else UNCHECKED
+        if not known and "^" in state["formula"]:
+            helpers = REFUSING_XOR
+        value = self._value(expression, helpers)
         data = value.data if isinstance(value, AsLevels) else value
         column = next((name for name in expression.columns if data is self.columns[name]), None)
-        if text in state["levels"] or text in state["fields"]:
+        if known:
             categorical = text in state["levels"]
         else:
             categorical = data is not value or column in self.reference
@@ -212,16 +219,20 @@ class _Batch:
             state["levels"][text] = learnt_levels(value, self.rows, first)
         return as_levels(value, self.rows, state["levels"][text])
 
-    def _value(self, expression: Expression) -> Any:
-        """A category that training did not know has neither a code nor a place in the order."""
+    def _value(self, expression: Expression, helpers: dict[str, Any]) -> Any:
+        """The expression's value on these rows, unless its columns have values it cannot use."""
         dtypes = self.state["dtypes"]
+        if not expression.is_column:
+            for name in expression.columns:
+                require_integers(self.columns[name], dtypes[name], expression.makes_text)
+        # A category that training did not know has neither a code nor a place in the order.
         unseen = {
             name: unseen_categories(self.columns[name], dtypes[name]) for name in expression.columns
         }
         unseen = {name: values for name, values in unseen.items() if values}
         try:
             if not unseen.keys() & expression.coded:
-                return expression(self.columns, self.state["transforms"])
+                return expression(self.columns, self.state["transforms"], helpers)
         except TypeError as error:
             if not (unseen and "Unordered" in str(error)):
                 raise
@@ -237,11 +248,11 @@ class _Batch:
         A statistic of the batch shows most at the extremes, so the rows tried are those where the
         factor and its numeric columns are largest and smallest, with the first, middle and last.
         """
-        if column_of(text, self.state["columns"]) != text:
+        if expression.is_column:
             return False
         own = {name: self.columns[name] for name in expression.columns}
         extremes = [factor.codes] if isinstance(factor, Levels) else list(factor.values[:1])
-        extremes += [column.to_numpy() for column in own.values() if column.dtype.kind == "f"]
+        extremes += [column.to_numpy() for column in own.values() if column.dtype.kind in "fi"]
         rows = {0, self.rows // 2, self.rows - 1}
         rows |= {int(find(values)) for values in extremes for find in (np.argmin, np.argmax)}
         alone = copy(self)

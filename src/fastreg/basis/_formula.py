@@ -90,7 +90,7 @@ class Formula(StoredEstimator, TransformerMixin, BaseEstimator):
                 f"reference must be a dict from column to level; got {self.reference!r}"
             )
         frame = Frame(X)
-        warn_if_reordered(stacklevel, X=X, y=y)
+        warn_if_reordered(stacklevel, **frame.parts, y=y)
         reference = {str(name): level for name, level in (self.reference or {}).items()}
         learnt = materialize.learn(self.formula, frame, reference)
         for caution in learnt.cautions:
@@ -108,8 +108,10 @@ class Formula(StoredEstimator, TransformerMixin, BaseEstimator):
         from .._formula.columns import Frame
 
         check_is_fitted(self)
+        frame = Frame(X)
+        warn_if_reordered(3, **frame.parts)
         apply = materialize.apply if "layout" in self._state else legacy.apply
-        design, cautions = apply(self._state, Frame(X), list(self.get_feature_names_out()))
+        design, cautions = apply(self._state, frame, list(self.get_feature_names_out()))
         for caution in cautions:
             warnings.warn(caution, stacklevel=3)
         return design
