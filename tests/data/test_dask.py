@@ -389,6 +389,71 @@ def test_rows_that_from_pandas_has_sorted_are_not_paired_with_unsorted_ones(mode
         assert_allclose(fitted(model, *arguments).coef_, [2, 0], atol=1e-7)
 
 
+def split_off():
+    """Some rows in another order, and their X as `from_pandas` sorts it."""
+    table = keyed()[:200].sample(frac=0.7, random_state=0)
+    return table, dd.from_pandas(table[["a", "b"]], 4)
+
+
+WITHOUT_INDEX = {
+    "values": lambda f: f.values,
+    "to_dask_array": lambda f: f.to_dask_array(lengths=True),
+    "reset_index": lambda f: f.reset_index(drop=True),
+    "arithmetic": lambda f: (f.fillna(0) * 1).values,
+    "persisted values": lambda f: f.persist().values,
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("how", WITHOUT_INDEX)
+def test_sorted_rows_are_noticed_once_their_index_is_gone(how):
+    (table, X), strip, model = split_off(), WITHOUT_INDEX[how], fr.LinearRegression()
+    y, unsorted = dd.from_pandas(table.y, 4), dd.from_pandas(table[["a", "b"]], 4, sort=False)
+    for arguments, names in [
+        ((strip(X), table.y), "X .* but y"),
+        ((strip(X), y, table.w), "X .* but sample_weight"),
+        ((X, strip(dd.from_pandas(table.y, 4, sort=False))), "X .* but y"),
+        ((unsorted, strip(y)), "y .* but X"),
+    ]:
+        with pytest.warns(UserWarning, match=f"rows of {names} has that index in another order"):
+            model.fit(*arguments)
+    for arguments in [
+        (X, strip(y)),
+        (strip(X), y),
+        (strip(X), strip(y), 0 * table.w + 2),
+        (strip(X), table.y.sort_index()),
+        (strip(unsorted), table.y),
+        (strip(unsorted), table.y.reset_index(drop=True)),
+    ]:
+        assert_allclose(model.fit(*arguments).coef_, [2, 0], atol=1e-12)
+
+
+def test_sorted_rows_are_noticed_beside_an_index_that_was_reset():
+    table, X = split_off()
+    y = table.y.reset_index(drop=True)
+    for arguments in [(X, y), (X.reset_index(drop=True), y), (X, dd.from_pandas(y, 4).values)]:
+        with pytest.warns(UserWarning, match="y has no index but its row numbers"):
+            fr.LinearRegression().fit(*arguments)
+
+
+@pytest.mark.filterwarnings("error")
+def test_rows_that_are_paired_rightly_get_no_warning_of_sorting():
+    table, X = split_off()
+    y, whole = dd.from_pandas(table.y, 4), keyed()[:200].sample(frac=1, random_state=0)
+    backwards = table.y.sort_index(ascending=False)
+    for arguments in [
+        (X, y.values.persist()),
+        (X, y.map_partitions(np.abs).values * np.sign(y.values)),
+        (X, y, da.ones(len(table))),
+        (X[X.a > 0], table.y[table.a > 0].sort_index()),
+        (X.to_dask_array(lengths=True)[::-1], backwards),
+        (X.repartition(npartitions=1).map_partitions(lambda part: part[::-1]).values, backwards),
+        (dd.from_pandas(whole[["a", "b"]].reset_index(drop=True), 4).values, whole.y),
+        (dd.from_pandas(whole[["a", "b"]], 4, sort=False).values, whole.y.reset_index(drop=True)),
+    ]:
+        assert_allclose(fr.LinearRegression().fit(*arguments).coef_, [2, 0], atol=1e-12)
+
+
 def test_partitions_that_are_each_numbered_from_zero_pair_with_a_series():
     table = keyed()
     X = dd.from_pandas(table[["a"]], 4).reset_index(drop=True)

@@ -20,7 +20,6 @@ from ..frames import is_dask, is_dask_array, is_dask_frame, is_pandas, unwrapped
 from ..validation import as_vectors, as_weights, length_of
 from .order import (
     IndexComparison,
-    is_sorted_by_dask,
     require_same_shuffles,
     shuffles_in_graph,
     shuffles_of_operands,
@@ -74,21 +73,19 @@ class Blocks:
         self._sources = [by_rows(values, name) for name, values in given.items()]
         self._starts: Index | None = None
         weighted = self._take_equal_weights()
-        warn_if_sorted(self._names, self._sources)
+        warn_if_sorted({name: given[name] for name in self._names})
         known = all(_known_lengths(source) is not None for source in self._sources)
         self._blocks = (None if known else _paired(self._names, self._sources)) or self._aligned()
         if weighted is not None:
             _require_length("sample_weight", weighted, self.starts()[-1])
 
     def _take_equal_weights(self) -> int | None:
-        """After a shuffle, make a constant of them, which suits any order; return their number."""
-        X, _, *rest = self._sources
+        """Replace equal weights in memory by a constant, which suits any order; return how many."""
+        rest = self._sources[2:]
         if not rest or is_dask(rest[0]):
             return None
         weights = as_vectors(rest[0], "sample_weight", len(rest[0]))
         if weights.ndim != 1 or weights.min() != weights.max():
-            return None
-        if not (is_sorted_by_dask(X) or shuffles_in_graph(pieces_of(X)[0])):
             return None
         as_weights(weights, len(weights))
         self._constant = float(weights[0])

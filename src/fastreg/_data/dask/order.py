@@ -7,14 +7,17 @@ So collections line up only if the very same shuffles feed them all, in one comp
 
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from ..frames import column_names, is_dask, is_dask_frame, is_pandas, is_reordering
+from ..frames import column_names, is_dask, is_dask_frame, is_pandas, is_reordering, unwrapped
 
 # The inner tasks of a shuffle on disk, between workers and by tasks. Persisting removes them.
 _SHUFFLE_TASK = re.compile(r"zpartd-|(shuffle|hash-join)-transfer-|(split|group)-.*shuffle-")
+# The tasks of a frame that are known to leave each row in its place.
+_IN_PLACE = {"frompandas", "values", "reset_index", "getitem", "to_frame", "assign"}
+_IN_PLACE |= {"astype", "fillna", "add", "sub", "mul", "truediv", "pow", "neg"}
 
 UNREPEATABLE = (
     "Dask's shuffles (set_index, sort_values, shuffle, merge) do not repeat their row order. Call "
@@ -47,30 +50,89 @@ def require_same_shuffles(names: Sequence[str], shuffles: Sequence[set[str]]) ->
             )
 
 
-def is_sorted_by_dask(values: Any) -> bool:
-    """Whether this frame comes from one in memory whose rows `from_pandas` put in another order."""
-    if not is_dask_frame(values):
-        return False
-    sources = (node for node in values.expr.walk() if type(node).__name__ == "FromPandas")
-    return any(
-        node.sort and not node.operand("frame").index.is_monotonic_increasing for node in sources
-    )
+@dataclass
+class _Origin:
+    """What is known of the order of an argument's rows, without computing anything."""
+
+    index: Any = None
+    """The labels that its rows had in pandas, in their present order; None if unknown."""
+    has_index: bool = False
+    """Whether its blocks still have their labels, so that a pass will compare them."""
+    is_sorted: bool = False
+    """Whether `from_pandas` is known to have moved its rows. An array keeps no record of that."""
+    is_bare: bool = False
+    """Whether it is an array whose order matters, and that does not come from a Dask frame."""
 
 
-def warn_if_sorted(names: Sequence[str], sources: Sequence[Any]) -> None:
-    """An array has no index by which a pass could see that it was not sorted along with a frame."""
-    arrays = [
-        name
-        for name, source in zip(names, sources, strict=True)
-        if not (is_dask_frame(source) or is_pandas(source))
-    ]
-    for name, source in zip(names, sources, strict=True):
-        if arrays and is_sorted_by_dask(source):
-            warnings.warn(
-                f"from_pandas has sorted the rows of {name} by their index, but {arrays[0]} has no "
-                f"index and is matched by position. Unless it is sorted too, {_KEEP_ORDER}",
-                stacklevel=5,
-            )
+def _origin(values: Any) -> _Origin:
+    if is_pandas(values):
+        return _Origin(values.index, has_index=True)
+    if not is_dask(values):
+        return _Origin(is_bare=True)
+    if is_dask_frame(values):
+        nodes = list(values.expr.walk())
+        tasks = _task_names(node._name for node in nodes)
+        loads = [node for node in nodes if type(node).__name__ == "FromPandas"]
+        given = [node.operand("frame").index for node in loads if node.sort]
+        moved = not all(index.is_monotonic_increasing for index in given)
+        index = _only([node.frame.index for node in loads]) if tasks <= _IN_PLACE else None
+        return _Origin(index, has_index="reset_index" not in tasks, is_sorted=moved)
+    graph = values.__dask_graph__()
+    tasks = _task_names(graph)
+    if "values" in _task_names([values.name]) and tasks <= _IN_PLACE:
+        return _Origin(_only(_loaded_indexes(graph)))
+    is_constant = tasks <= {"ones_like", "full_like"}
+    return _Origin(is_bare=not (is_constant or tasks & {"frompandas", "values"}))
+
+
+def _task_names(keys: Iterable[Any]) -> set[str]:
+    """The operations that Dask's keys name: words joined by hyphens, before a final hash."""
+    names = {str(key[0] if isinstance(key, tuple) else key) for key in keys}
+    return {word for name in names for word in name.rsplit("-", 1)[0].split("-")}
+
+
+def _loaded_indexes(graph: Any) -> list[Any]:
+    """The index of each frame whose partitions `from_pandas` has put into this graph."""
+    loads: dict[str, list[Any]] = {}
+    for key in sorted(key for key in graph if key[0].startswith("frompandas-")):
+        part: Any = graph[key] if is_pandas(graph[key]) else getattr(graph[key], "value", None)
+        if is_pandas(part):  # not an alias, nor a future
+            loads.setdefault(key[0], []).append(part.index)
+    return [first.append(rest) for first, *rest in loads.values()]
+
+
+def _only(indexes: list[Any]) -> Any:
+    """The index that all of these are equal to, or None."""
+    return indexes[0] if indexes and all(map(indexes[0].equals, indexes)) else None
+
+
+def _mismatch(one: _Origin, other: _Origin) -> str | None:
+    """Why `other` may not have been sorted along with `one`, if no pass could see that."""
+    if one.index is None or other.index is None:
+        return "has no index" if one.is_sorted and other.is_bare else None
+    import pandas as pd
+
+    if is_reordering(one.index, other.index):
+        # A RangeIndex may be one that was reset, which says nothing of the order.
+        ascends = one.index.is_monotonic_increasing and not isinstance(one.index, pd.RangeIndex)
+        compared = one.has_index and other.has_index
+        return "has that index in another order" if ascends and not compared else None
+    was_reset = other.index.equals(pd.RangeIndex(len(one.index)))
+    lost_labels = was_reset and not other.index.equals(one.index)
+    return "has no index but its row numbers" if one.is_sorted and lost_labels else None
+
+
+def warn_if_sorted(arguments: Mapping[str, Any]) -> None:
+    """Warn if `from_pandas` has sorted X but not another of these arguments, or the reverse."""
+    origins = {name: _origin(unwrapped(values)) for name, values in arguments.items()}
+    for name in list(arguments)[1:]:
+        for one, other in (("X", name), (name, "X")):
+            if is_dask(arguments[one]) and (cause := _mismatch(origins[one], origins[other])):
+                warnings.warn(
+                    f"from_pandas has sorted the rows of {one} by their index, but {other} {cause} "
+                    f"and is matched by position. Unless it is sorted too, {_KEEP_ORDER}",
+                    stacklevel=5,
+                )
 
 
 @dataclass
