@@ -36,8 +36,8 @@ def no_column(name: str, columns: Sequence[str]) -> ValueError:
     return ValueError(f"X has no column {name!r}: {cure}")
 
 
-def disguised(formula: str, aliases: Mapping[str, str]) -> str:
-    """With aliases for the names that are in backticks, or are not Python identifiers."""
+def with_aliases(formula: str, aliases: Mapping[str, str]) -> str:
+    """The formula with aliases for the names that are in backticks, or are not identifiers."""
 
     def replace(match: re.Match[str]) -> str:
         quoted, bare = match.groups()
@@ -52,13 +52,13 @@ def disguised(formula: str, aliases: Mapping[str, str]) -> str:
 
 
 def restored(text: str, columns: Sequence[str]) -> str:
-    """With the columns' own names: bare if the text is just one, and else in backticks."""
+    """The text with names for its aliases: bare if it is just one, and else in backticks."""
     if _ALIAS.fullmatch(text):
         return column_of(text, columns)
     return _ALIAS.sub(lambda match: f"`{column_of(match[0], columns)}`", text)
 
 
 def as_code(text: str, columns: Sequence[str]) -> str:
-    """As `restored`, but to be written within a call, where an odd name needs its backticks."""
+    """The text with names for its aliases, as it is written in a call: odd ones in backticks."""
     name = column_of(text, columns)
     return restored(text, columns) if name == text or _is_plain(name) else f"`{name}`"

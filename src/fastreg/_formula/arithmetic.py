@@ -66,7 +66,7 @@ def exactly(function: Callable[..., Any], *operands: Any, **options: Any) -> Any
 
 
 def called(function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
-    """A call. Those that do arithmetic, such as np.square(a) and a.pow(2), do it `exactly`."""
+    """Call a function. Arithmetic, such as np.square(a) and a.pow(2), is done `exactly`."""
     if isinstance(function, MethodType) and isinstance(function.__self__, pd.Series):
         if function.__name__ in _METHODS:
             return exactly(function.__func__, function.__self__, *arguments, **options)
@@ -104,7 +104,7 @@ def checked_call(function: Callable[..., Any], /, *arguments: Any, **options: An
 
 
 def _on_flags(method: MethodType, /, *arguments: Any, **options: Any) -> Any:
-    """A method of a boolean series, for which pandas would tell True from 1."""
+    """Call a method of a boolean series with True as 1, where pandas would tell them apart."""
     flags: Any = method.__self__
     if method.__name__ in ("where", "mask", "clip"):
         return method.__func__(flags.astype(np.int64), *arguments, **options)
@@ -115,7 +115,7 @@ def _on_flags(method: MethodType, /, *arguments: Any, **options: Any) -> Any:
 
 
 def logically(function: Callable[..., Any], *operands: Any) -> Any:
-    """~, & or |. They bind tighter than a comparison, so other numbers than 0 and 1 are a slip."""
+    """Apply ~, & or |. They bind tighter than a comparison, so numbers but 0 and 1 are refused."""
     kinds = {_kind(value) for value in operands}
     if len(operands) == 2 and kinds <= {"i", "u"}:
         return function(*operands)  # on bits

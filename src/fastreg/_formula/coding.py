@@ -42,7 +42,7 @@ def lay_out(terms: Sequence[Term], factors: Mapping[str, Factor]) -> Layout:
 
 
 def _merged(pieces: list[Block]) -> list[Block]:
-    """A block, and its product with a reduced factor, make its product with the whole factor."""
+    """The fewest blocks with that span: B, and B times a reduced factor, are B times all of it."""
     blocks: list[Block] = []
     for piece in sorted(pieces, key=len):
         while smaller := [block for block in blocks if _lacks_one_reduced(block, piece)]:
@@ -58,7 +58,7 @@ def _lacks_one_reduced(block: Block, piece: Block) -> bool:
     return [reduced for _, reduced in piece.items() - block.items()] == [True]
 
 
-def require_room(
+def require_memory(
     layout: Layout, factors: Mapping[str, Factor], label: Label, rows: int, entries: int
 ) -> None:
     """Refuse a design that is too large for an X of so many rows and entries."""

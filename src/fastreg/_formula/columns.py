@@ -63,7 +63,7 @@ class Frame:
             raise ValueError("X has no rows")
 
     def column(self, name: str) -> Any:
-        """A pandas series whose rows are numbered from zero."""
+        """The column of that name, as a pandas series whose rows are numbered from zero."""
         if not frames.is_pandas(self.table):
             return _from_narwhals(self.table[name]).rename(name)
         column = self.table.iloc[:, self.places[name]]
@@ -74,7 +74,7 @@ class Frame:
         return column.reset_index(drop=True).rename(name)
 
     def complete_columns(self, names: Sequence[str]) -> dict[str, Any]:
-        """Those columns, once they are known to be there and to have no missing value."""
+        """The columns of these names. One that is absent or has a missing value is refused."""
         if absent := [name for name in names if name not in self.places]:
             raise ValueError(f"X lacks columns that the formula uses: {some(absent)}")
         columns = {name: self.column(name) for name in names}
@@ -125,7 +125,7 @@ def holds_dates(values: Any) -> bool:
 
 
 def dtype_of(column: Any) -> Dtype:
-    """What `conformed` needs to know of a training column."""
+    """The kind of a training column, with its categories, unit or time zone, for `conformed`."""
     dtype: Dtype = {"kind": (kind := kind_of(column))}
     if kind == "categorical":
         dtype |= {"categories": column.cat.categories.tolist(), "ordered": column.cat.ordered}
@@ -206,7 +206,7 @@ def _in_zone(dates: Any, zone: Any) -> Any:
 
 
 def _with_categories(column: Any, categories: list[Any], ordered: bool) -> Any:
-    """Values that training did not know are added at the end, and leave the column unordered."""
+    """The column with these categories. Other values are added last, and make it unordered."""
     codes, unseen = coded(column, categories)
     index = pd.Index([*categories, *unseen], tupleize_cols=False)
     values = pd.Categorical.from_codes(codes, index, ordered=ordered and not unseen)
@@ -214,10 +214,9 @@ def _with_categories(column: Any, categories: list[Any], ordered: bool) -> Any:
 
 
 def unseen_categories(column: Any, dtype: Dtype) -> list[Any]:
-    """Those that `conformed` had to add."""
-    if dtype["kind"] != "categorical":
-        return []
-    return list(column.cat.categories[len(dtype["categories"]) :])
+    """The categories of a `conformed` column that it did not have in training."""
+    known = dtype.get("categories")
+    return [] if known is None else list(column.cat.categories[len(known) :])
 
 
 def coded(values: Any, levels: Sequence[Any]) -> tuple[NDArray[np.intp], list[Any]]:

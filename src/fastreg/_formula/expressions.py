@@ -1,7 +1,7 @@
 """Evaluate the Python expression of one factor, such as `log(a + 1)`, on a frame's columns.
 
 Its syntax tree is rewritten first: each name is settled as a column or a function, arithmetic goes
-through `_arithmetic`, and each call that learns from the data gets a state of its own.
+through arithmetic.py, and each call that learns from the data gets a state of its own.
 """
 
 import ast
@@ -95,9 +95,8 @@ class Expression:
             raise too_large(rows, width, cause, f"lower its {WIDTHS[name]}")
 
 
-def _helper(
-    name: str, *arguments: ast.expr | str, keywords: Sequence[ast.keyword] = ()
-) -> ast.Call:
+def _helper(name: str, *arguments: Any, keywords: Sequence[ast.keyword] = ()) -> ast.Call:
+    """The syntax tree of a call to the helper of that name. Each argument is a node or text."""
     nodes = [ast.Constant(value) if isinstance(value, str) else value for value in arguments]
     return ast.Call(ast.Name(name, ast.Load()), nodes, list(keywords))
 

@@ -1,8 +1,9 @@
 """The value of a factor, as numbers or as levels, and the columns that each kind makes."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 
 from .._data import frames
 from .._kernels import Array
-from .columns import EXACT_INTEGERS, coded, kind_of, some
+from .columns import EXACT_INTEGERS, Frame, coded, kind_of, some
 from .functions import AsLevels, Unusable, as_floats, refuse_dates
 
 
@@ -26,6 +27,15 @@ class Numbers:
     fields: list[str] | None
     """What tells its columns apart; None if it is a plain column."""
     spans_intercept: bool = False
+
+    @classmethod
+    def of(cls, value: Any, rows: int) -> Self:
+        parts = as_columns(value)
+        several = isinstance(parts, dict)
+        columns = [_as_series(part, rows) for part in (parts.values() if several else [parts])]
+        values = np.array([as_floats(frames.entries(column)) for column in columns])
+        spans = isinstance(value, FactorValues) and value.__formulaic_metadata__.spans_intercept
+        return cls(values.reshape(-1, rows), list(map(str, parts)) if several else None, spans)
 
     def width(self, reduced: bool) -> int:
         return len(self.values) - reduced
@@ -49,6 +59,16 @@ class Levels:
     unseen: list[Any]
     contrasts: Any
     spans_intercept: bool
+
+    @classmethod
+    def of(cls, value: AsLevels, rows: int, levels: list[Any]) -> Self:
+        contrasts = TreatmentContrasts if value.contrasts is None else value.contrasts
+        if isinstance(contrasts, type):
+            contrasts = contrasts()
+        if not isinstance(contrasts, Contrasts):
+            contrasts = CustomContrasts(contrasts)
+        codes, unseen = coded(_as_series(value.data, rows), levels)
+        return cls(codes, levels, unseen, contrasts, value.spans_intercept)
 
     def _fields(self, reduced: bool) -> list[Any]:
         if len(self.levels) <= reduced:
@@ -96,30 +116,21 @@ def has_levels(value: Any, rows: int) -> bool:
     return not numeric or (isinstance(value, pd.Series) and value.dtype == object)
 
 
-def as_numbers(value: Any, rows: int) -> Numbers:
-    parts = as_columns(value)
-    several = isinstance(parts, dict)
-    columns = [_as_series(part, rows) for part in (parts.values() if several else [parts])]
-    values = np.array([as_floats(frames.entries(column)) for column in columns])
-    spans = isinstance(value, FactorValues) and value.__formulaic_metadata__.spans_intercept
-    return Numbers(values.reshape(-1, rows), list(map(str, parts)) if several else None, spans)
-
-
 def learnt_levels(value: AsLevels, rows: int, reference: Any) -> list[Any]:
-    """Those that were given; or else those that occur, with any `reference` moved to the front."""
+    """The levels given to `C`; or else those that occur, with any `reference` moved first."""
     if value.levels is not None:
         levels: list[Any] = pd.Index(list(value.levels), tupleize_cols=False).tolist()
     else:
-        levels = occurring(_as_series(value.data, rows))
+        levels = _occurring(_as_series(value.data, rows))
         if reference is not None:
-            levels.insert(0, levels.pop(place_of(reference, levels)))
+            levels.insert(0, levels.pop(_place_of(reference, levels)))
     printed = Counter(map(str, levels))
     if alike := [level for level in levels if printed[str(level)] > 1]:
         raise Unusable(f"has levels that print alike, {some(alike)}: give them one type")
     return levels
 
 
-def occurring(series: Any) -> list[Any]:
+def _occurring(series: Any) -> list[Any]:
     """The distinct values, in their categories' order or else sorted."""
     if series.dtype.kind == "f" and (series % 1 == 0).all():  # a level is named 2, not 2.0
         if series.abs().max() >= EXACT_INTEGERS:
@@ -128,19 +139,21 @@ def occurring(series: Any) -> list[Any]:
     return list(pd.Categorical(series).remove_unused_categories().categories.tolist())
 
 
-def place_of(level: Any, levels: list[Any]) -> int:
-    """Its place among the levels; their count if it is not one of them."""
+def _place_of(level: Any, levels: list[Any]) -> int:
+    """The index of a level in a list of them; the list's length if it is not there."""
     return int(coded(pd.Series([level]), levels)[0][0])
 
 
-def as_levels(value: AsLevels, rows: int, levels: list[Any]) -> Levels:
-    contrasts = TreatmentContrasts if value.contrasts is None else value.contrasts
-    if isinstance(contrasts, type):
-        contrasts = contrasts()
-    if not isinstance(contrasts, Contrasts):
-        contrasts = CustomContrasts(contrasts)
-    codes, unseen = coded(_as_series(value.data, rows), levels)
-    return Levels(codes, levels, unseen, contrasts, value.spans_intercept)
+def check_reference(reference: Mapping[str, Any], frame: Frame) -> None:
+    """Refuse a dict from column to level if the frame lacks one of its columns or levels."""
+    for name, level in reference.items():
+        if name not in frame.places:
+            raise ValueError(f"reference names the column {name!r}, which X does not have")
+        levels = _occurring(frame.column(name))
+        if _place_of(level, levels) == len(levels):
+            raise ValueError(
+                f"reference names the level {level!r}, but column {name!r} has {some(levels)}"
+            )
 
 
 def agree(factor: Factor, row: int, alone: Factor) -> bool:

@@ -43,7 +43,7 @@ def _hashed(
 
 
 def refuse_dates(values: Any) -> None:
-    """As numbers they would be in an arbitrary unit, and as levels a column for each day."""
+    """Refuse dates, which as numbers have an arbitrary unit, and as levels a column a day."""
     if holds_dates(values):
         raise Unusable(
             "holds dates or durations: make them numbers first, or take them as levels by C(...)"

@@ -19,7 +19,7 @@ from formulaic.transforms import C
 
 from .._data.frames import is_pandas
 from .._kernels import Array
-from .aliases import disguised, restored
+from .aliases import restored, with_aliases
 from .coding import require_finite
 from .columns import Frame, kind_of
 from .functions import State
@@ -27,7 +27,7 @@ from .materialize import unseen_caution
 
 
 def apply(state: State, frame: Frame, names: list[str]) -> tuple[Array, list[str]]:
-    """The design, whose columns have these `names`, and the cautions that go with it."""
+    """The design of new rows, whose columns have these `names`, and the warnings to give."""
     aliases, levels, data = state["aliases"], state["levels"], {}
     for name, column in frame.complete_columns(list(state["numeric"])).items():
         column = _plain(column if is_pandas(frame.table) else _bare(frame.table[name], column))
@@ -42,7 +42,7 @@ def apply(state: State, frame: Frame, names: list[str]) -> tuple[Array, list[str
     available = [aliases.get(name, name) for name in state["columns"]]
     spec = formulaic.ModelSpec(
         formula=formulaic.Formula(
-            disguised(state["formula"], aliases),
+            with_aliases(state["formula"], aliases),
             _context={"__formulaic_variables_available__": available},
         ),
         output="numpy",

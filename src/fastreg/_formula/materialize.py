@@ -27,17 +27,7 @@ from .aliases import restored
 from .arithmetic import LOGIC
 from .columns import Frame, conformed, dtype_of, require_integers, some, unseen_categories
 from .expressions import REFUSING_XOR, UNCHECKED, Expression
-from .factors import (
-    Factor,
-    Levels,
-    agree,
-    as_levels,
-    as_numbers,
-    has_levels,
-    learnt_levels,
-    occurring,
-    place_of,
-)
+from .factors import Factor, Levels, Numbers, agree, check_reference, has_levels, learnt_levels
 from .functions import AsLevels, State, Unusable
 from .terms import INTERCEPT, Parsed, is_number, parse
 
@@ -52,9 +42,9 @@ class Learnt:
 
 
 def learn(formula: str, frame: Frame, reference: Mapping[str, Any]) -> Learnt:
-    """`reference` goes from a column's name to the level that comes first."""
+    """Fit a formula to a frame. `reference` goes from a column's name to its first level."""
     label = partial(restored, columns=frame.names)
-    with _blaming(formula):
+    with _named_errors(formula):
         parsed = parse(formula, frame.names, frame.rows)
     expressions = _compiled(parsed.terms, frame.names)
     used = dict.fromkeys(name for own in expressions.values() for name in own.columns)
@@ -68,13 +58,13 @@ def learn(formula: str, frame: Frame, reference: Mapping[str, Any]) -> Learnt:
         "transforms": {},
         "revision": 1,
     }
-    _check_reference(reference, frame)
+    check_reference(reference, frame)
     batch = _Batch(state, columns, frame.rows, reference)
     factors = {text: batch.factor(text, own) for text, own in expressions.items()}
-    with _blaming(formula):
+    with _named_errors(formula):
         state["layout"] = layout = coding.lay_out(parsed.terms, factors)
         state["intercept"] = _intercept(parsed, factors)
-        coding.require_room(layout, factors, label, frame.rows, frame.entries)
+        coding.require_memory(layout, factors, label, frame.rows, frame.entries)
         terms = coding.column_names(layout, factors, label)
     if not terms:
         raise ValueError(
@@ -88,20 +78,20 @@ def learn(formula: str, frame: Frame, reference: Mapping[str, Any]) -> Learnt:
         "as in training: use center(...) or scale(...), which remember the training data, or add "
         "the result to X as a column"
         for text, own in expressions.items()
-        if batch.matters_to(text, own, factors[text])
+        if batch.depends_on_batch(text, own, factors[text])
     ]
     return Learnt(state, terms, design, cautions + _unseen_levels(state, factors))
 
 
 def apply(state: State, frame: Frame, names: list[str]) -> tuple[Array, list[str]]:
-    """The design, whose columns have these `names`, and the cautions that go with it."""
+    """The design of new rows, whose columns have these `names`, and the warnings to give."""
     columns = frame.complete_columns(list(state["dtypes"]))
     batch = _Batch(state | {"transforms": deepcopy(state["transforms"])}, columns, frame.rows, {})
     expressions = _compiled([term for term, _ in state["layout"]], state["columns"])
     factors = {text: batch.factor(text, own) for text, own in expressions.items()}
     label = partial(restored, columns=state["columns"])
     entries = frame.rows * max(len(frame.names), len(state["columns"]))
-    coding.require_room(state["layout"], factors, label, frame.rows, entries)
+    coding.require_memory(state["layout"], factors, label, frame.rows, entries)
     return _design(state, factors, frame.rows, names), _unseen_levels(state, factors)
 
 
@@ -124,17 +114,6 @@ def _unseen_levels(state: State, factors: Mapping[str, Factor]) -> list[str]:
     ]
 
 
-def _check_reference(reference: Mapping[str, Any], frame: Frame) -> None:
-    for name, level in reference.items():
-        if name not in frame.places:
-            raise ValueError(f"reference names the column {name!r}, which X does not have")
-        levels = occurring(frame.column(name))
-        if place_of(level, levels) == len(levels):
-            raise ValueError(
-                f"reference names the level {level!r}, but column {name!r} has {some(levels)}"
-            )
-
-
 def _compiled(terms: list[tuple[str, ...]], names: list[str]) -> dict[str, Expression]:
     texts = dict.fromkeys(text for term in terms for text in term)
     return {text: Expression(text, names) for text in texts if not is_number(text)}
@@ -153,14 +132,14 @@ def _intercept(parsed: Parsed, factors: Mapping[str, Factor]) -> str:
 
 
 def _design(state: State, factors: Mapping[str, Factor], rows: int, names: list[str]) -> Array:
-    with np.errstate(all="ignore"), _blaming(state["formula"]):
+    with np.errstate(all="ignore"), _named_errors(state["formula"]):
         design = coding.assemble(state["layout"], factors, rows, len(names))
     coding.require_finite(design, names)
     return design
 
 
 @contextmanager
-def _blaming(formula: str, factor: str | None = None) -> Iterator[None]:
+def _named_errors(formula: str, factor: str | None = None) -> Iterator[None]:
     """Whatever a formula's code raises becomes a ValueError that names it, and the factor."""
     try:
         yield
@@ -178,17 +157,14 @@ def _blaming(formula: str, factor: str | None = None) -> Iterator[None]:
 class _Batch:
     """Rows on which factors are evaluated. A factor that `state` does not know yet is learnt."""
 
-    def __init__(
-        self, state: State, columns: Mapping[str, Any], rows: int, reference: Mapping[str, Any]
-    ) -> None:
+    def __init__(self, state: State, columns: dict[str, Any], rows: int, reference: Any) -> None:
         self.state, self.rows, self.reference = state, rows, reference
-        self.columns = {
-            name: conformed(own, state["dtypes"][name]) for name, own in columns.items()
-        }
+        dtypes = state["dtypes"]
+        self.columns = {name: conformed(column, dtypes[name]) for name, column in columns.items()}
 
     def factor(self, text: str, expression: Expression) -> Factor:
         label = restored(text, self.state["columns"])
-        with np.errstate(all="ignore"), _blaming(self.state["formula"], label):
+        with np.errstate(all="ignore"), _named_errors(self.state["formula"], label):
             return self._factor(text, expression)
 
     def _factor(self, text: str, expression: Expression) -> Factor:
@@ -206,7 +182,7 @@ class _Batch:
             categorical = data is not value or column in self.reference
             categorical = categorical or has_levels(value, self.rows)
         if not categorical:
-            numbers = as_numbers(value, self.rows)
+            numbers = Numbers.of(value, self.rows)
             if state["fields"].setdefault(text, numbers.fields) != numbers.fields:
                 raise Unusable("makes other columns of these rows than in training: use C(...)")
             return numbers
@@ -217,19 +193,18 @@ class _Batch:
         if text not in state["levels"]:
             first = None if column is None else self.reference.get(column)
             state["levels"][text] = learnt_levels(value, self.rows, first)
-        return as_levels(value, self.rows, state["levels"][text])
+        return Levels.of(value, self.rows, state["levels"][text])
 
     def _value(self, expression: Expression, helpers: dict[str, Any]) -> Any:
         """The expression's value on these rows, unless its columns have values it cannot use."""
         dtypes = self.state["dtypes"]
-        if not expression.is_column:
-            for name in expression.columns:
+        unseen = {}
+        for name in expression.columns:
+            if not expression.is_column:
                 require_integers(self.columns[name], dtypes[name], expression.makes_text)
+            if values := unseen_categories(self.columns[name], dtypes[name]):
+                unseen[name] = values
         # A category that training did not know has neither a code nor a place in the order.
-        unseen = {
-            name: unseen_categories(self.columns[name], dtypes[name]) for name in expression.columns
-        }
-        unseen = {name: values for name, values in unseen.items() if values}
         try:
             if not unseen.keys() & expression.coded:
                 return expression(self.columns, self.state["transforms"], helpers)
@@ -242,7 +217,7 @@ class _Batch:
             "those rows, or fit with them among the column's categories"
         )
 
-    def matters_to(self, text: str, expression: Expression, factor: Factor) -> bool:
+    def depends_on_batch(self, text: str, expression: Expression, factor: Factor) -> bool:
         """Whether a training row alone gets another value than it got among the others.
 
         A statistic of the batch shows most at the extremes, so the rows tried are those where the

@@ -14,7 +14,7 @@ from formulaic.parser import DefaultFormulaParser
 from formulaic.parser.types import ASTNode, Token
 
 from .._data.memory import most_columns, too_large
-from .aliases import STRING, aliases_for, as_code, column_of, disguised, no_column, restored
+from .aliases import STRING, aliases_for, as_code, column_of, no_column, restored, with_aliases
 from .expressions import Expression
 
 # The factors of a product, each a Python expression: a column's alias, a call, or a number.
@@ -60,7 +60,7 @@ def parse(formula: str, columns: Sequence[str], rows: int) -> Parsed:
 
 def _syntax_tree(formula: str, columns: Sequence[str]) -> Any:
     # Python's ^ is xor, and binds loosely. Its ** has the meaning and the precedence of R's ^.
-    text = disguised(formula, aliases_for(columns))
+    text = with_aliases(formula, aliases_for(columns))
     text = re.sub(STRING + r"|(\^)", lambda match: "**" if match[1] else match[0], text)
     try:
         return DefaultFormulaParser().get_ast(text)
@@ -74,6 +74,13 @@ def _syntax_tree(formula: str, columns: Sequence[str]) -> Any:
 
 def _sum(terms: Iterable[Term]) -> _Sum:
     return {frozenset(term): term for term in terms}
+
+
+def _union(first: _Sum, *others: _Sum) -> _Sum:
+    """Add to the first sum, in place, the terms of the others that it lacks."""
+    for other in others:
+        first.update({key: term for key, term in other.items() if key not in first})
+    return first
 
 
 class _Expansion:
@@ -144,17 +151,12 @@ class _Expansion:
         if symbol in (":", "*"):
             self._check_repeats(left, right)
             product = self._product(left, right)
-            return product if symbol == ":" else self._union(left, right, product)
+            return product if symbol == ":" else _union(left, right, product)
         if symbol in ("/", "in"):
             outer, inner = (left, right) if symbol == "/" else (right, left)
             common = reduce(self._product, (_sum([term]) for term in outer.values()), _sum([()]))
-            return self._union(outer, self._product(common, inner))
-        return self._union(left, right)
-
-    def _union(self, first: _Sum, *others: _Sum) -> _Sum:
-        for other in others:
-            first.update({key: term for key, term in other.items() if key not in first})
-        return first
+            return _union(outer, self._product(common, inner))
+        return _union(left, right)
 
     def _difference(self, left: _Sum, right: _Sum) -> _Sum:
         for key, term in right.items():
@@ -185,7 +187,7 @@ class _Expansion:
         return reduce(self._product, [base] * min(degree, len(base)), _sum([()])) if base else base
 
     def _check_repeats(self, left: _Sum, right: _Sum) -> None:
-        """x:x and x:(x + z) were meant to have a square. x:. and (a + b):(a + b) were not."""
+        """Warn of x:x and x:(x + z), which were meant as squares; not of x:. or (a + b):(a + b)."""
         singles = (len(left) == 1) + (len(right) == 1)
         if singles == 2 or (singles and not self.has_dot):
             for factor in sorted(frozenset().union(*left) & frozenset().union(*right)):

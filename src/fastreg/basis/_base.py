@@ -49,7 +49,7 @@ class Basis(StoredEstimator, TransformerMixin, BaseEstimator):
         """Check the parameters, and place the functions for X of shape (n, p)."""
         matrix = as_matrix(X)
         warn_if_reordered(2, X=X, y=y)
-        self._require_room(matrix, self._planned_width(*matrix.shape))
+        self._require_memory(matrix, self._planned_width(*matrix.shape))
         self._learn(_dense(matrix, X), column_names(X))
         remember_columns(self, X)
         return self
@@ -58,12 +58,12 @@ class Basis(StoredEstimator, TransformerMixin, BaseEstimator):
         """A float64 column for each function."""
         check_is_fitted(self)
         matrix = as_matrix(X)
-        self._require_room(matrix, self._width())
+        self._require_memory(matrix, self._width())
         columns = _dense(matrix, X)
         require_fitted_columns(self, X)
         return self._evaluate(columns)
 
-    def _require_room(self, matrix: Any, width: int) -> None:
+    def _require_memory(self, matrix: Any, width: int) -> None:
         n, p = matrix.shape
         most = most_columns(n, matrix.size)  # of a sparse matrix, the entries that it stores
         if width > most:

@@ -83,16 +83,15 @@ class Formula(StoredEstimator, TransformerMixin, BaseEstimator):
         from .._formula import materialize
         from .._formula.columns import Frame
 
-        if not isinstance(self.formula, str):
-            raise TypeError(f"formula must be a string, such as 'a + b'; got {self.formula!r}")
-        if not isinstance(self.reference, Mapping | None):
-            raise TypeError(
-                f"reference must be a dict from column to level; got {self.reference!r}"
-            )
+        formula, reference = self.formula, self.reference
+        if not isinstance(formula, str):
+            raise TypeError(f"formula must be a string, such as 'a + b'; got {formula!r}")
+        if not isinstance(reference, Mapping | None):
+            raise TypeError(f"reference must be a dict from column to level; got {reference!r}")
         frame = Frame(X)
         warn_if_reordered(stacklevel, **frame.parts, y=y)
-        reference = {str(name): level for name, level in (self.reference or {}).items()}
-        learnt = materialize.learn(self.formula, frame, reference)
+        reference = {str(name): level for name, level in (reference or {}).items()}
+        learnt = materialize.learn(formula, frame, reference)
         for caution in learnt.cautions:
             warnings.warn(caution, stacklevel=stacklevel)
         self._state, self.terms_ = learnt.state, learnt.terms

@@ -21,7 +21,7 @@ class Gaussian(Basis):
     Parameters
     ----------
     centers : int, or array of shape (k,) or (k, p)
-        The centres, or how many. A count spreads them evenly over the training range of one
+        The centres, or how many. A count spaces them evenly over the training range of one
         column. With several columns it picks up to that many training rows, each the furthest
         from those before it.
     width : float or array of shape (p,), optional
@@ -89,23 +89,21 @@ class Gaussian(Basis):
 
     def _evaluate(self, X: Array) -> Array:
         origin = self.centers_[0]  # subtracted first, so that a large offset costs no digits
-        squares = cdist(
-            (X - origin) / self.width_, (self.centers_ - origin) / self.width_, "sqeuclidean"
-        )
-        # The rank ignores units, so a bump that reaches no row must be exactly zero.
+        points, centers = (X - origin) / self.width_, (self.centers_ - origin) / self.width_
+        squares = cdist(points, centers, "sqeuclidean")
+        # The rank ignores units, so a bump far from every row must be exactly zero.
         squares[squares > -2 * math.log(EPS)] = np.inf
         squares *= -0.5
         values: Array = np.exp(squares, out=squares)
         return values
 
     def _features(self, names: Sequence[str]) -> list[tuple[str, str]]:
-        return [
-            (":".join(names), f"bump{k + 1}({', '.join(names)})") for k in range(len(self.centers_))
-        ]
+        term, arguments = ":".join(names), ", ".join(names)
+        return [(term, f"bump{k + 1}({arguments})") for k in range(len(self.centers_))]
 
 
 def _far_apart(points: Array, count: int) -> list[int]:
-    """The most central row, then each time the furthest from those chosen."""
+    """Up to `count` row numbers: the most central, then each the furthest from those chosen."""
     chosen = [int(cdist(points.mean(axis=0)[None], points).argmin())]
     distance = cdist(points[chosen], points)[0]
     while len(chosen) < count and distance.any():

@@ -91,10 +91,9 @@ class Polynomial(Basis):
 
     def _evaluate(self, X: Array) -> Array:
         values = np.ones((len(self.degrees_), len(X)))
-        for unit, degrees in zip(
-            ((X - self.center_) / self.half_range_).T, self.degrees_.T, strict=True
-        ):
-            table = chebyshev.chebvander(unit, int(degrees.max())).T
+        scaled = (X - self.center_) / self.half_range_
+        for column, degrees in zip(scaled.T, self.degrees_.T, strict=True):
+            table = chebyshev.chebvander(column, int(degrees.max())).T
             for function in np.flatnonzero(degrees):
                 values[function] *= table[degrees[function]]
         return values.T
@@ -104,13 +103,12 @@ class Polynomial(Basis):
         known = set(names)
         mimics = {name for name in names if ":" in name and known.issuperset(name.split(":"))}
         terms = [f"`{name}`" if name in mimics else name for name in names]
-        return [
-            (
-                ":".join(terms[j] for j in np.flatnonzero(row).tolist()),
-                ":".join(f"T{row[j]}({names[j]})" for j in np.flatnonzero(row).tolist()),
-            )
-            for row in self.degrees_
-        ]
+        features = []
+        for row in self.degrees_:
+            used = np.flatnonzero(row).tolist()
+            name = ":".join(f"T{row[j]}({names[j]})" for j in used)
+            features.append((":".join(terms[j] for j in used), name))
+        return features
 
     def to_powers(self, coef: Any, intercept: Any = 0.0) -> Array:
         """A fit in one variable, as the coefficients of 1, x, x², … in x's own units.

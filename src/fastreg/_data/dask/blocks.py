@@ -6,6 +6,7 @@ fixed. It keeps nothing on the workers, so Dask can repeat any part of it that i
 
 import math
 import uuid
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import chain, pairwise
@@ -18,22 +19,16 @@ from scipy import sparse
 from ..._kernels import Index
 from ..frames import is_dask, is_dask_array, is_dask_frame, is_pandas, unwrapped
 from ..validation import as_vectors, as_weights, length_of
-from .order import (
-    IndexComparison,
-    require_same_shuffles,
-    shuffles_in_graph,
-    shuffles_of_operands,
-    warn_if_sorted,
-    with_columns,
-)
+from . import order
 
 _Result = TypeVar("_Result")
 
+# How many results one task merges. Being fixed, it makes the sums repeatable.
 _FAN_IN = 16
 
 
 def header(X: Any) -> Any:
-    """What has the columns of X, and can be inspected without computing anything."""
+    """An empty frame or array with the columns of a Dask X; any other X itself."""
     if not is_dask(X):
         return X
     if _dimensions(X) != 2:
@@ -58,39 +53,24 @@ def in_block(number: int, function: Callable[..., _Result], *arguments: Any) -> 
 
 
 class Blocks:
-    """Blocks of unknown length are taken to match if they are as many, until a pass shows not."""
+    """The rows of a Dask X, with those of y and the weights, as blocks that line up.
+
+    Blocks of unknown length are taken to match if they are as many, until a pass shows otherwise.
+    """
 
     def __init__(self, X: Any, y: Any, sample_weight: Any) -> None:
         header(X)
-        self._constant: Any = None
         given = {"X": X, "y": y}
-        if isinstance(sample_weight, Real):
-            self._constant = sample_weight
-            as_weights(sample_weight, 1)
-        elif sample_weight is not None:
+        self._constant, n_weights = _constant_weight(sample_weight)
+        if sample_weight is not None and self._constant is None:
             given["sample_weight"] = sample_weight
-        self._names = list(given)
-        self._sources = [by_rows(values, name) for name, values in given.items()]
+        self._sources = {name: by_rows(values, name) for name, values in given.items()}
         self._starts: Index | None = None
-        weighted = self._take_equal_weights()
-        warn_if_sorted({name: given[name] for name in self._names})
-        known = all(_known_lengths(source) is not None for source in self._sources)
-        self._blocks = (None if known else _paired(self._names, self._sources)) or self._aligned()
-        if weighted is not None:
-            _require_length("sample_weight", weighted, self.starts()[-1])
-
-    def _take_equal_weights(self) -> int | None:
-        """Replace equal weights in memory by a constant, which suits any order; return how many."""
-        rest = self._sources[2:]
-        if not rest or is_dask(rest[0]):
-            return None
-        weights = as_vectors(rest[0], "sample_weight", len(rest[0]))
-        if weights.ndim != 1 or weights.min() != weights.max():
-            return None
-        as_weights(weights, len(weights))
-        self._constant = float(weights[0])
-        del self._names[-1], self._sources[-1]
-        return len(weights)
+        order.warn_if_sorted(given)
+        self._known = all(_known_lengths(source) is not None for source in self._sources.values())
+        self._blocks = (None if self._known else _paired(self._sources)) or self._aligned()
+        if n_weights is not None:
+            _require_length("sample_weight", n_weights, self.starts()[-1])
 
     def __len__(self) -> int:
         return len(self._blocks)
@@ -122,9 +102,9 @@ class Blocks:
                 )
                 for first in range(0, len(level), _FAN_IN)
             ]
-        found: tuple[_Result, IndexComparison] | None = level[0].compute()
+        found: tuple[_Result, Counter[str]] | None = level[0].compute()
         if found is not None:
-            found[1].require_same_order()
+            order.require_same_order(found[1])
             return found[0]
         if self._starts is not None:
             raise ValueError("the blocks of X and y do not have the lengths that Dask states")
@@ -136,20 +116,37 @@ class Blocks:
         from dask.base import compute
         from dask.delayed import delayed
 
-        pieces = _matching_pieces(self._names, self._sources)
+        pieces = _matching_pieces(self._sources)
         lengths = [
             _known_lengths(source) or [delayed(length_of)(piece) for piece in own]
-            for source, own in zip(self._sources, pieces, strict=True)
+            for source, own in zip(self._sources.values(), pieces, strict=True)
         ]
-        if any(_known_lengths(source) is None for source in self._sources):
+        if not self._known:
             lengths = list(compute(*lengths))
         starts, *others = (np.cumsum([0, *own]) for own in lengths)
         columns = [pieces[0]]
-        for name, own, cuts in zip(self._names[1:], pieces[1:], others, strict=True):
+        for name, own, cuts in zip(list(self._sources)[1:], pieces[1:], others, strict=True):
             _require_length(name, cuts[-1], starts[-1])
             columns.append(own if np.array_equal(cuts, starts) else _recut(own, cuts, starts))
         self._starts = starts
         return list(map(list, zip(*columns, strict=True)))
+
+
+def _constant_weight(sample_weight: Any) -> tuple[float | None, int | None]:
+    """The weight that all rows share, which suits any row order, and how many were given.
+
+    The first is None unless the weights are in memory and equal; the second, unless an array too.
+    """
+    if isinstance(sample_weight, Real):
+        as_weights(sample_weight, 1)
+        return float(sample_weight), None
+    if sample_weight is None or is_dask(sample_weight):
+        return None, None
+    weights = as_vectors(sample_weight, "sample_weight", length_of(sample_weight) or 0)
+    if weights.ndim != 1 or weights.min() != weights.max():
+        return None, None
+    as_weights(weights, len(weights))
+    return float(weights[0]), len(weights)
 
 
 def _require_length(name: str, length: int, rows: int) -> None:
@@ -171,7 +168,7 @@ def by_rows(values: Any, name: str) -> Any:
     if _dimensions(values) not in (1, 2):
         raise ValueError(f"{name} must have one or two dimensions; got {values!r}")
     if is_dask_frame(values) and values.ndim == 2:
-        check = partial(with_columns, name, values._meta.columns)
+        check = partial(order.with_columns, name, values._meta.columns)
         return values.map_partitions(check, meta=values._meta, enforce_metadata=False)
     if is_dask_frame(values) or values.numblocks[1:] in ((), (1,)):
         return values
@@ -185,8 +182,11 @@ def _known_lengths(source: Any) -> list[int] | None:
 
 
 def pieces_of(source: Any) -> list[Any]:
-    """Dask's full optimiser would repeat the work that X and y share, and would merge a frame's
-    partitions by how few columns are read. Simplifying still leaves the other columns unread."""
+    """The row blocks of a collection, delayed. Values in memory are one block.
+
+    Dask's full optimiser would repeat the work that X and y share, and would merge a frame's
+    partitions by how few columns are read. Simplifying still leaves the other columns unread.
+    """
     if not is_dask(source):
         return [source]
     if is_dask_frame(source):
@@ -202,27 +202,29 @@ def pieces_of(source: Any) -> list[Any]:
     return [Delayed(key, graph, layer=key[0]) for key in keys]
 
 
-def _matching_pieces(names: list[str], sources: list[Any]) -> list[list[Any]]:
-    pieces = [pieces_of(source) for source in sources]
-    require_same_shuffles(names, [shuffles_in_graph(own[0]) for own in pieces])
+def _matching_pieces(named: dict[str, Any]) -> list[list[Any]]:
+    pieces = [pieces_of(source) for source in named.values()]
+    order.require_same_shuffles(named, [order.shuffles_in_graph(own[0]) for own in pieces])
     return pieces
 
 
-def _paired(names: list[str], sources: list[Any]) -> list[list[Any]] | None:
+def _paired(named: dict[str, Any]) -> list[list[Any]] | None:
+    """The collections' blocks side by side; None unless all are Dask's and have as many."""
+    sources = list(named.values())
     if not all(map(is_dask, sources)):
         return None
     if len({s.npartitions if is_dask_frame(s) else s.numblocks[0] for s in sources}) > 1:
         return None
     if not all(map(is_dask_frame, sources)):
-        return list(map(list, zip(*_matching_pieces(names, sources), strict=True)))
+        return list(map(list, zip(*_matching_pieces(named), strict=True)))
     # As one expression, a file is opened once for all of them, and they are shuffled together.
     options = {"meta": (None, object), "enforce_metadata": False, "align_dataframes": False}
     whole = sources[0].map_partitions(_together, *sources[1:], **options)
     joint = whole.simplify()
-    shuffles = shuffles_of_operands(joint)
+    shuffles = order.shuffles_of_operands(joint)
     if any(own != shuffles[0] for own in shuffles):  # simplifying may have split a shuffle
         joint = whole
-        require_same_shuffles(names, shuffles_of_operands(joint))
+        order.require_same_shuffles(named, order.shuffles_of_operands(joint))
     return [[piece] for piece in joint.to_delayed(optimize_graph=False)]
 
 
@@ -239,6 +241,7 @@ def _together(*parts: Any) -> tuple[Any, ...]:
 
 
 def _recut(pieces: list[Any], old: Index, new: Index) -> list[Any]:
+    """Blocks that start at the rows `new`, from `pieces` that start at the rows `old`."""
     from dask.delayed import delayed
 
     blocks = []
@@ -273,21 +276,20 @@ def cut(values: Any, start: int, stop: int) -> Any:
     return rows[start:stop]
 
 
-def _run(
-    task: Callable[..., _Result], number: int, weight: Any, *parts: Any
-) -> tuple[_Result, IndexComparison] | None:
-    """None if the parts differ in length."""
+def _run(task: Callable[..., Any], number: int, weight: Any, *parts: Any) -> Any:
+    """The task's result on one block, and its `index_differences`; None if lengths differ."""
     X, *others = parts[0] if len(parts) == 1 else parts
     if any(length_of(other) != length_of(X) for other in others):
         return None
-    comparison = in_block(number, IndexComparison.of, X, others)
-    return in_block(number, task, X, *[*others, weight][:2]), comparison
+    differences = in_block(number, order.index_differences, X, others)
+    return in_block(number, task, X, *[*others, weight][:2]), differences
 
 
-def _merge(
-    merge: Callable[[Sequence[_Result]], _Result], *results: Any
-) -> tuple[_Result, IndexComparison] | None:
+def _merge(merge: Callable[..., Any], *results: Any) -> Any:
+    """Several results of `_run` as one."""
     if any(result is None for result in results):
         return None
-    values, comparisons = zip(*results, strict=True)
-    return merge(values), IndexComparison.merged(comparisons)
+    differences: Counter[str] = Counter()
+    for _, own in results:
+        differences.update(own)  # unlike +, this keeps sums of zero or less
+    return merge([value for value, _ in results]), differences

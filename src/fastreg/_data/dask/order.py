@@ -7,9 +7,10 @@ So collections line up only if the very same shuffles feed them all, in one comp
 
 import re
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 from ..frames import column_names, is_dask, is_dask_frame, is_pandas, is_reordering, unwrapped
 
@@ -27,21 +28,21 @@ _KEEP_ORDER = "give from_pandas sort=False, or one frame that holds X, y and the
 
 
 def shuffles_in_graph(piece: Any) -> set[str]:
-    """The names of those behind a delayed block."""
+    """The names of the shuffle tasks that a delayed block depends on."""
     keys = piece.__dask_graph__() if is_dask(piece) else ()
     names = {key[0] if isinstance(key, tuple) else key for key in keys}
     return {name for name in names if isinstance(name, str) and _SHUFFLE_TASK.match(name)}
 
 
 def shuffles_of_operands(frame: Any) -> list[set[str]]:
-    """The names of those behind each frame that a `map_partitions` takes."""
+    """For each frame that this `map_partitions` takes, the names of the shuffles behind it."""
     return [
         {node._name for node in operand.walk() if re.search("Shuffle|P2P", type(node).__name__)}
         for operand in frame.expr.lower_completely().dependencies()
     ]
 
 
-def require_same_shuffles(names: Sequence[str], shuffles: Sequence[set[str]]) -> None:
+def require_same_shuffles(names: Iterable[str], shuffles: Sequence[set[str]]) -> None:
     for name, own in zip(names, shuffles, strict=True):
         if own != shuffles[0]:
             raise ValueError(
@@ -135,33 +136,22 @@ def warn_if_sorted(arguments: Mapping[str, Any]) -> None:
                 )
 
 
-@dataclass
-class IndexComparison:
-    """How the indexes of y and the weights differ from that of X, over some blocks."""
-
-    checksums: dict[str, int]
-    """For those that differ: the sum of their labels' hashes less that of X's."""
-
-    @classmethod
-    def of(cls, X: Any, others: Sequence[Any]) -> Self:
-        checksums = {}
-        for name, other in zip(("y", "sample_weight"), others, strict=False):
-            if is_pandas(X) and is_pandas(other) and not X.index.equals(other.index):
-                if is_reordering(X.index, other.index):
-                    raise _reordered(name)
-                checksums[name] = _checksum(other.index) - _checksum(X.index)
-        return cls(checksums)
-
-    @classmethod
-    def merged(cls, parts: Sequence[Self]) -> Self:
-        names = {name for part in parts for name in part.checksums}
-        return cls({name: sum(part.checksums.get(name, 0) for part in parts) for name in names})
-
-    def require_same_order(self) -> None:
-        """Unrelated indexes say nothing, but the same labels in another order betray a shuffle."""
-        for name, checksum in sorted(self.checksums.items()):
-            if not checksum % 2**64:
+def index_differences(X: Any, others: Sequence[Any]) -> Counter[str]:
+    """For each of a block's y and weights whose index is not X's, its checksum less that of X."""
+    differences: Counter[str] = Counter()
+    for name, other in zip(("y", "sample_weight"), others, strict=False):
+        if is_pandas(X) and is_pandas(other) and not X.index.equals(other.index):
+            if is_reordering(X.index, other.index):
                 raise _reordered(name)
+            differences[name] = _checksum(other.index) - _checksum(X.index)
+    return differences
+
+
+def require_same_order(differences: Counter[str]) -> None:
+    """Refuse `index_differences` that cancel over the blocks: X's labels, in another order."""
+    for name, checksum in sorted(differences.items()):
+        if not checksum % 2**64:
+            raise _reordered(name)
 
 
 def _checksum(index: Any) -> int:

@@ -17,7 +17,7 @@ from .summaries import summarise_block
 
 
 def lazy_predictions(X: Any, coef: Array, intercept: Any) -> Any:
-    """A Dask array with the row blocks of X."""
+    """X @ coef.T + intercept, as a Dask array with the row blocks of X."""
     X, meta, columns = by_rows(X, "X"), np.empty((0,) * coef.ndim), coef.shape[:-1]
     pieces = pieces_of(X)
     if shuffles_in_graph(pieces[0]):
@@ -33,10 +33,8 @@ def lazy_predictions(X: Any, coef: Array, intercept: Any) -> Any:
     import dask.array as da
     from dask.delayed import delayed
 
-    return da.concatenate([
-        da.from_delayed(delayed(task)(number, piece), (np.nan, *columns), meta=meta)
-        for number, piece in enumerate(pieces)
-    ])  # fmt: skip
+    blocks = [delayed(task)(number, piece) for number, piece in enumerate(pieces)]
+    return da.concatenate([da.from_delayed(own, (np.nan, *columns), meta=meta) for own in blocks])
 
 
 def _predict_block(coef: Array, intercept: Any, number: int, X: Any) -> Array:
@@ -46,13 +44,13 @@ def _predict_block(coef: Array, intercept: Any, number: int, X: Any) -> Array:
 
 
 def r_squared(blocks: Blocks, coef: Array, intercept: Any) -> float:
-    """The mean over the targets, with scikit-learn's values for a constant one."""
+    """R², averaged over the targets. A constant target scores 1 or 0, as in scikit-learn."""
     task = partial(_summarise_errors, coef, intercept)
     summary = blocks.reduce(lambda _: task, partial(join, half_life=None)).summary
     if summary is None:
         raise ValueError("X has no rows, or sample_weight is zero in all: nothing can be scored")
-    spread, variance = np.split((summary.root**2).sum(axis=0), 2)
-    errors = spread + summary.shift[: len(spread)] ** 2
+    residual_variance, variance = np.split((summary.root**2).sum(axis=0), 2)
+    errors = residual_variance + summary.shift[: len(variance)] ** 2
     ratios = np.divide(errors, variance, out=1.0 * (errors > 0), where=variance > 0)
     return float(1 - ratios.mean())
 

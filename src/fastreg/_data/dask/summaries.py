@@ -13,6 +13,8 @@ from .blocks import Blocks, cut
 
 # Up to this condition a block's Gram matrix is good to about 1e-12; past it the block takes QR.
 _GRAM_CONDITION = 100.0
+# The statistics of each fold; None for one that has no rows of any weight.
+_Folds = list[SufficientStatistics | None]
 
 
 def summarise_block(X: Any, y: Any, weights: Any, half_life: float | None = None) -> Run:
@@ -25,8 +27,8 @@ def run_of_blocks(blocks: Blocks, half_life: float | None = None) -> Run:
     return run
 
 
-def summaries_of_folds(blocks: Blocks, count: int) -> list[SufficientStatistics | None]:
-    """The folds are those of `KFold` without shuffling."""
+def summaries_of_folds(blocks: Blocks, count: int) -> _Folds:
+    """The sufficient statistics of each of the folds of `KFold(count)`, which does not shuffle."""
     starts = blocks.starts()
     n = int(starts[-1])
     if count > n // 2:
@@ -34,12 +36,12 @@ def summaries_of_folds(blocks: Blocks, count: int) -> list[SufficientStatistics 
     edges = np.arange(count + 1) * (n // count) + np.minimum(np.arange(count + 1), n % count)
 
     def task_for(number: int) -> Any:
-        return partial(_split, (np.clip(edges, *starts[number : number + 2]) - starts[number]))
+        return partial(_split, np.clip(edges, *starts[number : number + 2]) - starts[number])
 
     return blocks.reduce(task_for, _merge_folds)
 
 
-def _split(edges: Any, X: Any, y: Any, weights: Any) -> list[SufficientStatistics | None]:
+def _split(edges: Any, X: Any, y: Any, weights: Any) -> _Folds:
     try:
         return [
             summarise_block(*(cut(part, start, stop) for part in (X, y, weights))).summary
@@ -50,7 +52,5 @@ def _split(edges: Any, X: Any, y: Any, weights: Any) -> list[SufficientStatistic
         raise
 
 
-def _merge_folds(
-    results: Sequence[list[SufficientStatistics | None]],
-) -> list[SufficientStatistics | None]:
+def _merge_folds(results: Sequence[_Folds]) -> _Folds:
     return [merge(fold) for fold in zip(*results, strict=True)]
