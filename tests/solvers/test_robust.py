@@ -11,7 +11,7 @@ from scipy import optimize, stats
 from sklearn import linear_model
 
 import fastreg as fr
-from fastreg._numerics.order_statistics import median_size
+from fastreg._numerics.order_statistics import median_abs
 from fastreg._problem.scale import JointScale
 from fastreg.losses import Absolute, EpsilonInsensitive, Huber, Quantile
 from fastreg.penalties import L1, L2
@@ -221,7 +221,7 @@ def test_the_median_size_of_many_rows(n, weights, values):
         r[:: n // 4096] *= 100
     w = rng.integers(1, 4, n) if weights == "integers" else np.ones(n, dtype=int)
     w[1] += n // 3 * (weights == "one heavy row")
-    found = median_size(r, None if weights == "none" else w.astype(float))
+    found = median_abs(r, None if weights == "none" else w.astype(float))
     assert found == np.median(np.abs(r).repeat(w))
 
 

@@ -78,8 +78,7 @@ class Certificates:
 
     @property
     def converged(self) -> Mask:
-        converged: Mask = self.records["converged"]
-        return converged
+        return self.records["converged"]
 
     def __len__(self) -> int:
         return len(self.records)

@@ -31,7 +31,6 @@ def cached(
         if known is None or known[0] != key:
             known = owner.cache[fetch] = None, None  # the old result goes before the new one comes
             known = owner.cache[fetch] = key, compute(owner, *arguments, **options)
-        result: _Result = known[1]
-        return result
+        return known[1]
 
     return fetch

@@ -23,8 +23,7 @@ def centred_response(design: Design) -> Array:
     moments = design.moments
     if design.y.ndim == 2:
         return centred_targets(design.y, moments.y_shift, moments.y_mean)
-    centred: Array = (design.y - moments.y_shift) - moments.y_mean
-    return centred
+    return (design.y - moments.y_shift) - moments.y_mean
 
 
 def centred_rows(design: Design) -> Array:

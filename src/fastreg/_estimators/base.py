@@ -111,8 +111,7 @@ class LinearModel(Summarised, StoredEstimator, RegressorMixin, BaseEstimator):
         check_is_fitted(self)
         if is_dask(X):
             require_fitted_columns(self, header(X))
-            lazy: Array = lazy_predictions(X, np.asarray(self.coef_), self.intercept_)
-            return lazy
+            return lazy_predictions(X, np.asarray(self.coef_), self.intercept_)
         rows = new_rows(X)
         require_fitted_columns(self, X)
         return predict(rows, np.asarray(self.coef_), self.intercept_)

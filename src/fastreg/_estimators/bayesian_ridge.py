@@ -166,8 +166,7 @@ class BayesianRidge(Bayesian):
         """The part of each row in the null space of X, where the posterior is the prior."""
         if len(self._directions) == rows.shape[1]:
             return rows[:, :0]
-        null_part: Array = rows - rows @ self._directions.T @ self._directions
-        return null_part
+        return rows - rows @ self._directions.T @ self._directions
 
     def _root(self) -> Array:
         null_part = self._null_part(np.eye(len(self.coef_))) / math.sqrt(self.lambda_)

@@ -204,8 +204,7 @@ class Conformal(StoredEstimator, MetaEstimatorMixin, RegressorMixin, BaseEstimat
 
     @property
     def n_features_in_(self) -> int:
-        count: int = self.estimator_.n_features_in_
-        return count
+        return self.estimator_.n_features_in_
 
     @property
     def feature_names_in_(self) -> Any:

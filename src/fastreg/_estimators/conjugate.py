@@ -123,8 +123,11 @@ class BayesianLinearRegression(Bayesian, Streaming):
         statistics, count = Statistics.of(data.design), data.design.n
         if isinstance(data, PseudoRows):
             statistics.means += np.append(data.origin.x[0], data.origin.y[0])
-            statistics.rows, statistics.log_weights = data.summary.rows, data.summary.log_weights
-            count = data.summary.count
+            statistics.rows, statistics.log_weights = (
+                data.statistics.rows,
+                data.statistics.log_weights,
+            )
+            count = data.statistics.count
         elif self.half_life is not None:
             sums = likelihood_sums(data, self._half_life(), len(data.y) - 1)
             statistics.rows, statistics.log_weights = sums
@@ -167,8 +170,7 @@ class BayesianLinearRegression(Bayesian, Streaming):
         found, rows = self._posterior(), new_rows(X)
         with own_threads(rows.n * rows.p):
             fit_std = found.uncertainty(1.0).at_rows(rows)
-        deviations: Array = np.hypot(1, fit_std) * math.sqrt(found.mean_variance)
-        return deviations
+        return np.hypot(1, fit_std) * math.sqrt(found.mean_variance)
 
     def _problem(self, data: Data) -> Problem:
         design, prior = data.design, self._prior(data.design.p, self._columns)

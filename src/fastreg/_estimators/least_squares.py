@@ -98,7 +98,7 @@ class LinearRegression(Streaming):
         if root is None:
             fitted.attributes["_singular"] = None
             return fitted
-        rows = data.summary.count if isinstance(data, PseudoRows) else len(data.y)
+        rows = data.statistics.count if isinstance(data, PseudoRows) else len(data.y)
         factor = root()
         singular = factor * math.sqrt(design.weights.mass), min(rows, design.p)
         if factor.shape[1] > design.n:  # it is as large as X

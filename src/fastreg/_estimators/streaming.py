@@ -54,7 +54,7 @@ class Streaming(LinearModel):
         return super()._read(X, y, sample_weight)
 
     def _pseudo_rows(self, run: Run) -> PseudoRows:
-        statistics = run.weighty().settled()
+        statistics = run.require_statistics().settled()
         data = pseudo_rows([statistics], self.fit_intercept, self.half_life is not None)
         self._with_targets_checked(data)
         return data
@@ -82,9 +82,9 @@ class Streaming(LinearModel):
             run = run_of(X, y, sample_weight, half_life, _GRAM_CONDITION)
         if past is not None and run.length:
             require_fitted_columns(self, header(X))
-            if run.summary is not None and run.summary.targets != past.targets:
+            if run.statistics is not None and run.statistics.targets != past.targets:
                 raise ValueError(
-                    f"each row of y has shape {run.summary.targets}, but in earlier chunks "
+                    f"each row of y has shape {run.statistics.targets}, but in earlier chunks "
                     f"{past.targets}: every chunk must have the same targets"
                 )
         targets = self._target_names(y) if run.length else getattr(self, "_targets_", None)
@@ -94,7 +94,7 @@ class Streaming(LinearModel):
         with own_threads(data.design.n * data.design.p):
             fitted = (self._fit_first_chunk if past is None else self._fit)(model, data)
         # The last underscore has the next `fit` drop it, with the other fitted attributes.
-        fitted.attributes["_stream_"] = run.weighty().to_state()
+        fitted.attributes["_stream_"] = run.require_statistics().to_state()
         fitted.attributes["_targets_"] = targets
         if past is not None:  # the first chunk names the features
             X = np.empty((0, past.p))

@@ -77,7 +77,7 @@ class ColumnSpace:
 
     def whitener(self) -> Array:
         """A `basis` whose columns have the least norm."""
-        return self.shortest(self.basis())
+        return self.min_norm(self.basis())
 
     def full_factor(self) -> Array:
         """F of shape (rank, p) with FᵀF the Gram matrix."""
@@ -96,7 +96,7 @@ class ColumnSpace:
         basis, triangle, pivots = scipy.linalg.qr(stacked[order], mode="economic", pivoting=True)
         return involved, pivots, basis[np.argsort(order)], triangle
 
-    def shortest(self, basic: Array) -> Array:
+    def min_norm(self, basic: Array) -> Array:
         """The coefficients of least norm with the same fitted values; one vector or columns."""
         if not self.dependence.any():
             return basic
@@ -130,7 +130,7 @@ def _column_space(design: Design, epsilon: float) -> ColumnSpace:
     gram = design.gram if design.n > design.p else None
     noise = column_noise(design, epsilon)
     space = None if gram is None else _by_cholesky(gram, noise, design)
-    return space or reveal(gram_root(design), noise)
+    return space or rank_revealing_qr(gram_root(design), noise)
 
 
 def penalised_space(design: Design, quadratic: QuadraticForm, alpha: float) -> ColumnSpace:
@@ -146,7 +146,7 @@ def _penalised_space(design: Design, quadratic: QuadraticForm, alpha: float) -> 
     if space := _by_cholesky(hessian, noise, None):
         return space
     factor = np.vstack([gram_root(design), math.sqrt(alpha) * quadratic.axes.root])
-    return reveal(factor, noise + _ARITHMETIC * np.linalg.norm(factor, axis=0))
+    return rank_revealing_qr(factor, noise + _ARITHMETIC * np.linalg.norm(factor, axis=0))
 
 
 def _by_cholesky(hessian: Array, noise: Array, design: Design | None) -> ColumnSpace | None:
@@ -197,7 +197,7 @@ def _by_cholesky(hessian: Array, noise: Array, design: Design | None) -> ColumnS
     return ColumnSpace(independent, dependent, dependence, factor, scale, condition, "cholesky")
 
 
-def reveal(factor: Array, noise: Array) -> ColumnSpace:
+def rank_revealing_qr(factor: Array, noise: Array) -> ColumnSpace:
     """The column space of any matrix whose columns are uncertain by `noise`, by pivoted QR."""
     noise = np.where(noise > 0, noise, 1.0)
     triangle, order = np.empty((0, len(noise))), np.arange(len(noise))

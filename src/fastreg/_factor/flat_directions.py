@@ -18,7 +18,7 @@ from .._data.products import centred_product
 from .._kernels import EPS, Array
 from .._numerics import linalg
 from .._numerics.symmetric import eigh
-from .column_space import column_noise, reveal
+from .column_space import column_noise, rank_revealing_qr
 from .quadratic_form import MatrixForm, QuadraticForm
 
 # An eigenvalue of the sum, scaled to a unit diagonal, may be zero if it is below this.
@@ -47,13 +47,12 @@ def flat_directions(
     error = rounding * values[-1] / math.sqrt(values[suspects.shape[1]])
     # The Gram matrix has squared X, so only X itself can tell a small direction from a null one.
     images = times_x(suspects / scale[:, None])
-    space = reveal(images, noise / scale @ np.abs(suspects) + error)
+    space = rank_revealing_qr(images, noise / scale @ np.abs(suspects) + error)
     null_of_x = np.linalg.qr(suspects @ space.null_basis())[0]
     penalties, mixtures = np.linalg.eigh(null_of_x.T @ balanced @ null_of_x)
     null_of_x = null_of_x @ mixtures
     cancelling = (np.abs(null_of_x) * (np.abs(balanced) @ np.abs(null_of_x))).sum(axis=0)
-    flat: Array = null_of_x[:, penalties <= rounding * cancelling + error**2] / scale[:, None]
-    return flat
+    return null_of_x[:, penalties <= rounding * cancelling + error**2] / scale[:, None]
 
 
 def _balance(gram: Array, matrix: Array) -> float:

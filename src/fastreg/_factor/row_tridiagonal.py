@@ -30,8 +30,7 @@ class RowTridiagonal(Decomposition):
         self.basis = side.expand(self.form.basis())
 
     def projections(self, design: Design) -> Array:
-        projections: Array = (centred_response(design) * self.side.roots) @ self.basis
-        return projections
+        return (centred_response(design) * self.side.roots) @ self.basis
 
     def shrunk(self, projections: Array, alphas: Array) -> Array:
         return linalg.product(self.basis, self.form.solve(alphas, projections).T).T

@@ -23,7 +23,7 @@ from .._data.products import (
 from .._kernels import EPS, Array
 from .._numerics import linalg
 from .._numerics.symmetric import eigh
-from .column_space import column_noise, column_space, reveal
+from .column_space import column_noise, column_space, rank_revealing_qr
 from .quadratic_form import QuadraticForm
 from .row_side import KERNEL_CONDITION, row_side
 
@@ -99,7 +99,7 @@ class ColumnSpectrum(Spectrum):
         design, self.method = self.design, "svd"
         factor, noise = column_space(design, epsilon=EPS).full_factor(), column_noise(design)
         _, penalised, free = quadratic.axes
-        free = free @ reveal(factor @ free, noise @ np.abs(free)).whitener()
+        free = free @ rank_revealing_qr(factor @ free, noise @ np.abs(free)).whitener()
         penalised = penalised - free @ ((factor @ free).T @ (factor @ penalised))
         _, values, right = linalg.graded_svd(factor @ penalised, math.sqrt(self.least_alpha))
         directions = penalised @ right

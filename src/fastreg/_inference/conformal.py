@@ -46,7 +46,6 @@ def _select(predictions: Array, table: Array, k: int) -> Array:
         candidates = predictions + flat[step - 1 :][heads]
         best = candidates.argmax(axis=1)
         if k == step:
-            found: Array = candidates[rows, best]
-            return found
+            return candidates[rows, best]
         heads[rows, best] += step
         k -= step

@@ -63,8 +63,7 @@ class Uncertainty:
 
     def centred(self, combinations: Array) -> Array:
         """From rows of weights on the intercept and the coefficients, those on our parameters."""
-        centred: Array = combinations - combinations[:, :1] * np.append(0.0, self.centre)
-        return centred
+        return combinations - combinations[:, :1] * np.append(0.0, self.centre)
 
     def moved(self, centred: Array) -> Mask:
         """For each combination, which of the non-estimable directions change it."""
@@ -102,8 +101,7 @@ class Uncertainty:
         moves /= np.abs(moves).max(axis=0)
         size = np.abs(moves).max(axis=1)
         size[size == 0] = 1
-        mixtures: Array = scipy.linalg.null_space(moves.T / size, _NULL_ROUNDING).T / size
-        return mixtures
+        return scipy.linalg.null_space(moves.T / size, _NULL_ROUNDING).T / size
 
 
 def hac_caution(hypotheses: int, most_tested: float) -> str:
@@ -144,8 +142,7 @@ def matrix_root(matrix: Array) -> Array:
     """R with R @ R.T == matrix, which is semi-definite and well scaled. Rounding becomes zero."""
     values, vectors = np.linalg.eigh(matrix)
     values[values <= 8 * EPS * len(values) ** 0.5 * values.max(initial=0)] = 0
-    root: Array = vectors * np.sqrt(values)
-    return root
+    return vectors * np.sqrt(values)
 
 
 def wald(differences: Array, loadings: Array, floor: Array) -> float:

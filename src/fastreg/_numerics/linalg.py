@@ -31,18 +31,15 @@ def plus_diagonal(matrix: Array, diagonal: Array | float) -> Array:
 
 
 def cholesky_solve(factor: Array, right: Array) -> Array:
-    solution: Array = lapack.dpotrs(factor, right)[0] if len(factor) else right
-    return solution
+    return lapack.dpotrs(factor, right)[0] if len(factor) else right
 
 
 def solve_upper(factor: Array, right: Array, transposed: bool = False) -> Array:
-    solution: Array = lapack.dtrtrs(factor, right, trans=transposed)[0] if right.size else right
-    return solution
+    return lapack.dtrtrs(factor, right, trans=transposed)[0] if right.size else right
 
 
 def invert_upper(factor: Array) -> Array:
-    inverse: Array = lapack.dtrtri(factor)[0] if len(factor) else factor
-    return inverse
+    return lapack.dtrtri(factor)[0] if len(factor) else factor
 
 
 def lifted_cholesky(matrix: Array) -> Array | None:

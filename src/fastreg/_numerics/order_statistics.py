@@ -46,7 +46,7 @@ def _around_middle(values: Array, weights: Array | None, total: float) -> tuple[
     return slice(None), 0.0
 
 
-def median_size(values: Array, weights: Array | None) -> float:
+def median_abs(values: Array, weights: Array | None) -> float:
     """The median absolute value: midway between the middle two if the weight splits exactly."""
     n = len(values)
     total = n if weights is None else float(weights.sum())

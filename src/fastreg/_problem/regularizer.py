@@ -147,8 +147,7 @@ class Separable(Regularizer):
     @cached_property
     def free(self) -> Mask:
         """Which coefficients have neither an L1 nor an L2 weight."""
-        free: Mask = (self.l1 == 0) & (self.l2 == 0)
-        return free
+        return (self.l1 == 0) & (self.l2 == 0)
 
     @cached_property
     def free_columns(self) -> Index:
@@ -179,8 +178,7 @@ class Separable(Regularizer):
         return type(self)(self.l1[columns], quadratic, self.lower[columns], self.upper[columns])
 
     def clip(self, coef: Array) -> Array:
-        clipped: Array = np.minimum(np.maximum(coef, self.lower), self.upper)
-        return clipped
+        return np.minimum(np.maximum(coef, self.lower), self.upper)
 
     def change(self, old: Array, new: Array) -> float:
         """The penalty at `new` less that at `old`, without their cancellation."""

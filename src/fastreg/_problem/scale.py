@@ -5,7 +5,7 @@ from typing import Protocol
 
 from .._kernels import Array, pointwise
 from .._numerics.blocks import in_slices
-from .._numerics.order_statistics import median_size
+from .._numerics.order_statistics import median_abs
 
 # The median of |r| for standard normal r.
 NORMAL_MAD = 0.6744897501960817
@@ -18,7 +18,7 @@ class MedianScale:
         self.in_penalty = in_penalty
 
     def __call__(self, residuals: Array, weights: Array | None, guess: float) -> float:
-        return median_size(residuals, weights) / NORMAL_MAD
+        return median_abs(residuals, weights) / NORMAL_MAD
 
 
 class JointScale:

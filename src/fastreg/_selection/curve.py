@@ -13,8 +13,7 @@ RULES = ("min", "1se")
 
 def unit_of(sizes: Array) -> Array:
     """Powers of two, in which scores of these sizes can be squared."""
-    units: Array = np.ldexp(1.0, np.frexp(sizes)[1] - 1)
-    return units
+    return np.ldexp(1.0, np.frexp(sizes)[1] - 1)
 
 
 @dataclass

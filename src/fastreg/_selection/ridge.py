@@ -68,8 +68,7 @@ class RidgeSearch:
             fits = self._fits(self._posed(fold.train))
             if scorer is not None:
                 return -self._scores(scorer, fits, fold.test_rows)
-            mean: Array = -_r_squared(fold, fits.thetas).mean(axis=0)
-            return mean
+            return -_r_squared(fold, fits.thetas).mean(axis=0)
 
         return Curve.over(folds.run(on_fold, on_all_rows), folds.independent_count())
 
@@ -92,8 +91,7 @@ def _r_squared(fold: Fold, thetas: Array) -> Array:
     errors, shifted = errors.reshape(-1, len(thetas)).T, np.atleast_2d((test.y - test.y[0]).T)
     shifted -= test.weights.average(shifted)[:, None]
     variance = test.weights.average(shifted**2)[:, None]
-    scores: Array = 1 - np.divide(errors, variance, out=1.0 * (errors != 0), where=variance > 0)
-    return scores
+    return 1 - np.divide(errors, variance, out=1.0 * (errors != 0), where=variance > 0)
 
 
 class SquaredErrorSums:

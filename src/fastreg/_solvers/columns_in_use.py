@@ -46,7 +46,7 @@ class ColumnsInUse:
         thetas = embed(Fits.of(fit).full_thetas(self.design.p), self.columns, whole.p)
         if self.space is not None:
             basic = thetas[:, self.free]
-            thetas[:, self.free] = self.space.shortest(basic.T).T
+            thetas[:, self.free] = self.space.min_norm(basic.T).T
             thetas[:, -1] += (basic - thetas[:, self.free]) @ whole.moments.mean[self.free]
         if isinstance(fit, Fit):
             return replace(fit, theta=thetas[0], root=None)

@@ -5,7 +5,7 @@ import numpy as np
 from .._data.products import centred_correlation, resolution
 from .._factor.spectrum import spectrum
 from .._kernels import Array
-from .._numerics.order_statistics import median_size
+from .._numerics.order_statistics import median_abs
 from .._problem.loss import SQUARED
 from .._problem.problem import Problem
 from .._problem.regularizer import Separable, unpenalised
@@ -42,15 +42,15 @@ def _null_fit(problem: Problem) -> tuple[Array, float]:
     null = null.select(np.flatnonzero(in_play))
     point = solve_loss(null, None)
     sizes, weights = np.abs(null.design.residuals(point.theta)), design.weights
-    typical = median_size(sizes, weights.values)
+    typical = median_abs(sizes, weights.values)
     if typical <= (rounding := resolution(null.design, point.theta)):  # most rows lie on the fit
         away = sizes > rounding
-        typical = median_size(sizes[away], weights.of(away)) if away.any() else 1.0
+        typical = median_abs(sizes[away], weights.of(away)) if away.any() else 1.0
     if problem.rule is not None and not point.scale:
         # A loss of scale zero has no gradient. Fits that explain the other rows have a scale.
         point = solve_smooth(null.at(0.0, problem.loss.scaled(typical)), None)
     assert point.duals is not None
-    dual = median_size(point.duals, weights.values) or weights.average(np.abs(point.duals))
+    dual = median_abs(point.duals, weights.values) or weights.average(np.abs(point.duals))
     return centred_correlation(design, point.duals), float(dual / typical) or 1.0
 
 

@@ -93,7 +93,7 @@ def on_independent_columns(
         if basis is None:
             basic = embed(fit.theta, space.independent, design.p)
             mean_fit = design.coordinates.mean_fit(basic)
-            fit.theta = design.coordinates.theta(space.shortest(basic[:-1]), mean_fit)
+            fit.theta = design.coordinates.theta(space.min_norm(basic[:-1]), mean_fit)
         else:
             mean_fit = part.coordinates.intercept(fit.theta)
             fit.theta = design.coordinates.theta(basis @ fit.theta[:-1], mean_fit)
@@ -118,8 +118,7 @@ def on_components(problem: Problem, start: Array | None) -> Fit:
     design, part = problem.design, diagonal.design
 
     def coordinates(fitted: Array) -> Array:
-        scores: Array = centred_correlation(part, fitted) / np.append(axes.gram_eigenvalues, 1.0)
-        return scores
+        return centred_correlation(part, fitted) / np.append(axes.gram_eigenvalues, 1.0)
 
     if start is not None:
         fitted = design.multiply(start) - origin

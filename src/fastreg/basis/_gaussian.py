@@ -94,8 +94,7 @@ class Gaussian(Basis):
         # The rank ignores units, so a bump far from every row must be exactly zero.
         squares[squares > -2 * math.log(EPS)] = np.inf
         squares *= -0.5
-        values: Array = np.exp(squares, out=squares)
-        return values
+        return np.exp(squares, out=squares)
 
     def _features(self, names: Sequence[str]) -> list[tuple[str, str]]:
         term, arguments = ":".join(names), ", ".join(names)

@@ -23,8 +23,7 @@ def summarise_block(X: Any, y: Any, weights: Any, half_life: float | None = None
 
 def run_of_blocks(blocks: Blocks, half_life: float | None = None) -> Run:
     task = partial(summarise_block, half_life=half_life)
-    run: Run = blocks.reduce(lambda _: task, partial(join, half_life=half_life))
-    return run
+    return blocks.reduce(lambda _: task, partial(join, half_life=half_life))
 
 
 def summaries_of_folds(blocks: Blocks, count: int) -> _Folds:
@@ -44,7 +43,7 @@ def summaries_of_folds(blocks: Blocks, count: int) -> _Folds:
 def _split(edges: Any, X: Any, y: Any, weights: Any) -> _Folds:
     try:
         return [
-            summarise_block(*(cut(part, start, stop) for part in (X, y, weights))).summary
+            summarise_block(*(cut(part, start, stop) for part in (X, y, weights))).statistics
             for start, stop in pairwise(edges.tolist())
         ]
     except ValueError:

@@ -54,8 +54,7 @@ class SparseStorage(Storage):
         n, p = self._X.shape
         if np.diff(self._X.indptr).min(initial=p) == 0:
             return np.zeros(p, dtype=bool)
-        full: Mask = self.column_counts() == n
-        return full
+        return self.column_counts() == n
 
     def column_counts(self) -> Index:
         return np.bincount(self._X.indices, minlength=self.rows.p)
@@ -105,8 +104,7 @@ class SparseStorage(Storage):
             return added(in_order(band, range(0, p, width)))
         scaled = self._shifted()
         scaled.data *= scale[scaled.indices]
-        products: Array = (scaled @ scaled.T).toarray()
-        return products
+        return (scaled @ scaled.T).toarray()
 
     def by_column(self, row_scale: Array, columns: Index) -> Any:
         part = self._columns[:, columns]

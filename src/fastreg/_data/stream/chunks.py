@@ -23,15 +23,15 @@ _OLDEST = 500
 class Run:
     length: int
     """The number of its rows, whatever their weight."""
-    summary: SufficientStatistics | None
+    statistics: SufficientStatistics | None
     """Its `pending_decay` counts up to the run's last row. None if the weights are all zero."""
 
-    def weighty(self) -> SufficientStatistics:
+    def require_statistics(self) -> SufficientStatistics:
         if not self.length:
             raise ValueError("X has no rows: found 0 samples, and a fit needs at least one")
-        if self.summary is None:
+        if self.statistics is None:
             raise ValueError("sample_weight is zero in every row: at least one must be non-zero")
-        return self.summary
+        return self.statistics
 
 
 def decayed(sample_weight: Any, n: int, half_life: float) -> Array:
@@ -47,8 +47,7 @@ def _decayed_to_last_weight(sample_weight: Any, n: int, half_life: float) -> Arr
     """The decayed weights, aged from the last row that keeps any, so that not all can underflow."""
     halvings, weights = np.arange(n - 1, -1, -1) / half_life, as_weights(sample_weight, n)
     if weights is None:
-        decay: Array = np.exp2(-halvings, out=np.zeros(n), where=halvings <= _OLDEST)
-        return decay
+        return np.exp2(-halvings, out=np.zeros(n), where=halvings <= _OLDEST)
     with np.errstate(divide="ignore"):
         sizes = np.log2(weights) - halvings
     kept = sizes >= sizes.max() - _OLDEST
@@ -108,8 +107,10 @@ def join(runs: Sequence[Run], half_life: float | None) -> Run:
     parts = []
     for run in runs:
         age -= run.length
-        if run.summary is not None:
-            parts.append((run.summary, run.summary.pending_decay + age / (half_life or math.inf)))
+        if run.statistics is not None:
+            parts.append(
+                (run.statistics, run.statistics.pending_decay + age / (half_life or math.inf))
+            )
     pending_decay = min((own for _, own in parts), default=0.0)
-    whole = merge([part.faded(0.5 ** (own - pending_decay)) for part, own in parts])
+    whole = merge([part.decayed(0.5 ** (own - pending_decay)) for part, own in parts])
     return Run(length, None if whole is None else replace(whole, pending_decay=pending_decay))

@@ -22,7 +22,7 @@ _FORGOTTEN = 1e-110
 
 @dataclass(slots=True)
 class PseudoRows(Data):
-    summary: SufficientStatistics
+    statistics: SufficientStatistics
     """The sufficient statistics of all the rows that these stand for."""
     origin: Origin
     places: list[Index]

@@ -66,7 +66,7 @@ class SufficientStatistics:
             storage.epsilon, storage.single = SINGLE_EPS, self.single
         return storage
 
-    def faded(self, factor: float) -> Self:
+    def decayed(self, factor: float) -> Self:
         names = "mass", "rows", "log_weights"
         return replace(self, **{name: factor * getattr(self, name) for name in names})
 
@@ -75,7 +75,7 @@ class SufficientStatistics:
         if not self.pending_decay:
             return self
         mass = self.mass * fading(self.mass, self.pending_decay)
-        return replace(self.faded(0.5**self.pending_decay), mass=mass, pending_decay=0.0)
+        return replace(self.decayed(0.5**self.pending_decay), mass=mass, pending_decay=0.0)
 
     def to_state(self) -> dict[str, Any]:
         arrays = {key: np.array(value) for key, value in to_state(self).items()}
@@ -199,5 +199,4 @@ def _stacked_root(parts: list[Array]) -> Array:
     top = np.zeros((width, width))
     if len(parts) > 1 and len(parts[0]) == width:
         top, *parts = parts
-    root: Array = lapack.dtpqrt(0, min(_QR_BLOCK, width), top, np.vstack(parts))[0]
-    return root
+    return lapack.dtpqrt(0, min(_QR_BLOCK, width), top, np.vstack(parts))[0]

@@ -18,7 +18,7 @@ from ..._certify.certificate import Certificate, Figures, judge
 from ..._data.design import Design
 from ..._data.memory import require_memory
 from ..._data.validation import as_floats, check_number, per_column
-from ..._factor.column_space import column_space, reveal
+from ..._factor.column_space import column_space, rank_revealing_qr
 from ..._factor.flat_directions import flat_directions
 from ..._kernels import EPS, ROUNDING, TINY, Array
 from ..._numerics import linalg
@@ -222,7 +222,7 @@ def _require_identified(data: Statistics, prior: Prior) -> None:
     shared = flat_directions(
         columns.T @ columns, prior.root.T @ prior.root, columns.__matmul__, EPS * noise
     )
-    space = reveal(columns @ prior.flat, EPS * noise @ np.abs(prior.flat))
+    space = rank_revealing_qr(columns @ prior.flat, EPS * noise @ np.abs(prior.flat))
     if missing := max(len(space.dependent), shared.shape[1]):
         raise ValueError(
             f"the posterior is improper: prior_precision is zero along {missing} direction(s) in "

@@ -55,8 +55,7 @@ def add_covariances(
     quantiles = np.array([solved.problem.hinge.quantile for solved in problems])
     covariance = np.minimum.outer(quantiles, quantiles) - np.outer(quantiles, quantiles)
     deviations = np.sqrt(covariance.diagonal())
-    correlation: Array = covariance / deviations / deviations[:, None]
-    return correlation
+    return covariance / deviations / deviations[:, None]
 
 
 def note_thin_tail(report: Report, solved: FittedProblem, parameters: int) -> None:
@@ -82,8 +81,7 @@ def _from_neighbours(report: Report, solved: FittedProblem, q: float, h: float) 
             f"The fits at quantiles {q - h:.3g} and {q + h:.3g} meet or cross at {crossed:,} of "
             "the rows, whose density is taken as 0."
         )
-    densities: Array = np.divide(2 * h, gaps, out=np.zeros(design.n), where=apart)
-    return densities
+    return np.divide(2 * h, gaps, out=np.zeros(design.n), where=apart)
 
 
 def _from_residuals(report: Report, solved: FittedProblem, q: float, h: float) -> Array:

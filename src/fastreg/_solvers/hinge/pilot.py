@@ -71,8 +71,7 @@ def pilot_at(
 
 def kink_gaps(residuals: Array, loss: HingeLoss) -> Array:
     """Each residual's distance from the nearest kink."""
-    gaps: Array = np.abs(np.abs(residuals) - loss.epsilon)
-    return gaps
+    return np.abs(np.abs(residuals) - loss.epsilon)
 
 
 def negligible_distance(problem: Problem, theta: Array, gaps: Array) -> float:

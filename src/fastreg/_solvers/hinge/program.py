@@ -153,8 +153,7 @@ def _threaded_gram(rows: Array) -> Callable[[Array], Array] | None:
 
 
 def _row_norms(rows: Array) -> Array:
-    norms: Array = np.maximum(np.sqrt(np.einsum("ij,ij->i", rows, rows)), TINY)
-    return norms
+    return np.maximum(np.sqrt(np.einsum("ij,ij->i", rows, rows)), TINY)
 
 
 def _typical(sizes: Array) -> float:
@@ -178,8 +177,7 @@ def _whitener(rows: Array, quadratic: Array) -> Array:
     root = (vectors[:, positive] * np.sqrt(values[positive])).T * own
     _, values, right = scipy.linalg.svd(np.vstack([rows, root]) / scale, full_matrices=False)
     rank = max(np.count_nonzero(values > _NULL * values[0]), 1)
-    whitener: Array = right[:rank].T / (values[:rank] + (values[0] == 0)) / scale[:, None]
-    return whitener
+    return right[:rank].T / (values[:rank] + (values[0] == 0)) / scale[:, None]
 
 
 def _shortest_solution(wide: Array, right: Array) -> Array:
@@ -187,8 +185,7 @@ def _shortest_solution(wide: Array, right: Array) -> Array:
     factor = linalg.cholesky(gram)
     if factor is not None and factor.diagonal().min() > _PLAIN * math.sqrt(gram.max()):
         return linalg.cholesky_solve(factor, right) @ wide
-    solution: Array = scipy.linalg.lstsq(wide, right, lapack_driver="gelsy", check_finite=False)[0]
-    return solution
+    return scipy.linalg.lstsq(wide, right, lapack_driver="gelsy", check_finite=False)[0]
 
 
 @dataclass

@@ -91,13 +91,11 @@ class Columns:
         return gram
 
     def residual(self, coef: Array) -> Array:
-        residual: Array = self.response - self.matrix @ coef + self.roots * (self.mean @ coef)
-        return residual
+        return self.response - self.matrix @ coef + self.roots * (self.mean @ coef)
 
     def residuals(self, coefs: Array) -> Array:
         """The unscaled residuals of a dense set, for rows of coefficients."""
-        residuals: Array = (self.response - coefs @ self.matrix.T) / self.roots
-        return residuals
+        return (self.response - coefs @ self.matrix.T) / self.roots
 
     def descend(self, alpha: float, coef: Array, epochs: int) -> tuple[float, Array]:
         """Run coordinate descent on `coef` in place. Return the largest change in the last epoch,

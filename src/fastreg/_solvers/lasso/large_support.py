@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from ..._certify.certify import violation_unit
-from ..._factor.column_space import column_noise, reveal
+from ..._factor.column_space import column_noise, rank_revealing_qr
 from ..._kernels import ROUNDING, Array
 from ..._kernels.dual_newton import DualNewton
 from ..._numerics.threads import check_cancelled
@@ -34,7 +34,7 @@ def row_side_path(
     if not free.any():
         return _follow(columns, response, data.regularizer, alphas, start, max_iter)
     # Unpenalised columns are projected out of the others, and fitted to what those leave.
-    space = reveal(columns[free].T, column_noise(data.problem.design)[data.index[free]])
+    space = rank_revealing_qr(columns[free].T, column_noise(data.problem.design)[data.index[free]])
     if space.condition > _FREE_CONDITION or free.all():
         return np.empty((0, len(start))), []
     directions, penalised = space.whitener(), np.flatnonzero(~free)

@@ -53,7 +53,7 @@ def least_squares(problem: Problem, start: Array | None = None) -> Fit:
         fit.correction = correction[-1] - design.storage.shift @ correction[:-1]
     elif space.dependence.any():
         mean_fit = design.coordinates.mean_fit(theta)
-        fit.theta = design.coordinates.theta(space.shortest(theta[:-1]), mean_fit)
+        fit.theta = design.coordinates.theta(space.min_norm(theta[:-1]), mean_fit)
     return fit
 
 
@@ -71,7 +71,7 @@ def least_squares_of_targets(
     if space.condition > _WELL_CONDITIONED:
         score = centred_correlation(design, design.residuals(design.coordinates.theta(coefs)))
         coefs += space.solve(score - alpha * form.gradient(coefs))
-    thetas = design.coordinates.theta(space.shortest(coefs.T).T)
+    thetas = design.coordinates.theta(space.min_norm(coefs.T).T)
     states = squared_states(design, thetas)
     fits = certify_squared(problem, "cholesky", alphas[0], thetas, states, space=space)
     fits.root = space.full_factor if form.is_zero else None

@@ -119,7 +119,7 @@ def shortest_theta(design: Design, theta: Array, tol: float, most: int) -> Array
         basic = np.zeros(len(odd))
         basic[space.independent] = short[odd[space.independent]]
         basic[space.independent] += space.dependence @ short[odd[space.dependent]]
-        short[odd] = space.shortest(basic)
+        short[odd] = space.min_norm(basic)
     if not np.linalg.norm(target - fitted(short)) <= tol * size:
         return theta
     return design.coordinates.theta(short, theta[-1] + mean @ theta[:-1])

@@ -119,5 +119,4 @@ def _root(gram: Array) -> Array:
     scale = np.sqrt(gram.diagonal())
     unit = np.where(scale > 0, scale, 1)
     values, vectors = np.linalg.eigh(gram / unit / unit[:, None])
-    root: Array = (vectors * np.sqrt(np.maximum(values, 0))).T * scale
-    return root
+    return (vectors * np.sqrt(np.maximum(values, 0))).T * scale

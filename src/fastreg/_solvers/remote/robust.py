@@ -49,7 +49,7 @@ class Remote(PseudoRows):
 
 
 def read_remote(blocks: Blocks, fit_intercept: bool) -> Remote:
-    data = pseudo_rows([run_of_blocks(blocks).weighty()], fit_intercept)
+    data = pseudo_rows([run_of_blocks(blocks).require_statistics()], fit_intercept)
     return Remote(**{one.name: getattr(data, one.name) for one in fields(data)}, blocks=blocks)
 
 
@@ -57,7 +57,7 @@ def fit_remote(
     data: Remote, problem: Problem, losses: Sequence[LossKernel]
 ) -> tuple[Design, list[Fit]]:
     """A fit for each loss, and the design in whose coordinates they are."""
-    summary, fit_intercept = data.summary, data.design.fit_intercept
+    summary, fit_intercept = data.statistics, data.design.fit_intercept
     order = summary.p + 1
     budget = max(_USUAL_ROWS * order, 2 * math.isqrt(summary.count * order))
     budget = min(budget, max(_MOST_ENTRIES // order, _FEWEST_ROWS * order))
@@ -105,7 +105,7 @@ def _all_rows(data: Remote) -> Design:
     p = data.design.p
     axes = Axes(np.zeros(p), 0.0, None, np.zeros((p + 1, 0)))
     drawn = _ask(data.blocks, axes, [Query(ABSOLUTE, 1.0)], 0)[0].drawn
-    storage = data.summary.storage_of(drawn.rows[:, :-1])
+    storage = data.statistics.storage_of(drawn.rows[:, :-1])
     return Design(storage, drawn.y, drawn.weights, data.design.fit_intercept)
 
 
