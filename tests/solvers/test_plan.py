@@ -12,7 +12,7 @@ from fastreg._solvers.driver import fit_one, fit_path, pose
 from fastreg.losses import Absolute, Huber, Quantile, Squared
 from fastreg.penalties import L1, L1L2, L2
 
-TALL, WIDE = (60, 6), (15, 30)
+TALL, WIDE, SPARSE = (60, 6), (15, 30), (700, 650)
 ROBUST = [Huber(0.7), Quantile(0.3)]
 FORCED = [
     (plans.SMALL, [Squared()], [None], [TALL]),
@@ -22,6 +22,8 @@ FORCED = [
     (plans.SVD, [Squared()], [L2()], [TALL, WIDE]),
     (plans.ITERATION, [Squared()], [None, L2()], [TALL, WIDE]),
     (plans.BRIEF_ITERATION, [Squared()], [L2()], [TALL, WIDE]),
+    (plans.KRYLOV, [Squared()], [L2()], [SPARSE]),
+    (plans.DESCENT, [Squared()], [L1(), L1L2()], [SPARSE]),
     (plans.GRAM, [Squared()], [L1(), L1L2()], [TALL, WIDE]),
     (plans.WORKING_SETS, [Squared()], [L1(), L1L2()], [(15, 400)]),
     (plans.GRAM_ROWS, [Squared()], [L1(), L1L2()], [(2000, 80)]),
@@ -52,7 +54,10 @@ def only(*strategies):
 def test_a_forced_strategy_finds_the_optimum(strategy, loss, penalty, shape, weighted):
     X, y = regression(*shape)
     weights, alpha = weights_for(len(y)) if weighted else None, 0.3 * (penalty is not None)
-    design = build_design(X, y, weights, True)
+    if shape == SPARSE:
+        X *= np.random.default_rng(0).random(shape) < 0.005
+        alpha /= 30
+    design = build_design(sparse.csr_array(X) if shape == SPARSE else X, y, weights, True)
     fit = fit_one(pose(Model(loss, penalty), design, alpha), planner=only(strategy))
     found = objective(X, y, fit.theta[:-1], fit.intercept(design), loss, penalty, alpha, weights)
     assert (fit.strategy, fit.certificate.converged) == (strategy.name, True)
@@ -68,6 +73,16 @@ def test_one_factor_fits_every_target():
     assert fits.thetas[:, :-1] == pytest.approx(np.linalg.lstsq(X, Y, rcond=None)[0].T)
 
 
+def test_one_gram_matrix_fits_every_target():
+    X, _ = regression(*TALL)
+    Y = np.random.default_rng(0).standard_normal((len(X), 5))
+    problem = pose(Model(Squared(), L1()), build_designs(X, Y, None, True).design)
+    (fits,) = fit_path(problem, np.full((1, 5), 0.1), planner=only(plans.GRAM_FOR_ALL))
+    assert fits.objectives == pytest.approx(
+        [conic_optimum(X, y, Squared(), L1(), 0.1) for y in Y.T]
+    )
+
+
 def test_the_next_strategy_takes_what_one_declines():
     X, y = regression(*TALL)
     planner, model = only(plans.CONSTANT, plans.INDEPENDENT_COLUMNS), Model(Absolute())
@@ -78,7 +93,11 @@ def test_the_next_strategy_takes_what_one_declines():
 
 def test_every_strategy_is_forced_here():
     known = {value for value in vars(plans).values() if isinstance(value, plans.Strategy)}
-    assert known == {row[0] for row in FORCED} | {plans.CONSTANT, plans.FACTOR_FOR_ALL}
+    assert known == {row[0] for row in FORCED} | {
+        plans.CONSTANT,
+        plans.FACTOR_FOR_ALL,
+        plans.GRAM_FOR_ALL,
+    }
 
 
 @pytest.mark.parametrize(

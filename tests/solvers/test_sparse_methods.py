@@ -42,10 +42,10 @@ def test_one_elastic_net_fit(calls, shape, l1_ratio):
     assert lasso_violation(X, y, model.coef_, model.intercept_, 3e-4, l1_ratio) < 1e-8
 
 
-def test_an_elastic_net_path(calls):
+def test_an_elastic_net_path():
     (X, y), alphas = counts(4000, 2000, 8), np.geomspace(1e-2, 1e-4, 20)
     path = fr.path(X, y, penalty=fr.penalties.L1L2(0.5), alphas=alphas)
-    assert calls
+    assert {one.method for one in path.certificates} == {"coordinate descent"}
     for alpha, coef, intercept in zip(alphas, path.coefs, path.intercepts, strict=True):
         assert lasso_violation(X, y, coef, intercept, alpha, 0.5) < 1e-8
 

@@ -18,6 +18,9 @@ from .certify import certify
 from .first_order import Point, SquaredStates
 from .fits import Fits
 
+# The condition of a large factor is an estimate, which may be this many times too small.
+_CONDITION_MARGIN = 4
+
 
 def certify_squared(
     problem: Problem,
@@ -32,7 +35,8 @@ def certify_squared(
     """Certified fits for rows of thetas. Each has its alpha, and its own or a shared `n_iter`.
 
     If the thetas are of some `columns` alone, no other may violate its optimality condition.
-    `space`, if given, is the `penalised_space` at the one alpha that all rows share.
+    `space`, if given, is the `penalised_space` at the one alpha that all rows share; or with L1
+    or bounds, the `column_space` of an X of full rank.
     """
     design, regularizer = problem.design, problem.separable
     gradients, column_std = states.neg_gradients, design.column_std
@@ -44,14 +48,19 @@ def certify_squared(
         alphas, thetas, gradients, drift, column_std
     )
     gaps += ((1 - shrinks) * dual_rms + shrinks * drift) ** 2 / 2
-    if space is not None:  # a quadratic's excess is half its gradient's norm in the inverse Hessian
+    if space is not None and regularizer.is_nonsmooth:
+        # The least eigenvalue of the columns' correlations is at least 1 / condition².
+        gaps = (design.p * (_CONDITION_MARGIN * space.condition * worst) ** 2 + drift**2) / 2
+    elif (
+        space is not None
+    ):  # a quadratic's excess is half its gradient's norm in the inverse Hessian
         whitened = space.whiten(gradients - alphas[0] * regularizer.l2 * thetas[:, :-1])
         gaps = ((whitened**2).sum(axis=0) + drift**2) / 2
     elif len(problem.separable.free_columns):
         gaps[:] = np.inf  # which leaves the bound that no objective is below zero
     violations, variance = np.maximum(worst, drift), design.moments.y_variance
     figures = Figures.of_squares(states.squares, penalties, violations, gaps, variance)
-    known = None if regularizer.has_penalty else space
+    known = None if regularizer.has_penalty or regularizer.is_bounded else space
     fits = Fits(thetas, figures.objective, judge_all(figures, problem.tol, method, n_iter, known))
     fits.columns, records = columns, fits.certificates.records
     needs_certify = ~records["converged"] | (not regularizer.quadratic.is_diagonal)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels import SINGLE_EPS, Array, Index
+from .._kernels import SINGLE_EPS, Array, Index, small
 from .._numerics.blas_limits import own_threads
 from .design import Design
 from .frames import column_names, warn_if_reordered
@@ -13,7 +13,10 @@ from .magnitudes import check_finite
 from .storage.base import Storage
 from .storage.dense import DenseStorage
 from .storage.sparse import SparseStorage
-from .validation import as_matrix, as_vectors, as_weights, check_flag, single_precision
+from .validation import READABLE, as_matrix, as_vectors, as_weights, check_flag, single_precision
+
+# Up to this many, making a design for a prediction would take longer than the products.
+_FEW_PRODUCTS = 20_000
 
 
 def _storage(X: Any) -> Storage:
@@ -48,7 +51,7 @@ class Data:
 def build_designs(X: Any, y: Any, sample_weight: Any, fit_intercept: Any) -> Data:
     """The user's arguments, validated, with their design. y may have a column for each target."""
     fit_intercept = check_flag(fit_intercept, "fit_intercept")
-    names, matrix = column_names(X), as_matrix(X)
+    names, matrix = column_names(X), as_matrix(X, READABLE)
     single, X = single_precision(X, matrix), matrix
     y = as_vectors(y, "y", X.shape[0])
     weights = as_weights(sample_weight, X.shape[0])
@@ -74,11 +77,16 @@ def build_design(X: Any, y: Any, sample_weight: Any, fit_intercept: Any) -> Desi
 
 def new_rows(X: Any) -> Design:
     """A design of X alone, with no y and no shift, for a fitted model to predict on."""
-    return Design(_storage(as_matrix(X)), np.empty(0), None, False, column_names(X))
+    return Design(_storage(as_matrix(X, READABLE)), np.empty(0), None, False, column_names(X))
 
 
 def predict(X: Any, coef: Array, intercept: float | Array) -> Array:
     """X @ coef.T + intercept, accumulated in float64 without a copy of X."""
+    few = type(X) is np.ndarray and X.shape[1:] == coef.shape[-1:] and X.dtype in READABLE
+    if few and 0 < len(X) * coef.size <= _FEW_PRODUCTS:
+        fitted = small.predict(X, coef, intercept)
+        if fitted is not None:
+            return fitted
     design = X if isinstance(X, Design) else new_rows(X)
     if design.p != coef.shape[-1]:
         raise ValueError(f"X has {design.p} features, but the fit has {coef.shape[-1]}")

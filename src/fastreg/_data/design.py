@@ -30,8 +30,6 @@ _Result = TypeVar("_Result")
 
 # The entries of a tile of rows, which stays in cache.
 TILE = 1 << 17
-# From this many vectors on, a matrix product beats one dot product after another.
-_MATRIX_BATCH = 6
 
 
 @dataclass(slots=True)
@@ -181,14 +179,13 @@ class Design:
         """[x - shift, 1] @ theta, for one theta or a batch; on request with entries squared."""
         batch = np.ascontiguousarray(thetas).reshape(-1, self.p + 1)
         out = np.empty((len(batch), self.n))
-        if len(batch) >= _MATRIX_BATCH and not squared and self.storage.is_nearly_dense:
-            height = min(max(TILE // (self.p + 1), 64), 4096)
+        if len(batch) >= self.storage.matrix_batch and not squared:
+            times = self.storage.multiplier(batch[:, :-1])
 
-            def run(start: int) -> None:
-                rows = np.arange(start, min(start + height, self.n))
-                out[:, start : start + height] = batch @ self.rows(rows).T
+            def run(span: tuple[int, int]) -> None:
+                np.add(times(*span), batch[:, -1:], out=out[:, slice(*span)])
 
-            list(in_order(run, range(0, self.n, height)))
+            list(in_order(run, self.storage.tile_spans(len(batch))))
         else:
             list(self.storage.map(passes.multiply, (batch, squared, out), len(batch), 0))
         return out[0] if thetas.ndim == 1 else out

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from .._kernels import Array, Index, passes
+from .._numerics.blocks import target_blocks
+from .._numerics.threads import in_order
 from . import magnitudes
 from .memory import require_memory
 from .moments import Moments
@@ -82,10 +84,11 @@ class FirstPass:
         return Moments(*origin, mean, y_mean, variance, y_variance, cross)
 
 
-def centred_targets(y: Array, y_shift: Array, y_mean: Any = 0.0) -> Array:
+def centred_targets(y: Array, y_shift: Array, y_mean: Array | None = None) -> Array:
     """y less its shift and its mean, transposed to a row for each target."""
     centred = np.subtract(y.T, y_shift[:, None], order="C" if len(y_shift) < _ACROSS else "K")
-    centred -= np.reshape(y_mean, (-1, 1))
+    if y_mean is not None:
+        centred -= y_mean[:, None]
     return centred
 
 
@@ -94,14 +97,19 @@ def with_targets(
 ) -> Moments:
     """The moments of the same X with each column of y, from one more pass."""
     shares, count = weights.root_shares() ** 2, y.shape[1]
-    with np.errstate(over="ignore", invalid="ignore"):
-        shifts = magnitudes.pilot_response(y.T) * fit_intercept
-        centred = centred_targets(y, shifts)
-        means = centred @ shares * fit_intercept
-        centred -= means[:, None]
-        variances = np.einsum("ki,ki,i->k", centred, centred, shares)
-    magnitudes.check_responses(y.T, shifts, variances)
-    cross = np.empty((count, storage.rows.p))
-    storage.correlate(weights.times(centred), weights.total, cross)
-    cross -= np.outer(centred @ shares, moments.mean)
+    (shifts, means, variances), cross = np.empty((3, count)), np.empty((count, storage.rows.p))
+
+    def measure(span: slice) -> None:
+        with np.errstate(over="ignore", invalid="ignore"):
+            shifts[span] = magnitudes.pilot_response(y.T[span]) * fit_intercept
+            centred = centred_targets(y[:, span], shifts[span])
+            means[span] = centred @ shares * fit_intercept
+            centred -= means[span, None]
+            weighted = weights.times(centred)
+            variances[span] = np.einsum("ki,ki->k", weighted, centred) / weights.total
+        magnitudes.check_responses(y.T[span], shifts[span], variances[span])
+        storage.correlate(weighted, weights.total, cross[span])
+        cross[span] -= np.outer(centred @ shares, moments.mean)
+
+    list(in_order(measure, target_blocks(count, len(y))))
     return replace(moments, y_shift=shifts, y_mean=means, y_variance=variances, cross=cross)

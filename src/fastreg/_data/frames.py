@@ -140,13 +140,13 @@ def _narwhals_entries(series: Any) -> NDArray[Any]:
 
 
 def plain_array(frame: Any) -> NDArray[Any] | None:
-    """A frame as one array, if all its columns hold the same floats: often without a copy."""
+    """A frame as one array, if all its columns hold the same floats or bytes, often uncopied."""
     if (table := as_table(frame)) is not None:
-        plain = set(table.schema.dtypes()) in ({narwhals.Float64()}, {narwhals.Float32()})
-        return table.to_numpy() if plain else None
+        dtypes = set(map(str, table.schema.dtypes()))
+        whole = dtypes in ({"Int8"}, {"UInt8"}, {"Boolean"}) and not any(table.null_count().row(0))
+        return table.to_numpy() if whole or dtypes in ({"Float64"}, {"Float32"}) else None
     dtypes = set(frame.dtypes.tolist())
-    plain = dtypes in ({np.dtype(np.float64)}, {np.dtype(np.float32)})
-    return frame.to_numpy() if plain else None
+    return frame.to_numpy() if any(dtypes == {np.dtype(code)} for code in "dfbB?") else None
 
 
 def sparse_array(frame: Any) -> Any:

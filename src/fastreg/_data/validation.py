@@ -17,6 +17,8 @@ from . import frames
 from .frames import column_names, is_dask
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+# What the kernels read in place.
+READABLE = (*_FLOATS, *map(np.dtype, (np.int8, np.uint8, np.bool_)))
 _TIMES = (date, time, timedelta, np.datetime64, np.timedelta64)
 
 
@@ -118,14 +120,16 @@ def _naming(name: str) -> Iterator[None]:
         raise kind(f"{name} is not usable: {error}") from error
 
 
-def as_matrix(X: Any) -> Any:
-    """A float32 or float64 array, left where it lies if it is one, or a sparse matrix."""
-    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _FLOATS and X.flags.aligned:
+def as_matrix(X: Any, dtypes: tuple[Any, ...] = _FLOATS) -> Any:
+    """A sparse matrix of floats, or an array of one of the `dtypes`: X itself if it is one."""
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in dtypes and X.flags.aligned:
         return X
     if isinstance(X, np.ndarray) and not X.dtype.isnative:
         X = X.astype(X.dtype.newbyteorder("="))
-    X = _convert(X, "X", accept_sparse=["csr", "csc"], dtype=_FLOATS)
-    return X if sparse.issparse(X) else np.require(X, requirements="A")
+    X = _convert(X, "X", accept_sparse=["csr", "csc"], dtype=dtypes)
+    if sparse.issparse(X):
+        return X if X.dtype in _FLOATS else X.astype(np.float64)
+    return np.require(X, requirements="A")
 
 
 def as_vectors(values: Any, name: str, n: int) -> Array:

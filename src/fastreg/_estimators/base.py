@@ -108,6 +108,10 @@ class LinearModel(Summarised, StoredEstimator, RegressorMixin, BaseEstimator):
 
     def predict(self, X: Any) -> Array:
         """The prediction for each row of X; a lazy array if X is a Dask collection."""
+        state = self.__dict__
+        plain = type(X) is np.ndarray and "coef_" in state and "feature_names_in_" not in state
+        if plain and X.shape[1:] == (state.get("n_features_in_"),):  # the checks would all pass
+            return predict(X, np.asarray(self.coef_), self.intercept_)
         check_is_fitted(self)
         if is_dask(X):
             require_fitted_columns(self, header(X))

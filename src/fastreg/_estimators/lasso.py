@@ -1,6 +1,7 @@
 """`ElasticNet` and `Lasso`."""
 
 from dataclasses import KW_ONLY, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -97,14 +98,14 @@ class ElasticNet(Streaming):
     __metadata_request__fit = {"check_input": UNUSED}  # noqa: RUF012
 
     def _fit(self, model: Model, data: Data) -> Fitted:
-        design, targets = data.design, range(data.targets)
+        design = data.design
         problem = pose(model, design, check_number(self.alpha, "alpha"), data.targets)
-        starts = [self._warm_start(model, design, target) for target in targets]
+        start_of = partial(self._warm_start, model, design)
         if data.y.ndim == 1:
-            fit = fit_one(problem, starts[0])
+            fit = fit_one(problem, start_of(0))
             gap = absolute_gap(design, SQUARED, fit.objective, fit.certificate)
             return Fitted.of(design, fit, dual_gap_=gap)
-        fits = fit_targets(problem, np.full((1, data.targets), problem.alpha), starts)
+        fits = fit_targets(problem, np.full((1, data.targets), problem.alpha), start_of)
         fitted, records = Fitted.of_targets(data, fits, True), fits.certificates.records[:, 0]
         gaps = records["gap"] * gap_unit(fits.objectives[:, 0], design.moments.y_variance / 2)
         one = 0 if data.targets == 1 else slice(None)

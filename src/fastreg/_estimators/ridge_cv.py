@@ -3,7 +3,6 @@
 import warnings
 from copy import deepcopy
 from dataclasses import KW_ONLY
-from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from .._certify.certificate import Certificates
-from .._data.build import Data
+from .._data.build import Data, predict
 from .._data.design import Design
 from .._data.feature_names import remember_columns
 from .._data.stream.pseudo_rows import PseudoRows
@@ -23,7 +22,9 @@ from .._kernels import Array, Index
 from .._problem.model import TOL, Model
 from .._selection.curve import Curve
 from .._selection.ridge import RidgeSearch, Scorer, SquaredErrorSums
+from .._selection.target_paths import PathRecipe, paths_of
 from .._solvers.monitor import Monitor
+from .._stored import from_state, keys, to_state
 from ..losses import Squared
 from ..penalties import L2
 from .cross_validated import CrossValidated, Metadata
@@ -83,8 +84,10 @@ class RidgeCV(CrossValidated):
         None is the mean squared error for leave-one-out, and the mean R² over folds.
     rule : "min" or "1se"
         The alpha with the best score, or the largest within one standard error of it.
-    alpha_per_target, store_cv_results : bool
-        For leave-one-out: choose an alpha for each target; keep `cv_results_`.
+    alpha_per_target : bool
+        Choose an alpha for each target, with any `cv`.
+    store_cv_results : bool
+        For leave-one-out: keep `cv_results_`.
     verbose : bool
         Show a progress bar.
     fit_intercept, standardize, penalty_weights, bounds, tol
@@ -105,7 +108,8 @@ class RidgeCV(CrossValidated):
         The mean squared error, or the negative of the score, so that lower is better. A scorer
         sees all leave-one-out predictions at once, which leaves its standard error NaN.
     path_ : Path, or a tuple with one for each target
-        The fits on all rows, with alphas on `Ridge`'s scale.
+        The fits on all rows, with alphas on `Ridge`'s scale. Those of many targets are made on
+        first use, from the data's moments, or from a copy of its rows if X is wide or ill conditioned.
     cv_results_ : ndarray of shape (n, k) or (n, targets, k)
         In the order of `alphas`: weight times squared error, or with `scoring` the predictions.
 
@@ -118,6 +122,7 @@ class RidgeCV(CrossValidated):
     """
 
     __module__ = "fastreg"
+    _stored_keys = CrossValidated._stored_keys | keys("_path_recipe_")
     _many_targets = True
 
     alphas: Any = (0.1, 1.0, 10.0)
@@ -136,9 +141,9 @@ class RidgeCV(CrossValidated):
     gcv_mode: str | None = None
 
     def _model(self) -> Model:
-        for name in ("alpha_per_target", "store_cv_results"):
-            if check_flag(getattr(self, name), name) and self.cv is not None:
-                raise ValueError(f"{name}=True needs leave-one-out: pass cv=None")
+        check_flag(self.alpha_per_target, "alpha_per_target")
+        if check_flag(self.store_cv_results, "store_cv_results") and self.cv is not None:
+            raise ValueError("store_cv_results=True needs leave-one-out: pass cv=None")
         penalty = L2(self.penalty_weights)
         return Model(Squared(), penalty, self.standardize, self.bounds, tol=self.tol)
 
@@ -170,37 +175,73 @@ class RidgeCV(CrossValidated):
         monitor = Monitor((len(splits) + 1) * data.targets * len(given), self.verbose)
         search = RidgeSearch(data, model, given[order], monitor)
         scoring = None if self.scoring is None else _Scoring(self._routed_scorer(), data, metadata)
+        per_target = self.alpha_per_target and data.targets > 1
         with monitor.bar:
             if self.cv is None:
-                curves, attributes = self._leave_one_out(search, np.argsort(order), scoring)
+                curve, attributes = self._leave_one_out(search, np.argsort(order), scoring)
             else:
-                scorer = None if scoring is None else _fold_scorer(scoring, data, X)
-                curves, attributes = [search.over_folds(splits, scorer)], {}
+                scorer = self._fold_scorer(scoring, data, X)
+                curve, attributes = search.over_folds(splits, scorer, per_target), {}
+            places = np.asarray(curve.choose(self.rule, np.argsort(order)))
+            chosen = search.chosen(np.broadcast_to(places, data.targets))
 
-        chosen = [curve.choose(self.rule, np.argsort(order)) for curve in curves]
-        scores = -np.array([curve.mean[k] for curve, k in zip(curves, chosen, strict=True)])
+        scores = -np.take_along_axis(curve.mean, places[..., None], -1)[..., 0]
         if self.cv is None and self.scoring is None:
             scores *= data.design.weights.mass / len(data.y)  # scikit-learn divides by n, not Σ w
-        one: int | slice = 0 if len(curves) == 1 else slice(None)
-        fits = list(zip(search.paths, cycle(chosen)))
-        coefs = np.array([path.coefs[k] for path, k in fits])
-        intercepts = np.array([path.intercepts[k] for path, k in fits])
-        attributes |= shaped_coefficients(data, coefs, intercepts, squeeze=True)
+        attributes |= shaped_coefficients(data, chosen.coefs, chosen.intercepts, squeeze=True)
         attributes |= {
-            "alpha_": search.alphas[chosen][one] if one else float(search.alphas[chosen[0]]),
-            "best_score_": scores[one],
-            "certificate_": Certificates.of(path.certificates[k] for path, k in fits).worst(),
+            "alpha_": search.alphas[places] if per_target else float(search.alphas[places]),
+            "best_score_": scores[()],
+            "certificate_": chosen.certificates.worst(),
             "cv_alphas_": search.alphas,
-            "cv_mean_": np.array([curve.mean for curve in curves])[one],
-            "cv_stderr_": np.array([curve.stderr for curve in curves])[one],
-            "path_": search.paths[0] if len(fits) == 1 else tuple(search.paths),
+            "cv_mean_": curve.mean,
+            "cv_stderr_": curve.stderr,
         }
+        if search.fits is None:
+            attributes["_path_recipe_"] = to_state(search.recipe())
+        else:
+            paths = paths_of(search.fits, search.alphas, data.design.names)
+            attributes["path_"] = paths[0] if len(paths) == 1 else paths
         return Fitted(attributes, Certificates.joined(monitor.seen))
+
+    def __getattr__(self, name: str) -> Any:
+        """Large paths are made when they are first asked for."""
+        if name != "path_" or "_path_recipe_" not in vars(self):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        self.path_ = from_state(PathRecipe, self._path_recipe_).paths()
+        return self.path_
+
+    def _fold_scorer(self, scoring: _Scoring | None, data: Data, X: Any) -> Scorer | str:
+        if scoring is None:
+            return "r2"
+        plain = scoring.weights is data.weights and not scoring.metadata
+        if plain and self.scoring == "neg_mean_squared_error":
+            return "mse"
+        if plain and self.scoring == "r2" and data.targets > 1:
+            return "r2"
+        source = X if data.design.names is not None else data.X
+
+        def score(coefs: Array, intercepts: Array, alpha: float, rows: Index) -> Any:
+            if isinstance(data, PseudoRows):  # its rows are measured from their origin
+                intercepts = intercepts - data.origin.intercepts(coefs, 0.0)
+            ridge, held_out, y = Ridge(alpha), _safe_indexing(source, rows), data.y[rows]
+            remember_columns(ridge, held_out)
+
+            def of(attributes: dict[str, Any], y: Array) -> float:
+                ridge.__dict__.update(attributes)
+                return scoring(ridge, held_out, y, rows)
+
+            if not (self.alpha_per_target and data.targets > 1):
+                return of(shaped_coefficients(data, coefs, intercepts, True), y)
+            each = zip(coefs, intercepts.tolist(), y.T, strict=True)
+            return [of({"coef_": coef, "intercept_": b}, own) for coef, b, own in each]
+
+        return score
 
     def _leave_one_out(
         self, search: RidgeSearch, given_order: Index, scoring: _Scoring | None
-    ) -> tuple[list[Curve], dict[str, Any]]:
-        """The curves of scores, and any `cv_results_`, with its alphas put in `given_order`."""
+    ) -> tuple[Curve, dict[str, Any]]:
+        """The curve of scores, and any `cv_results_`, with its alphas put in `given_order`."""
         data, count = search.data, len(search.alphas)
         kept = np.arange(len(data.y)) if data.kept is None else data.kept
         pieces = search.left_out_residuals()
@@ -213,32 +254,38 @@ class RidgeCV(CrossValidated):
             sums.add(rows, residuals)
 
         if scoring is None:
-            curves = sums.curves(self.alpha_per_target)
+            curve = sums.curve(self.alpha_per_target)
             if stored:
                 table = table**2 * (1 if data.weights is None else data.weights[:, None, None])
         else:
             table = data.y.reshape(len(table), -1, 1) - table
             if data.kept is not None and data.weights is not None:  # no fit has seen these rows
                 unseen = data.weights == 0
-                table[unseen] = np.stack([p.predict(data.X[unseen]) for p in search.paths], axis=1)
-            curves = self._scored_predictions(scoring, data, table, kept)
+                fits = search.path_fits()
+                coefs = fits.thetas[..., :-1].reshape(-1, data.design.p)
+                found = predict(data.X[unseen], coefs, fits.intercepts.ravel())
+                table[unseen] = found.reshape(-1, data.targets, count)
+            curve = self._scored_predictions(scoring, data, table, kept)
         if not self.store_cv_results:
-            return curves, {}
-        return curves, {"cv_results_": table[..., given_order].reshape(*data.y.shape, count)}
+            return curve, {}
+        return curve, {"cv_results_": table[..., given_order].reshape(*data.y.shape, count)}
 
     def _scored_predictions(
         self, scoring: _Scoring, data: Data, predictions: Array, rows: Index
-    ) -> list[Curve]:
+    ) -> Curve:
         y = data.y.reshape(len(data.y), -1)
-        per_target = self.alpha_per_target or data.targets == 1
-        curves = []
-        for target in range(data.targets) if per_target else [slice(None)]:
-            scores = [
-                scoring(_Predictions(), column[rows, target], y[rows, target], rows)
-                for column in np.moveaxis(predictions, 2, 0)
+
+        def scores(target: int | slice) -> list[float]:
+            columns = np.moveaxis(predictions, 2, 0)
+            return [
+                scoring(_Predictions(), c[rows, target], y[rows, target], rows) for c in columns
             ]
-            curves.append(Curve(-np.array(scores), np.full(len(scores), np.nan)))
-        return curves
+
+        if self.alpha_per_target and data.targets > 1:
+            means = -np.array([scores(target) for target in range(data.targets)])
+        else:
+            means = -np.array(scores(0 if data.targets == 1 else slice(None)))
+        return Curve(means, np.full(means.shape, np.nan))
 
     def _routed_scorer(self) -> Any:
         if self.scoring is None:
@@ -248,17 +295,3 @@ class RidgeCV(CrossValidated):
         if routed and _weight_request(scorer) is None:  # weights reach it unless it declines
             return deepcopy(scorer).set_score_request(sample_weight=True)
         return scorer
-
-
-def _fold_scorer(scoring: _Scoring, data: Data, X: Any) -> Scorer:
-    source = X if data.design.names is not None else data.X
-
-    def score(coefs: Array, intercepts: Array, alpha: float, rows: Index) -> float:
-        if isinstance(data, PseudoRows):  # its rows are measured from their origin
-            intercepts = intercepts - data.origin.intercepts(coefs, 0.0)
-        ridge, held_out = Ridge(alpha), _safe_indexing(source, rows)
-        remember_columns(ridge, held_out)
-        ridge.__dict__.update(shaped_coefficients(data, coefs, intercepts, True))
-        return scoring(ridge, held_out, data.y[rows], rows)
-
-    return score

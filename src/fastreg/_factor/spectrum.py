@@ -59,6 +59,12 @@ class Spectrum(Decomposition):
     def shrunk(self, projections: Array, alphas: Array) -> Array:
         return projections / (self.gram_eigenvalues + alphas[:, None] * self.penalty_eigenvalues)
 
+    @property
+    def whitening(self) -> Array:
+        """What scales each component to unit variance; zero for one that has none."""
+        roots = np.sqrt(self.gram_eigenvalues)
+        return np.divide(1, roots, out=np.zeros(len(roots)), where=roots > 0)
+
     @abstractmethod
     def components(self) -> tuple[Array, Array | float]:
         """The centred X in these coordinates, and its fitted values at their origin."""

@@ -1,9 +1,14 @@
 """The functions `solve` and `path`."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+import numpy as np
+
+from .._certify.fits import Fits
 from .._certify.warning import warn_unless_converged
 from .._data.build import build_design
+from .._data.validation import check_count
 from .._numerics.blas_limits import own_threads
 from .._problem.model import MAX_ITER, TOL, Model, check_alpha, check_alphas
 from .._problem.values import Loss, Penalty
@@ -86,6 +91,7 @@ def path(
     loss: Loss = _SQUARED,
     penalty: Penalty = _L1,
     alphas: Any = 100,
+    max_nonzero: int | None = None,
     sample_weight: Any = None,
     fit_intercept: bool = True,
     standardize: bool = False,
@@ -105,6 +111,9 @@ def path(
         The values, or how many. With an L1 term, a count runs geometrically from the least alpha
         that keeps every penalised coefficient at zero down to a thousandth of it. With a quadratic
         penalty it runs from almost no fit to almost no penalty.
+    max_nonzero : int, optional
+        End before the first alpha whose fit has more nonzero coefficients than this, which spares
+        the dearest fits. The grid is the same.
     verbose : bool
         Show a progress bar.
 
@@ -125,14 +134,33 @@ def path(
         raise ValueError("penalty is None, so there is no path: use solve, or give a penalty")
     model = Model(loss, penalty, standardize, bounds, scale, tol, max_iter)
     grid = check_alphas(alphas)
+    most = None if max_nonzero is None else check_count(max_nonzero, "max_nonzero", 0)
     design = build_design(X, y, sample_weight, fit_intercept)
     with own_threads(design.n * design.p):
         count = grid if isinstance(grid, int) else len(grid)
         problem, monitor = pose(model, design, n_alphas=count), Monitor(count, verbose)
         grid = alpha_grid(problem, grid)
+        fits = fit_path(problem, grid)
         with monitor.bar:
-            builder = PathBuilder(model, problem, grid, monitor.watch(fit_path(problem, grid)))
-    del design, problem
+            fits = fits if most is None else _while_sparse(fits, most, grid[0])
+            builder = PathBuilder(model, problem, grid, monitor.watch(fits))
+    del design, problem, fits
     each = "alpha", grid.tolist()
     warn_unless_converged(builder.certificates, model.tol, max_iter=model.max_iter, each=each)
     return builder.build()
+
+
+def _while_sparse(path: Iterable[Fits], most: int, first_alpha: float) -> Iterator[Fits]:
+    """The fits before the first that has more than `most` nonzero coefficients."""
+    for number, fits in enumerate(path):
+        counts = np.count_nonzero(fits.thetas[:, :-1], axis=1)
+        kept = int(np.argmax(np.append(counts > most, True)))
+        if kept:
+            yield fits.head(kept)
+        elif not number:
+            raise ValueError(
+                f"max_nonzero is {most}, but the first fit, at alpha {first_alpha:g}, already has "
+                f"{counts[0]} nonzero coefficients: raise max_nonzero, or start at a larger alpha"
+            )
+        if kept < len(fits):
+            return

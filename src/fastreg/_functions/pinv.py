@@ -8,7 +8,7 @@ import scipy.linalg
 from .._data.build import build_design
 from .._data.memory import require_memory
 from .._data.products import centred_product
-from .._data.validation import as_matrix
+from .._data.validation import READABLE, as_matrix
 from .._factor.column_space import column_space
 from .._kernels import Array
 from .._numerics import linalg
@@ -28,7 +28,7 @@ def pinv(X: Any) -> Array:
     array([[0.25, 0.25],
            [0.25, 0.25]])
     """
-    design = build_design(X, np.zeros(as_matrix(X).shape[0]), None, False)
+    design = build_design(X, np.zeros(as_matrix(X, READABLE).shape[0]), None, False)
     require_memory(design.storage, design.p, design.n)
     with own_threads(design.n * design.p):
         space = column_space(design)

@@ -13,13 +13,17 @@ from .._data.products import reweighted
 from .._factor.column_space import column_space
 from .._factor.spectrum import spectrum
 from .._problem.loss import SQUARED, HingeLoss
+from .._problem.regularizer import Separable
 from .._solvers.costs import is_huge
 from .report import FittedProblem
 
 
 def effective_df(solved: FittedProblem) -> float:
-    """Σ ∂fitted / ∂y, or NaN where it would need a decomposition that dwarfs the data."""
+    """Σ ∂fitted / ∂y, or NaN where it would need a decomposition that dwarfs the data, or the
+    curvature of a penalty that is not separable."""
     problem, design, coef = solved.problem, solved.design, solved.coef
+    if not isinstance(problem.regularizer, Separable):
+        return math.nan
     regularizer, loss, alpha = problem.separable, problem.loss, problem.alpha
     intercept_df = float(design.fit_intercept)
     held = (coef <= regularizer.lower) | (coef >= regularizer.upper)

@@ -60,7 +60,7 @@ def _refit_gains_nothing(solved: FittedProblem) -> bool:
     residuals, refitted = solved.residuals, design.residuals(best)
     losses = problem.loss.value(residuals)
     gain = design.weights.average(losses - problem.loss.value(refitted))
-    gain -= problem.alpha * problem.separable.change(solved.coef, best[:-1])
+    gain -= problem.alpha * problem.regularizer.change(solved.coef, best[:-1])
     mean = float(design.weights.average(losses))
     certified = _MARGIN * (certificate.gap or (0 if certificate.converged else 1)) * mean
     median = float(np.median(np.abs(residuals)))

@@ -11,6 +11,7 @@ from .._data.build import Data
 from .._data.products import with_intercept
 from .._data.validation import as_labels, check_choice, missing_labels
 from .._kernels import Array, Index
+from .._problem.regularizer import Separable
 from .._solvers.driver import measure_for
 from .covariance import bootstrap, least_squares, quantile, robust
 from .covariance.whitened import Whitened
@@ -164,6 +165,8 @@ def _without_errors(solved: FittedProblem, parameters: float, refusal: str) -> R
 
 def _restriction(solved: FittedProblem, chosen: bool) -> str:
     """Why the fit can have no errors; else `_SLIGHT` or "". `chosen`: the data chose alpha."""
+    if not isinstance(solved.problem.regularizer, Separable):
+        return f"{_PENALISED} For intervals on predictions, use Conformal."
     problem, design, regularizer = solved.problem, solved.design, solved.problem.separable
     if solved.family == "squared":
         measure_for(problem, 1)

@@ -53,7 +53,8 @@ cdef Py_ssize_t highest(const double *scores, Py_ssize_t size, Py_ssize_t most,
 
 cdef class ActiveSet:
     cdef const double[:, :] hessian
-    cdef const double[::1] linear, l1, l2, lower, upper
+    cdef const double *linear
+    cdef const double[::1] first_linear, l1, l2, lower, upper
     cdef double[::1] b, safe, step, half, cosines, sines
     cdef double[::1] neg_gradient, column_std, low, high  # c - Hb; √diag(H); see `confine`
     cdef double[:, :] factor
@@ -65,7 +66,8 @@ cdef class ActiveSet:
 
     def __init__(self, hessian, linear, l1, l2, lower, upper, start, workspace):
         """`workspace`, for the factor, is no smaller than `hessian`. Both have contiguous rows."""
-        self.hessian, self.linear, self.l1, self.l2 = hessian, linear, l1, l2
+        self.hessian, self.first_linear, self.l1, self.l2 = hessian, linear, l1, l2
+        self.linear = &self.first_linear[0]
         self.lower, self.upper = lower, upper
         self.p = self.unadopted = len(linear)
         self.b = np.minimum(np.maximum(start, lower), upper)
@@ -102,6 +104,26 @@ cdef class ActiveSet:
             self.work = 0
             while self.done < alphas.shape[0]:
                 if not self.begun:
+                    self.begin(alphas[self.done])
+                if not self.advance(max_rounds):
+                    break
+                coefs[self.done, :], rounds[self.done] = self.b, self.rounds
+                self.done, self.begun = self.done + 1, False
+        return self.done == alphas.shape[0]
+
+    def solve_each(self, const double[:, ::1] linears, const double[:] alphas,
+                   Py_ssize_t max_rounds, double[:, ::1] coefs, Py_ssize_t[::1] rounds):
+        """As `follow`, for separate problems: each has its row of `linears`, and starts afresh
+        from its row of `coefs`."""
+        with nogil:
+            self.work = 0
+            while self.done < alphas.shape[0]:
+                if not self.begun:
+                    self.linear = &linears[self.done, 0]
+                    self.b[:] = coefs[self.done]
+                    self.position[:] = -1
+                    self.size, self.factored, self.dependent = 0, False, DEPENDENT
+                    self.refresh()
                     self.begin(alphas[self.done])
                 if not self.advance(max_rounds):
                     break

@@ -3,11 +3,12 @@
 Every pass sees the row [x - shift, 1], followed by the response where it needs one. A dense
 storage copies a few such rows into a panel that stays in cache; a sparse one reads them in place.
 """
+from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from libc.math cimport fabs, sqrt
 from libc.string cimport memset
 
 from . cimport blas
-from .simd cimport STRIP, ahead_t, layout_t, padded, simd
+from .simd cimport FLOAT32, FLOAT64, INT8, STRIP, UINT8, ahead_t, layout_t, padded, simd
 
 import numpy as np
 
@@ -22,6 +23,8 @@ cdef enum:
     # products to the total as long as this many of its rows.
     SPARSE_COST = 24
     PANEL_OVERHEAD = 16
+
+cdef dict TYPES = {"d": FLOAT64, "f": FLOAT32, "b": INT8, "B": UINT8, "?": UINT8}
 
 
 def vector_level():
@@ -148,19 +151,14 @@ cdef class Rows:
 
 
 cdef class DenseRows(Rows):
-    """A float32 or float64 array of any strides, or chosen rows and columns of it, in place."""
+    """An array of floats or bytes, of any strides, or chosen rows and columns of it, in place."""
 
     def __init__(self, X, const Py_ssize_t[::1] rows, const Py_ssize_t[::1] columns):
-        cdef const double[:, :] doubles
-        cdef const float[:, :] singles
-        self.owner = X, rows, columns
-        self.layout.single = X.itemsize == 4
-        if self.layout.single:
-            singles = X
-            self.data = <const char *>&singles[0, 0]
-        else:
-            doubles = X
-            self.data = <const char *>&doubles[0, 0]
+        cdef Py_buffer view
+        PyObject_GetBuffer(X, &view, PyBUF_STRIDES)
+        self.data, self.owner = <const char *>view.buf, (X, rows, columns)
+        PyBuffer_Release(&view)
+        self.layout.type = TYPES[X.dtype.char]
         self.n, self.p = X.shape
         self.row_step, self.layout.step = X.strides
         if rows is not None:

@@ -6,7 +6,7 @@ ctypedef const double *source  # an array that a loop only reads
 
 cdef extern from "simd.h" nogil:
     enum:
-        STRIP, SKETCH_WIDTH
+        ABREAST, STRIP, SKETCH_WIDTH, FLOAT64, FLOAT32, INT8, UINT8
 
     ctypedef struct loss_t:
         int family
@@ -15,11 +15,23 @@ cdef extern from "simd.h" nogil:
     ctypedef struct layout_t:
         ptrdiff_t step, rows_ahead, bytes_ahead
         const ptrdiff_t *columns
-        int single
+        int type
 
     ctypedef struct ahead_t:
         const char **rows
         ptrdiff_t bytes
+
+    ctypedef struct columns_t:
+        ptrdiff_t n
+        const double *data
+        const int *indices
+        const ptrdiff_t *indptr
+        const double *mean
+        const double *std
+        const double *l1
+        const double *l2
+        const double *lower
+        const double *upper
 
     ctypedef struct simd_t:
         const char *name
@@ -53,6 +65,12 @@ cdef extern from "simd.h" nogil:
         void subtract_rows(source *, source, ptrdiff_t, double *, ptrdiff_t) nogil
         void forward(source, ptrdiff_t, ptrdiff_t, ptrdiff_t, double *, ptrdiff_t) nogil
         void backward(source, ptrdiff_t, ptrdiff_t, double *) nogil
+        void subtract_columns(columns_t, const ptrdiff_t *, ptrdiff_t, const double *,
+                              double *) noexcept nogil
+        void descend_abreast(columns_t, const ptrdiff_t *, ptrdiff_t, const double *, double *,
+                             double *, double *, double *) noexcept nogil
+        void dot_abreast(const double *, const double *, ptrdiff_t, double *) noexcept nogil
+        void axpy_abreast(const double *, const double *, double *, ptrdiff_t) noexcept nogil
         void bidiagonal_squares(source, ptrdiff_t, source, source, double *) nogil
 
     const simd_t *simd

@@ -1,8 +1,9 @@
 """A whole least-squares fit in one call, for a small X on which refined Cholesky is enough."""
-from libc.math cimport fabs, sqrt
+from libc.math cimport fabs, isfinite, sqrt
 
 from . cimport blas
 from .rows cimport Rows
+from .simd cimport padded, simd
 
 import numpy as np
 
@@ -98,3 +99,26 @@ def fit(Rows rows, const double[::1] y, double y_shift, const double[::1] weight
             out[i, j] *= scale[j]
     return (outputs[p], outputs[p + 1], outputs[:p, :p], condition, max(loss, 0.0), y_variance,
             worst, decrement)
+
+
+def predict(X, coef, intercept):
+    """X @ coef.T + intercept, with the sums of `passes.multiply`; None unless all are finite."""
+    cdef Py_ssize_t i, j, k, p = X.shape[1], ld = padded(p + 2)
+    cdef const double[:, :] rows = X.astype(float)
+    cdef const double[:, :] coefs = np.asarray(coef, float).reshape(-1, p)
+    cdef const double[:] offsets = None
+    if not isinstance(intercept, float):
+        offsets = np.broadcast_to(np.asarray(intercept, float).ravel(), coefs.shape[0])
+    result = np.empty((rows.shape[0], coefs.shape[0]))
+    cdef double[:, ::1] out = result, pair = np.zeros((2, ld))
+    for k in range(coefs.shape[0]):
+        for j in range(p):
+            pair[1, j] = coefs[k, j]
+        pair[0, p], pair[1, p] = 1, intercept if offsets is None else offsets[k]
+        for i in range(rows.shape[0]):
+            for j in range(p):
+                pair[0, j] = rows[i, j]
+            simd.multiply(&pair[0, 0], 1, ld, &pair[1, 0], False, &out[i, k])
+            if not isfinite(out[i, k]):
+                return None
+    return result if coef.ndim == 2 else result.ravel()

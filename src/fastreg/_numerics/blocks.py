@@ -11,6 +11,8 @@ _LEAST_WORK = 400_000
 # A block of more would keep Ctrl-C waiting.
 _MOST_WORK = 2_000_000_000
 _USUAL_BLOCKS = 16
+# The vectors of a block of targets have about this many entries.
+_TARGET_ENTRIES = 1 << 18
 
 _Result = TypeVar("_Result")
 
@@ -40,3 +42,10 @@ def added(parts: Iterator[Array]) -> Array:
     for part in parts:
         total += part
     return total
+
+
+def target_blocks(count: int, length: int) -> list[slice]:
+    """Slices of `count` targets, each with a vector of this length, that suit matrix products."""
+    size = min(max(_TARGET_ENTRIES // length, 64), 2048)
+    parts = -(-count // size)
+    return [slice(count * k // parts, count * (k + 1) // parts) for k in range(parts)]

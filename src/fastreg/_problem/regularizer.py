@@ -37,7 +37,7 @@ class Regularizer(ABC):
     """A penalty on p coefficients.
 
     A subclass gives `value`, `prox` and `dual_norm`, which take the coefficients times `units`.
-    For a norm, the rest follows from those.
+    For a norm that ignores the coefficients' signs, the rest follows from those.
     """
 
     is_convex = True
@@ -89,6 +89,10 @@ class Regularizer(ABC):
         """Alpha times the penalty, for coefficients in the user's units."""
         return self.value(alpha, coef * self.units)
 
+    def change(self, old: Array, new: Array) -> float:
+        """The penalty at `new` less that at `old`."""
+        return self.penalty_of(1.0, new) - self.penalty_of(1.0, old)
+
     def largest_alpha(self, neg_gradient: Array) -> float:
         """The `dual_norm` of a negative gradient that is in the user's units."""
         return self.dual_norm(neg_gradient / self.units)
@@ -96,12 +100,18 @@ class Regularizer(ABC):
     def violations(
         self, alpha: float, coef: Array, neg_gradient: Array, column_std: Array
     ) -> Violations:
-        """The KKT violations, as the move of a proximal gradient step per unit of step size."""
-        scaled = coef * self.units
-        step = 1 / (np.max(column_std / self.units) ** 2 or 1.0)
-        moved = self.prox(alpha, scaled + step * neg_gradient / self.units, step)
-        each = (moved - scaled) / step * self.units
-        worst = np.max(np.abs(each) / np.where(column_std > 0, column_std, np.inf))
+        """The KKT violations, as the move of a proximal gradient step per unit of step size.
+
+        A step that suits one column would be lost in the rounding of a far narrower one, so each
+        is measured at a step near its own. A constant column counts as the narrowest.
+        """
+        scaled, spans = coef * self.units, column_std / self.units
+        spans = np.where(spans > 0, spans, spans[spans > 0].min(initial=1.0))
+        steps, each = 100.0 ** -np.ceil(np.log10(spans)), np.empty(len(coef))
+        for step in np.unique(steps).tolist():
+            moved = self.prox(alpha, scaled + step * neg_gradient / self.units, step)
+            np.copyto(each, (moved - scaled) / step * self.units, where=steps == step)
+        worst = float(np.max(np.abs(each) / (spans * self.units)))
         return Violations(each, worst, self.value(alpha, scaled), float(abs(coef) @ column_std))
 
     def dual_gap(

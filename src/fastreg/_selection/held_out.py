@@ -8,9 +8,15 @@ import numpy as np
 from .._certify.first_order import squared_states
 from .._certify.fits import Fits
 from .._data.design import Design
+from .._factor.resolvent import PathProducts
+from .._factor.spectrum import is_wide, spectrum
+from .._factor.stand_in import stand_in
 from .._kernels import Array
+from .._numerics.blocks import added
+from .._numerics.threads import in_order
 from .._problem.loss import ABSOLUTE, SQUARED, LossKernel
 from .._problem.model import Model
+from .._problem.problem import Problem
 from .._problem.scale import MedianScale
 
 # Coefficients and residuals are held for at most about this many entries at a time.
@@ -40,6 +46,29 @@ def squared_errors(test: Design, batches: Iterable[Array]) -> Array:
         else test.weights.average(residuals_of(test, thetas) ** 2)
         for thetas in batches
     ])  # fmt: skip
+
+
+def ridge_errors(problem: Problem, test: Design, alphas: Array) -> Array:
+    """The mean squared errors on `test` of a problem's ridge fits, with a row for each target."""
+    train = problem.design
+    train.measure(gram=not is_wide(train, problem.regularizer.quadratic))
+    axes = spectrum(train, problem.regularizer.quadratic, float(alphas.min()))
+    projections = axes.projections(train)
+    projections *= axes.whitening
+    products = PathProducts(axes.gram_eigenvalues, axes.penalty_eigenvalues, alphas, projections)
+    # The error is that about the test rows' own means, plus that at those means.
+    (rows, y, remainder), ours, theirs = stand_in(test), train.moments, test.moments
+    rows = np.vstack([rows, (theirs.shift - ours.shift) + (theirs.mean - ours.mean)])
+    y_offset = (theirs.y_shift - ours.y_shift) + (theirs.y_mean - ours.y_mean)
+    y, scores = np.column_stack([y, y_offset]), rows @ axes.coefs(np.diag(axes.whitening)).T
+
+    def errors(start: int) -> Array:
+        place = slice(start, start + products.height())
+        residuals = products.of(scores[place])
+        residuals -= y[:, place, None]
+        return np.einsum("tik,tik->tk", residuals, residuals)
+
+    return added(in_order(errors, range(0, len(rows), products.height()))) + remainder[:, None]
 
 
 def mean_losses(loss: LossKernel, test: Design, batches: Iterable[Array]) -> tuple[Array, Array]:

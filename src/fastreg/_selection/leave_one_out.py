@@ -14,9 +14,9 @@ from .._data.memory import require_memory
 from .._data.products import centred_response, standardizing_units, with_intercept
 from .._factor.column_space import penalised_space
 from .._factor.quadratic_form import QuadraticForm
-from .._factor.resolvent import thin_factors
+from .._factor.resolvent import PathProducts, thin_factors
 from .._factor.row_tridiagonal import RowTridiagonal, decomposition
-from .._factor.spectrum import ColumnSpectrum, RowSpectrum
+from .._factor.spectrum import ColumnSpectrum, RowSpectrum, spectrum
 from .._kernels import EPS, Array, Index, Mask
 from .._kernels.left_out import TallResiduals
 from .._numerics import linalg
@@ -24,7 +24,7 @@ from .._numerics.threads import in_order
 from .._problem.model import Model
 from .._problem.problem import Problem
 from .._solvers.columns_in_use import columns_in_use
-from .._solvers.costs import is_huge
+from .._solvers.costs import is_huge, suits_spectrum
 from .._solvers.driver import pose
 from .._solvers.monitor import Monitor
 from .._solvers.targets import fit_targets
@@ -43,7 +43,7 @@ _MOST_CHANGE = 0.25
 # More multiply-adds than this in refits would take many minutes; a fit has some overhead too.
 _MOST_WORK, _FIT_OVERHEAD = 5e12, 1e7
 _FEW_REFITS = 200
-_MANY_TARGETS, _PIECE_ENTRIES = 8, 1 << 20
+_PIECE_ENTRIES = 1 << 20
 
 
 class LeaveOneOut:
@@ -92,17 +92,17 @@ class LeaveOneOut:
 
     def _pieces(self) -> Iterator[_Piece]:
         design, form = self.in_use.design, self.in_use.regularizer.quadratic
-        alphas, responses = self.alphas / design.weights.mass, centred_response(design)
-        responses = np.atleast_2d(responses)
+        alphas, many = self.alphas / design.weights.mass, suits_spectrum(design)
         if self.model.standardize:
-            return _restandardized(design, responses, form, alphas)
-        axes = decomposition(design, form, float(alphas.min()))
+            return _restandardized(design, np.atleast_2d(centred_response(design)), form, alphas)
+        axes = (spectrum if many else decomposition)(design, form, float(alphas.min()))
         if isinstance(axes, RowTridiagonal):
             return iter([_from_duals(design, axes, alphas)])
         if isinstance(axes, RowSpectrum):
-            return _wide(responses, axes, alphas)
+            return _wide(design, axes, alphas)
         assert isinstance(axes, ColumnSpectrum)
-        return _tall(design, responses, axes, alphas)
+        compiled = design.storage.is_nearly_dense and not many
+        return (_tall if compiled else _tall_by_products)(design, axes, alphas)
 
     def _refit(self, row: int) -> Array:
         """The row's residuals, of shape (targets, alphas), from fits to the other rows."""
@@ -116,17 +116,35 @@ class LeaveOneOut:
         return residuals.T
 
 
-def _mix(scores: Array, factors: Array, projections: Array) -> Array:
-    """Σⱼ projections[t, j] · scores[i, j] · factors[j, k], of shape (t, i, k)."""
-    if len(projections) < _MANY_TARGETS:
-        return scores @ (projections[:, :, None] * factors)
-    shrunk = (scores[:, None, :] * factors.T).reshape(len(scores) * factors.shape[1], -1)
-    return (projections @ shrunk.T).reshape(len(projections), len(scores), -1)
+def _tall_by_products(design: Design, axes: ColumnSpectrum, alphas: Array) -> Iterator[_Piece]:
+    """For many targets or a sparse X, whose time goes into large matrix products."""
+    gram, penalty, moments = axes.gram_eigenvalues, axes.penalty_eigenvalues, design.moments
+    fitted_shares = gram[:, None] / (gram[:, None] + penalty[:, None] * alphas)
+    directions, shares = (axes.directions * axes.whitening).T, design.weights.root_shares() ** 2
+    projections = np.atleast_2d(axes.projections(design))
+    projections *= axes.whitening
+    products = PathProducts(gram, penalty, alphas, projections)
+    times, centre = design.storage.multiplier(directions), directions @ moments.mean
+
+    def piece(start: int) -> _Piece:
+        place = slice(start, min(start + products.height(), design.n))
+        scores = times(place.start, place.stop).T - centre
+        divisor = 1 - shares[place, None] * (design.fit_intercept + scores**2 @ fitted_shares)
+        inexact = divisor[:, -1] < _LEAST_DIVISOR
+        divisor[inexact] = 1
+        residuals = products.of(scores)
+        residuals -= np.atleast_2d(((design.y[place] - moments.y_shift) - moments.y_mean).T)[
+            ..., None
+        ]
+        residuals *= -1 / divisor
+        return place, residuals, inexact
+
+    return in_order(piece, range(0, design.n, products.height()))
 
 
-def _tall(
-    design: Design, responses: Array, axes: ColumnSpectrum, alphas: Array
-) -> Iterator[_Piece]:
+def _tall(design: Design, axes: ColumnSpectrum, alphas: Array) -> Iterator[_Piece]:
+    """For a few targets and a dense X, in one compiled pass."""
+    responses = np.atleast_2d(centred_response(design))
     gram, penalty = axes.gram_eigenvalues, axes.penalty_eigenvalues
     factors = thin_factors(gram, penalty, alphas, design.n)
     inverse, right = factors or (1 / (gram[:, None] + penalty[:, None] * alphas), None)
@@ -162,7 +180,7 @@ def _from_duals(design: Design, axes: RowTridiagonal, alphas: Array) -> _Piece:
     return slice(None), np.divide(by_target, divisor, order="C"), inexact
 
 
-def _wide(responses: Array, axes: RowSpectrum, alphas: Array) -> Iterator[_Piece]:
+def _wide(design: Design, axes: RowSpectrum, alphas: Array) -> Iterator[_Piece]:
     """The residuals of a wide X, where a leverage may be near 1.
 
     Residual and 1 − leverage are both sums of what is not fitted, so neither cancels. But their
@@ -170,14 +188,13 @@ def _wide(responses: Array, axes: RowSpectrum, alphas: Array) -> Iterator[_Piece
     """
     left, roots = axes.basis, axes.side.roots
     unfitted = alphas / (axes.values[:, None] + alphas)
-    projections = (responses * roots) @ left
+    projections = np.atleast_2d(centred_response(design) * roots) @ left
+    products = PathProducts(axes.values, np.ones(len(unfitted)), alphas, projections, True)
     least, null = _LEAST_SHARE * unfitted.sum(axis=0) / len(left), axes.values == 0
     # Dependent rows have a large 1 − leverage at any alpha, which need not swamp the other rows.
     least_apart = _LEAST_SHARE * unfitted[~null].sum(axis=0) / len(left)
     least_apart = np.minimum(np.maximum(least_apart, _LEAST_CLEARED_DIVISOR), least)
-    # How many numbers `_mix` makes of a row.
-    width = len(alphas) * (len(responses) + len(unfitted) * (len(responses) >= _MANY_TARGETS))
-    height = min(max(_PIECE_ENTRIES // width, 16), 256)
+    height = products.height()
 
     def piece(start: int) -> _Piece:
         place = slice(start, start + height)
@@ -190,7 +207,7 @@ def _wide(responses: Array, axes: RowSpectrum, alphas: Array) -> Iterator[_Piece
         inexact |= squares.sum(axis=1) < _LEAST_DIVISOR**2
         one_minus_leverage *= roots[place, None]
         one_minus_leverage[inexact] = 1
-        return place, _mix(part, unfitted, projections) / one_minus_leverage, inexact
+        return place, products.of(part) / one_minus_leverage, inexact
 
     return in_order(piece, range(0, len(left), height))
 

@@ -8,7 +8,7 @@ import numpy as np
 from .._data.build import Data
 from .._kernels import Array
 from .._problem.loss import SQUARED
-from .._problem.model import Model
+from .._problem.model import TOL, Model
 from .._solvers.driver import fit_path, pose
 from .._solvers.grid import alpha_grid
 from .._solvers.monitor import Monitor
@@ -17,6 +17,10 @@ from .._solvers.results import PathBuilder
 from .curve import Curve, as_columns
 from .folds import Fold, Folds
 from .held_out import common_loss, held_out_thetas, mean_losses
+
+# Where a lasso is fitted by iteration, this leaves a fold's score good to about 1e-6. A `tol` below
+# the default applies to the folds too.
+_FOLD_TOL = 1e-4
 
 
 @dataclass
@@ -68,7 +72,10 @@ def cross_validate(
     def on_fold(fold: Fold) -> list[Any]:
         results: list[Any] = []
         for one in candidates:
-            path = monitor.watch(fit_path(pose(one.model, fold.train, n_alphas=count), one.alphas))
+            problem = pose(one.model, fold.train, n_alphas=count)
+            if problem.loss == SQUARED and problem.regularizer.is_nonsmooth and problem.tol >= TOL:
+                problem.tol = max(problem.tol, _FOLD_TOL)
+            path = monitor.watch(fit_path(problem, one.alphas))
             batches = held_out_thetas(path, fold.train, fold.test)
             if one.model.rule is None:
                 results.append(mean_losses(one.model.loss_kernel, fold.test, batches))

@@ -1,94 +1,170 @@
 """Score a ridge path for one or many targets, as scikit-learn's `RidgeCV` does.
 
-Alphas are on Ridge's scale: each fit divides them by the total weight of its own rows.
+Alphas are on Ridge's scale: each fit divides them by the total weight of its own rows. With many
+targets no path of coefficients is formed: the scores come from the spectrum of X, and each target
+is then fitted at its chosen alpha alone.
 """
 
 from collections.abc import Callable, Iterator
-from itertools import repeat
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._certify.certificate import Certificates
 from .._data.build import Data
 from .._data.design import Design
+from .._data.memory import fits_in_memory
+from .._factor.spectrum import spectrum
 from .._kernels import Array, Index
 from .._kernels.left_out import error_sums
-from .._problem.model import Model
+from .._problem.model import TOL, Model
 from .._problem.problem import Problem
-from .._results import Path
+from .._solvers import costs
 from .._solvers.driver import pose
+from .._solvers.least_squares.ridge_path import ridge_fits
 from .._solvers.monitor import Monitor
 from .._solvers.plan import plan
 from .._solvers.targets import TargetFits, fit_targets
 from .curve import Curve, unit_of
 from .folds import Fold, Folds
-from .held_out import squared_errors
+from .held_out import ridge_errors, squared_errors
 from .leave_one_out import LeaveOneOut
+from .target_paths import PathRecipe
 
-# From coefficients (targets, p), intercepts (targets,), alpha and held-out rows, to a score.
-Scorer = Callable[[Array, Array, float, Index], float]
+# From coefficients (targets, p), intercepts (targets,), alpha and held-out rows, to a score: one
+# for each target, or one for them all.
+Scorer = Callable[[Array, Array, float, Index], Any]
+
+# Where a fold is fitted by iteration, this leaves its score good to about 1e-9.
+_FOLD_TOL = 1e-6
+
+
+class Chosen(NamedTuple):
+    """The fit of each target at its alpha."""
+
+    coefs: Array
+    intercepts: Array
+    certificates: Certificates
 
 
 class RidgeSearch:
     def __init__(self, data: Data, model: Model, alphas: Array, monitor: Monitor) -> None:
         self.data, self.model, self.alphas, self.monitor = data, model, alphas, monitor
-        self.paths: list[Path] = []
-        """The path of each target on all rows, once a search has run."""
+        self.fits: TargetFits | None = None
+        """Those on all rows at every alpha, once `path_fits` has been asked for them."""
+        self._whole: Problem | None = None
 
     def _posed(self, design: Design) -> Problem:
         return pose(self.model, design, n_alphas=len(self.alphas))
+
+    @property
+    def whole(self) -> Problem:
+        """The problem on all rows."""
+        self._whole = self._whole or self._posed(self.data.design)
+        return self._whole
 
     def _fits(self, problem: Problem, decomposed: bool = False) -> TargetFits:
         alphas = np.outer(self.alphas / problem.design.weights.mass, np.ones(self.data.targets))
         return fit_targets(problem, alphas, None, self.monitor.record, decomposed)
 
-    def _keep_paths(self, fits: TargetFits) -> None:
-        alphas = np.tile(self.alphas, (self.data.targets, 1))
-        fields = alphas, fits.thetas[..., :-1], fits.intercepts, np.ones_like(alphas)
-        certificates = (tuple(fits.certificates[k]) for k in range(self.data.targets))
-        names = repeat(self.data.design.names)
-        self.paths = list(map(Path, *fields, fits.objectives, certificates, names))
+    def path_fits(self, decomposed: bool = False) -> TargetFits:
+        self.fits = self.fits or self._fits(self.whole, decomposed)
+        return self.fits
+
+    def _is_spectral(self, problem: Problem) -> bool:
+        """Whether there are many targets, and a spectrum of X gives all their fits."""
+        design, regularizer = problem.design, problem.separable
+        plain = regularizer.l2.all() and not regularizer.is_bounded and self.alphas.all()
+        roomy = fits_in_memory(design.storage, 4 * min(design.n, design.p), design.p)
+        return bool(costs.suits_spectrum(design) and plain and roomy)
+
+    def _skips_path(self) -> bool:
+        """Whether the fits at every alpha would take more memory than the means to make them."""
+        design, targets = self.data.design, self.data.targets
+        recipe = min(design.n, design.p) * (design.p + targets)
+        large = targets * len(self.alphas) * design.p > max(2 * recipe, costs.LARGE_PATH)
+        return large and self._is_spectral(self.whole)
+
+    def recipe(self) -> PathRecipe:
+        return PathRecipe.of(self.whole, self.alphas)
+
+    def chosen(self, places: Index) -> Chosen:
+        """Given the place of each target's alpha among the alphas."""
+        if self.fits is not None:
+            own = np.arange(len(places)), places
+            fits = self.fits
+            return Chosen(
+                fits.thetas[own][:, :-1].copy(), fits.intercepts[own], fits.certificates[own]
+            )
+        design, alphas = self.whole.design, self.alphas / self.whole.design.weights.mass
+        axes = spectrum(design, self.whole.regularizer.quadratic, float(alphas.min()))
+        (found,) = ridge_fits(self.whole, alphas[places][None], axes)
+        chosen = Chosen(found.thetas[:, :-1].copy(), found.intercepts(design), found.certificates)
+        if len(bad := np.flatnonzero(~found.certificates.converged)):
+            part = design.target(bad if len(bad) > 1 else int(bad[0]))
+            fits = fit_targets(self.whole.on(part), alphas[places[bad]][None])
+            chosen.coefs[bad], chosen.intercepts[bad] = (
+                fits.thetas[:, 0, :-1],
+                fits.intercepts[:, 0],
+            )
+            chosen.certificates.records[bad] = fits.certificates.records[:, 0]
+        self.monitor.seen.append(chosen.certificates)
+        self.monitor.skip(len(places) * len(alphas))
+        return chosen
 
     def left_out_residuals(self) -> Iterator[tuple[Index, Array]]:
         """Rows of positive weight, with their residuals of shape (targets, rows, alphas)."""
-        problem = self._posed(self.data.design)
-        method = LeaveOneOut(self.model, problem, self.alphas, self.monitor)
-        self._keep_paths(self._fits(problem, method.decomposes))
+        method = LeaveOneOut(self.model, self.whole, self.alphas, self.monitor)
+        if not self._skips_path():
+            self.path_fits(method.decomposes)
         return method.residuals()
 
-    def over_folds(self, splits: list[Any], scorer: Scorer | None) -> Curve:
-        """The curve of minus the held-out score: by default R², averaged over the targets."""
+    def over_folds(self, splits: list[Any], scorer: Scorer | str, per_target: bool) -> Curve:
+        """The curve of minus the held-out score. `scorer` may be "r2" or "mse"."""
         probe = self.model.problem(self.data.design)
-        folds = Folds(self.data, splits, plan(probe, len(self.alphas) * len(splits)).needs_gram)
+        n_fits = max(len(self.alphas), min(len(splits), costs.SPECTRAL_ALPHAS))
+        folds = Folds(self.data, splits, plan(probe, n_fits, self.data.targets).needs_gram)
 
         def on_all_rows() -> None:
-            self._keep_paths(self._fits(self._posed(self.data.design)))
+            if not self._skips_path():
+                self.path_fits()
 
         def on_fold(fold: Fold) -> Array:
-            fits = self._fits(self._posed(fold.train))
-            if scorer is not None:
-                return -self._scores(scorer, fits, fold.test_rows)
-            return -_r_squared(fold, fits.thetas).mean(axis=0)
+            problem = self._posed(fold.train)
+            problem.tol = max(problem.tol, _FOLD_TOL) if problem.tol >= TOL else problem.tol
+            if not isinstance(scorer, str):
+                return -self._scores(scorer, self._fits(problem), fold.test_rows).T
+            errors = self._errors(problem, fold.test)
+            scores = errors if scorer == "mse" else -_r_squared(fold.test, errors)
+            return scores if per_target else scores.mean(axis=0)
 
         return Curve.over(folds.run(on_fold, on_all_rows), folds.independent_count())
+
+    def _errors(self, problem: Problem, test: Design) -> Array:
+        """The held-out mean squared errors, with a row for each target."""
+        if self._is_spectral(problem):
+            errors = ridge_errors(problem, test, self.alphas / problem.design.weights.mass)
+            self.monitor.skip(errors.size)
+            return errors
+        thetas = self._fits(problem).thetas
+        batches = thetas if test.y.ndim == 1 else thetas.swapaxes(0, 1)
+        errors = squared_errors(test, (test.coordinates.rebase(t, problem.design) for t in batches))
+        return errors.reshape(-1, len(thetas)).T
 
     def _scores(self, scorer: Scorer, fits: TargetFits, rows: Index) -> Array:
         rows = rows if self.data.kept is None else self.data.kept[rows]
         by_alpha = fits.thetas[..., :-1].swapaxes(0, 1), fits.intercepts.T, self.alphas.tolist()
-        return np.array(list(map(scorer, *by_alpha, repeat(rows))))
+        return np.array([scorer(*fit, rows) for fit in zip(*by_alpha, strict=True)])
 
 
-def _r_squared(fold: Fold, thetas: Array) -> Array:
-    """R² on the fold's held-out rows, for thetas indexed by target and then by alpha."""
-    test = fold.test
+def _r_squared(test: Design, errors: Array) -> Array:
+    """R² on the held-out rows, from mean squared errors with a row for each target."""
     if test.n < 2:
         raise ValueError(
             "cv holds out a single row, on which R² is not defined: use cv=None for leave-one-out, "
             "or scoring='neg_mean_squared_error'"
         )
-    batches = thetas if test.y.ndim == 1 else thetas.swapaxes(0, 1)
-    errors = squared_errors(test, (test.coordinates.rebase(own, fold.train) for own in batches))
-    errors, shifted = errors.reshape(-1, len(thetas)).T, np.atleast_2d((test.y - test.y[0]).T)
+    shifted = np.atleast_2d((test.y - test.y[0]).T)
     shifted -= test.weights.average(shifted)[:, None]
     variance = test.weights.average(shifted**2)[:, None]
     return 1 - np.divide(errors, variance, out=1.0 * (errors != 0), where=variance > 0)
@@ -107,9 +183,9 @@ class SquaredErrorSums:
     def add(self, rows: Index, residuals: Array) -> None:
         self.sums += error_sums(np.ascontiguousarray(residuals), self.shares[rows], self.units)
 
-    def curves(self, per_target: bool) -> list[Curve]:
+    def curve(self, per_target: bool) -> Curve:
         means, linear, squares = self.sums
         scatter = squares - 2 * means * linear + means**2 * (self.shares @ self.shares)
         stderr = np.sqrt(np.maximum(scatter, 0) * self.design.n / (self.design.n - 1))
-        curves = list(map(Curve, means * self.units[:, None], stderr * self.units[:, None]))
-        return curves[:-1] if per_target or len(curves) == 2 else curves[-1:]
+        rows = 0 if len(means) == 2 else slice(-1) if per_target else -1
+        return Curve((means * self.units[:, None])[rows], (stderr * self.units[:, None])[rows])

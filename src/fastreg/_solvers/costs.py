@@ -8,7 +8,7 @@ import numpy as np
 
 from .._data.design import Design
 from .._data.memory import fits_in_memory
-from .._kernels import EPS, Array, small
+from .._kernels import Array, abreast, small
 from .._problem.problem import Problem
 from .._problem.regularizer import Separable
 
@@ -24,6 +24,13 @@ MANY_TARGETS = 4
 DIRECT_COLUMNS = 4000
 # Conjugate gradients seldom reach rounding in fewer steps than these.
 _FEWEST_STEPS = 50
+# They often take this many.
+USUAL_STEPS = 200
+# An eigendecomposition takes the time of this many flops for each cube of its order.
+_SPECTRUM_FLOPS = 12
+# From this many targets on, a ridge path is scored without its coefficients; and if it would have
+# more than this many of them, they are found only on demand.
+_SPECTRAL_TARGETS, LARGE_PATH = 8, 1 << 20
 
 
 def is_small(design: Design) -> bool:
@@ -57,6 +64,20 @@ def ridge_steps(design: Design) -> int:
     return 0 if design.gram_is_given else _passes_for(design, flops, _FEWEST_STEPS)
 
 
+def krylov_steps(design: Design, n_alphas: int) -> int:
+    """The steps worth spending on one Krylov space for a ridge path on a sparse X; often none."""
+    if design.gram_is_given or design.storage.is_nearly_dense:
+        return 0
+    if is_huge(design):
+        return USUAL_STEPS * n_alphas
+    return _passes_for(design, _SPECTRUM_FLOPS / 3 * min(design.n, design.p) ** 3, USUAL_STEPS)
+
+
+def suits_spectrum(design: Design) -> bool:
+    """Whether y has so many targets that their ridge paths are best scored in the spectrum of X."""
+    return design.y.size >= _SPECTRAL_TARGETS * design.n and not is_huge(design)
+
+
 # Lasso
 
 # Up to this many columns the whole Gram matrix is cheaper than the passes of a working set: always,
@@ -75,6 +96,8 @@ _ROWS_FROM_COLUMNS, SAMPLE_ROWS, _MOST_SAMPLED = 150, 8, 0.03
 _FIT_FLOPS, _GRAM_FITS = 150, 6
 # Coordinate descent seldom gets a fit to rounding in fewer passes than these.
 _FEWEST_PASSES = 250
+# Descent on alphas abreast spends this many flops on an entry, and at least this many epochs.
+_ABREAST_FLOPS, _FEWEST_EPOCHS = 100, 100
 # A dense copy of a working set may have this many entries, or a quarter of those of X. Up to this
 # many rows, that suits a sparse X too.
 _MOST_COPIED, SHORT_ROWS = 1 << 21, 1000
@@ -121,6 +144,21 @@ def descent_budget(problem: Problem, n_fits: int) -> int:
     return n_fits * _passes_for(design, flops, _FEWEST_PASSES)
 
 
+def abreast_budget(design: Design) -> float:
+    """The entries that descent on a batch of alphas may visit in the time of their Gram fits."""
+    return abreast.WIDTH * _FIT_FLOPS * design.p**2 / _ABREAST_FLOPS
+
+
+def suits_descent(problem: Problem, n_alphas: int) -> bool:
+    """Whether a lasso path on a sparse X is likely to get by within its `abreast_budget`."""
+    design, regularizer = problem.design, problem.separable
+    if design.storage.is_nearly_dense or design.gram_is_given or 2 * n_alphas < abreast.WIDTH:
+        return False
+    if not (regularizer.has_l1 and regularizer.quadratic.is_diagonal):
+        return False
+    return abreast_budget(design) >= _FEWEST_EPOCHS * design.storage.entries > 0
+
+
 def suits_dense_copy(design: Design, n_columns: int) -> bool:
     """Whether a working set of this many columns is best held as a dense array."""
     dense = design.n <= SHORT_ROWS or design.storage.is_nearly_dense
@@ -142,7 +180,7 @@ def suits_rows(design: Design, regularizer: Separable, coef: Array) -> bool:
 def suits_sketch(design: Design) -> bool:
     """Whether a 16-bit copy of X pays. Of float32 it would save little."""
     wide = design.n <= min(design.p / _SKETCH_ASPECT, _SKETCH_ROWS)
-    doubles = design.storage.epsilon == EPS and design.storage.is_dense
+    doubles = design.storage.entry_bytes == 8
     return wide and doubles and design.storage.entries >= _SKETCH_ENTRIES
 
 

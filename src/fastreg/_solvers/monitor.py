@@ -26,6 +26,10 @@ class Monitor:
             self.record(fits.certificates)
             yield fits
 
+    def skip(self, count: int) -> None:
+        """Move the bar past fits that were scored without being made."""
+        self._step(count)
+
     def record(self, certificates: Certificates) -> None:
         self.seen.append(certificates)
         self._step(certificates.records.size)

@@ -16,11 +16,14 @@ from .._problem.problem import Problem
 from .._problem.regularizer import Separable
 from . import costs, reduction
 from .constant import constant_fit
+from .lasso.descent import descent_abreast
 from .lasso.few_columns import gram_rows_fit
+from .lasso.many_targets import gram_fits_of_targets
 from .lasso.paths import gram_path, working_set_path
 from .least_squares.factored import least_squares, least_squares_of_targets
 from .least_squares.iterative import brief_ridge, iterative_least_squares
 from .least_squares.kernel import kernel_least_squares
+from .least_squares.krylov import krylov_path
 from .least_squares.ridge_path import ridge_path, ridge_path_by_svd
 from .least_squares.small import small_least_squares
 from .proximal import proximal_gradient
@@ -63,12 +66,15 @@ FACTOR_FOR_ALL = Strategy("factor for all targets", least_squares_of_targets)
 KERNEL = Strategy("kernel", kernel_least_squares, tentative=True)
 DECOMPOSITION = Strategy("decomposition", ridge_path, tentative=True)
 SVD = Strategy("svd", ridge_path_by_svd, tentative=True)
+KRYLOV = Strategy("krylov", krylov_path, tentative=True)
 BRIEF_ITERATION = Strategy("brief iteration", _each_alpha(brief_ridge))
 ITERATION = Strategy("iteration", _each_alpha(iterative_least_squares))
 
 GRAM_ROWS = Strategy("gram rows", gram_rows_fit)
 WORKING_SETS = Strategy("working sets", working_set_path)
+DESCENT = Strategy("descent", descent_abreast, tentative=True)
 GRAM = Strategy("gram", gram_path)
+GRAM_FOR_ALL = Strategy("gram for all targets", gram_fits_of_targets)
 
 CONSTANT = Strategy("constant", _each_alpha(constant_fit))
 ALL_COLUMNS = Strategy("all columns", _each_alpha(reduction.on_all_columns))
@@ -93,14 +99,19 @@ def plan(problem: Problem, n_alphas: int, n_targets: int = 1, decomposed: bool =
         if not isinstance(problem.loss, QuadraticLoss) or problem.rule is not None:
             raise ValueError(
                 "this penalty goes only with the squared, Huber and expectile losses, at a fixed "
-                "scale: change the loss or the penalty"
+                "scale: change the loss or the penalty, or give scale as a number"
             )
         return Plan((PROXIMAL,))
     if problem.loss != SQUARED:
         return _other_loss(problem.design, regularizer)
     if regularizer.is_nonsmooth:
-        return _lasso(problem, n_alphas * n_targets)
-    return _least_squares(problem.design, regularizer.quadratic, n_alphas, decomposed)
+        return _lasso(problem, n_alphas, n_targets)
+    direct = _least_squares(problem.design, regularizer.quadratic, n_alphas, decomposed)
+    if n_alphas >= costs.SPECTRAL_ALPHAS and regularizer.l2.all() and not decomposed:
+        steps = costs.krylov_steps(problem.design, n_alphas)
+        if steps and (costs.is_huge(problem.design) or steps >= costs.USUAL_STEPS * n_targets):
+            return Plan((KRYLOV, *direct.strategies) if problem.design.y.ndim == 1 else ())
+    return direct
 
 
 def _least_squares(design: Design, form: QuadraticForm, n_alphas: int, decomposed: bool) -> Plan:
@@ -128,11 +139,13 @@ def _least_squares(design: Design, form: QuadraticForm, n_alphas: int, decompose
     return Plan(exact, needs_gram)
 
 
-def _lasso(problem: Problem, n_fits: int) -> Plan:
-    design, regularizer = problem.design, problem.separable
+def _lasso(problem: Problem, n_alphas: int, n_targets: int) -> Plan:
+    design, regularizer, n_fits = problem.design, problem.separable, n_alphas * n_targets
     prefers_gram = costs.lasso_prefers_gram(problem, n_fits)
     if design.y.ndim == 2:
-        return Plan((), prefers_gram)
+        shared = prefers_gram or design.p <= min(costs.DIRECT_COLUMNS, n_fits * design.n // 16)
+        shared &= n_targets >= costs.MANY_TARGETS and regularizer.quadratic.is_diagonal
+        return Plan((GRAM_FOR_ALL,) if shared else (), prefers_gram or shared)
     chain: tuple[Strategy, ...] = (GRAM,) if prefers_gram else (WORKING_SETS, GRAM)
     one_lasso = n_fits == 1 and regularizer.has_l1 and regularizer.quadratic.is_diagonal
     if one_lasso and not design.gram_is_given:
@@ -140,6 +153,8 @@ def _lasso(problem: Problem, n_fits: int) -> Plan:
             chain = (WORKING_SETS, GRAM)
         if costs.suits_gram_rows(design):
             chain = (GRAM_ROWS, *chain)
+    if design.p <= costs.DIRECT_COLUMNS and costs.suits_descent(problem, n_alphas):
+        chain = (DESCENT, *chain)
     return Plan(chain, needs_gram=chain[0] is GRAM)
 
 

@@ -14,7 +14,7 @@ from .._numerics.threads import check_cancelled
 from .._problem.problem import Problem
 
 _STEPS_PER_ITERATION = 100
-# The gap is linear in what is left of the gradient, so optimality must be this far within tol.
+# The gap is linear in what is left of the gradient, so it is tried each time that falls this far.
 _MARGIN = 1e-3
 
 
@@ -30,9 +30,16 @@ def proximal_gradient(problem: Problem, start: Array | None) -> Fit:
         state = state_of_sweep(design, design.sweep(problem.loss, theta))
         return theta, state, np.append(state.neg_gradient, state.mean_dual) / units
 
+    def certified(theta: Array, state: FirstOrderState) -> Fit:
+        n_iter = -(-steps // _STEPS_PER_ITERATION)
+        found = Point(theta, state, "proximal gradient", n_iter, problem.loss, problem.alpha)
+        return certify(problem, found)
+
     coef = np.zeros(design.p) if start is None else start[:-1]
-    point = ahead = np.append(coef, design.moments.y_mean) * units
-    momentum, steps = 0, 0
+    point = ahead = (
+        np.append(coef, design.fit_intercept * np.median(design.y - design.y_shift)) * units
+    )
+    momentum, steps, goal = 0, 0, _MARGIN * problem.tol
     while steps < _STEPS_PER_ITERATION * problem.max_iter:
         check_cancelled()
         steps += 1
@@ -41,14 +48,14 @@ def proximal_gradient(problem: Problem, start: Array | None) -> Fit:
         moved[:-1] = regularizer.prox(problem.alpha, moved[:-1], step)
         theta, state, after = visit(moved)
         optimality, floor = first_order(problem, theta, state)[0].optimality()
-        if optimality <= max(_MARGIN * problem.tol, floor):
-            break
+        if optimality <= max(goal, floor):
+            fit, goal = certified(theta, state), _MARGIN * goal
+            if fit.certificate.converged or optimality <= floor:
+                return fit
         change = moved - ahead
         if step * (descent - after) @ change > change @ change:  # the step was too long
             step /= 2
             continue
         momentum = 0 if change @ (moved - point) < 0 else momentum + 1
         point, ahead = moved, moved + momentum / (momentum + 3) * (moved - point)
-    n_iter = -(-steps // _STEPS_PER_ITERATION)
-    found = Point(theta, state, "proximal gradient", n_iter, problem.loss, problem.alpha)
-    return certify(problem, found)
+    return certified(theta, state)

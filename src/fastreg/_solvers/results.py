@@ -74,6 +74,7 @@ class PathBuilder:
                     reported = _as_reported(model, problem.at(alphas[k]), *figures)
                     self.scales[k], self.objectives[k] = reported
         self.certificates = Certificates.joined(certificates)
+        self.shape = done, design.p  # a path may end early
 
     def _keep(self, rows: slice, fits: Fits) -> None:
         coefs, p = fits.thetas[:, :-1], self.shape[1]
@@ -93,9 +94,10 @@ class PathBuilder:
         if coefs is None and _SPARSE * (nonzeros + 1000) < size:
             # NumPy asks for huge pages, so that one coefficient would bring in megabytes of zeros.
             coefs = np.frombuffer(mmap.mmap(-1, 8 * size, access=mmap.ACCESS_COPY))
-        coefs = np.zeros(self.shape) if coefs is None else coefs.reshape(self.shape)
+        coefs = np.zeros(self.shape) if coefs is None else coefs.ravel()[:size].reshape(self.shape)
         for rows, columns, values in self.packed:
             row, place = np.nonzero(values)
             coefs[rows.start + row, columns[place]] = values[row, place]
-        figures = self.intercepts, self.scales, self.objectives
-        return Path(self.alphas, coefs, *figures, tuple(self.certificates), self.names)
+        done = slice(len(coefs))
+        figures = self.intercepts[done], self.scales[done], self.objectives[done]
+        return Path(self.alphas[done], coefs, *figures, tuple(self.certificates), self.names)

@@ -1,6 +1,6 @@
 """Fits of several targets at several alphas: all at once where the plan allows, or one by one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -38,13 +38,14 @@ class TargetFits:
 def fit_targets(
     problem: Problem,
     alphas: Array,
-    starts: Sequence[Array | None] | None = None,
+    start_of: Callable[[int], Array | None] | None = None,
     seen: Callable[[Certificates], None] = lambda _: None,
     decomposed: bool = False,
 ) -> TargetFits:
-    """The fits of every target. `alphas` has a descending column, and `starts` a theta, for each.
+    """The fits of every target. `alphas` has a descending column for each.
 
-    `seen` is called with certificates as they come. `decomposed` is passed to `plan`.
+    `start_of` gives a theta for a target that is fitted alone. `seen` is called with certificates
+    as they come. `decomposed` is passed to `plan`.
     """
     design, (length, count) = problem.design, alphas.shape
     planner = partial(plan, n_targets=count, decomposed=decomposed)
@@ -59,7 +60,7 @@ def fit_targets(
     seen(found.certificates[certified])
     for target in np.flatnonzero(~certified).tolist():
         own = problem if count == 1 else problem.on(design.target(target))
-        start, done = None if starts is None else starts[target], 0
+        start, done = None if start_of is None else start_of(target), 0
         for fits in fit_path(own, alphas[:, target], start, planner):
             found.put((target, slice(done, done := done + len(fits))), fits, own.design)
             seen(fits.certificates)

@@ -187,5 +187,7 @@ def _ridge_problem(model: Any, data: Data) -> Problem | None:
         return None
     bayesian = isinstance(model, Bayesian)
     problem = model._problem(data) if bayesian else model._fitted_problems(data)[0].problem
-    is_ridge = problem.loss == SQUARED and problem.alpha and problem.separable.has_quadratic
+    is_ridge = (
+        problem.loss == SQUARED and problem.alpha and not problem.regularizer.quadratic.is_zero
+    )
     return problem if is_ridge else None

@@ -1,7 +1,7 @@
 """What a way of storing X provides. Everything else is written once, above it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -16,6 +16,8 @@ _Result = TypeVar("_Result")
 
 # The time to copy an entry into a dense tile and to use it there.
 _COPY_FLOPS = 15
+# The entries of a dense tile of rows, which stays in cache.
+_TILE = 1 << 17
 
 
 class Storage(ABC):
@@ -25,6 +27,8 @@ class Storage(ABC):
     shift: Array
     entries: int
     """How many numbers a pass reads."""
+    entry_bytes: int = 12
+    """The memory that each takes."""
     epsilon: float
     """The rounding unit of the user's dtype."""
     single: Mask | None = None
@@ -34,6 +38,9 @@ class Storage(ABC):
     """Whether every entry is stored."""
     entry_flops: ClassVar[float]
     """The time that a pass spends on an entry, in flops of a dense matrix product."""
+
+    matrix_batch: ClassVar[int]
+    """From this many vectors on, a `multiplier` beats one product after another."""
 
     @property
     def pass_flops(self) -> float:
@@ -82,6 +89,19 @@ class Storage(ABC):
     def column_sums(self, y: Array, y_shift: float, weights: Array | None) -> Array:
         """For each column, the weighted sums of it, its square, and it times y - y_shift."""
         return self.add(passes.column_sums, (y, y_shift, weights), 2, 3 * self.rows.p)
+
+    def multiplier(self, coefs: Array) -> Callable[[int, int], Array]:
+        """A function from the start and stop of some rows to coefs @ (X - shift)[start:stop].T."""
+        return lambda start, stop: coefs @ self.rows.dense(np.arange(start, stop))[:, :-1].T
+
+    def tile_spans(self, count: int) -> Sequence[tuple[int, int]]:
+        """The starts and stops at which a `multiplier` of `count` vectors works well."""
+        n, height = self.rows.n, min(max(_TILE // (self.rows.p + 1), 64, min(count, 256)), 4096)
+        return [(start, min(start + height, n)) for start in range(0, n, height)]
+
+    def quick_copy(self) -> tuple[Self, Index | slice]:
+        """The same rows as suits a long run of passes, and the order that they are then in."""
+        return self, slice(None)
 
     @abstractmethod
     def take(self, rows: Index) -> Self:

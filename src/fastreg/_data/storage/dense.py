@@ -28,7 +28,7 @@ def _tiles(rows: Rows) -> Iterator[tuple[int, Array]]:
 
 class DenseStorage(Storage):
     rows: DenseRows
-    is_dense, entry_flops = True, 120
+    is_dense, entry_flops, matrix_batch = True, 120, 6
 
     def __init__(
         self, X: NDArray[Any], rows: Index | None = None, columns: Index | None = None
@@ -36,7 +36,8 @@ class DenseStorage(Storage):
         self._X, self._chosen_rows, self._chosen_columns = X, rows, columns
         self.rows = DenseRows(X, rows, columns)
         self.entries = self.rows.n * self.rows.p
-        self.epsilon = EPS if X.itemsize == 8 else SINGLE_EPS
+        self.entry_bytes = X.itemsize
+        self.epsilon = SINGLE_EPS if X.itemsize == 4 else EPS
 
     def take(self, rows: Index) -> Self:
         rows = rows if self._chosen_rows is None else self._chosen_rows[rows]

@@ -1,5 +1,6 @@
 """A sparse matrix, held as canonical CSR and centred implicitly."""
 
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -23,9 +24,19 @@ def _arrays(X: Any) -> tuple[Any, Any, Any]:
     return np.ascontiguousarray(X.data), indices, np.ascontiguousarray(X.indptr, dtype=np.intp)
 
 
+def _panel(vectors: Array, divisor: float) -> Array:
+    """vectors.T / divisor as `correlate_columns` takes it, which reads its rows at random."""
+    count, length = vectors.shape
+    width = 1 if count == 1 else -(-count // 8) * 8
+    panel = on_cache_lines(1, length * width).reshape(length, width)
+    panel[:, count:] = 0
+    np.divide(vectors.T, divisor, out=panel[:, :count])
+    return panel
+
+
 class SparseStorage(Storage):
     rows: SparseRows
-    is_dense, entry_flops = False, 120
+    is_dense, entry_flops, matrix_batch = False, 120, 3
 
     def __init__(self, X: Any) -> None:
         if max(X.shape) > np.iinfo(np.int32).max:
@@ -78,12 +89,36 @@ class SparseStorage(Storage):
             parts = in_order(lambda span: self.rows.correlate(batch, *span), blocks(n, work))
             out[:] = sum(parts) / total
             return
-        width = 1 if k == 1 else -(-k // 8) * 8
-        padded = on_cache_lines(1, n * width).reshape(n, width)  # its rows are read at random
-        padded[:, k:] = 0
-        np.divide(vectors.T, total, out=padded[:, :k])
-        arguments = *self._column_arrays, self.shift, padded, out
+        arguments = *self._column_arrays, self.shift, _panel(vectors, total), out
         list(in_order(lambda span: correlate_columns(*arguments, *span), blocks(p, work)))
+
+    def multiplier(self, coefs: Array) -> Callable[[int, int], Array]:
+        if self.is_nearly_dense:
+            return super().multiplier(coefs)
+        data, indices, indptr = _arrays(self._shifted() if self.shift.any() else self._X)
+        panel = _panel(coefs, 1.0)
+
+        def times(start: int, stop: int) -> Array:
+            out, zeros = np.empty((len(coefs), stop - start)), np.zeros(stop - start)
+            own = indptr[start : stop + 1]  # the rows of X are the columns of its transpose
+            correlate_columns(data, indices, own, zeros, panel, out, 0, stop - start)
+            return out
+
+        return times
+
+    def tile_spans(self, count: int) -> Sequence[tuple[int, int]]:
+        if self.is_nearly_dense:
+            return super().tile_spans(count)
+        n, parts = self.rows.n, len(blocks(self.rows.n, self.entries * (4 + count)))
+        height = min(-(-n // parts), max(_TILE // count, 256))
+        return [(start, min(start + height, n)) for start in range(0, n, height)]
+
+    def quick_copy(self) -> tuple[Self, Index]:
+        """With the rows in order of length, whose loops the processor then predicts."""
+        order = np.argsort(np.diff(self._X.indptr), kind="stable")
+        copy = self.take(order)
+        copy.set_shift(self.shift)
+        return copy, order
 
     def _shifted(self) -> Any:
         shifted = self._X.copy()

@@ -8,6 +8,7 @@
 
 #define STRIP 24 /* a wide panel is held as strips of this many columns, each a panel of its own */
 #define SKETCH_WIDTH 32
+#define ABREAST 8 /* problems that are solved side by side; their arrays have this many columns */
 
 /* A family of losses.h and its parameters, in the order of `LossKernel.code`. */
 typedef struct {
@@ -21,11 +22,13 @@ typedef struct {
     };
 } loss_t;
 
+enum { FLOAT64, FLOAT32, INT8, UINT8 };
+
 /* Where a row's entries lie: `step` bytes apart, or at `step * columns[j]`. */
 typedef struct {
     ptrdiff_t step;
     const ptrdiff_t *columns;
-    int single; /* float32 */
+    int type;
     /* What to prefetch: this many places on in the list of rows, and then this many bytes on. */
     ptrdiff_t rows_ahead, bytes_ahead;
 } layout_t;
@@ -35,6 +38,15 @@ typedef struct {
     const char **rows;
     ptrdiff_t bytes;
 } ahead_t;
+
+/* A CSC matrix of n rows, with its columns' means and standard deviations and their penalties. */
+typedef struct {
+    ptrdiff_t n;
+    const double *data;
+    const int *indices;
+    const ptrdiff_t *indptr;
+    const double *mean, *std, *l1, *l2, *lower, *upper;
+} columns_t;
 
 typedef struct {
     const char *name;
@@ -115,6 +127,17 @@ typedef struct {
     /* For each column x of a strip: out = weights @ z², where z[j] = x[j] - lower[j] * z[j - 1] */
     void (*bidiagonal_squares)(const double *strip, ptrdiff_t m, const double *lower,
                                const double *weights, double *out);
+    /* residual -= X[:, columns] @ changes. The residual has its mean as one more row. */
+    void (*subtract_columns)(columns_t X, const ptrdiff_t *columns, ptrdiff_t count,
+                             const double *changes, double *residual);
+    /* An epoch of coordinate descent on some columns. It writes their standardised `steps`, unless
+     * that is null, and raises the rows of `worst` to the violations over std, and over l1. */
+    void (*descend_abreast)(columns_t X, const ptrdiff_t *columns, ptrdiff_t count,
+                            const double *alphas, double *coefs, double *residual, double *steps,
+                            double *worst);
+    /* `dot` and `axpy` for each of ABREAST columns of m rows */
+    void (*dot_abreast)(const double *x, const double *y, ptrdiff_t m, double *out);
+    void (*axpy_abreast)(const double *factors, const double *x, double *y, ptrdiff_t m);
 } simd_t;
 
 extern const simd_t *simd;

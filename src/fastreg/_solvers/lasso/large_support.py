@@ -74,7 +74,7 @@ def descent_path(
     for k, alpha in enumerate(alphas.tolist()):
         if k > 1 and alphas[k - 2] - alphas[k - 1] > (alphas[k - 1] - alpha) / 2:
             step_ratio = (alphas[k - 1] - alpha) / (alphas[k - 2] - alphas[k - 1])
-            coef = _same_signs(regularizer, coef, coef + step_ratio * (coef - coefs[k - 2]))
+            coef = same_signs(regularizer, coef, coef + step_ratio * (coef - coefs[k - 2]))
         n_iter = 0
         while n_iter < problem.max_iter:
             check_cancelled()
@@ -92,7 +92,8 @@ def descent_path(
     return coefs, counts
 
 
-def _same_signs(regularizer: Separable, old: Array, new: Array) -> Array:
+def same_signs(regularizer: Separable, old: Array, new: Array) -> Array:
+    """`new` within the bounds, and zero where an L1 term's sign is not that of `old`."""
     return regularizer.clip(np.where((new * old <= 0) & (regularizer.l1 > 0), 0.0, new))
 
 
@@ -110,7 +111,7 @@ def _newton_step(data: Columns, alpha: float, coef: Array) -> int:
         design, regularizer, alpha, None, right, goal, _NEWTON_STEPS, support
     )
     for length in 0.5 ** np.arange(12):
-        new = _same_signs(regularizer, coef, coef + length * step[:-1])
+        new = same_signs(regularizer, coef, coef + length * step[:-1])
         change = new - coef
         fitted = data.matrix @ change - data.roots * (data.mean @ change)
         if fitted @ fitted + l2 @ change**2 < 2 * neg_gradient @ change:

@@ -18,6 +18,7 @@ from ..._problem.problem import Problem, embed
 from .. import costs
 from ..working_set import choose_columns, most_entering, outside_violations
 from .columns import Columns
+from .descent import descent_abreast
 from .large_support import descent_path, row_side_path
 from .quadratic import QuadraticPath
 from .screening import Screen
@@ -83,6 +84,14 @@ class _Subsets:
     def _by_descent(self, part: Problem, alphas: Array, start: Array) -> tuple[Array, list[int]]:
         """The fits, from the first, that descent gets certified within its budget."""
         design, budget = part.design, costs.descent_budget(part, len(alphas))
+        if self.descends and costs.suits_descent(part, len(alphas)):
+            found = list(descent_abreast(part, alphas, np.append(start, 0.0)))
+            converged = np.concatenate([*(fits.certificates.converged for fits in found), [False]])
+            if (done := int(converged.argmin())) < len(alphas):
+                self.descends = False
+            if done:
+                n_iter = np.concatenate([fits.certificates.records["n_iter"] for fits in found])
+                return np.vstack([fits.thetas for fits in found])[:done], n_iter[:done].tolist()
         if not (self.descends and budget and costs.affords_square(design, design.p)):
             return np.empty(0), []
         coefs, counts = descent_path(part, alphas, start, budget)
@@ -176,8 +185,10 @@ def working_set_path(problem: Problem, alphas: Array, start: Array | None) -> It
             batch, state.neg_gradients, projection_norms, design.column_std, columns
         )
         if good:
-            first = batch[:good], thetas[:good], state.select(slice(good)), counts[:good]
-            yield certify_squared(problem, _METHOD, *first, columns)
+            own = slice(good)
+            yield certify_squared(
+                problem, _METHOD, batch[own], thetas[own], state.select(own), counts[own], columns
+            )
         while good < len(batch):  # a column that violates KKT only by rounding need not enter
             theta = embed(thetas[good], columns, design.p)
             missing = outside_violations(problem.at(batch[good]), theta, state[good], columns)

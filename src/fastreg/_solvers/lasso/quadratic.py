@@ -67,3 +67,23 @@ class QuadraticPath:
             places[columns] = np.arange(len(columns))
             solver.inherit(previous, places[earlier])
         self._last = solver, columns.copy()
+
+
+def solve_each(
+    hessian: Array,
+    linears: Array,
+    regularizer: Separable,
+    alphas: Array,
+    coefs: Array,
+    max_iter: int,
+) -> Index:
+    """For rows of linear terms, each with an alpha: move the rows of `coefs`, which are within the
+    bounds, to the minimisers. Returns the iterations of each."""
+    p, rounds = len(hessian), np.empty(len(alphas), dtype=np.intp)
+    per_iteration = 1 + p // _COLUMNS_PER_ROUND
+    penalty = regularizer.l1, regularizer.l2, regularizer.lower, regularizer.upper
+    solver = ActiveSet(hessian, linears[0], *penalty, coefs[0], on_cache_lines(p, p))
+    most = min(max_iter * per_iteration, 1 << 60)
+    while not solver.solve_each(linears, alphas, most, coefs, rounds):
+        check_cancelled()
+    return np.maximum(-(-rounds // per_iteration), 1)

@@ -19,6 +19,7 @@ from ..._factor.column_space import ColumnSpace, penalised_space
 from ..._kernels import EPS, Array
 from ..._problem.problem import Problem
 from ..costs import ALWAYS_REFINE
+from ..target_blocks import in_target_blocks
 
 # The normal equations alone are then good to about 1e-12.
 _WELL_CONDITIONED = 60.0
@@ -67,13 +68,18 @@ def least_squares_of_targets(
     space = penalised_space(design, form, alpha)
     if space.method != "cholesky" or space.condition > _PLAIN_REFINEMENT:
         return
-    coefs = space.solve(design.moments.cross)
-    if space.condition > _WELL_CONDITIONED:
-        score = centred_correlation(design, design.residuals(design.coordinates.theta(coefs)))
-        coefs += space.solve(score - alpha * form.gradient(coefs))
-    thetas = design.coordinates.theta(space.min_norm(coefs.T).T)
-    states = squared_states(design, thetas)
-    fits = certify_squared(problem, "cholesky", alphas[0], thetas, states, space=space)
+
+    def block(part: Problem, span: slice) -> Fits:
+        own = part.design
+        coefs = space.solve(own.moments.cross)
+        if space.condition > _WELL_CONDITIONED:
+            score = centred_correlation(own, own.residuals(own.coordinates.theta(coefs)))
+            coefs += space.solve(score - alpha * form.gradient(coefs))
+        thetas = own.coordinates.theta(space.min_norm(coefs.T).T)
+        states = squared_states(own, thetas)
+        return certify_squared(part, "cholesky", alphas[0, span], thetas, states, space=space)
+
+    fits = in_target_blocks(problem, block)
     fits.root = space.full_factor if form.is_zero else None
     yield from [fits] * len(alphas)
 

@@ -14,6 +14,7 @@ from ..._factor.spectrum import Decomposition, spectrum
 from ..._kernels import Array
 from ..._numerics.threads import in_order
 from ..._problem.problem import Problem
+from ..target_blocks import in_target_blocks
 
 # A batch of a path has about this many coefficients.
 _BATCH_ENTRIES = 1 << 20
@@ -35,25 +36,32 @@ def ridge_path_by_svd(problem: Problem, alphas: Array, start: Array | None) -> I
 def ridge_fits(problem: Problem, alphas: Array, axes: Decomposition) -> Iterator[Fits]:
     """The fits from a decomposition `axes`. With several targets, alphas has a column for each."""
     design = problem.design
-    projections = axes.projections(design)
-    is_dual = isinstance(axes, RowTridiagonal)
-    responses = np.atleast_2d(centred_response(design)) if is_dual else None
+    if alphas.ndim == 1:
+        projections, size = axes.projections(design), max(_BATCH_ENTRIES // design.p, 4)
+        for first in range(0, len(alphas), size):
+            yield _certified(problem, axes, projections, alphas[first : first + size])
+        return
+    shared = axes.projections(design) if len(alphas) > 1 else None
 
-    def certified(alphas: Array) -> Fits:
-        coordinates = axes.shrunk(projections, alphas)
-        thetas = design.coordinates.theta(axes.coefs(coordinates))
-        if responses is not None and isinstance(axes, RowTridiagonal):  # it spares a pass over X
-            squares, penalties, norms = axes.residual_figures(responses, alphas, coordinates)
-            variance = design.moments.y_variance
-            figures = Figures.of_squares(squares, penalties, norms, norms**2 / 2, variance)
-            certificates = judge_all(figures, problem.tol, axes.method, 1)
-            if certificates.converged.all():
-                return Fits(thetas, figures.objective, certificates)
-        return certify_squared(problem, axes.method, alphas, thetas, squared_states(design, thetas))
+    def of_targets(own: Array) -> Fits:
+        def block(part: Problem, span: slice) -> Fits:
+            projections = axes.projections(part.design) if shared is None else shared[span]
+            return _certified(part, axes, projections, own[span])
 
-    if alphas.ndim == 2:
-        threaded = alphas.shape[1] * design.p >= _THREADED_ENTRIES
-        yield from (in_order if threaded else map)(certified, list(alphas))
-    else:
-        size = max(_BATCH_ENTRIES // design.p, 4)
-        yield from (certified(alphas[at : at + size]) for at in range(0, len(alphas), size))
+        return in_target_blocks(problem, block)
+
+    threaded = alphas.shape[1] * design.p >= _THREADED_ENTRIES
+    yield from (in_order if threaded else map)(of_targets, list(alphas))
+
+
+def _certified(problem: Problem, axes: Decomposition, projections: Array, alphas: Array) -> Fits:
+    design, coordinates = problem.design, axes.shrunk(projections, alphas)
+    thetas = design.coordinates.theta(axes.coefs(coordinates))
+    if isinstance(axes, RowTridiagonal):  # its own figures spare a pass over X
+        responses, variance = np.atleast_2d(centred_response(design)), design.moments.y_variance
+        squares, penalties, norms = axes.residual_figures(responses, alphas, coordinates)
+        figures = Figures.of_squares(squares, penalties, norms, norms**2 / 2, variance)
+        certificates = judge_all(figures, problem.tol, axes.method, 1)
+        if certificates.converged.all():
+            return Fits(thetas, figures.objective, certificates)
+    return certify_squared(problem, axes.method, alphas, thetas, squared_states(design, thetas))

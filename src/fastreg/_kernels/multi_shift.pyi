@@ -1,0 +1,20 @@
+from typing_extensions import disjoint_base
+
+from . import Array
+
+@disjoint_base
+class MultiShift:
+    theta: Array
+    solutions: Array
+    done: int
+    def __init__(
+        self,
+        alphas: Array,
+        cross: Array,
+        scale: Array,
+        mean: Array,
+        column_std: Array,
+        variance: float,
+        goal: float,
+    ) -> None: ...
+    def step(self, product: Array) -> None: ...

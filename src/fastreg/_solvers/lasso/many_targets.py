@@ -1,0 +1,43 @@
+"""The lasso, the elastic net or bounds for many targets, on one Gram matrix.
+
+Each target has an active set of its own, so they take turns inside one compiled call.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from ..._certify.first_order import squared_states
+from ..._certify.fits import Fits
+from ..._certify.squared import certify_squared
+from ..._factor.column_space import ColumnSpace, column_space
+from ..._kernels import Array
+from ..._problem.problem import Problem
+from ..target_blocks import in_target_blocks
+from .quadratic import solve_each
+
+
+def gram_fits_of_targets(problem: Problem, alphas: Array, start: Array | None) -> Iterator[Fits]:
+    """Each row of the alphas has one for each target, and starts from the row before."""
+    design, regularizer = problem.design, problem.separable
+    space = column_space(design) if len(regularizer.free_columns) else None
+    if space is not None and space.rank < design.p:  # no gap could be bounded for a whole batch
+        return
+    starts = np.broadcast_to(regularizer.clip(np.zeros(design.p)), (alphas.shape[1], design.p))
+    for own in alphas:
+        yield (fits := in_target_blocks(problem, partial(_block, own, starts, space)))
+        starts = fits.thetas[:, :-1]
+
+
+def _block(
+    alphas: Array, starts: Array, space: ColumnSpace | None, problem: Problem, span: slice
+) -> Fits:
+    design = problem.design
+    cross, coefs = design.moments.cross * (design.column_std > 0), starts[span].copy()
+    counts = solve_each(
+        design.gram, cross, problem.separable, alphas[span], coefs, problem.max_iter
+    )
+    thetas = design.coordinates.theta(coefs)
+    states = squared_states(design, thetas)
+    return certify_squared(problem, "active set", alphas[span], thetas, states, counts, space=space)
