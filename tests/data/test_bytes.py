@@ -8,10 +8,11 @@ import polars as pl
 import pytest
 from catalogue import EVERY, fitted
 from numpy.testing import assert_allclose
-from oracles import regression
+from oracles import regression, weights_for
 from scipy import sparse
 
 import fastreg as fr
+from fastreg._solvers import costs
 
 LAYOUTS = {
     "C": np.ascontiguousarray,
@@ -77,3 +78,20 @@ def test_one_row_is_checked_as_many_are():
         model.predict(X[:1, :4])
     with pytest.warns(UserWarning, match="feature names"):
         model.fit(pd.DataFrame(X, columns=list("abcde")), y).predict(X[:1])
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, bool])
+@pytest.mark.parametrize(("order", "weighted"), [("C", False), ("F", True)])
+def test_a_path_checked_in_integers_meets_its_optimality_conditions(
+    dtype, order, weighted, monkeypatch
+):
+    monkeypatch.setattr(costs, "_MOST_COPIED", 50_000)
+    X, y = bytes_of(dtype, 301, 4003)
+    X[:, 5], w = X[0, 5], weights_for(301) if weighted else None
+    alphas = np.geomspace(1, 0.02, 20) * X[:, 0].std()
+    path = fr.path(np.asarray(X, order=order), y, alphas=alphas, sample_weight=w)
+    assert np.count_nonzero(path.coefs[-1]) > 200
+    scores = np.average(X[:, :, None] * (y[:, None] - path.predict(X))[:, None], 0, w).T
+    assert np.abs(scores / alphas[:, None]).max() < 1 + 1e-9
+    used = path.coefs != 0
+    assert_allclose((scores / alphas[:, None])[used], np.sign(path.coefs[used]), rtol=1e-9)

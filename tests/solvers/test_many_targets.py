@@ -78,7 +78,7 @@ def test_bounded_ridge_with_an_alpha_for_each_target(no_single_fits):
         assert_allclose(coef, optimize.lsq_linear(*stacked, (-0.1, 0.3), "bvls").x, atol=1e-10)
 
 
-@pytest.mark.parametrize("shape", [(400, 100, 700), (90, 200, 600), (50, 5, 10)])
+@pytest.mark.parametrize("shape", [(600, 410, 80), (90, 200, 600), (400, 300, 2), (50, 5, 10)])
 @pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
 def test_leave_one_out(shape, store):
     X, Y = targets(*shape)
@@ -97,7 +97,7 @@ def test_leave_one_out(shape, store):
         assert model.intercept_[k] == pytest.approx(intercept, rel=1e-8)
 
 
-@pytest.mark.parametrize("shape", [(400, 100, 700), (600, 10, 12), (90, 200, 40), (50, 5, 3)])
+@pytest.mark.parametrize("shape", [(700, 410, 80), (600, 10, 12), (90, 200, 40), (50, 5, 3)])
 @pytest.mark.parametrize(
     "cv", [KFold(4), KFold(3, shuffle=True, random_state=0), TimeSeriesSplit(3)]
 )

@@ -95,10 +95,10 @@ class Coordinates:
         theta[-1] = (intercept - self.intercept(theta)) * self._design.fit_intercept
         return theta
 
-    def rebase(self, thetas: Array, source: _Design) -> Array:
-        """Thetas of the `source` design, converted to this design's shifts."""
+    def rebase(self, thetas: Array, source: _Design, columns: Index | slice = slice(None)) -> Array:
+        """Thetas of some `columns` of the `source` design, converted to this design's shifts."""
         ours, moved = self._design.moments, thetas.copy()
-        moved[..., -1] += thetas[..., :-1] @ (ours.shift - source.storage.shift)
+        moved[..., -1] += thetas[..., :-1] @ (ours.shift - source.storage.shift[columns])
         moved[..., -1] += source.y_shift - ours.y_shift
         return moved
 

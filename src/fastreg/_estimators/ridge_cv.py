@@ -248,10 +248,10 @@ class RidgeCV(CrossValidated):
         sums = SquaredErrorSums(data.design, count)
         stored = self.store_cv_results or self.scoring is not None
         table = np.zeros((len(data.y) * stored, data.targets, count))
-        for rows, residuals in pieces:
+        for rows, targets, residuals in pieces:
             if stored:
-                table[kept[rows]] = residuals.transpose(1, 0, 2)
-            sums.add(rows, residuals)
+                table[kept[rows], targets] = residuals.transpose(1, 0, 2)
+            sums.add(rows, targets, residuals)
 
         if scoring is None:
             curve = sums.curve(self.alpha_per_target)

@@ -9,18 +9,12 @@ structure".
 
 import numpy as np
 
-from .._kernels import EPS, SINGLE_EPS, TINY, Array
+from .._kernels import EPS, Array
 
 # The sizes of an entry's summands add up to no more than this multiple of it.
 _MOST_GROWTH = 4.0
 # Fewer multiply-adds than this with the whole table take less time than factoring it.
 _LEAST_WORK = 3e7
-# Scores of many targets are exact to this share of what their penalty takes from the fit.
-_PRECISION = 1e-12
-# Fewer targets than these gain nothing from thin factors.
-_MANY = 8
-# The products of a few rows are this many numbers.
-_PIECE_ENTRIES = 1 << 21
 
 
 def thin_factors(
@@ -61,61 +55,3 @@ def thin_factors(
         q *= r[i]  # which keeps either from overflowing
         r /= r[i]
     return None
-
-
-class PathProducts:
-    """For many targets and all alphas: Σⱼ scores[i, j] · share[j, alpha] · projections[target, j].
-
-    The share is s / (s + alpha), what a ridge fit keeps of a component, or on request one minus
-    that. Each term of its thin factors takes one matrix product, and the small ones take it in
-    float32, at twice the speed. Scores and projections are of components scaled to unit variance.
-    """
-
-    def __init__(
-        self, gram: Array, penalty: Array, alphas: Array, projections: Array, unfitted: bool = False
-    ) -> None:
-        """`gram` and `penalty` are the eigenvalues."""
-        table = 1 / (gram[:, None] + penalty[:, None] * alphas)
-        uses = len(projections) * len(gram) * (len(projections) >= _MANY)
-        factors = thin_factors(gram, penalty, alphas, uses, _PRECISION)
-        left, right = factors or (table, np.eye(len(alphas)))
-        sizes = [
-            (np.outer(*map(np.abs, pair)) / table).max(initial=0)
-            for pair in zip(left.T, right, strict=True)
-        ]
-        small = np.array(sizes) * SINGLE_EPS < _PRECISION
-        left, right = (
-            (left * penalty[:, None], right * alphas) if unfitted else (left * gram[:, None], right)
-        )
-        peaks = np.abs(left).max(axis=0, initial=TINY)
-        left, right = (left / peaks).T, right * peaks[:, None]
-        self._terms = [(projections, left[~small], right[~small])]
-        self._units = np.abs(projections).max(axis=1, initial=TINY)[:, None]
-        if small.any():
-            single = np.divide(
-                projections, self._units, out=np.empty(projections.shape, np.float32)
-            )
-            self._terms.append((single, left[small], right[small]))
-
-    def of(self, scores: Array) -> Array:
-        """Those of some rows, of shape (targets, rows, alphas)."""
-        if len(self._units) < _MANY:  # it is then quicker to shrink the projections than the scores
-            projections, left, right = self._terms[0]
-            return scores @ (projections[:, :, None] * (left.T @ right))
-        right = np.vstack([right for *_, right in self._terms])
-        parts, done = np.empty((len(self._units), len(right), len(scores))), 0
-        for projections, left, _ in self._terms:
-            shrunk = (left[:, None] * scores).astype(projections.dtype, copy=False)
-            shrunk = shrunk.reshape(len(left) * len(scores), scores.shape[1])
-            own = parts[:, done : (done := done + len(left))].reshape(len(parts), -1)
-            if projections.dtype == np.float32:
-                np.multiply(projections @ shrunk.T, self._units, out=own)
-            else:
-                np.matmul(projections, shrunk.T, out=own)
-        return parts.swapaxes(1, 2) @ right
-
-    def height(self) -> int:
-        """A number of rows for `of`: enough for quick products, and few enough for the memory."""
-        (targets, components), count = self._terms[0][0].shape, self._terms[0][2].shape[1]
-        width = count * (targets + components) if targets >= _MANY else count * targets + components
-        return min(max(_PIECE_ENTRIES // max(width, 1), 16), 1024)

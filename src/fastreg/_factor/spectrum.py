@@ -28,7 +28,7 @@ from .quadratic_form import QuadraticForm
 from .row_side import KERNEL_CONDITION, row_side
 
 # An eigendecomposition of this condition is good to about 1e-11.
-_EIGEN_CONDITION = 1e5
+EIGEN_CONDITION = 1e5
 
 
 class Decomposition(ABC):
@@ -93,7 +93,7 @@ class ColumnSpectrum(Spectrum):
             scale = quadratic.diagonal[live] ** -0.5
             gram = design.gram[np.ix_(live, live)] * scale * scale[:, None]
             values, vectors = eigh(gram)
-            if not len(live) or is_within(_EIGEN_CONDITION, values[0], values[-1], least_alpha):
+            if not len(live) or is_within(EIGEN_CONDITION, values[0], values[-1], least_alpha):
                 self.gram_eigenvalues = np.maximum(values, 0)
                 self.penalty_eigenvalues = np.ones(len(live))
                 self.directions = np.zeros((design.p, len(live)))

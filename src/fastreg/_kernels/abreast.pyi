@@ -5,6 +5,7 @@ from typing_extensions import disjoint_base
 from . import Array, Index
 
 WIDTH: int
+AHEAD: int
 
 @disjoint_base
 class Descent:

@@ -8,7 +8,7 @@ from libc.math cimport fabs, sqrt
 from libc.string cimport memset
 
 from . cimport blas
-from .simd cimport ABREAST, clip, columns_t, simd
+from .simd cimport ABREAST, ENTRIES_AHEAD, clip, columns_t, simd
 
 import numpy as np
 
@@ -22,7 +22,7 @@ cdef enum:
     # Entries visited between returns to Python, for Ctrl-C.
     BUDGET = 30000000
 
-WIDTH = ABREAST
+WIDTH, AHEAD = ABREAST, ENTRIES_AHEAD
 
 
 cdef double[:, ::1] zeros_abreast(Py_ssize_t count):
@@ -49,7 +49,7 @@ cdef class Descent:
                  const double[:, ::1] columns, const double[::1] response):
         """CSC arrays, whose rows are scaled like the centred `response` by the roots of their
         shares of the weight. The rows of `columns` are the columns' means and standard deviations,
-        and the penalty's l1, l2, lower and upper."""
+        and the penalty's l1, l2, lower and upper. The indices end in AHEAD zeros."""
         n, p = response.shape[0], columns.shape[1]
         self.owner, self.rounding = (data, indices, indptr, columns), ROUNDING / 16
         self.X = columns_t(n, &data[0], &indices[0], <const ptrdiff_t *>&indptr[0], &columns[0, 0],

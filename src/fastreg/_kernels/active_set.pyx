@@ -4,7 +4,7 @@ Coordinate descent finds the signs. An active-set method then finishes exactly: 
 free coefficients, those off the penalty's kinks (zero, and the bounds), with a Cholesky factor
 that is updated as coefficients enter and leave, and kept from one alpha to the next.
 """
-from libc.math cimport INFINITY, fabs, hypot, sqrt
+from libc.math cimport INFINITY, fabs, sqrt
 from libc.string cimport memcpy, memmove
 
 from . cimport blas
@@ -25,6 +25,8 @@ cdef enum:
     # The factor grows by at most this many rows at a time.
     QUEUE = 96
     DESCENT_EPOCHS = 12
+    # An epoch costs as much as mending the signs of one in so many active coefficients.
+    SETTLED_SHARE = 200
     # What it costs to update a factor, if a new one costs its order.
     APPEND_COST = 4
     REMOVE_COST = 16
@@ -124,6 +126,7 @@ cdef class ActiveSet:
                     self.position[:] = -1
                     self.size, self.factored, self.dependent = 0, False, DEPENDENT
                     self.refresh()
+                    self.inherited = self.noise > 0  # descent would only spoil a start's signs
                     self.begin(alphas[self.done])
                 if not self.advance(max_rounds):
                     break
@@ -259,7 +262,7 @@ cdef class ActiveSet:
         return count
 
     cdef void descend(self) noexcept nogil:
-        """Coordinate descent, until an epoch changes no sign."""
+        """Coordinate descent, until an epoch changes next to no signs."""
         cdef Py_ssize_t _epoch, j, changes
         cdef double old, new, target
         for _epoch in range(DESCENT_EPOCHS):
@@ -275,7 +278,7 @@ cdef class ActiveSet:
                     changes += new * old <= 0
                     self.b[j] = new
                     self.work += self.p
-            if changes == 0:
+            if changes <= self.size // SETTLED_SHARE:
                 break
 
     cdef int adopt_support(self) except -1 nogil:
@@ -401,7 +404,7 @@ cdef class ActiveSet:
             for k in range(gone, last):
                 if k >= first:
                     row = &self.factor[k, k]
-                    norm = hypot(row[0], row[1])
+                    norm = sqrt(row[0] * row[0] + row[1] * row[1])
                     self.cosines[k], self.sines[k] = row[0] / norm, row[1] / norm
                 for i in range(max(first, k), last):
                     rotate(&self.factor[i, k], self.cosines[k], self.sines[k])

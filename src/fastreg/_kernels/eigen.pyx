@@ -4,7 +4,7 @@ Matrices are column-major.
 """
 from libc.math cimport INFINITY
 from scipy.linalg.cython_blas cimport dnrm2, dscal, dtrmv, dtrsv
-from scipy.linalg.cython_lapack cimport dorgtr, dstedc, dsytrd
+from scipy.linalg.cython_lapack cimport dormqr, dstedc, dsytrd
 
 from .blas cimport narrow
 
@@ -26,12 +26,16 @@ def tridiagonalise(double[::1, :] matrix):
     return result
 
 
-def multiply_reflectors(double[::1, :] matrix, double[::1] factors):
-    """Overwrite the reflectors with their product."""
-    cdef int n = narrow(matrix.shape[0]), lwork = narrow(BLOCK * <Py_ssize_t>n), info = 0
+def apply_reflectors(double[::1, :] reflectors, double[::1] factors, Py_ssize_t count,
+                     double[::1, :] columns):
+    """Multiply some columns, in place, by the product of the first `count` reflectors."""
+    cdef int n = narrow(reflectors.shape[0]), m = n - 1, k = narrow(count), info = 0
+    cdef int width = narrow(columns.shape[1]), lwork = narrow(BLOCK * (width + BLOCK + 1))
     cdef double[::1] work = np.empty(lwork)
     with nogil:
-        dorgtr("L", &n, &matrix[0, 0], &n, &factors[0], &work[0], &lwork, &info)
+        if k:
+            dormqr("L", "N", &m, &width, &k, &reflectors[1, 0], &n, &factors[0], &columns[1, 0], &n,
+                   &work[0], &lwork, &info)
 
 
 def diagonalise(double[::1] diagonal, double[::1] off_diagonal, double[::1, :] vectors):

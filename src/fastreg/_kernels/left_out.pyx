@@ -101,27 +101,23 @@ cdef inline void add_moments(const double *errors, Py_ssize_t count, double shar
         third[k] += share * share * errors[k] * errors[k]
 
 
-def error_sums(const double[:, :, ::1] residuals, const double[::1] shares,
-               const double[::1] units):
-    """With e a squared residual over its unit: the sums of share * e, share² * e and share² * e²,
-    for each target and then, if there are several, for their mean, which has the last unit."""
+def error_sums(const double[:, :, ::1] residuals, const double[::1] shares, const double[:] units,
+               const double[:] parts, double[:, ::1] means):
+    """With e a squared residual over its target's unit: the sums over the rows of share * e,
+    share² * e and share² * e². To `means`, unless it is None, each e adds its target's part."""
     cdef Py_ssize_t i, k, t, targets = residuals.shape[0], count = residuals.shape[2]
-    result = np.zeros((3, targets + 1, count))
+    result = np.zeros((3, targets, count))
     cdef double[:, :, ::1] out = result
     cdef double[::1] errors = np.empty(count)
-    cdef double[:, ::1] means = np.zeros((residuals.shape[1] if targets > 1 else 0, count))
-    cdef double scale, part
+    cdef double scale
     with nogil:
         for t in range(targets):
-            scale, part = 1 / units[t], units[t] / units[targets] / targets
+            scale = 1 / units[t]
             for i in range(residuals.shape[1]):
                 for k in range(count):
                     errors[k] = residuals[t, i, k] * residuals[t, i, k] * scale
                 add_moments(&errors[0], count, shares[i], &out[0, t, 0], &out[1, t, 0],
                             &out[2, t, 0])
-                if targets > 1:
-                    simd.axpy(part, &errors[0], &means[i, 0], count)
-        for i in range(means.shape[0]):
-            add_moments(&means[i, 0], count, shares[i], &out[0, targets, 0], &out[1, targets, 0],
-                        &out[2, targets, 0])
+                if means is not None:
+                    simd.axpy(parts[t], &errors[0], &means[i, 0], count)
     return result

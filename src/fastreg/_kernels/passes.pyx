@@ -169,7 +169,7 @@ def column_sums(Rows rows, const double[::1] y, double y_shift, const double[::1
     cdef double factors[2 * MAX_PANEL]
     result = np.zeros((3, rows.ld))
     cdef double[:, ::1] out = result
-    cdef double[::1] buffer = np.zeros(height * rows.ld + 8)
+    cdef double[::1] buffer = rows.panel_buffer(height)
     cdef double *panel = aligned(buffer)
     with nogil:
         while start < stop:
@@ -189,7 +189,7 @@ def multiply(Rows rows, const double[:, ::1] thetas, bint squared, double[:, ::1
     cdef Py_ssize_t k, m, height = cached_rows(rows)
     cdef double[:, ::1] vectors = np.zeros((thetas.shape[0], rows.ld))
     vectors[:, :rows.p + 1] = thetas
-    cdef double[::1] buffer = np.zeros(height * rows.ld + 8)
+    cdef double[::1] buffer = rows.panel_buffer(height)
     cdef double *panel = aligned(buffer)
     with nogil:
         while start < stop:
@@ -205,7 +205,7 @@ def hessian_product(Rows rows, const double[::1] weights, const double[::1] thet
     """The weighted sum of [x - shift, 1] times its product with theta."""
     cdef Py_ssize_t i, m, height = cached_rows(rows)
     cdef double fitted[MAX_PANEL]
-    cdef double[::1] vector = padded_copy(rows, theta), buffer = np.zeros(height * rows.ld + 8)
+    cdef double[::1] vector = padded_copy(rows, theta), buffer = rows.panel_buffer(height)
     result = np.zeros(rows.ld)
     cdef double[::1] out = result
     cdef double *panel = aligned(buffer)
@@ -236,7 +236,7 @@ def sweep(Rows rows, const double[::1] y, double y_shift, const double[::1] weig
     result = np.zeros(rows.ld + 2)
     cdef double[::1] out = result, vector = padded_copy(rows, theta)
     cdef double[::1] scale = vector if metric is None else padded_copy(rows, metric)
-    cdef double[::1] buffer = np.zeros(height * rows.ld + 8)
+    cdef double[::1] buffer = rows.panel_buffer(height)
     cdef double *panel = aligned(buffer)
     with nogil:
         for i in range(height):

@@ -55,6 +55,10 @@ cdef class Rows:
         self.pack(rows, m, &self.shift[0], panel, ld)
         return ahead_t(NULL, 0)
 
+    cdef object panel_buffer(self, Py_ssize_t m):
+        """Zeros with space for the aligned panel of m rows that `load` writes."""
+        return np.zeros(m * self.ld + 8)
+
     cdef void load(self, Py_ssize_t start, Py_ssize_t m, double *panel) noexcept nogil:
         """Prepare consecutive rows for `multiply`, `accumulate` and `column_sums`."""
 
@@ -292,14 +296,22 @@ cdef class SparseRows(Rows):
     cdef const int[::1] indices
     cdef const Py_ssize_t[::1] indptr
     cdef bint shifted
+    # The loops copy these: through the arrays, each write would make them load the address again.
+    cdef const double *first_entry
+    cdef const int *first_index
 
     def __init__(self, const double[::1] data, const int[::1] indices,
                  const Py_ssize_t[::1] indptr, Py_ssize_t p):
         self.data, self.indices, self.indptr = data, indices, indptr
+        if data.shape[0]:
+            self.first_entry, self.first_index = &data[0], &indices[0]
         self.n, self.p, self.ld = indptr.shape[0] - 1, p, padded(p + 2)
 
     def set_shift(self, shift):
         self.shift, self.shifted = shift, shift.any()
+
+    cdef object panel_buffer(self, Py_ssize_t m):
+        return np.zeros(8)
 
     cdef inline double entry(self, Py_ssize_t k, bint squared) noexcept nogil:
         cdef double x = self.data[k] - self.shift[self.indices[k]]
@@ -329,29 +341,33 @@ cdef class SparseRows(Rows):
                        const double *vector, bint squared, double *out) noexcept nogil:
         cdef Py_ssize_t i, k
         cdef double total
+        cdef const double *data = self.first_entry
+        cdef const int *indices = self.first_index
         for i in range(m):
             total = vector[self.p]
             if squared or self.shifted:
                 for k in range(self.indptr[start + i], self.indptr[start + i + 1]):
-                    total += self.entry(k, squared) * vector[self.indices[k]]
+                    total += self.entry(k, squared) * vector[indices[k]]
             else:
                 for k in range(self.indptr[start + i], self.indptr[start + i + 1]):
-                    total += self.data[k] * vector[self.indices[k]]
+                    total += data[k] * vector[indices[k]]
             out[i] = total
 
     cdef void accumulate(self, Py_ssize_t start, Py_ssize_t m, const double *panel,
                          const double *factors, double *out) noexcept nogil:
         cdef Py_ssize_t i, k
         cdef double factor, total = 0
+        cdef const double *data = self.first_entry
+        cdef const int *indices = self.first_index
         for i in range(m):
             factor = factors[i]
             total += factor
             if self.shifted:
                 for k in range(self.indptr[start + i], self.indptr[start + i + 1]):
-                    out[self.indices[k]] += self.entry(k, False) * factor
+                    out[indices[k]] += self.entry(k, False) * factor
             else:
                 for k in range(self.indptr[start + i], self.indptr[start + i + 1]):
-                    out[self.indices[k]] += self.data[k] * factor
+                    out[indices[k]] += data[k] * factor
         out[self.p] += total
 
     cdef int add_gram(self, const Py_ssize_t *rows, Py_ssize_t m, const double *y,

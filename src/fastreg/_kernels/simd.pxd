@@ -6,7 +6,7 @@ ctypedef const double *source  # an array that a loop only reads
 
 cdef extern from "simd.h" nogil:
     enum:
-        ABREAST, STRIP, SKETCH_WIDTH, FLOAT64, FLOAT32, INT8, UINT8
+        ABREAST, ENTRIES_AHEAD, STRIP, SKETCH_WIDTH, FLOAT64, FLOAT32, INT8, UINT8
 
     ctypedef struct loss_t:
         int family
@@ -69,6 +69,8 @@ cdef extern from "simd.h" nogil:
                               double *) noexcept nogil
         void descend_abreast(columns_t, const ptrdiff_t *, ptrdiff_t, const double *, double *,
                              double *, double *, double *) noexcept nogil
+        void pair_bytes(const char **, ptrdiff_t, ptrdiff_t, ptrdiff_t, layout_t,
+                        int32_t *) noexcept nogil
         void dot_abreast(const double *, const double *, ptrdiff_t, double *) noexcept nogil
         void axpy_abreast(const double *, const double *, double *, ptrdiff_t) noexcept nogil
         void bidiagonal_squares(source, ptrdiff_t, source, source, double *) nogil

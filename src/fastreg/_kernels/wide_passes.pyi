@@ -33,3 +33,6 @@ def inflated_products(
     first: int,
     last: int,
 ) -> None: ...
+def byte_products(
+    rows: DenseRows, vectors: NDArray[np.int32], out: Array, first: int, last: int
+) -> None: ...

@@ -13,6 +13,8 @@ cdef enum:
     HEIGHT = 128
     # Rows up to this long are read whole.
     SHORT = 256
+    # The products of this many bytes with 16-bit integers cannot overflow 32 bits.
+    BYTE_ROWS = 256
 
 BLOCK = SKETCH_WIDTH
 
@@ -148,3 +150,30 @@ def inflated_products(const int32_t[:, :, ::1] blocks, const int32_t[:, ::1] vec
             for a in range(k):
                 simd.inflate(&sums[a, 0], margin, vector_units[a], &units[j], alphas[a], &limits[j],
                              &out[a, j], &unclear[j])
+
+
+def byte_products(DenseRows rows, const int32_t[:, ::1] vectors, double[:, ::1] out,
+                  Py_ssize_t first, Py_ssize_t last):
+    """out = vectors.T @ X, exactly, in the columns first:last of an X of bytes, with no shift.
+
+    `vectors` has a word of two 16-bit integers for each pair of rows.
+    """
+    cdef Py_ssize_t i, j, a, m, width, column, row = 0, k = vectors.shape[1]
+    cdef const char *starts[BYTE_ROWS]
+    cdef int32_t block[BYTE_ROWS * SKETCH_WIDTH]
+    cdef int32_t[:, ::1] sums = np.empty((k, SKETCH_WIDTH), dtype=np.int32)
+    with nogil:
+        out[:, first:last] = 0
+        while row < rows.n:
+            column, m = first, min(BYTE_ROWS, rows.n - row + rows.n % 2)
+            for i in range(m):
+                starts[i] = rows.address(row + i)  # past the last row, the vectors are zero
+            while column < last:
+                width = min(SKETCH_WIDTH, last - column)
+                simd.pair_bytes(starts, m // 2, column, width, rows.layout, block)
+                simd.sketch_product(block, m // 2, &vectors[row // 2, 0], k, &sums[0, 0])
+                for a in range(k):
+                    for j in range(width):
+                        out[a, column + j] += sums[a, j]
+                column += width
+            row += m

@@ -4,13 +4,12 @@ That is far enough to solve with the matrix plus any multiple of the identity. N
 the number of threads, as those of a threaded LAPACK would.
 """
 
-from collections.abc import Callable
 from functools import cached_property, partial
 
 import numpy as np
 
 from .._kernels import Array, eigen, tridiagonal
-from .linalg import BAND, bands, product
+from .linalg import BAND, bands
 from .threads import in_order
 
 
@@ -23,7 +22,9 @@ class Tridiagonal:
         by_column = matrix if matrix.strides[0] < matrix.strides[1] else matrix.T
         self._reflectors = np.divide(by_column, self._unit, order="F")
         self._diagonal, self._off_diagonal, self._factors = eigen.tridiagonalise(self._reflectors)
-        self._multiplied = False
+        # LAPACK may write these ones for a moment and then restore them, while other threads read.
+        np.fill_diagonal(self._reflectors[1:], 1.0)
+        self._basis: Array | None = None
 
     @cached_property
     def extremes(self) -> tuple[float, float]:
@@ -32,11 +33,20 @@ class Tridiagonal:
         return self._unit * value(1), self._unit * value(len(self._diagonal))
 
     def basis(self) -> Array:
-        """Q, which takes the place of the reflectors."""
-        if not self._multiplied:
-            eigen.multiply_reflectors(self._reflectors, self._factors)
-            self._multiplied = True
-        return self._reflectors
+        """Q."""
+        if self._basis is None:
+            self._basis = self._rotated(np.eye(len(self._diagonal), order="F"), True)
+        return self._basis
+
+    def _rotated(self, matrix: Array, is_identity: bool) -> Array:
+        """Q times a square matrix, in place. Later reflectors leave the identity's columns alone."""
+
+        def rotate(band: slice) -> None:
+            count = (band.stop if is_identity else len(matrix)) - 1
+            eigen.apply_reflectors(self._reflectors, self._factors, count, matrix[:, band])
+
+        list(in_order(rotate, bands(len(matrix))[::-1]))
+        return matrix
 
     def solve(self, alphas: Array, rows: Array) -> Array:
         """(T + alpha)⁻¹ times a row, for each of the alphas: their own, or one for all."""
@@ -54,10 +64,8 @@ class Tridiagonal:
     def eigh(self) -> tuple[Array, Array]:
         """Ascending eigenvalues, and their vectors."""
         values, vectors = self._diagonal.copy(), np.empty_like(self._reflectors)
-        diagonalise = partial(eigen.diagonalise, values, self._off_diagonal.copy(), vectors)
-        steps: list[Callable[[], object]] = [self.basis, diagonalise]
-        list((in_order if len(values) > BAND else map)(lambda step: step(), steps))
-        return values * self._unit, product(vectors.T, self.basis().T).T
+        eigen.diagonalise(values, self._off_diagonal.copy(), vectors)
+        return values * self._unit, self._rotated(vectors, False)
 
 
 def eigh(matrix: Array) -> tuple[Array, Array]:

@@ -50,7 +50,8 @@ class Folds:
         if not any(len(test) for _, test in self.splits):
             raise ValueError("cv holds out no row of positive weight: there is nothing to score")
         self._parts: list[Design | None] = []
-        if from_moments and len(self.splits) * data.design.p <= data.design.n:
+        n, p = data.design.n, data.design.p
+        if from_moments and len(self.splits) * p * p <= n * (p + data.targets - 1):
             self._share_moments()
 
     def __len__(self) -> int:

@@ -1,18 +1,18 @@
 """Fit a path on a fold's training rows, and measure it on the rows held out."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from functools import partial
 
 import numpy as np
 
 from .._certify.first_order import squared_states
 from .._certify.fits import Fits
 from .._data.design import Design
-from .._factor.resolvent import PathProducts
+from .._data.weights import Weights
+from .._factor.path_products import PathProducts
 from .._factor.spectrum import is_wide, spectrum
 from .._factor.stand_in import stand_in
 from .._kernels import Array
-from .._numerics.blocks import added
 from .._numerics.threads import in_order
 from .._problem.loss import ABSOLUTE, SQUARED, LossKernel
 from .._problem.model import Model
@@ -23,29 +23,54 @@ from .._problem.scale import MedianScale
 _BATCH_ENTRIES = 1 << 21
 
 
-def held_out_thetas(path: Iterable[Fits], train: Design, test: Design) -> Iterator[Array]:
-    """A path's thetas in the test rows' coordinates, in batches of a size that suits scoring."""
-    thetas = (theta for fits in path for theta in fits.full_thetas(train.p))
-    size = max(_BATCH_ENTRIES // max(test.p, 0 if test.has_gram else test.n), 1)
-    while batch := list(islice(thetas, size)):
-        yield test.coordinates.rebase(np.array(batch), train)
+Batch = tuple[Design, Array]
+"""The held-out rows, perhaps only some columns of them, and thetas in their coordinates."""
 
 
-def residuals_of(test: Design, thetas: Array) -> Array:
-    used = np.flatnonzero(thetas[:, :-1].any(axis=0))
-    if 0 < 4 * len(used) < test.p:
-        return test.select(used).residuals(thetas[:, np.append(used, -1)])
-    return test.residuals(thetas)
+def held_out_fits(path: Iterable[Fits], train: Design, test: Design) -> Iterator[Batch]:
+    """A path's fits, in batches of a size that suits scoring."""
+    pending, entries = list[Fits](), 0
+    for fits in path:
+        pending.append(fits)
+        entries += len(fits) * max(fits.thetas.shape[1], 0 if test.has_gram else test.n)
+        if entries >= _BATCH_ENTRIES:
+            yield from _batches(pending, train, test)
+            pending, entries = [], 0
+    if pending:
+        yield from _batches(pending, train, test)
 
 
-def squared_errors(test: Design, batches: Iterable[Array]) -> Array:
+def _batches(path: list[Fits], train: Design, test: Design) -> Iterator[Batch]:
+    """On the columns that the fits use, if those are few."""
+    everything, used = np.arange(test.p), np.zeros(test.p, dtype=bool)
+    owns = [everything if fits.columns is None else fits.columns for fits in path]
+    for own, fits in zip(owns, path, strict=True):
+        used[own] |= fits.thetas[:, :-1].any(axis=0)
+    columns = np.flatnonzero(used) if 0 < 4 * used.sum() < test.p else everything
+    places = np.full(test.p, len(columns))  # unused ones go where the offset then overwrites them
+    places[columns] = np.arange(len(columns))
+    thetas, done = np.zeros((sum(map(len, path)), len(columns) + 1)), 0
+    for own, fits in zip(owns, path, strict=True):
+        rows = slice(done, done := done + len(fits))
+        thetas[rows, places[own]], thetas[rows, -1] = fits.thetas[:, :-1], fits.thetas[:, -1]
+    part = test if columns is everything else test.select(columns)
+    thetas = part.coordinates.rebase(thetas, train, columns)
+    size = len(thetas) if test.has_gram else max(_BATCH_ENTRIES // test.n, 1)
+    return ((part, thetas[first : first + size]) for first in range(0, len(thetas), size))
+
+
+def squared_errors(batches: Iterable[Batch]) -> Array:
     """The weighted mean squared error of each theta."""
     return np.concatenate([
         squared_states(test, thetas).squares
         if test.has_gram
-        else test.weights.average(residuals_of(test, thetas) ** 2)
-        for thetas in batches
+        else test.weights.average(test.residuals(thetas) ** 2)
+        for test, thetas in batches
     ])  # fmt: skip
+
+
+def _residuals(batches: Iterable[Batch]) -> Iterator[tuple[Weights, Array]]:
+    return ((test.weights, row) for test, thetas in batches for row in test.residuals(thetas))
 
 
 def ridge_errors(problem: Problem, test: Design, alphas: Array) -> Array:
@@ -62,35 +87,32 @@ def ridge_errors(problem: Problem, test: Design, alphas: Array) -> Array:
     y_offset = (theirs.y_shift - ours.y_shift) + (theirs.y_mean - ours.y_mean)
     y, scores = np.column_stack([y, y_offset]), rows @ axes.coefs(np.diag(axes.whitening)).T
 
-    def errors(start: int) -> Array:
-        place = slice(start, start + products.height())
-        residuals = products.of(scores[place])
-        residuals -= y[:, place, None]
+    def errors(tile: list[Array], y: Array, targets: slice) -> Array:
+        residuals = products.of(tile, targets, y[targets])
         return np.einsum("tik,tik->tk", residuals, residuals)
 
-    return added(in_order(errors, range(0, len(rows), products.height()))) + remainder[:, None]
+    total = np.repeat(remainder[:, None], len(alphas), axis=1)
+    for place in products.tiles(len(rows)):
+        of_block = partial(errors, products.prepared(scores[place]), y[:, place])
+        total += np.vstack(list(in_order(of_block, products.blocks)))
+    return total
 
 
-def mean_losses(loss: LossKernel, test: Design, batches: Iterable[Array]) -> tuple[Array, Array]:
+def mean_losses(loss: LossKernel, batches: Iterable[Batch]) -> tuple[Array, Array]:
     """The weighted mean loss of each theta, and its mean squared error."""
     if loss == SQUARED:
-        errors = squared_errors(test, batches)
+        errors = squared_errors(batches)
         return errors / 2, errors
-    rows = (residuals for thetas in batches for residuals in residuals_of(test, thetas))
-    average = test.weights.average
-    means = np.array([(average(loss.value(r)), average(r * r)) for r in rows])
+    means = np.array([(w.average(loss.value(r)), w.average(r * r)) for w, r in _residuals(batches)])
     return means[:, 0], means[:, 1]
 
 
-def common_loss(model: Model, folds: Iterable[tuple[Design, list[Array]]]) -> LossKernel:
+def common_loss(model: Model, folds: Iterable[list[Batch]]) -> LossKernel:
     """The loss that scores every alpha when each fit has found a scale of its own.
 
     A smaller scale makes any loss smaller, so a fit's own would reward overfitting. The common one
     is the held-out residuals' robust scale, averaged over folds, at the alpha where it is least.
     """
-    scales = []
-    for test, batches in folds:
-        rows = (residuals for thetas in batches for residuals in residuals_of(test, thetas))
-        scales.append([MedianScale()(r, test.weights.values, 0.0) for r in rows])
+    scales = [[MedianScale()(r, w.values, 0.0) for w, r in _residuals(fold)] for fold in folds]
     scale = float(np.mean(scales, axis=0).min())
     return model.loss_kernel.scaled(scale) if scale > 0 else ABSOLUTE

@@ -6,17 +6,21 @@ Alphas here are on Ridge's scale, on which a fit without a row keeps the same al
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from .._data.design import Design
+from .._data.first_pass import centred_targets
 from .._data.memory import require_memory
 from .._data.products import centred_response, standardizing_units, with_intercept
 from .._factor.column_space import penalised_space
+from .._factor.path_products import PathProducts
 from .._factor.quadratic_form import QuadraticForm
-from .._factor.resolvent import PathProducts, thin_factors
-from .._factor.row_tridiagonal import RowTridiagonal, decomposition
+from .._factor.resolvent import thin_factors
 from .._factor.spectrum import ColumnSpectrum, RowSpectrum, spectrum
+from .._factor.tridiagonal import ColumnTridiagonal, RowTridiagonal, decomposition
 from .._kernels import EPS, Array, Index, Mask
 from .._kernels.left_out import TallResiduals
 from .._numerics import linalg
@@ -29,8 +33,15 @@ from .._solvers.driver import pose
 from .._solvers.monitor import Monitor
 from .._solvers.targets import fit_targets
 
-# A slice of rows, their residuals of shape (targets, rows, alphas), and which must be refitted.
-_Piece = tuple[slice, Array, Mask]
+
+class _Piece(NamedTuple):
+    rows: slice
+    residuals: Array
+    """Of shape (targets, rows, alphas)."""
+    inexact: Mask
+    """The rows that must be refitted."""
+    targets: slice = slice(None)
+
 
 # Closer than this to a leverage of 1, the division would cost more than four digits.
 _LEAST_DIVISOR = 1e-4
@@ -74,35 +85,37 @@ class LeaveOneOut:
                 "of folds"
             )
 
-    def residuals(self) -> Iterator[tuple[Index, Array]]:
-        """Rows, and their residuals of shape (targets, rows, alphas). Each row comes once."""
+    def residuals(self) -> Iterator[tuple[Index, slice, Array]]:
+        """Rows, a slice of the targets, and their residuals of shape (targets, rows, alphas)."""
         everything = np.arange(self.design.n)
         to_refit = [everything] if self.refits_all else []
-        for place, residuals, inexact in () if self.refits_all else self._pieces():
+        for place, residuals, inexact, targets in () if self.refits_all else self._pieces():
             rows = everything[place]
             if inexact.any():
-                to_refit.append(rows[inexact])
+                to_refit += [] if targets.start else [rows[inexact]]
                 rows, residuals = rows[~inexact], residuals[:, ~inexact]
-            yield rows, residuals
+            yield rows, targets, residuals
         if to_refit:
             rows = np.concatenate(to_refit)
             if self.model.standardize or len(rows) > _FEW_REFITS:
                 self._require_time(len(rows))
-            yield rows, np.stack(list(in_order(self._refit, rows.tolist())), axis=1)
+            yield rows, slice(None), np.stack(list(in_order(self._refit, rows.tolist())), axis=1)
 
     def _pieces(self) -> Iterator[_Piece]:
         design, form = self.in_use.design, self.in_use.regularizer.quadratic
         alphas, many = self.alphas / design.weights.mass, suits_spectrum(design)
         if self.model.standardize:
             return _restandardized(design, np.atleast_2d(centred_response(design)), form, alphas)
-        axes = (spectrum if many else decomposition)(design, form, float(alphas.min()))
+        least = float(alphas.min())
+        axes = (spectrum if many else decomposition)(design, form, least)
         if isinstance(axes, RowTridiagonal):
             return iter([_from_duals(design, axes, alphas)])
+        if isinstance(axes, ColumnTridiagonal):
+            return _from_tridiagonal(design, axes, alphas)
         if isinstance(axes, RowSpectrum):
             return _wide(design, axes, alphas)
         assert isinstance(axes, ColumnSpectrum)
-        compiled = design.storage.is_nearly_dense and not many
-        return (_tall if compiled else _tall_by_products)(design, axes, alphas)
+        return (_tall_targets if many else _tall)(design, axes, alphas)
 
     def _refit(self, row: int) -> Array:
         """The row's residuals, of shape (targets, alphas), from fits to the other rows."""
@@ -116,30 +129,72 @@ class LeaveOneOut:
         return residuals.T
 
 
-def _tall_by_products(design: Design, axes: ColumnSpectrum, alphas: Array) -> Iterator[_Piece]:
-    """For many targets or a sparse X, whose time goes into large matrix products."""
-    gram, penalty, moments = axes.gram_eigenvalues, axes.penalty_eigenvalues, design.moments
+def _divisors(design: Design, place: slice, leverages: Array) -> tuple[Array, Mask]:
+    """One minus the leverages, which are given per unit of weight, and the rows too near zero."""
+    given = design.weights.of(place)
+    shares = (1 if given is None else given[:, None]) / design.weights.total
+    divisors = 1 - shares * (design.fit_intercept + leverages)
+    inexact = divisors[:, -1] < _LEAST_DIVISOR
+    divisors[inexact] = 1
+    return divisors, inexact
+
+
+def _in_blocks(
+    products: PathProducts, tiles: Iterator[tuple[slice, Array, Array, Mask]], design: Design | None
+) -> Iterator[_Piece]:
+    """Given tiles as their rows, scores, divisors and inexact rows. The products are fitted values
+    of the `design`'s y, or without one the residuals themselves."""
+
+    def piece(
+        place: slice, scores: list[Array], divisors: Array, inexact: Mask, targets: slice
+    ) -> _Piece:
+        y = None
+        if design is not None:
+            shift, mean = design.moments.y_shift[targets], design.moments.y_mean[targets]
+            y = centred_targets(design.y[place, targets], shift, mean)
+        residuals = products.of(scores, targets, y)
+        residuals *= 1 / divisors
+        return _Piece(place, residuals, inexact, targets)
+
+    for place, scores, divisors, inexact in tiles:
+        of_block = partial(piece, place, products.prepared(scores), divisors, inexact)
+        yield from in_order(of_block, products.blocks)
+
+
+def _tall_targets(design: Design, axes: ColumnSpectrum, alphas: Array) -> Iterator[_Piece]:
+    """For many targets, whose time goes into large matrix products."""
+    gram, penalty = axes.gram_eigenvalues, axes.penalty_eigenvalues
     fitted_shares = gram[:, None] / (gram[:, None] + penalty[:, None] * alphas)
-    directions, shares = (axes.directions * axes.whitening).T, design.weights.root_shares() ** 2
-    projections = np.atleast_2d(axes.projections(design))
+    directions, projections = (axes.directions * axes.whitening).T, axes.projections(design)
     projections *= axes.whitening
     products = PathProducts(gram, penalty, alphas, projections)
-    times, centre = design.storage.multiplier(directions), directions @ moments.mean
+    times, centre = design.storage.multiplier(directions), directions @ design.moments.mean
 
-    def piece(start: int) -> _Piece:
-        place = slice(start, min(start + products.height(), design.n))
+    def tile(place: slice) -> tuple[slice, Array, Array, Mask]:
         scores = times(place.start, place.stop).T - centre
-        divisor = 1 - shares[place, None] * (design.fit_intercept + scores**2 @ fitted_shares)
-        inexact = divisor[:, -1] < _LEAST_DIVISOR
-        divisor[inexact] = 1
-        residuals = products.of(scores)
-        residuals -= np.atleast_2d(((design.y[place] - moments.y_shift) - moments.y_mean).T)[
-            ..., None
-        ]
-        residuals *= -1 / divisor
-        return place, residuals, inexact
+        return place, scores, *_divisors(design, place, scores**2 @ fitted_shares)
 
-    return in_order(piece, range(0, design.n, products.height()))
+    return _in_blocks(products, in_order(tile, products.tiles(design.n)), design)
+
+
+def _from_tridiagonal(design: Design, axes: ColumnTridiagonal, alphas: Array) -> Iterator[_Piece]:
+    """For a few targets and many columns."""
+    projections, y = (
+        np.atleast_2d(axes.projections(design)),
+        np.atleast_2d(centred_response(design)),
+    )
+    coordinates = np.array([axes.shrunk(own, alphas).T for own in projections])
+    times, centre = (
+        design.storage.multiplier(axes.directions.T),
+        design.moments.mean @ axes.directions,
+    )
+
+    def piece(span: tuple[int, int]) -> _Piece:
+        place, scores = slice(*span), times(*span).T - centre
+        divisors, inexact = _divisors(design, place, axes.form.inverse_forms(alphas, scores))
+        return _Piece(place, (y[:, place, None] - scores @ coordinates) / divisors, inexact)
+
+    return in_order(piece, design.storage.tile_spans(design.p))
 
 
 def _tall(design: Design, axes: ColumnSpectrum, alphas: Array) -> Iterator[_Piece]:
@@ -162,7 +217,7 @@ def _tall(design: Design, axes: ColumnSpectrum, alphas: Array) -> Iterator[_Piec
 
     def piece(start: int) -> _Piece:
         stop = min(start + height, design.n)
-        return slice(start, stop), *residuals.of(start, stop)
+        return _Piece(slice(start, stop), *residuals.of(start, stop))
 
     return in_order(piece, range(0, design.n, height))
 
@@ -177,7 +232,7 @@ def _from_duals(design: Design, axes: RowTridiagonal, alphas: Array) -> _Piece:
     divisor *= axes.side.roots[:, None]
     divisor[inexact] = 1
     by_target = duals.reshape(len(alphas), len(projections), -1).transpose(1, 2, 0)
-    return slice(None), np.divide(by_target, divisor, order="C"), inexact
+    return _Piece(slice(None), np.divide(by_target, divisor, order="C"), inexact)
 
 
 def _wide(design: Design, axes: RowSpectrum, alphas: Array) -> Iterator[_Piece]:
@@ -194,10 +249,8 @@ def _wide(design: Design, axes: RowSpectrum, alphas: Array) -> Iterator[_Piece]:
     # Dependent rows have a large 1 − leverage at any alpha, which need not swamp the other rows.
     least_apart = _LEAST_SHARE * unfitted[~null].sum(axis=0) / len(left)
     least_apart = np.minimum(np.maximum(least_apart, _LEAST_CLEARED_DIVISOR), least)
-    height = products.height()
 
-    def piece(start: int) -> _Piece:
-        place = slice(start, start + height)
+    def tile(place: slice) -> tuple[slice, Array, Array, Mask]:
         part = left[place].copy(order="K")
         apart = np.linalg.norm(part[:, null], axis=1) < _APART
         part[np.ix_(apart, null)] = 0
@@ -207,9 +260,9 @@ def _wide(design: Design, axes: RowSpectrum, alphas: Array) -> Iterator[_Piece]:
         inexact |= squares.sum(axis=1) < _LEAST_DIVISOR**2
         one_minus_leverage *= roots[place, None]
         one_minus_leverage[inexact] = 1
-        return place, products.of(part) / one_minus_leverage, inexact
+        return place, part, one_minus_leverage, inexact
 
-    return in_order(piece, range(0, len(left), height))
+    return _in_blocks(products, in_order(tile, products.tiles(len(left))), None)
 
 
 def _restandardized(
@@ -253,7 +306,7 @@ def _restandardized(
                 first = -gain * residual * solved
                 move = _fixed_point(solve, first, penalty * change, coef, variance)
                 out[:, k] = (residual[:, 0] - (tile * move).sum(axis=1)) / rest[:, 0]
-        return place, residuals, inexact
+        return _Piece(place, residuals, inexact)
 
     return design.tiles(piece)
 

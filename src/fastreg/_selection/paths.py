@@ -16,11 +16,11 @@ from .._solvers.plan import plan
 from .._solvers.results import PathBuilder
 from .curve import Curve, as_columns
 from .folds import Fold, Folds
-from .held_out import common_loss, held_out_thetas, mean_losses
+from .held_out import common_loss, held_out_fits, mean_losses
 
-# Where a lasso is fitted by iteration, this leaves a fold's score good to about 1e-6. A `tol` below
+# Where a lasso is fitted by iteration, this leaves a fold's score good to about 1e-5. A `tol` below
 # the default applies to the folds too.
-_FOLD_TOL = 1e-4
+_FOLD_TOL = 1e-3
 
 
 @dataclass
@@ -76,11 +76,11 @@ def cross_validate(
             if problem.loss == SQUARED and problem.regularizer.is_nonsmooth and problem.tol >= TOL:
                 problem.tol = max(problem.tol, _FOLD_TOL)
             path = monitor.watch(fit_path(problem, one.alphas))
-            batches = held_out_thetas(path, fold.train, fold.test)
+            batches = held_out_fits(path, fold.train, fold.test)
             if one.model.rule is None:
-                results.append(mean_losses(one.model.loss_kernel, fold.test, batches))
+                results.append(mean_losses(one.model.loss_kernel, batches))
             else:  # scoring must wait for a scale that all folds share
-                results.append((fold.test, list(batches)))
+                results.append(list(batches))
         return results
 
     with monitor.bar:
@@ -89,7 +89,7 @@ def cross_validate(
         results: list[Any] = [fold and fold[number] for fold in by_fold]
         if one.model.rule is not None:
             loss = common_loss(one.model, filter(None, results))
-            results = [fold and mean_losses(loss, *fold) for fold in results]
+            results = [fold and mean_losses(loss, fold) for fold in results]
         one.losses = [result[0] if result else None for result in results]
         one.errors = [result[1] if result else None for result in results]
     return candidates, monitor

@@ -112,8 +112,8 @@ class RidgeSearch:
         self.monitor.skip(len(places) * len(alphas))
         return chosen
 
-    def left_out_residuals(self) -> Iterator[tuple[Index, Array]]:
-        """Rows of positive weight, with their residuals of shape (targets, rows, alphas)."""
+    def left_out_residuals(self) -> Iterator[tuple[Index, slice, Array]]:
+        """Those of `LeaveOneOut.residuals`, whose rows count among those of positive weight."""
         method = LeaveOneOut(self.model, self.whole, self.alphas, self.monitor)
         if not self._skips_path():
             self.path_fits(method.decomposes)
@@ -148,7 +148,7 @@ class RidgeSearch:
             return errors
         thetas = self._fits(problem).thetas
         batches = thetas if test.y.ndim == 1 else thetas.swapaxes(0, 1)
-        errors = squared_errors(test, (test.coordinates.rebase(t, problem.design) for t in batches))
+        errors = squared_errors((test, test.coordinates.rebase(t, problem.design)) for t in batches)
         return errors.reshape(-1, len(thetas)).T
 
     def _scores(self, scorer: Scorer, fits: TargetFits, rows: Index) -> Array:
@@ -176,12 +176,21 @@ class SquaredErrorSums:
     def __init__(self, design: Design, count: int) -> None:
         self.design, self.shares = design, design.weights.root_shares() ** 2
         variances = np.atleast_1d(design.moments.y_variance)
+        self._means: Array | None = None
         self.sums = np.zeros((3, len(variances) + 1, count))
         # Fourth powers of y would leave the range of float64.
         self.units = unit_of(np.append(variances, variances.max()))
 
-    def add(self, rows: Index, residuals: Array) -> None:
-        self.sums += error_sums(np.ascontiguousarray(residuals), self.shares[rows], self.units)
+    def add(self, rows: Index, targets: slice, residuals: Array) -> None:
+        """The blocks of targets for the same rows come one after another."""
+        count, shares, units = len(self.units) - 1, self.shares[rows], self.units[:-1][targets]
+        if not targets.start:
+            self._means = np.zeros(residuals.shape[1:]) if count > 1 else None
+        parts, residuals = units / self.units[-1] / count, np.ascontiguousarray(residuals)
+        self.sums[:, :-1][:, targets] += error_sums(residuals, shares, units, parts, self._means)
+        if self._means is not None and targets.stop in (None, count):
+            roots, ones = np.sqrt(self._means)[None], np.ones(1)
+            self.sums[:, -1:] += error_sums(roots, shares, ones, ones, None)
 
     def curve(self, per_target: bool) -> Curve:
         means, linear, squares = self.sums

@@ -82,7 +82,7 @@ def suits_spectrum(design: Design) -> bool:
 
 # Up to this many columns the whole Gram matrix is cheaper than the passes of a working set: always,
 # for one fit on more rows than columns, and for a path on them.
-_FEW_GRAM_COLUMNS, GRAM_COLUMNS, PATH_GRAM_COLUMNS = 200, 600, 3000
+FEW_GRAM_COLUMNS, GRAM_COLUMNS, PATH_GRAM_COLUMNS = 200, 600, 3000
 # From this many columns on, a pass to count KKT violations costs little beside that matrix.
 PROBED_COLUMNS = 350
 # With this share of the columns wanted, a quarter or more end up in use. On a square X a working
@@ -101,6 +101,8 @@ _ABREAST_FLOPS, _FEWEST_EPOCHS = 100, 100
 # A dense copy of a working set may have this many entries, or a quarter of those of X. Up to this
 # many rows, that suits a sparse X too.
 _MOST_COPIED, SHORT_ROWS = 1 << 21, 1000
+# A square matrix that grows gets at most this many rows to spare.
+_MOST_SPARE = 400
 # A 16-bit copy pays on an X of this many entries that is this many times wider than long. With more
 # than this many rows, its error bound would settle too little.
 _SKETCH_ENTRIES, _SKETCH_ASPECT, _SKETCH_ROWS = 1 << 19, 4, 4096
@@ -112,7 +114,7 @@ def lasso_prefers_gram(problem: Problem, n_fits: int) -> bool:
     if design.gram_is_given or not regularizer.quadratic.is_diagonal:
         return True
     limit = GRAM_COLUMNS if n_fits == 1 and regularizer.has_l1 else PATH_GRAM_COLUMNS
-    few = design.p <= max(min(design.n, limit), _FEW_GRAM_COLUMNS)
+    few = design.p <= max(min(design.n, limit), FEW_GRAM_COLUMNS)
     return few and not descent_budget(problem, n_fits)
 
 
@@ -157,6 +159,16 @@ def suits_descent(problem: Problem, n_alphas: int) -> bool:
     if not (regularizer.has_l1 and regularizer.quadratic.is_diagonal):
         return False
     return abreast_budget(design) >= _FEWEST_EPOCHS * design.storage.entries > 0
+
+
+def with_spare(order: int) -> int:
+    """The order to allocate for a square matrix that is likely to grow."""
+    return order + min(order, _MOST_SPARE)
+
+
+def suits_bytes(design: Design, n_columns: int) -> bool:
+    """Whether a dense working set of this many columns is best kept in X's narrow type."""
+    return design.storage.entry_bytes == 1 and design.n * n_columns > _MOST_COPIED
 
 
 def suits_dense_copy(design: Design, n_columns: int) -> bool:

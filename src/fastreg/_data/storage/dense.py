@@ -16,6 +16,10 @@ from .base import Storage
 # Chosen columns are copied together up to this many entries; scattered, they read slowly.
 _GATHER = 1 << 21
 _TILE = 1 << 19
+# A band's sums are at most this many: they then stay in cache, and need no fresh pages of memory.
+_BAND = 15_360
+# With this many vectors and columns, BLAS outruns our own tiles.
+_BLAS_WIDTH = 64
 # What an entry read from a cache line of its own costs, in multiply-adds.
 _MISS = 8
 
@@ -61,8 +65,21 @@ class DenseStorage(Storage):
         list(in_order(gather, blocks(len(rows), _MISS * view.entries)))
         return type(self)(gathered).with_precision_of(view)
 
+    def entries_of(self, columns: Index) -> NDArray[Any]:
+        """A copy of some columns of X, unshifted and in its own type."""
+        columns = columns if self._chosen_columns is None else self._chosen_columns[columns]
+        part = self._X.take(columns, axis=1) if self._X.flags.c_contiguous else self._X[:, columns]
+        return part if self._chosen_rows is None else part[self._chosen_rows]
+
     def correlate(self, vectors: Array, total: float, out: Array) -> None:
         (k, n), p = vectors.shape, self.rows.p
+        if min(k, p) >= _BLAS_WIDTH and k * p <= _TILE:
+
+            def part(span: tuple[int, int]) -> Array:
+                return vectors[:, slice(*span)] @ self.rows.dense(np.arange(*span))[:, :-1]
+
+            np.divide(added(in_order(part, self.tile_spans(k))), total, out=out)
+            return
         if k == 1:
             batch = np.ascontiguousarray(vectors).reshape(n, 1)
         else:
@@ -77,8 +94,12 @@ class DenseStorage(Storage):
             out[:] = added(in_order(lambda span: kernel(*span, 0, p), spans))[:k] / total
 
     def _by_bands(self, kernel: Callable[[int, int], Array], out: Array, work: float) -> None:
+        width = max(_BAND // len(out), 480)
+
         def fill(span: tuple[int, int]) -> None:
-            out[:, slice(*span)] = kernel(*span)[: len(out)]
+            for first in range(*span, width):
+                last = min(first + width, span[1])
+                out[:, first:last] = kernel(first, last)[: len(out)]
 
         list(in_order(fill, blocks(self.rows.p, work)))
 

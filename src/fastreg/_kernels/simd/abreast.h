@@ -34,9 +34,10 @@ static void descend_abreast(columns_t X, const ptrdiff_t *columns, ptrdiff_t cou
         vec sums[2][ABREAST / LANES] = {0}, change[ABREAST / LANES];
         uint64_t moved = 0;
         ptrdiff_t k = X.indptr[j];
-#define ADD(b) \
-    EACH sums[b][OWN] = FMA(splat(X.data[k + b]), \
-                            AT(residual + ABREAST * (ptrdiff_t)X.indices[k + b] + a), sums[b][OWN]);
+#define ROW(k) (residual + ABREAST * (ptrdiff_t)X.indices[k])
+#define ADD(b) {                                                                          \
+    __builtin_prefetch(ROW(k + b + ENTRIES_AHEAD), 1);                                    \
+    EACH sums[b][OWN] = FMA(splat(X.data[k + b]), AT(ROW(k + b) + a), sums[b][OWN]); }
         for (; k + 2 <= stop; k += 2) {
             ADD(0) ADD(1)
         }

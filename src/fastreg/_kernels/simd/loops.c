@@ -14,5 +14,5 @@ const simd_t TABLE = {
     LEVEL, LANES, pack, scale, transpose, multiply, accumulate, column_sums, cross, cross_strips,
     product, gather, compensated, exact_dot, loss_loop, loss_of_fit, check_duals, sizes_in_bands,
     dot, axpy, quantise, sketch_product, inflate, subtract_rows, forward, backward,
-    bidiagonal_squares, subtract_columns, descend_abreast, dot_abreast, axpy_abreast,
+    bidiagonal_squares, subtract_columns, descend_abreast, dot_abreast, axpy_abreast, pair_bytes,
 };

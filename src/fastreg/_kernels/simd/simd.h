@@ -9,6 +9,7 @@
 #define STRIP 24 /* a wide panel is held as strips of this many columns, each a panel of its own */
 #define SKETCH_WIDTH 32
 #define ABREAST 8 /* problems that are solved side by side; their arrays have this many columns */
+#define ENTRIES_AHEAD 32 /* of a sparse matrix, whose rows of residuals are prefetched */
 
 /* A family of losses.h and its parameters, in the order of `LossKernel.code`. */
 typedef struct {
@@ -138,6 +139,9 @@ typedef struct {
     /* `dot` and `axpy` for each of ABREAST columns of m rows */
     void (*dot_abreast)(const double *x, const double *y, ptrdiff_t m, double *out);
     void (*axpy_abreast)(const double *factors, const double *x, double *y, ptrdiff_t m);
+    /* Pairs of rows of bytes, in `width` columns from `first`, as a block for `sketch_product` */
+    void (*pair_bytes)(const char *const *rows, ptrdiff_t pairs, ptrdiff_t first, ptrdiff_t width,
+                       layout_t layout, int32_t *out);
 } simd_t;
 
 extern const simd_t *simd;

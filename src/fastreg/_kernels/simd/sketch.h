@@ -33,6 +33,31 @@ static void quantise(const double *panel, ptrdiff_t pairs, const double *mean, c
     }
 }
 
+/* The loops have fixed lengths and types, so that the compiler makes vectors of them. */
+#define PAIR(byte, offset)                                                            \
+    for (ptrdiff_t j = 0; j < SKETCH_WIDTH; j++) {                                    \
+        const int32_t even = *(const byte *)(rows[i] + offset);                       \
+        const int32_t odd = *(const byte *)(rows[i + 1] + offset);                    \
+        out[j] = (int32_t)(((uint32_t)even & 0xffff) | (uint32_t)odd << 16);          \
+    }
+
+static void pair_bytes(const char *const *restrict rows, ptrdiff_t pairs, ptrdiff_t first,
+                       ptrdiff_t width, layout_t layout, int32_t *restrict out) {
+    const int whole = width == SKETCH_WIDTH && layout.step == 1 && !layout.columns;
+    ptrdiff_t offsets[SKETCH_WIDTH];
+    for (ptrdiff_t j = 0; j < SKETCH_WIDTH; j++) {
+        const ptrdiff_t column = first + least(j, width - 1);
+        offsets[j] = layout.step * (layout.columns ? layout.columns[column] : column);
+    }
+    for (ptrdiff_t i = 0; i < 2 * pairs; i += 2, out += SKETCH_WIDTH) {
+        if (whole) PREFETCH(rows[i + first / SKETCH_WIDTH % 2] + first + 192);
+        if (whole && layout.type == INT8) PAIR(int8_t, first + j)
+        else if (whole) PAIR(uint8_t, first + j)
+        else if (layout.type == INT8) PAIR(int8_t, offsets[j])
+        else PAIR(uint8_t, offsets[j])
+    }
+}
+
 INLINE void sketch_tile(int height, const int32_t *block, ptrdiff_t pairs, const int32_t *vectors,
                         ptrdiff_t k, int32_t *out, const int32_t *later, ptrdiff_t pace) {
     words sums[TILE_ROWS][2] = {0};

@@ -13,7 +13,7 @@ from ..._kernels import Array, Index, on_cache_lines
 from ..._kernels.descent import descend
 from ..._numerics import linalg
 from ..._problem.problem import Problem
-from ..costs import SHORT_ROWS
+from ..costs import SHORT_ROWS, with_spare
 
 
 def _moved(matrix: Array, larger: Array) -> Array:
@@ -68,16 +68,20 @@ class Columns:
             self._gram[:kept, holes] = self._gram[:kept, movers]
         self.index = np.append(self.index[:kept], entering)
         if size > len(self._rows):
-            self._rows = _moved(self._rows[:kept], np.empty((self._capacity(size), design.n)))
+            larger = np.empty((self._capacity(size), design.n), self._rows.dtype)
+            self._rows = _moved(self._rows[:kept], larger)
         if len(entering):
-            new = self._rows[kept:size]
-            design.storage.write_columns(self.roots, entering, design.moments.mean[entering], new)
-            new[design.column_std[entering] == 0] = 0
+            self._write(entering, self._rows[kept:size])
+
+    def _write(self, columns: Index, out: Array) -> None:
+        design = self.problem.design
+        design.storage.write_columns(self.roots, columns, design.moments.mean[columns], out)
+        out[design.column_std[columns] == 0] = 0
 
     def _capacity(self, size: int) -> int:
         """Fresh memory costs more than the work on it, so take at once what a lasso may need."""
         design = self.problem.design
-        return max(min(max(3 * size // 2, 2 * min(design.n, SHORT_ROWS // 2)), design.p), size)
+        return max(min(max(with_spare(size), 2 * min(design.n, SHORT_ROWS // 2)), design.p), size)
 
     def gram(self) -> Array:
         """The Gram matrix of a dense set, valid until the set changes."""
@@ -86,9 +90,20 @@ class Columns:
             capacity = self._capacity(size)
             self._gram = _moved(self._gram[:known, :known], on_cache_lines(capacity, capacity))
         gram = self._gram[:size, :size]
-        linalg.extend_gram(self._rows[:size], known, gram)
+        self._extend_gram(known, gram)
         self._known = size
         return gram
+
+    def _extend_gram(self, known: int, gram: Array) -> None:
+        linalg.extend_gram(self._rows[: len(gram)], known, gram)
+
+    def cross(self) -> Array:
+        """The mean products of a dense set with y."""
+        return self.response @ self.matrix
+
+    def correlate(self, vectors: Array) -> Array:
+        """The products of a dense set with rows of vectors, which are scaled like its own rows."""
+        return vectors @ self.matrix
 
     def residual(self, coef: Array) -> Array:
         return self.response - self.matrix @ coef + self.roots * (self.mean @ coef)

@@ -13,8 +13,8 @@ from ..._certify.first_order import squared_states
 from ..._certify.fits import Fits
 from ..._certify.squared import certify_squared
 from ..._data.products import centred_response
-from ..._kernels import Array
-from ..._kernels.abreast import WIDTH, Descent
+from ..._kernels import Array, Index
+from ..._kernels.abreast import AHEAD, WIDTH, Descent
 from ..._numerics.threads import check_cancelled
 from ..._problem.problem import Problem
 from ..costs import abreast_budget
@@ -30,7 +30,9 @@ def descent_abreast(problem: Problem, alphas: Array, start: Array | None) -> Ite
     design, regularizer = problem.design, problem.separable
     if not design.column_std.any():
         return
-    solver = _solver(problem)
+    # In order of length, the processor predicts where each column's loop ends.
+    order = np.argsort(-design.storage.column_counts(), kind="stable")
+    solver, places = _solver(problem, order), np.argsort(order)
     most_work = min(
         abreast_budget(design), _EPOCHS_PER_ITERATION * problem.max_iter * design.storage.entries
     )
@@ -40,13 +42,13 @@ def descent_abreast(problem: Problem, alphas: Array, start: Array | None) -> Ite
         batch = alphas[first : first + WIDTH]
         padded = np.pad(batch, (0, WIDTH - len(batch)), "edge")
         ahead = np.outer(padded - alphas[max(first - 1, 0)], slope)
-        solver.begin(padded, same_signs(regularizer, coef, coef + ahead))
+        solver.begin(padded, same_signs(regularizer, coef, coef + ahead)[:, order])
         for margin in _MARGINS:
             while not solver.advance(margin * problem.tol, most_work):
                 check_cancelled()
                 if solver.work >= most_work:
                     return
-            coefs = solver.solutions()
+            coefs = solver.solutions().take(places, axis=1)
             thetas = design.coordinates.theta(coefs[: len(batch)])
             states, n_iter = (
                 squared_states(design, thetas),
@@ -61,11 +63,14 @@ def descent_abreast(problem: Problem, alphas: Array, start: Array | None) -> Ite
         slope = (coef - coefs[-2]) / fall if distinct else 0 * coef
 
 
-def _solver(problem: Problem) -> Descent:
+def _solver(problem: Problem, order: Index) -> Descent:
     design, regularizer = problem.design, problem.separable
     roots = design.weights.root_shares()
-    matrix = design.storage.by_column(roots, np.arange(design.p))
+    matrix = design.storage.by_column(roots, order)
     penalty = regularizer.l1, regularizer.l2, regularizer.lower, regularizer.upper
-    columns = np.array([design.moments.mean, design.column_std, *penalty])
-    indices, indptr = matrix.indices.astype(np.int32, copy=False), matrix.indptr.astype(np.intp)
+    columns = np.array([design.moments.mean, design.column_std, *penalty]).take(order, axis=1)
+    indices, indptr = (
+        np.pad(matrix.indices.astype(np.int32), (0, AHEAD)),
+        matrix.indptr.astype(np.intp),
+    )
     return Descent(matrix.data, indices, indptr, columns, roots * centred_response(design))

@@ -10,13 +10,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..._certify.first_order import squared_states
+from ..._certify.first_order import SquaredStates, squared_states
 from ..._certify.fits import Fits
 from ..._certify.squared import certify_squared
 from ..._kernels import Array, Index
 from ..._problem.problem import Problem, embed
 from .. import costs
 from ..working_set import choose_columns, most_entering, outside_violations
+from .byte_columns import ByteColumns
 from .columns import Columns
 from .descent import descent_abreast
 from .large_support import descent_path, row_side_path
@@ -27,6 +28,8 @@ _METHOD = "working set"
 _BATCH = 16
 # The share of the way through the next batch, in log alpha, for which a trend is believed.
 _TRUST = 0.5
+# A batch that fails may add this share of its working set for the alphas after the failure.
+_MOST_COMING = 0.5
 # Rough fits go on for this many rounds, or until this share of the support is still missing.
 _ROUGH_ROUNDS, _STILL_MISSING = 8, 0.04
 _ROUGH_EPOCHS = 16
@@ -45,7 +48,7 @@ class _Subsets:
         """Until descent on sparse columns has once been slower than their Gram matrix would be."""
 
     def _load(self, columns: Index, dense: bool) -> Columns:
-        if self.data is None or self.data.dense != dense:
+        if self.data is None or type(self.data) is not Columns or self.data.dense != dense:
             self.data = Columns(self.problem, dense)
         return self.data.choose(columns)
 
@@ -67,10 +70,15 @@ class _Subsets:
             if counts:
                 return *self._in_order(data, coefs), counts
         if costs.suits_dense_copy(design, len(columns)) and len(columns) <= costs.DIRECT_COLUMNS:
-            data = self._load(columns, True)
-            gram, cross = data.gram(), data.response @ data.matrix
+            if isinstance(self.data, ByteColumns) or costs.suits_bytes(design, len(columns)):
+                self.data = (
+                    self.data if isinstance(self.data, ByteColumns) else ByteColumns(problem)
+                )
+                data = self.data.choose(columns)
+            else:
+                data = self._load(columns, True)
             coefs, counts = self.quadratic.solve(
-                gram, cross, data.regularizer, alphas, start[data.index], data.index
+                data.gram(), data.cross(), data.regularizer, alphas, start[data.index], data.index
             )
             return *self._in_order(data, coefs), counts
         # What is this large is not worth keeping through the check of the other columns.
@@ -213,6 +221,7 @@ def working_set_path(problem: Problem, alphas: Array, start: Array | None) -> It
                 subsets, screen, alpha, theta, state[0].neg_gradient, needed
             )
         else:
+            missing = np.union1d(missing, _coming(problem, batch, state, good + 1, columns))
             needed = np.append(columns[thetas[last:, :-1].any(axis=0)], missing)
             alpha, neg_gradient = _forecast(batch, state.neg_gradients, alphas[: done + _BATCH][-1])
         coef = theta[:-1]
@@ -239,6 +248,23 @@ def _rough_fits(
         if len(missing) <= _STILL_MISSING * np.count_nonzero(coef):
             break
     return theta, score, needed
+
+
+def _coming(
+    problem: Problem, alphas: Array, states: SquaredStates, first: int, columns: Index
+) -> Index:
+    """The other columns that want to enter at the alphas from `first` on, while those are few.
+
+    Some would leave again before the batch's end, so a forecast for that would miss them.
+    """
+    wanted = np.zeros(problem.design.p, dtype=bool)
+    for k in range(first, len(alphas)):
+        more = wanted | (problem.at(alphas[k]).kkt_excesses(states.neg_gradients[k]) > 0)
+        more[columns] = False
+        if np.count_nonzero(more) > _MOST_COMING * len(columns):
+            break
+        wanted = more
+    return np.flatnonzero(wanted)
 
 
 def _forecast(alphas: Array, neg_gradients: Array, goal: float) -> tuple[float, Array]:

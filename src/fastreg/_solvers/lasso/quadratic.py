@@ -10,6 +10,7 @@ from ..._kernels import Array, Index, on_cache_lines
 from ..._kernels.active_set import ActiveSet
 from ..._numerics.threads import check_cancelled
 from ..._problem.regularizer import Separable
+from ..costs import with_spare
 
 # One outer iteration is a round of the active-set method for every this many columns.
 _COLUMNS_PER_ROUND = 8
@@ -38,7 +39,7 @@ class QuadraticPath:
         most = min(self.max_iter * per_iteration, 1 << 60)
 
         if len(self._workspace) < len(linear):  # a path's set that has grown once will grow again
-            size = 2 * len(linear) if self._last and len(alphas) > 1 else len(linear)
+            size = with_spare(len(linear)) if self._last and len(alphas) > 1 else len(linear)
             self._workspace = on_cache_lines(size, size)
 
         form = regularizer.quadratic

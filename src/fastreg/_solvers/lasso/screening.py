@@ -7,10 +7,12 @@ from ..._kernels import Array
 from ..._problem.problem import Problem
 from ..costs import suits_sketch
 from .columns import Columns
-from .sketch import Sketch
+from .sketch import ByteSketch, Sketch
 
 # Reading more than this share of the columns one by one takes as long as a pass.
 _MOST_UNCLEAR = 1 / 32
+# From this many bytes on, their products in integers save more than their error bounds cost.
+_BYTES = 1 << 20
 # Residuals outside this range would overflow or underflow on their way through the sketch.
 _LEAST_SIZE, _MOST_SIZE = 1e-100, 1e100
 
@@ -18,7 +20,9 @@ _LEAST_SIZE, _MOST_SIZE = 1e-100, 1e100
 class Screen:
     def __init__(self, problem: Problem) -> None:
         self.problem, self.suited = problem, suits_sketch(problem.design)
-        self.sketch: Sketch | None = None
+        self.sketch: Sketch | ByteSketch | None = None
+        if problem.design.storage.entry_bytes == 1 and problem.design.storage.entries >= _BYTES:
+            self.sketch = ByteSketch(problem.design, problem.separable.l1)
 
     def expect_passes(self) -> None:
         """A sketch costs more than a pass, so it is made only when several are to come."""
@@ -46,5 +50,5 @@ class Screen:
             columns = np.empty((len(unclear), design.n))
             design.storage.write_columns(held.roots, unclear, design.moments.mean[unclear], columns)
             neg_gradients[:, unclear] = vectors @ columns.T
-        neg_gradients[:, held.index] = vectors @ held.matrix
+        neg_gradients[:, held.index] = held.correlate(vectors)
         return SquaredStates(design.weights.average(residuals**2), neg_gradients, means)

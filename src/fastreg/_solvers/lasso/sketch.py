@@ -8,6 +8,7 @@ import math
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..._data.design import Design
 from ..._kernels import Array, on_cache_lines, wide_passes
@@ -46,9 +47,7 @@ class Sketch:
         may be on either side of the row's multiple of its limit. No row may be all zeros."""
         peaks = np.abs(vectors).max(axis=1, keepdims=True)
         units = peaks * np.linalg.norm(vectors / peaks, axis=1, keepdims=True) / _LENGTH
-        halves = np.zeros((len(vectors), 2 * self.words.shape[1]), dtype=np.int32)
-        halves[:, : self.n] = np.rint(vectors / units)
-        words = np.ascontiguousarray((halves[:, ::2] & 0xFFFF | halves[:, 1::2] << 16).T)
+        words = _in_pairs(np.rint(vectors / units))
         out, unclear = np.empty((len(vectors), len(self.units))), np.zeros(len(self.units))
         fill = partial(
             wide_passes.inflated_products, self.words, words, self.margin, units[:, 0], self.units,
@@ -57,3 +56,37 @@ class Sketch:
         work = self.words.size * (1 + len(vectors) / 4) / 4
         list(in_order(lambda span: fill(*span), blocks(len(self.words), work)))
         return out[:, : self.p], unclear[: self.p]
+
+
+class ByteSketch:
+    """An X of bytes is its own sketch: only the vectors are rounded to 16 bits.
+
+    Each entry of a vector then moves by at most a half, and its product with a centred column by at
+    most half of √n times the column's length.
+    """
+
+    def __init__(self, design: Design, limits: Array) -> None:
+        self.design, self.limits, self.roots = design, limits, design.weights.root_shares()
+        self.margins = 0.505 * math.sqrt(design.n) / self.roots.min() * design.column_std
+
+    def products(self, vectors: Array, multiples: Array) -> tuple[Array, Array]:
+        """As `Sketch.products`."""
+        design, rows, vectors = self.design, self.design.storage.rows, vectors * self.roots
+        assert isinstance(rows, DenseRows)
+        units = np.abs(vectors).max(axis=1, keepdims=True) / _LENGTH
+        rounded, out = np.rint(vectors / units), np.empty((len(vectors), design.p))
+        fill = partial(wide_passes.byte_products, rows, _in_pairs(rounded), out)
+        work = design.storage.entries * (1 + len(vectors) / 4) / 4
+        list(in_order(lambda span: fill(*span), blocks(design.p, work)))
+        out -= np.outer(rounded.sum(axis=1), design.coordinates.centre)
+        out *= units * (design.column_std > 0)
+        sizes, margins, limits = np.abs(out), units * self.margins, np.outer(multiples, self.limits)
+        unclear = (sizes + margins > limits) & (sizes - margins <= limits)
+        return np.copysign(sizes + margins, out, out=out), unclear.sum(axis=0)
+
+
+def _in_pairs(vectors: Array) -> NDArray[np.int32]:
+    """Whole numbers of 16 bits, as a word for each pair of rows of X and each vector."""
+    halves = np.zeros((len(vectors), vectors.shape[1] + vectors.shape[1] % 2), dtype=np.int32)
+    halves[:, : vectors.shape[1]] = vectors
+    return np.ascontiguousarray((halves[:, ::2] & 0xFFFF | halves[:, 1::2] << 16).T)

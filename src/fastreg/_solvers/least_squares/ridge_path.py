@@ -9,8 +9,8 @@ from ..._certify.first_order import squared_states
 from ..._certify.fits import Fits
 from ..._certify.squared import certify_squared
 from ..._data.products import centred_response
-from ..._factor.row_tridiagonal import RowTridiagonal, decomposition
 from ..._factor.spectrum import Decomposition, spectrum
+from ..._factor.tridiagonal import RowTridiagonal, decomposition
 from ..._kernels import Array
 from ..._numerics.threads import in_order
 from ..._problem.problem import Problem

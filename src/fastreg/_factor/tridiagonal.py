@@ -1,6 +1,6 @@
-"""Ridge fits of a wide X at any alpha, from XXᵀ made tridiagonal: half an eigendecomposition.
+"""Ridge fits at any alpha, from XXᵀ or XᵀX made tridiagonal: half an eigendecomposition.
 
-Free columns or a poor condition call for a spectrum, as a tall X does.
+Free columns or a poor condition call for a spectrum.
 """
 
 import numpy as np
@@ -10,14 +10,17 @@ from .._data.design import Design
 from .._data.products import centred_response
 from .._kernels import EPS, Array
 from .._numerics import linalg
+from .._numerics.symmetric import Tridiagonal
 from .quadratic_form import QuadraticForm
 from .row_side import KERNEL_CONDITION, RowSide, row_side
-from .spectrum import Decomposition, is_wide, is_within, spectrum
+from .spectrum import EIGEN_CONDITION, Decomposition, is_wide, is_within, spectrum
 
 # Past this condition the duals of dependent rows would swamp the others' in leave-one-out.
 _DEPENDENT_CONDITION = 1e5
 # The coefficients are Xᵀa only to this share of a.
 _ROUNDING = 4 * EPS
+# With more dense rows than these for each column, a spectrum repays its eigenvectors.
+_ROWS_FOR_COLUMN = 10
 
 
 class RowTridiagonal(Decomposition):
@@ -56,6 +59,33 @@ class RowTridiagonal(Decomposition):
         return (residuals**2).sum(axis=0), alphas * (duals * fitted).sum(axis=0) / 2, mismatch
 
 
+class ColumnTridiagonal(Decomposition):
+    """A fit's coordinates are its coefficients in the basis that makes the Gram matrix tridiagonal."""
+
+    method = "tridiagonal"
+
+    def __init__(self, design: Design, l2: Array) -> None:
+        scale = (design.gram.diagonal() * design.column_std > 0) / np.sqrt(l2)
+        self.form = Tridiagonal(design.gram * scale * scale[:, None])
+        self._scale, self._directions = scale, np.empty((0, 0))
+
+    @property
+    def directions(self) -> Array:
+        """The basis, as coefficients."""
+        if not self._directions.size:
+            self._directions = self.form.basis() * self._scale[:, None]
+        return self._directions
+
+    def projections(self, design: Design) -> Array:
+        return design.moments.cross @ self.directions
+
+    def shrunk(self, projections: Array, alphas: Array) -> Array:
+        return self.form.solve(alphas, projections)
+
+    def coefs(self, coordinates: Array) -> Array:
+        return coordinates @ self.directions.T
+
+
 def decomposition(design: Design, quadratic: QuadraticForm, least_alpha: float) -> Decomposition:
     """The cheapest decomposition of X that is accurate for every alpha from `least_alpha` up."""
     if is_wide(design, quadratic) and quadratic.diagonal.all() and design.n > design.fit_intercept:
@@ -63,7 +93,22 @@ def decomposition(design: Design, quadratic: QuadraticForm, least_alpha: float) 
         limit = _DEPENDENT_CONDITION if side.has_dependent_rows() else KERNEL_CONDITION
         if is_within(limit, *side.tridiagonal.extremes, least_alpha):
             return _row_tridiagonal(design, side)
+    elif quadratic.is_diagonal and quadratic.diagonal.all() and _has_many_columns(design):
+        axes = _column_tridiagonal(design, quadratic)
+        if is_within(EIGEN_CONDITION, *axes.form.extremes, least_alpha):
+            return axes
     return spectrum(design, quadratic, least_alpha)
+
+
+def _has_many_columns(design: Design) -> bool:
+    """Whether eigenvectors would take longer than the work on the rows that they would spare."""
+    few_rows = design.n <= _ROWS_FOR_COLUMN * design.p or not design.storage.is_nearly_dense
+    return few_rows and design.p > linalg.BAND and design.y.ndim == 1
+
+
+@cached
+def _column_tridiagonal(design: Design, quadratic: QuadraticForm) -> ColumnTridiagonal:
+    return ColumnTridiagonal(design, quadratic.diagonal)
 
 
 @cached
