@@ -109,7 +109,7 @@ class RidgeCV(CrossValidated):
         sees all leave-one-out predictions at once, which leaves its standard error NaN.
     path_ : Path, or a tuple with one for each target
         The fits on all rows, with alphas on `Ridge`'s scale. Those of many targets are made on
-        first use, from the data's moments, or from a copy of its rows if X is wide or ill conditioned.
+        first use, from the data's moments, or from a copy of a wide or ill conditioned X.
     cv_results_ : ndarray of shape (n, k) or (n, targets, k)
         In the order of `alphas`: weight times squared error, or with `scoring` the predictions.
 

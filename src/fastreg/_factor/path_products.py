@@ -1,6 +1,6 @@
 """The fitted values of ridge paths for many targets, in far fewer products than there are alphas.
 
-For components of unit variance, they are Σⱼ scores[i, j] · share[j, alpha] · projections[target, j].
+For components of unit variance they are Σⱼ scores[i, j] · share[j, alpha] · projections[target, j].
 Over a group of like eigenvalues the table of shares has a low rank (see resolvent.py). Each of its
 terms takes one matrix product, and the small ones take it in float32, at twice the speed.
 """

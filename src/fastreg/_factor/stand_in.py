@@ -7,7 +7,7 @@ from .._data.products import centred_response, centred_rows
 from .._kernels import EPS, Array
 from .column_space import column_space
 
-# Past this condition, or with less than this share of a target unexplained, the moments lose digits.
+# Past this condition, or with under this share of a target unexplained, the moments lose digits.
 _CONDITION, _LEAST_UNEXPLAINED = 1e3, 1e-6
 
 

@@ -60,7 +60,7 @@ class RowTridiagonal(Decomposition):
 
 
 class ColumnTridiagonal(Decomposition):
-    """A fit's coordinates are its coefficients in the basis that makes the Gram matrix tridiagonal."""
+    """A fit's coordinates are its coefficients in the basis that makes XᵀX tridiagonal."""
 
     method = "tridiagonal"
 

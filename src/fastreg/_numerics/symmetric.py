@@ -39,7 +39,7 @@ class Tridiagonal:
         return self._basis
 
     def _rotated(self, matrix: Array, is_identity: bool) -> Array:
-        """Q times a square matrix, in place. Later reflectors leave the identity's columns alone."""
+        """Q times a square matrix, in place. Later reflectors spare the identity's columns."""
 
         def rotate(band: slice) -> None:
             count = (band.stop if is_identity else len(matrix)) - 1
