@@ -94,7 +94,7 @@ class DenseStorage(Storage):
             out[:] = added(in_order(lambda span: kernel(*span, 0, p), spans))[:k] / total
 
     def _by_bands(self, kernel: Callable[[int, int], Array], out: Array, work: float) -> None:
-        width = max(_BAND // len(out), 480)
+        width = max(_BAND // max(len(out), 1), 480)
 
         def fill(span: tuple[int, int]) -> None:
             for first in range(*span, width):
