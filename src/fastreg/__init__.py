@@ -18,12 +18,14 @@ from ._estimators.robust import HuberRegressor, MMRegressor, StudentTRegressor
 from ._functions.config import show_config
 from ._functions.fitting import path, solve
 from ._functions.pinv import pinv
+from ._functions.regress import regress
 from ._functions.risk import Risk, risk
 from ._functions.rolling import RollingFit, rolling
 from ._functions.summary import summary
 from ._inference.bayes.posterior import PosteriorSample
 from ._inference.tables.summaries import Summaries
 from ._inference.tables.summary import Contrast, Summary, WaldTest
+from ._regress.regression import Regression
 from ._results import Path, Solution
 
 __version__ = _version("fastreg")
@@ -47,6 +49,7 @@ __all__ = [
     "Path",
     "PosteriorSample",
     "QuantileRegressor",
+    "Regression",
     "Regressor",
     "RegressorCV",
     "Ridge",
@@ -63,6 +66,7 @@ __all__ = [
     "path",
     "penalties",
     "pinv",
+    "regress",
     "risk",
     "rolling",
     "show_config",

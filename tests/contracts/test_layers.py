@@ -12,7 +12,7 @@ LAYERS = [
     {"__init__"},
     {"plot"},
     {"_functions"},
-    {"basis"},
+    {"basis", "_regress"},
     {"_formula"},
     {"_estimators"},
     {"_inference"},

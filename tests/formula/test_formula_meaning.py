@@ -331,7 +331,7 @@ def test_crossing_sums_is_no_mistake(formula):
         ("C(~flag ^ other)", "exclusive or"),
         ("I(flag ^ True)", "exclusive or"),
         ("I(flag.astype(int) ^ (1.0 * other))", "exclusive or"),
-        ("sqrt(x)", r"unknown function.*np\.sqrt"),
+        ("tanh(x)", r"unknown function.*np\.tanh"),
         ("I(x[:2])", "gives 2 values, but X has 4 rows"),
     ],
 )

@@ -43,7 +43,7 @@ def first_order(problem: Problem, theta: Array, state: FirstOrderState) -> tuple
     """The figures at theta, all but the duality gap, and each column's KKT violation."""
     design, loss, regularizer = problem.design, problem.loss, problem.regularizer
     found = regularizer.violations(problem.alpha, theta[:-1], state.neg_gradient, design.column_std)
-    size = found.fit_size + abs(float(theta[-1]))
+    size = found.fit_size + abs(float(theta[-1])) + state.effects_size
     # The duals of a hinge do not move with the rounding of a residual, but may jump.
     moved, jump = (0.0, loss.dual_range) if isinstance(loss, HingeLoss) else (size, 0.0)
     figures = Figures(

@@ -233,7 +233,7 @@ class DualityGap:
             return total(0.0)
         if (gap := total(projection_norm * self.peak)) <= self.goal / 10:
             return gap
-        change = np.full(1, state.mean_dual)
+        change = np.full(1, state.mean_dual) if state.absorbed_part is None else state.absorbed_part
         if projection.coefs is not None:
             change = change + centred_fit(projection.part, projection.coefs())
         gap = total(float(np.abs(change).max()))

@@ -25,6 +25,10 @@ class FirstOrderState:
     dual_rms: float
     slack: float = 0.0
     """The mean Fenchel-Young gap of the duals; zero where they are exact derivatives."""
+    absorbed_part: Array | None = None
+    """The duals' projection on absorbed factors. `mean_dual` is then its root mean square."""
+    effects_size: float = 0.0
+    """The magnitude of the effects in a fitted value."""
 
 
 @dataclass(slots=True)

@@ -28,6 +28,8 @@ class Fit:
     """Finds independent rows with the singular values of X, if the solver has factored it."""
     strategy: str = ""
     """The name of the strategy that found it."""
+    effects: Array | None = None
+    """Those of absorbed factors, unless they are those of least squares."""
 
     def n_certified(self) -> int:
         return int(self.certificate.converged)

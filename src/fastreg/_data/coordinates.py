@@ -120,6 +120,8 @@ class Coordinates:
         single, origin = design.storage.single, design.origin
         unit = 2 * (epsilon if single is None else np.where(single, epsilon, EPS))
         noise: Array = unit * np.sqrt(variance + self.centre**2)
+        if design.storage.source is not None:
+            noise = np.maximum(noise, design.storage.source.noise)
         if origin is not None:
             users = unit * np.sqrt(variance + (origin.x[0] + self.centre) ** 2)
             noise = np.maximum(users, noise) + origin.drift * np.sqrt(variance)

@@ -18,6 +18,7 @@ from .._kernels import Array, Coded, Index, passes
 from .._numerics.blocks import in_slices
 from .._numerics.threads import in_order
 from . import magnitudes
+from .absorbed.absorbed import Absorbed
 from .cache import Cache
 from .coordinates import Coordinates, Origin
 from .first_pass import FirstPass, with_targets
@@ -45,6 +46,9 @@ class Sweep:
 
 class Design:
     """X, the weights, and y: a vector, or a column for each of several targets."""
+
+    absorbed: Absorbed | None = None
+    """The factors that have been projected out of X and y."""
 
     def __init__(
         self,
@@ -130,13 +134,24 @@ class Design:
         return deviations
 
     @property
+    def has_offset(self) -> bool:
+        """Whether a fit has an intercept, or effects in its place."""
+        return self.fit_intercept or self.absorbed is not None
+
+    @property
+    def offsets(self) -> int:
+        """How many parameters a fit has besides its coefficients: the intercept, or the effects."""
+        return int(self.fit_intercept) if self.absorbed is None else self.absorbed.parameters
+
+    @property
     def coordinates(self) -> Coordinates:
         return Coordinates(self)
 
     # Other designs on the same data
 
     def take(self, rows: Index, moments: Moments | None = None) -> "Design":
-        """The design of some rows, whose `moments` may be known."""
+        """The design of some rows, whose `moments` may be known. They stay projected as they are,
+        and nothing more is absorbed."""
         given = None if self.weights.given is None else self.weights.given.take(rows)
         storage, y = self.storage.take(rows), self.y.take(rows, axis=0)
         return Design(storage, y, given, self.fit_intercept, self.names, moments, self.origin)
@@ -149,6 +164,7 @@ class Design:
         part.storage.set_shift(moments.shift)
         part.names = None if self.names is None else tuple(self.names[j] for j in columns)
         part.origin = self.origin and replace(self.origin, x=self.origin.x[:, columns])
+        part.absorbed = self.absorbed and self.absorbed.select(columns)
         part._moments, part.cache = moments, {}
         vars(part).pop("column_std", None)
         return part
@@ -163,13 +179,15 @@ class Design:
         if sibling.y.ndim == 1:
             sibling.y = np.ascontiguousarray(sibling.y)
         sibling.origin = self.origin and replace(self.origin, y=self.origin.y[:, which])
+        sibling.absorbed = self.absorbed and self.absorbed.target(which)
         return sibling
 
     def with_targets(self, y: Array) -> Self:
         """The design for another y of shape (n, k), sharing all work on X."""
         moments = self.moments
         sibling = copy.copy(self)
-        sibling.y = y
+        sibling.absorbed = self.absorbed and self.absorbed.with_targets(y, self.weights)
+        sibling.y = y if sibling.absorbed is None else sibling.absorbed.projected_y()
         sibling._adopt(moments)
         return sibling
 
@@ -190,12 +208,17 @@ class Design:
             list(self.storage.map(passes.multiply, (batch, squared, out), len(batch), 0))
         return out[0] if thetas.ndim == 1 else out
 
-    def residuals(self, thetas: Array) -> Array:
-        """The residuals at one theta or a batch. With several targets, row k is for target k."""
-        fitted = self.multiply(thetas)
+    def residuals(self, thetas: Array, effects: Array | None = None) -> Array:
+        """The residuals at one theta or a batch. With several targets, row k is for target k.
+
+        Absorbed factors have these `effects`, by default those of least squares.
+        """
+        fitted, y = self.multiply(thetas), self.y
+        if effects is not None and self.absorbed is not None:
+            y = self.absorbed.projected_y(effects)
 
         def subtract(s: slice) -> None:
-            np.subtract((self.y[s] - self.y_shift).T, fitted[..., s], out=fitted[..., s])
+            np.subtract((y[s] - self.y_shift).T, fitted[..., s], out=fitted[..., s])
 
         in_slices(self.n, subtract)
         return fitted

@@ -4,6 +4,7 @@ from .storage.base import Storage
 
 # An array may always have this many entries (2 GiB), or else a few times those of X.
 _MOST_ENTRIES = 1 << 28
+MOST_FACTORED = 6000
 
 
 def most_columns(rows: int, entries: int = 0) -> int:
@@ -32,4 +33,13 @@ def require_memory(X: Storage, rows: int, columns: int, cure: str = "") -> None:
             f"X ({X.rows.n:,} × {X.rows.p:,}) is too large for this method, which needs "
             + describe_array(rows, columns)
             + (cure and f": {cure}")
+        )
+
+
+def require_square(order: int, what: str) -> None:
+    """Refuse to factor a dense matrix with a row for each of `what`, if that would take minutes."""
+    if order > MOST_FACTORED:
+        raise MemoryError(
+            f"{what} are {order:,}, too many for this method, which needs "
+            + describe_array(order, order)
         )

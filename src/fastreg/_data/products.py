@@ -8,6 +8,7 @@ import scipy.linalg
 
 from .._kernels import EPS, Array, Coded, Index, passes
 from . import magnitudes
+from .absorbed.projection import absorb
 from .cache import cached
 from .design import TILE, Design, Sweep
 from .first_pass import centred_targets
@@ -116,7 +117,7 @@ def with_columns(design: Design, columns: Array, fitted: Array | float = 0.0) ->
 
 def with_intercept(design: Design) -> Design:
     """A design of this X that has an intercept, so that its moments are about the means."""
-    return design if design.fit_intercept else _with_intercept(design)
+    return design if design.has_offset else _with_intercept(design)
 
 
 @cached
@@ -127,7 +128,8 @@ def _with_intercept(design: Design) -> Design:
 
 def standardizing_units(design: Design) -> Array:
     """Each column's deviation about its mean. A constant column gets its size, or 1."""
-    about_mean, sizes = with_intercept(design).column_std, design.column_std
+    source, sizes = design.storage.source, design.column_std
+    about_mean = with_intercept(design).column_std if source is None else source.column_std
     return np.where(about_mean > 0, about_mean, np.where(sizes > 0, sizes, 1.0))
 
 
@@ -164,7 +166,10 @@ def reweighted(design: Design, factors: Array) -> tuple[Design, Index]:
     """The design with its weights times `factors`, and the rows that are left in it."""
     rows, given = np.flatnonzero(factors > 0), design.weights.given
     weights = (factors if given is None else factors * given)[rows]
-    storage = design.storage.take(rows)
+    storage, absorbed = design.storage.take(rows), design.absorbed
+    if absorbed is not None:
+        y, levels = absorbed.response.y[rows], absorbed.factors.take(rows)
+        return absorb(storage, y, weights, levels, design.names), rows
     return Design(storage, design.y[rows], weights, design.fit_intercept, design.names), rows
 
 

@@ -42,6 +42,7 @@ class LinearModel(Summarised, StoredEstimator, RegressorMixin, BaseEstimator):
 
     _stored_keys = StoredEstimator._stored_keys | keys("_targets_")
     _many_targets: ClassVar[bool] = False
+    _absorbs: ClassVar[bool] = True
     # All that scikit-learn 1.10's AutoRequestMixin holds, and earlier releases lack that class.
     _auto_request_sample_weight = True
 
@@ -69,12 +70,33 @@ class LinearModel(Summarised, StoredEstimator, RegressorMixin, BaseEstimator):
             fitted.attributes["_targets_"] = target_names(y)
         return self._adopt(X, fitted, model)
 
+    def _fit_to(self, data: Data, groups: Any = None) -> Self:
+        """Fit a design that is made already. `groups` are for a splitter that asks for them."""
+        model = self._model()
+        return self._adopt(np.empty((0, data.design.p)), self._fit(model, data), model)
+
+    def _shrinks(self) -> bool:
+        """Whether it has a penalty that is meant to matter."""
+        return bool(np.any(getattr(self, "alpha", 0)))
+
+    def _splits_by_group(self) -> bool:
+        return False
+
+    def _weights(self, sample_weight: Any, n: int) -> Any:
+        """Those that a fit of n rows uses."""
+        return sample_weight
+
     def _read(self, X: Any, y: Any, sample_weight: Any) -> Data:
         refuse_dask(X, "X", type(self).__name__)
-        return self._with_targets_checked(build_designs(X, y, sample_weight, self.fit_intercept))
+        return self._accepted(build_designs(X, y, sample_weight, self.fit_intercept))
 
-    def _with_targets_checked(self, data: Data) -> Data:
+    def _accepted(self, data: Data) -> Data:
         """`data`, with a column y made a vector for a class of one target, which refuses more."""
+        if data.design.absorbed is not None and not self._absorbs:
+            raise ValueError(
+                f"{type(self).__name__} cannot absorb factors: make them terms of the formula, as "
+                "in y ~ x + C(g)"
+            )
         if data.y.ndim == 2 and not self._many_targets:
             if data.y.shape[1] > 1:
                 raise ValueError(

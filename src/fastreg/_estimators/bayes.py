@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.build import Data
 from .._data.validation import check_flag
-from .._inference.report import FittedProblem, Report
+from .._inference.report import FittedProblem, Options, Report
 from .._inference.same_data import require_same_data
+from .._inference.summarise import NO_ERRORS
 from .._inference.tables.summary import Summary
 from .._kernels import Array
 from .._numerics.blas_limits import own_threads
@@ -23,6 +25,7 @@ from .summarised import labels_of, read_again
 class Bayesian(LinearModel):
     """A subclass gives its predictive deviations, its report, and the problem its mean solves."""
 
+    _absorbs = False
     _column_std: Array | None = None
     _deviations: Callable[[Any], Array]
     _report: Callable[[], Report]
@@ -30,6 +33,18 @@ class Bayesian(LinearModel):
 
     def _model(self) -> Model:
         return Model(Squared(), L2())
+
+    def _shrinks(self) -> bool:
+        return bool(np.any(getattr(self, "prior_precision", 1)))
+
+    def _reports(
+        self, problems: list[FittedProblem], data: Data, options: Options
+    ) -> tuple[list[Report], Array | None]:
+        if options.cov not in (None, NO_ERRORS):
+            raise ValueError(
+                f"{type(self).__name__} gives a posterior, so it takes neither cov nor cluster"
+            )
+        return [self._report()], None
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The predictive mean for each row of X; on request its standard deviation, with noise."""

@@ -185,7 +185,7 @@ class BayesianRidge(Bayesian):
         return sigma
 
     def _deviations(self, X: Any) -> Array:
-        def variances(_: Any, tile: Array) -> Array:
+        def variances(tile: Array) -> Array:
             row_part: Array = (tile @ self._directions.T) ** 2 @ self._variances
             null_part: Array = (self._null_part(tile) ** 2).sum(axis=1) / self.lambda_
             return row_part + null_part

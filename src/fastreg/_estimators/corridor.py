@@ -1,7 +1,6 @@
 """`EpsilonInsensitiveRegressor` and `MinimaxRegressor`: fits with a band around them."""
 
 from dataclasses import KW_ONLY
-from typing import Any
 
 import numpy as np
 
@@ -110,6 +109,7 @@ class MinimaxRegressor(LinearModel):
 
     __module__ = "fastreg"
     _family = "minimax"
+    _absorbs = False
 
     _: KW_ONLY
     fit_intercept: bool = True
@@ -119,8 +119,8 @@ class MinimaxRegressor(LinearModel):
     def _model(self) -> Model:
         return Model(Absolute(), tol=self.tol, max_iter=self.max_iter)
 
-    def _read(self, X: Any, y: Any, sample_weight: Any) -> Data:
-        data = super()._read(X, y, sample_weight)
+    def _accepted(self, data: Data) -> Data:
+        data = super()._accepted(data)
         data.design, data.weights = unweighted(data.design), None
         return data
 

@@ -4,9 +4,16 @@ from collections.abc import Callable
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 from sklearn import get_config
 from sklearn.model_selection import KFold, check_cv
-from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.metadata_routing import (
+    UNUSED,
+    MetadataRouter,
+    MethodMapping,
+    get_routing_for_object,
+    process_routing,
+)
 
 from .._data.build import Data
 from .._data.dask.blocks import Blocks
@@ -84,13 +91,28 @@ class CrossValidated(LinearModel):
             fitted.attributes["_targets_"] = target_names(y)
         return self._adopt(X, fitted, model)
 
+    def _fit_to(self, data: Data, groups: Any = None) -> Self:
+        check_choice(self.rule, "rule", RULES)
+        if (asks := self._splits_by_group()) and groups is None:
+            raise ValueError(f"cv={self.cv!r:.80} needs groups: name their column in cluster=")
+        model, metadata = self._model(), Metadata({"groups": groups} if asks else {}, {})
+        fitted = self._search(model, data, np.empty((data.design.n, 0)), metadata)
+        return self._adopt(np.empty((0, data.design.p)), fitted, model)
+
+    def _splits_by_group(self) -> bool:
+        routing = get_routing_for_object(self.cv if hasattr(self.cv, "split") else None)
+        return bool(routing.consumes("split", ["groups"]))
+
+    def _shrinks(self) -> bool:
+        return True
+
     def _read(self, X: Any, y: Any, sample_weight: Any) -> Data:
         if not is_dask(X):
             return super()._read(X, y, sample_weight)
         count = self._dask_folds()
         fit_intercept = check_flag(self.fit_intercept, "fit_intercept")
         folds = summaries_of_folds(Blocks(X, y, sample_weight), count)
-        return self._with_targets_checked(pseudo_rows(folds, fit_intercept))
+        return self._accepted(pseudo_rows(folds, fit_intercept))
 
     def _dask_folds(self) -> int:
         """The number of folds. A subclass first refuses what sufficient statistics cannot give."""

@@ -48,13 +48,13 @@ def row_diagnostics(data: Data, fit: Fit, loss: LossKernel) -> dict[str, Any]:
     if not loss.dual_limit < np.inf:
         return {}
     design = data.design
-    own = design.residuals(fit.theta) if fit.residuals is None else fit.residuals
+    own = design.residuals(fit.theta, fit.effects) if fit.residuals is None else fit.residuals
     rounding = max(resolution(design, fit.theta) * (1 if fit.scale else _ON_THE_FIT), 1e-120)
     cutoff = 0.0 if isinstance(loss, HingeLoss) else loss.threshold
     residual_scale = 0.0
     if not cutoff:  # the loss has no threshold, or its scale has collapsed
         slack = rounding * (_ON_THE_FIT if fit.scale else 1) + offset_rounding(design, fit.theta)
-        parameters = int(np.count_nonzero(fit.theta[:-1])) + design.fit_intercept
+        parameters = int(np.count_nonzero(fit.theta[:-1])) + design.offsets
         kink = loss.threshold - slack, loss.threshold + slack
         if len(forced := forced_rows(own, design.y, kink, parameters)) < design.n:
             values = design.weights.values

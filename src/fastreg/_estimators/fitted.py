@@ -25,6 +25,7 @@ class Fitted:
     @classmethod
     def of(cls, design: Design, fit: Fit, **more: Any) -> Self:
         coef, certificate = fit.theta[:-1].copy(), fit.certificate
+        more |= {} if fit.effects is None else {"_effects_": [fit.effects]}
         return cls(_attributes(coef, fit.intercept(design), certificate) | more, certificate)
 
     @classmethod

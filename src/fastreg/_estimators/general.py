@@ -69,6 +69,9 @@ class Regressor(LinearModel):
     def _model(self) -> Model:
         return general_model(self, self.penalty)
 
+    def _shrinks(self) -> bool:
+        return self.penalty is not None and super()._shrinks()
+
     def _fit(self, model: Model, data: Data) -> Fitted:
         design = data.design
         # Not an error, as it is in `solve`: a grid search may pair every alpha with no penalty.

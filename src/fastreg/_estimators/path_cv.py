@@ -9,6 +9,7 @@ from .._certify.certificate import Certificates
 from .._certify.fits import Fit
 from .._data.build import Data
 from .._data.validation import as_floats, check_number, refuse_dask
+from .._problem.loss import SQUARED
 from .._problem.model import MAX_ITER, TOL, Model, check_alphas
 from .._problem.values import Loss, Penalty
 from .._results import Path
@@ -228,6 +229,11 @@ class RegressorCV(_PathCV):
         return super()._read(X, y, sample_weight)
 
     def _search(self, model: Model, data: Data, X: Any, metadata: Metadata) -> Fitted:
+        if data.design.absorbed is not None and model.loss_kernel != SQUARED:
+            raise ValueError(
+                "RegressorCV absorbs factors only with the squared loss: make them terms of the "
+                "formula, as in y ~ x + C(g), or give Regressor an alpha"
+            )
         fitted, _, best = self._run([model], data, self._splits(data, X, metadata), False)
         path: Path = fitted.attributes["path_"]
         chosen = path[best.curve(False).choose(self.rule)]

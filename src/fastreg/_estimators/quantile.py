@@ -94,6 +94,8 @@ class QuantileRegressor(Sampled):
         intercepts = design.coordinates.intercepts(thetas)
         fitted = Fitted.of_rows(thetas[:, :-1].copy(), intercepts, certificates)
         fitted.attributes["quantile_"] = quantiles
+        if design.absorbed is not None:
+            fitted.attributes["_effects_"] = [fit.effects for fit in fits]
         fitted.each = "quantile", checked
         return fitted
 

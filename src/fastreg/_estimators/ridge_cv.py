@@ -219,12 +219,16 @@ class RidgeCV(CrossValidated):
             return "mse"
         if plain and self.scoring == "r2" and data.targets > 1:
             return "r2"
-        source = X if data.design.names is not None else data.X
+
+        def rows_of(rows: Index) -> Any:
+            if data.X is None:  # a formula has made the design
+                return data.design.rows(rows)[:, :-1] + data.design.storage.shift
+            return _safe_indexing(data.X if data.design.names is None else X, rows)
 
         def score(coefs: Array, intercepts: Array, alpha: float, rows: Index) -> Any:
             if isinstance(data, PseudoRows):  # its rows are measured from their origin
                 intercepts = intercepts - data.origin.intercepts(coefs, 0.0)
-            ridge, held_out, y = Ridge(alpha), _safe_indexing(source, rows), data.y[rows]
+            ridge, held_out, y = Ridge(alpha), rows_of(rows), data.y[rows]
             remember_columns(ridge, held_out)
 
             def of(attributes: dict[str, Any], y: Array) -> float:

@@ -96,6 +96,9 @@ class HuberRegressor(Sampled):
             model.rule = JointScale(check_number(epsilon, "epsilon, with scale='joint',", 1))
         return model
 
+    def _shrinks(self) -> bool:
+        return check_number(self.alpha, "alpha") > HuberRegressor.alpha
+
     def _alpha_unit(self, design: Design) -> float:
         return float(self.scale_ / design.weights.mass)
 
@@ -152,6 +155,7 @@ class StudentTRegressor(LinearModel):
 
     __module__ = "fastreg"
     _family = "student"
+    _absorbs = False
 
     df: float | None = None
     _: KW_ONLY
@@ -227,6 +231,7 @@ class MMRegressor(LinearModel):
     """
 
     __module__ = "fastreg"
+    _absorbs = False
 
     _: KW_ONLY
     n_subsamples: int = 500

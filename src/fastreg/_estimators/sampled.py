@@ -17,4 +17,4 @@ class Sampled(LinearModel):
         if not is_dask(X):
             return super()._read(X, y, sample_weight)
         fit_intercept = check_flag(self.fit_intercept, "fit_intercept")
-        return self._with_targets_checked(read_remote(Blocks(X, y, sample_weight), fit_intercept))
+        return self._accepted(read_remote(Blocks(X, y, sample_weight), fit_intercept))

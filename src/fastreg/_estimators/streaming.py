@@ -42,6 +42,10 @@ class Streaming(LinearModel):
     def _fit_first_chunk(self, model: Model, data: Data) -> Fitted:
         return self._fit(model, data)
 
+    def _weights(self, sample_weight: Any, n: int) -> Any:
+        half_life = self._half_life()
+        return sample_weight if half_life is None else decayed(sample_weight, n, half_life)
+
     def _read(self, X: Any, y: Any, sample_weight: Any) -> Data:
         half_life = self._half_life()
         if is_dask(X):
@@ -49,14 +53,13 @@ class Streaming(LinearModel):
             check_flag(self.fit_intercept, "fit_intercept")
             return self._pseudo_rows(run_of_blocks(Blocks(X, y, sample_weight), half_life))
         if half_life is not None:
-            n = length_of(X) or as_matrix(X).shape[0]
-            sample_weight = decayed(sample_weight, n, half_life)
+            sample_weight = self._weights(sample_weight, length_of(X) or as_matrix(X).shape[0])
         return super()._read(X, y, sample_weight)
 
     def _pseudo_rows(self, run: Run) -> PseudoRows:
         statistics = run.require_statistics().settled()
         data = pseudo_rows([statistics], self.fit_intercept, self.half_life is not None)
-        self._with_targets_checked(data)
+        self._accepted(data)
         return data
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

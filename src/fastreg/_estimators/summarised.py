@@ -14,9 +14,9 @@ from .._data.design import Design
 from .._data.feature_names import fitted_columns, require_fitted_columns
 from .._data.frames import column_names, warn_if_reordered
 from .._data.labels import listed
-from .._data.validation import as_generator, check_count, check_flag, refuse_dask
+from .._data.validation import refuse_dask
 from .._inference.covariance.bootstrap import Refit
-from .._inference.report import FittedProblem, Options
+from .._inference.report import FittedProblem, Options, Report
 from .._inference.summarise import number_groups, summarise
 from .._inference.tables.labels import Labels, make_labels, misplaces
 from .._inference.tables.summaries import Summaries
@@ -42,7 +42,9 @@ class Summarised:
 
     def _alpha_unit(self, design: Design) -> float:
         """What turns the estimator's alpha into that of `solve`."""
-        return 1.0
+        if design.absorbed is None:
+            return 1.0
+        return 1 + design.absorbed.singleton_mass / design.weights.mass
 
     def _fitted_losses(self, model: Model) -> Sequence[LossKernel]:
         """The loss of each quantile, or else the one loss, with thresholds in y's units."""
@@ -67,9 +69,10 @@ class Summarised:
             measure_for(whole, 1)
         targets = cycle(whole.on(data.design.target(k)) for k in range(data.targets))
         found = []
-        for row, loss, alpha in zip(rows, losses, alphas, strict=True):
+        effects = state.get("_effects_", [None] * len(rows))
+        for row, loss, alpha, own in zip(rows, losses, alphas, effects, strict=True):
             problem, family = next(targets).at(alpha, loss), self._family or _family_of(loss)
-            found.append(FittedProblem(problem, family, row[1:], float(row[0]), *shared))
+            found.append(FittedProblem(problem, family, row[1:], float(row[0]), *shared, own))
         return found
 
     def _refitter(self, data: Data) -> Refit | None:
@@ -122,7 +125,7 @@ class Summarised:
             - Huber: "H1", "sandwich". Student's t: "information", "sandwich". With unequal
               weights, and for MM and other smooth losses, only "sandwich".
             - L1 and quantile: "nid", "kernel".
-            - Any loss: "bootstrap".
+            - Any loss: "bootstrap", or "none" for no errors.
         groups : array of shape (n,), optional
             Labels of rows that may depend on each other, for "cluster" or "bootstrap".
         lags : int, optional
@@ -143,37 +146,46 @@ class Summarised:
         Summary, or Summaries for a list of quantiles or a 2-D y
         """
         data = read_again(self, X, y, sample_weight, groups)
+        labels = labels_of(self, X, names, terms)
+        numbered = None if groups is None else number_groups(groups, data)
+        rest = lags, block, n_resamples, random_state, verbose, influence
+        options = Options.checked(cov, numbered, data.kept, len(data.y), *rest)
+        with own_threads(data.design.n * data.design.p):
+            reports, correlation = self._reports(self._fitted_problems(data), data, options)
+        targets = None if data.y.ndim == 1 else list(column_names(y) or range(data.targets))
+        return self._tables(type(self).__name__, reports, correlation, labels, targets)
+
+    def _reports(
+        self, problems: list[FittedProblem], data: Data, options: Options
+    ) -> tuple[list[Report], Array | None]:
+        """As `summarise` gives them."""
         decays = getattr(self, "half_life", None) is not None
-        if decays and cov in (None, "classical") and not np.any(getattr(self, "alpha", 0)):
+        if decays and options.cov in (None, "classical") and not np.any(getattr(self, "alpha", 0)):
             raise ValueError(
                 "cov='classical' reads weights as precisions, which those of half_life are not: "
                 "pass cov='HC3'"
             )
-        labels = labels_of(self, X, names, terms)
-        options = Options(
-            cov,
-            None if groups is None else number_groups(groups, data),
-            None if lags is None else check_count(lags, "lags", 0),
-            None if block is None else check_count(block, "block"),
-            check_count(n_resamples, "n_resamples", 2),
-            as_generator(random_state),
-            check_flag(verbose, "verbose"),
-            check_flag(influence, "influence"),
-            data.kept,
-            len(data.y),
-        )
-        with own_threads(data.design.n * data.design.p):
-            problems = self._fitted_problems(data)
-            reports, correlation = summarise(problems, options, self._refitter(data))
+        return summarise(problems, options, self._refitter(data))
 
-        title, quantiles = type(self).__name__, getattr(self, "quantile_", None)
-        if data.y.ndim == 1 and not isinstance(quantiles, np.ndarray):
+    def _tables(
+        self,
+        title: str,
+        reports: list[Report],
+        correlation: Array | None,
+        labels: Labels,
+        targets: list[Any] | None,
+    ) -> Summary | Summaries:
+        """`targets` are the names of the columns of y, or None if it is a vector."""
+        quantiles = getattr(self, "quantile_", None)
+        if isinstance(quantiles, np.ndarray):
+            kind, keys = "quantile", quantiles.tolist()
+            titles = [f"{title}, quantile {q:g}" for q in keys]
+        elif targets is not None and quantiles is None:
+            kind, keys = "target", targets
+            titles = [f"{title}, target {key}" for key in keys]
+        else:
             title += "" if quantiles is None else f", quantile {quantiles:g}"
             return Summary(title, reports[0], labels)
-        kind, keys = "target", list(column_names(y) or range(data.targets))
-        if quantiles is not None:
-            kind, keys = "quantile", quantiles.tolist()
-        titles = [f"{title}, {kind} {key if quantiles is None else f'{key:g}'}" for key in keys]
         parts = [Summary(*each, labels) for each in zip(titles, reports, strict=True)]
         return Summaries(parts, keys, kind, correlation)
 

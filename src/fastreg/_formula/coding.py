@@ -41,6 +41,12 @@ def lay_out(terms: Sequence[Term], factors: Mapping[str, Factor]) -> Layout:
     return layout
 
 
+def lay_out_in_full(terms: Sequence[Term]) -> Layout:
+    """Code each term by all its columns, so that a penalised fit depends on no reference level."""
+    blocks = [{name: False for name in term if not is_number(name)} for term in terms]
+    return [(term, [block]) for term, block in zip(terms, blocks, strict=True) if block]
+
+
 def _merged(pieces: list[Block]) -> list[Block]:
     """The fewest blocks with that span: B, and B times a reduced factor, are B times all of it."""
     blocks: list[Block] = []
@@ -61,22 +67,30 @@ def _lacks_one_reduced(block: Block, piece: Block) -> bool:
 def require_memory(
     layout: Layout, factors: Mapping[str, Factor], label: Label, rows: int, entries: int
 ) -> None:
-    """Refuse a design that is too large for an X of so many rows and entries."""
+    """Refuse a dense design that is too large for an X of so many rows and entries."""
+    if excess := too_wide(layout, factors, label, most_columns(rows, entries)):
+        cure = "drop terms, merge rare levels, or make a sparse X with scikit-learn's OneHotEncoder"
+        raise too_large(rows, *excess, cure)
+
+
+def too_wide(
+    layout: Layout, factors: Mapping[str, Factor], label: Label, most: int
+) -> tuple[int, str] | None:
+    """If there are more than `most` columns: how many, and the term that makes the most."""
     widths = {
         term: sum(math.prod(factors[name].width(r) for name, r in b.items()) for b in blocks)
         for term, blocks in layout
     }
-    if (total := sum(widths.values())) > most_columns(rows, entries):
-        term = max(widths, key=widths.__getitem__)
-        counts = [
-            f"{label(name)!r} has {len(factor.levels):,} levels"
-            for name in term
-            if isinstance(factor := factors.get(name), Levels)
-        ]
-        cause = f"the term {':'.join(map(label, term))!r} makes {widths[term]:,} of the columns"
-        cause += f" ({', '.join(counts)})" if counts else ""
-        cure = "drop terms, merge rare levels, or make a sparse X with scikit-learn's OneHotEncoder"
-        raise too_large(rows, total, cause, cure)
+    if (total := sum(widths.values())) <= most:
+        return None
+    term = max(widths, key=widths.__getitem__)
+    counts = [
+        f"{label(name)!r} has {len(factor.levels):,} levels"
+        for name in term
+        if isinstance(factor := factors.get(name), Levels)
+    ]
+    cause = f"the term {':'.join(map(label, term))!r} makes {widths[term]:,} of the columns"
+    return total, cause + (f" ({', '.join(counts)})" if counts else "")
 
 
 def column_names(

@@ -1,21 +1,16 @@
-"""From a frame of any library to the pandas columns that a formula sees.
+"""The dtype with which a formula sees a pandas column.
 
 `dtype_of` describes a training column in plain containers, and `conformed` gives any later column
 that dtype, so what an expression makes of a row depends on neither its batch nor its library.
 """
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import date, time, timedelta
 from typing import Any
 
-import narwhals.stable.v2 as narwhals
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-
-from .._data import frames
-from .._data.validation import refuse_dask
 
 Dtype = dict[str, Any]
 
@@ -35,82 +30,6 @@ _TIMES = (date, time, timedelta, np.datetime64, np.timedelta64, pd.Period, pd.Da
 _VALUES_NAMED = 10
 # From here on, neighbouring whole numbers share a float64.
 EXACT_INTEGERS = 2**53
-
-
-class Frame:
-    """The argument X. Columns go by their names as text, and are read only when asked for."""
-
-    def __init__(self, X: Any) -> None:
-        refuse_dask(X, "X", "a formula")
-        # The parts of X that may have an index, under the names that a warning gives them.
-        self.parts = {"X": X}
-        if isinstance(X, Mapping):
-            self.parts = {f"X[{name!r}]": values for name, values in X.items()}
-            X = pd.DataFrame({name: _for_pandas(values) for name, values in X.items()})
-        if (labels := frames.column_names(X)) is None:
-            if frames.is_lazy_frame(X):
-                raise TypeError("X is a lazy frame: pass X.collect()")
-            raise TypeError(f"X must be a data frame with named columns; got {type(X).__name__}")
-        self.names = [str(label) for label in labels]
-        self.places = {name: j for j, name in enumerate(self.names)}
-        if len(self.places) < len(self.names):
-            repeated = Counter(self.names).most_common(1)[0][0]
-            raise ValueError(f"X has two columns named {repeated!r}: rename or drop one")
-        table: Any = X if frames.is_pandas(X) else frames.as_table(X)
-        self.table, self.rows = table, len(table)
-        self.entries = self.rows * len(self.names)
-        if not self.rows:
-            raise ValueError("X has no rows")
-
-    def column(self, name: str) -> Any:
-        """The column of that name, as a pandas series whose rows are numbered from zero."""
-        if not frames.is_pandas(self.table):
-            return _from_narwhals(self.table[name]).rename(name)
-        column = self.table.iloc[:, self.places[name]]
-        if isinstance(column.dtype, pd.ArrowDtype):
-            column = _from_narwhals(frames.as_series(column.array.__arrow_array__()))
-        elif isinstance(column.dtype, pd.SparseDtype):
-            column = column.sparse.to_dense()
-        return column.reset_index(drop=True).rename(name)
-
-    def complete_columns(self, names: Sequence[str]) -> dict[str, Any]:
-        """The columns of these names. One that is absent or has a missing value is refused."""
-        if absent := [name for name in names if name not in self.places]:
-            raise ValueError(f"X lacks columns that the formula uses: {some(absent)}")
-        columns = {name: self.column(name) for name in names}
-        for name, column in columns.items():
-            if (missing := column.isna()).any():
-                raise ValueError(
-                    f"X has NaN or a missing value in column {name!r} (row {missing.argmax()}): "
-                    "impute or drop it first"
-                )
-        return columns
-
-
-def _for_pandas(values: Any) -> Any:
-    """A value of a dict of columns, with its categories and its mask, but no index to align by."""
-    if isinstance(values, pd.Series):
-        return values.array
-    if (series := frames.as_series(values)) is not None:
-        return _from_narwhals(series).array
-    if isinstance(values, np.ma.MaskedArray):
-        return frames.entries(values)
-    objects = isinstance(values, np.ndarray) and values.dtype == object
-    if objects or isinstance(values, list | tuple):
-        return [None if value is np.ma.masked else value for value in values]
-    return frames.unwrapped(values)
-
-
-def _from_narwhals(series: Any) -> Any:
-    column, dtype = pd.Series(frames.entries(series)), series.dtype
-    if dtype in (narwhals.Enum, narwhals.Categorical):
-        # An unordered dictionary lists its values as they happened to come, so those are sorted.
-        ordered = narwhals.is_ordered_categorical(series)
-        categories = series.cat.get_categories().drop_nulls().to_list() if ordered else None
-        return pd.Series(pd.Categorical(column, categories, ordered=True))
-    if dtype == narwhals.Datetime and dtype.time_zone:
-        return column.dt.tz_localize("UTC").dt.tz_convert(dtype.time_zone)
-    return column
 
 
 def kind_of(values: Any) -> str:

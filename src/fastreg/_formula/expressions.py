@@ -8,7 +8,7 @@ import ast
 import operator
 import re
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -58,18 +58,20 @@ class Expression:
     """A factor's text, compiled for a frame with these names.
 
     `columns` are those that it uses, and `coded` those of which it uses the accessor `.cat`.
-    `makes_text` is whether it may print numbers, as `k.astype(str)` does.
+    `makes_text` is whether it may print numbers, as `k.astype(str)` does. `is_levels` is whether it
+    only takes a column as levels, as `C(k)` does.
     """
 
     def __init__(self, text: str, names: Sequence[str]) -> None:
         tree = ast.parse(text, mode="eval")
-        rewriter = _Rewriter(tree, names)
+        rewriter, operand = _Rewriter(tree, names), _operand_of_levels(tree.body)
         self._code = compile(ast.fix_missing_locations(rewriter.visit(tree)), "<formula>", "eval")
         self._symbols, self._n_names = rewriter.symbols, len(names)
         self.columns = list(dict.fromkeys(rewriter.symbols.values()))
         self.coded = rewriter.coded
         self.makes_text = bool(_MAKES_TEXT.search(text))
         self.is_column = column_of(text, names) != text
+        self.is_levels = operand in rewriter.symbols and rewriter.uses == 1
 
     def __call__(
         self, columns: Mapping[str, Any], states: dict[str, State], helpers: dict[str, Any]
@@ -95,6 +97,18 @@ class Expression:
             raise too_large(rows, width, cause, f"lower its {WIDTHS[name]}")
 
 
+@lru_cache(maxsize=256)
+def compiled(text: str, names: tuple[str, ...]) -> Expression:
+    return Expression(text, names)
+
+
+def _operand_of_levels(node: ast.expr) -> str | None:
+    match node:
+        case ast.Call(func=ast.Name(id="C" | "factor"), args=[ast.Name(id=name), *_]):
+            return name
+    return None
+
+
 def _helper(name: str, *arguments: Any, keywords: Sequence[ast.keyword] = ()) -> ast.Call:
     """The syntax tree of a call to the helper of that name. Each argument is a node or text."""
     nodes = [ast.Constant(value) if isinstance(value, str) else value for value in arguments]
@@ -106,7 +120,7 @@ def _function_places(node: ast.AST) -> list[ast.expr]:
     match node:
         case ast.Call(func=ast.Attribute(attr=method)) if method in _HIGHER_ORDER:
             return node.args[:1]
-        case ast.Call(func=ast.Name(id="C")):
+        case ast.Call(func=ast.Name(id="C" | "factor")):
             return [node.func, *node.args[1:2]]
         case ast.Call():
             return [node.func]
@@ -121,6 +135,7 @@ class _Rewriter(ast.NodeTransformer):
     def __init__(self, tree: ast.AST, names: Sequence[str]) -> None:
         self.names = names
         self.symbols: dict[str, str] = {}
+        self.uses = 0  # of columns
         self.coded: set[str] = set()
         self.functions: set[ast.expr] = set()
         self.locals: set[str] = set()  # of lambdas and comprehensions
@@ -138,6 +153,7 @@ class _Rewriter(ast.NodeTransformer):
             return _helper("_function_", node.id)
         if is_column:
             self.symbols[node.id] = name
+            self.uses += 1
         elif node.id not in self.locals:
             raise no_column(name, self.names)
         return node
@@ -157,7 +173,7 @@ class _Rewriter(ast.NodeTransformer):
         if name is not None and name not in FUNCTIONS and name not in self.locals:
             raise ValueError(
                 f"{restored(text, self.names)} calls an unknown function: use NumPy's, as in "
-                "np.sqrt(a), or add the result to X as a column"
+                "np.tanh(a), or add the result to X as a column"
             )
         self.generic_visit(node)
         if name in STATEFUL:

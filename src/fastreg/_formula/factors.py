@@ -13,8 +13,9 @@ from formulaic.utils.cast import as_columns
 from numpy.typing import NDArray
 
 from .._data import frames
-from .._kernels import Array
-from .columns import EXACT_INTEGERS, Frame, coded, kind_of, some
+from .._kernels import Array, Codes, Index
+from .columns import EXACT_INTEGERS, coded, kind_of, some
+from .frame import Frame
 from .functions import AsLevels, Unusable, as_floats, refuse_dates
 
 
@@ -30,6 +31,8 @@ class Numbers:
 
     @classmethod
     def of(cls, value: Any, rows: int) -> Self:
+        if isinstance(value, pd.Series) and value.dtype == np.float64 and len(value) == rows:
+            return cls(np.ascontiguousarray(value.to_numpy())[None], None)  # where it lies
         parts = as_columns(value)
         several = isinstance(parts, dict)
         columns = [_as_series(part, rows) for part in (parts.values() if several else [parts])]
@@ -53,7 +56,7 @@ class Numbers:
 class Levels:
     """A categorical factor, with the methods of `Numbers`."""
 
-    codes: NDArray[np.intp]
+    codes: Codes
     """Each row's place among `levels` followed by `unseen`."""
     levels: list[Any]
     unseen: list[Any]
@@ -68,7 +71,7 @@ class Levels:
         if not isinstance(contrasts, Contrasts):
             contrasts = CustomContrasts(contrasts)
         codes, unseen = coded(_as_series(value.data, rows), levels)
-        return cls(codes, levels, unseen, contrasts, value.spans_intercept)
+        return cls(codes.astype(np.int32), levels, unseen, contrasts, value.spans_intercept)
 
     def _fields(self, reduced: bool) -> list[Any]:
         if len(self.levels) <= reduced:
@@ -82,11 +85,17 @@ class Levels:
         form = self.contrasts.get_factor_format(self.levels, reduced)
         return [form.format(name=label, field=field) for field in self._fields(reduced)]
 
-    def matrix(self, reduced: bool) -> NDArray[Any]:
+    def indicated(self, reduced: bool) -> Index | None:
+        """The code that each column is the indicator of; None for other contrasts."""
         fields = self._fields(reduced)
-        if isinstance(self.contrasts, TreatmentContrasts) or not fields:
-            places = {level: place for place, level in enumerate(self.levels)}
-            return np.equal.outer([places[field] for field in fields], self.codes)
+        if fields and not isinstance(self.contrasts, TreatmentContrasts):
+            return None
+        places = {level: place for place, level in enumerate(self.levels)}
+        return np.array([places[field] for field in fields], dtype=np.intp)
+
+    def matrix(self, reduced: bool) -> NDArray[Any]:
+        if (indicated := self.indicated(reduced)) is not None:
+            return np.equal.outer(indicated, self.codes)
         coding = np.asarray(self.contrasts.get_coding_matrix(self.levels, reduced), np.float64)
         return np.pad(coding, [(0, len(self.unseen)), (0, 0)]).T[:, self.codes]
 
@@ -149,7 +158,7 @@ def check_reference(reference: Mapping[str, Any], frame: Frame) -> None:
     for name, level in reference.items():
         if name not in frame.places:
             raise ValueError(f"reference names the column {name!r}, which X does not have")
-        levels = _occurring(frame.column(name))
+        levels = _occurring(frame.column(name).values)
         if _place_of(level, levels) == len(levels):
             raise ValueError(
                 f"reference names the level {level!r}, but column {name!r} has {some(levels)}"

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from formulaic.transforms import TRANSFORMS, stateful_transform
+from scipy.interpolate import BSpline
 
 from .._kernels import EPS, Array
 from .columns import holds_dates
@@ -106,6 +107,25 @@ def _spline(name: str) -> Callable[..., Any]:
     return spline
 
 
+def _natural_spline(
+    x: Any, df: int | None = None, knots: Any = None, *, _state: State
+) -> dict[int, Array]:
+    """R's `ns`: cubic B-splines, mixed so that they are straight at the ends and beyond."""
+    x = as_floats(x)
+    if not _state:
+        _require_distinct(x, (df or 1) + 1, "lower its df")
+        inner = np.quantile(x, np.linspace(0, 1, (df or 1) + 1)[1:-1]) if knots is None else knots
+        if not np.all((x.min() < np.ravel(inner)) & (np.ravel(inner) < x.max())):
+            raise Unusable("has knots that are not inside its values' range: give others as knots=")
+        _state["knots"] = [*[x.min()] * 4, *np.sort(inner, axis=None), *[x.max()] * 4]
+    every = np.array(_state["knots"])
+    splines = BSpline(every, np.eye(len(every) - 4)[:, 1:], 3)
+    straight = np.linalg.qr(splines(every[[0, -1]], 2).T, mode="complete")[0][:, 2:]
+    inside = x.clip(every[0], every[-1])
+    values = splines(inside) + splines(inside, 1) * (x - inside)[:, None]
+    return dict(enumerate((values @ straight).T, 1))
+
+
 _SPLINES = ("bs", "cc", "cr", "cs")
 # These learn from the training data, and keep what they learn in their argument `_state`.
 STATEFUL = {
@@ -113,15 +133,19 @@ STATEFUL = {
     "scale": stateful_transform(_scale),
     "standardize": stateful_transform(_standardize),
     "poly": stateful_transform(_poly),
+    "ns": stateful_transform(_natural_spline),
     **{name: stateful_transform(_spline(name)) for name in _SPLINES},
 }
 # For those whose second parameter is a count of columns, its name.
-WIDTHS = {"poly": "degree", **dict.fromkeys(_SPLINES, "df")}
+WIDTHS = {"poly": "degree", "ns": "df", **dict.fromkeys(_SPLINES, "df")}
 FUNCTIONS: dict[str, Any] = {
     **{name: value for name, value in vars(builtins).items() if not name.startswith("_")},
     **TRANSFORMS,
     **STATEFUL,
     "C": AsLevels,
+    "factor": AsLevels,
+    "sqrt": np.sqrt,
+    "log1p": np.log1p,
     "hashed": _hashed,
     "exp10": lambda x: 10.0**x,  # formulaic's is x**10
 }

@@ -21,7 +21,8 @@ from .._data.frames import is_pandas
 from .._kernels import Array
 from .aliases import restored, with_aliases
 from .coding import require_finite
-from .columns import Frame, kind_of
+from .columns import kind_of
+from .frame import Frame
 from .functions import State
 from .materialize import unseen_caution
 
@@ -29,7 +30,8 @@ from .materialize import unseen_caution
 def apply(state: State, frame: Frame, names: list[str]) -> tuple[Array, list[str]]:
     """The design of new rows, whose columns have these `names`, and the warnings to give."""
     aliases, levels, data = state["aliases"], state["levels"], {}
-    for name, column in frame.complete_columns(list(state["numeric"])).items():
+    for name, whole in frame.complete_columns(list(state["numeric"])).items():
+        column = whole.values
         column = _plain(column if is_pandas(frame.table) else _bare(frame.table[name], column))
         if state["numeric"][name] and column.dtype != float:
             raise ValueError(f"X's column {name!r} was numeric in training, but is not now")

@@ -5,9 +5,9 @@ factor that meets itself, and a count of terms that explodes can all be seen.
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any
 
 from formulaic.parser import DefaultFormulaParser
@@ -15,7 +15,7 @@ from formulaic.parser.types import ASTNode, Token
 
 from .._data.memory import most_columns, too_large
 from .aliases import STRING, aliases_for, as_code, column_of, no_column, restored, with_aliases
-from .expressions import Expression
+from .expressions import compiled
 
 # The factors of a product, each a Python expression: a column's alias, a call, or a number.
 Term = tuple[str, ...]
@@ -42,10 +42,13 @@ def is_number(factor: str) -> bool:
     return bool(re.fullmatch(r"\d+\.?\d*|\.\d+", factor))
 
 
-def parse(formula: str, columns: Sequence[str], rows: int) -> Parsed:
-    """The terms of a right-hand side, for a frame with these columns and so many rows."""
-    expansion = _Expansion(columns, rows)
-    terms = expansion.of(_syntax_tree(formula, columns))
+def parse(formula: str, columns: Sequence[str], rows: int, taken: Collection[str] = ()) -> Parsed:
+    """The terms of a right-hand side, for a frame with these columns and so many rows.
+
+    A dot stands for every column that is not `taken`.
+    """
+    expansion = _Expansion(tuple(columns), rows, taken)
+    terms = expansion.of(_syntax_tree(formula, expansion.columns))
     distinct = set()
     for term in terms:
         factors = frozenset(factor for factor in term if not is_number(factor))
@@ -58,10 +61,16 @@ def parse(formula: str, columns: Sequence[str], rows: int) -> Parsed:
     return Parsed(terms, expansion.writes_intercept, list(dict.fromkeys(expansion.cautions)))
 
 
-def _syntax_tree(formula: str, columns: Sequence[str]) -> Any:
+def as_python(formula: str, columns: Sequence[str]) -> str:
+    """The text with aliases for odd names, and ** for ^."""
     # Python's ^ is xor, and binds loosely. Its ** has the meaning and the precedence of R's ^.
     text = with_aliases(formula, aliases_for(columns))
-    text = re.sub(STRING + r"|(\^)", lambda match: "**" if match[1] else match[0], text)
+    return re.sub(STRING + r"|(\^)", lambda match: "**" if match[1] else match[0], text)
+
+
+@lru_cache(maxsize=64)
+def _syntax_tree(formula: str, columns: tuple[str, ...]) -> Any:
+    text = as_python(formula, columns)
     try:
         return DefaultFormulaParser().get_ast(text)
     except SyntaxError as error:
@@ -86,8 +95,9 @@ def _union(first: _Sum, *others: _Sum) -> _Sum:
 class _Expansion:
     """Applies the operators of a syntax tree, and collects cautions on the way."""
 
-    def __init__(self, columns: Sequence[str], rows: int) -> None:
+    def __init__(self, columns: tuple[str, ...], rows: int, taken: Collection[str]) -> None:
         self.columns, self.aliases, self.rows = columns, aliases_for(columns), rows
+        self.taken = taken
         self.most_terms = most_columns(rows, rows * len(columns))
         self.cautions: list[str] = []
         self.writes_intercept = self.has_dot = False
@@ -98,7 +108,7 @@ class _Expansion:
 
     def columns_in(self, factor: str) -> list[str]:
         name = column_of(factor, self.columns)
-        return [name] if name != factor else Expression(factor, self.columns).columns
+        return [name] if name != factor else compiled(factor, self.columns).columns
 
     def of(self, tree: Any) -> list[Term]:
         # Without recursion, since a long sum is as deep as it has terms.
@@ -139,7 +149,7 @@ class _Expansion:
     def _applied(self, symbol: str, operands: Sequence[Any]) -> _Sum:
         if symbol == ".":
             self.has_dot = True
-            return _sum((alias,) for alias in self.aliases.values())
+            return _sum((alias,) for name, alias in self.aliases.items() if name not in self.taken)
         if symbol in ("~", "|") and len(operands) == 2:
             raise ValueError("give only the right-hand side, with no '~' or '|', and pass y to fit")
         if symbol == "**":

@@ -25,7 +25,7 @@ def effective_df(solved: FittedProblem) -> float:
     if not isinstance(problem.regularizer, Separable):
         return math.nan
     regularizer, loss, alpha = problem.separable, problem.loss, problem.alpha
-    intercept_df = float(design.fit_intercept)
+    intercept_df = float(design.offsets)
     held = (coef <= regularizer.lower) | (coef >= regularizer.upper)
     active = np.flatnonzero(~(held | ((coef == 0) & (alpha * regularizer.l1 > 0))))
     if isinstance(loss, HingeLoss) or solved.scale == 0:
@@ -40,6 +40,7 @@ def effective_df(solved: FittedProblem) -> float:
             return 0.0
         part, _ = reweighted(part, curvatures)
         alpha *= design.weights.mass / part.weights.mass
+        intercept_df = float(part.offsets)
     regularizer = regularizer.select(active)
     if is_huge(part):
         return math.nan

@@ -3,12 +3,14 @@
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
 from .._certify.certificate import Certificate
 from .._data.design import Design
-from .._kernels import EPS, Array, Index
+from .._data.validation import as_generator, check_count, check_flag
+from .._kernels import EPS, Array, Codes, Index
 from .._problem.loss import SQUARED
 from .._problem.problem import Problem
 from .uncertainty import Uncertainty
@@ -28,6 +30,8 @@ class FittedProblem:
     scale: float = math.nan
     """The noise's scale where the fit has one; for minimax, the half-width."""
     estimated_df: bool = False
+    effects: Array | None = None
+    """Of absorbed factors; None for those of least squares."""
 
     @property
     def design(self) -> Design:
@@ -41,7 +45,7 @@ class FittedProblem:
 
     @cached_property
     def residuals(self) -> Array:
-        return self.design.residuals(self.theta)
+        return self.design.residuals(self.theta, self.effects)
 
     @property
     def log_weights(self) -> float:
@@ -64,7 +68,7 @@ class Options:
     """The arguments of `summary`, checked."""
 
     cov: str | None
-    groups: Index | None
+    groups: Codes | None
     """Numbered from 0, for the rows of positive weight."""
     lags: int | None
     block: int | None
@@ -76,6 +80,36 @@ class Options:
     """The user's numbers of the rows of positive weight, unless that is all."""
     rows: int
     """How many rows the user gave."""
+    is_fit_data: bool = False
+    """Whether the data is known to be that of the fit, which spares the check."""
+
+    @classmethod
+    def checked(
+        cls,
+        cov: str | None,
+        groups: Codes | None,
+        kept: Index | None,
+        rows: int,
+        /,
+        lags: Any = None,
+        block: Any = None,
+        n_resamples: Any = 500,
+        random_state: Any = 0,
+        verbose: Any = False,
+        influence: Any = False,
+    ) -> Self:
+        return cls(
+            cov,
+            groups,
+            None if lags is None else check_count(lags, "lags", 0),
+            None if block is None else check_count(block, "block"),
+            check_count(n_resamples, "n_resamples", 2),
+            as_generator(random_state),
+            check_flag(verbose, "verbose"),
+            check_flag(influence, "influence"),
+            kept,
+            rows,
+        )
 
     @cached_property
     def n_groups(self) -> int:
@@ -105,6 +139,8 @@ class Report:
     A fit that counts weights as repeated rows finds the noise of a row of mean weight.
     """
     column_std: Array | None = None
+    dropped: list[int] = field(default_factory=list)
+    """The columns that could not be estimated, and were fitted as zeros."""
 
     def add_likelihood(self, log_likelihood: float, parameters: float) -> None:
         """Record it, with AIC and BIC. As in statsmodels, `parameters` omits the noise's scale."""

@@ -10,7 +10,7 @@ import numpy as np
 from .._data.build import Data
 from .._data.products import with_intercept
 from .._data.validation import as_labels, check_choice, missing_labels
-from .._kernels import Array, Index
+from .._kernels import Array, Codes
 from .._problem.regularizer import Separable
 from .._solvers.driver import measure_for
 from .covariance import bootstrap, least_squares, quantile, robust
@@ -29,6 +29,7 @@ METHODS: dict[str, tuple[str, ...]] = {
     "tube": (),
     "minimax": (),
 }
+NO_ERRORS = "none"
 # They take every row's noise to be alike, which unequal precisions deny.
 _UNWEIGHTED = ("H1", "information")
 # With fewer groups, clustered intervals are known to be too narrow (Cameron and Miller, 2015).
@@ -37,6 +38,7 @@ _FEW_GROUPS = 30
 # fit by less than the second, in standard errors.
 _SLIGHT_SHRINKAGE, _SLIGHT_MOVE = 1e-3, 1e-2
 
+_NOT_ASKED = "No standard errors, as cov='none'."
 _SLIGHT = "The penalty is too slight to matter, and the standard errors ignore it."
 _PENALISED = (
     "No standard errors or p-values: a penalty biases the coefficients on purpose, so intervals "
@@ -69,28 +71,30 @@ def summarise(
     `refit` is None if alpha was chosen from the data, which counts as a penalty whatever it is.
     """
     first = problems[0]
+    if options.cov == NO_ERRORS:
+        return [_without_errors(s, _known_parameters(s), _NOT_ASKED) for s in problems], None
     notes = [_restriction(solved, chosen=refit is None) for solved in problems]
     restriction = next((note for note in notes if note not in ("", _SLIGHT)), "")
     method = _method(first, options, restriction)
-    for solved in problems:
+    for solved in () if options.is_fit_data else problems:
         require_same_data(solved)
     if restriction:
         return [_without_errors(s, effective_df(s), restriction) for s in problems], None
     n = first.design.n
-    saturated = (first.certificate.rank or 0) + first.design.fit_intercept >= n
+    saturated = (first.certificate.rank or 0) + first.design.offsets >= n
     if saturated and not options.influence:
         return [_without_errors(solved, n, _SATURATED) for solved in problems], None
 
     whitened = Whitened(first.design)
-    if first.family == "squared" and not first.design.fit_intercept:
+    if first.family == "squared" and not first.design.has_offset:
         least_squares.constant_coef(first.design)  # cheap now, even for a wide X
-    reports = [_without_errors(s, whitened.size, "") for s in problems]
+    reports = [_without_errors(s, whitened.parameters, "") for s in problems]
     for report, solved, note in zip(reports, problems, notes, strict=True):
         report.statistics["condition"] = whitened.condition
         report.notes += [note] if note else []
         if options.influence:
             report.influence = least_squares.influence(solved, whitened, options)
-        if n <= whitened.size:
+        if n <= whitened.parameters:
             report.refusal = _SATURATED
         elif method is None:
             report.refusal = "This loss has no formula for standard errors: pass cov='bootstrap'."
@@ -115,7 +119,7 @@ def _add_covariances(
         report.method, report.df = options.cov, whitened.residual_df
     if 0 < (count := options.n_groups) < _FEW_GROUPS:
         note = f"With only {count} groups, the standard errors are noisy and tend to be too small."
-        warnings.warn(note, stacklevel=4)
+        warnings.warn(note, stacklevel=5)
         for report in reports:
             report.notes.append(note)
     if options.cov == "bootstrap":
@@ -133,10 +137,18 @@ def _add_covariances(
         elif family == "minimax":
             report.notes.append(_EXTREMES)
         elif family == "quantile":
-            quantile.note_thin_tail(report, solved, whitened.size)
+            quantile.note_thin_tail(report, solved, whitened.parameters)
         elif options.cov != "bootstrap":
             robust.add_covariance(report, solved, whitened, options)
     return correlation
+
+
+def _known_parameters(solved: FittedProblem) -> float:
+    """Their number, if the fit has found it on its way."""
+    problem, rank = solved.problem, solved.certificate.rank
+    if rank is None or (problem.alpha and problem.regularizer.has_penalty):
+        return math.nan
+    return rank + solved.design.offsets
 
 
 def _without_errors(solved: FittedProblem, parameters: float, refusal: str) -> Report:
@@ -145,7 +157,7 @@ def _without_errors(solved: FittedProblem, parameters: float, refusal: str) -> R
     report = Report(solved.coef, solved.intercept if design.fit_intercept else None)
     report.refusal, report.column_std = refusal, with_intercept(design).column_std
     report.statistics = {"n_rows": design.n, "effective_df": parameters}
-    if parameters < design.n and np.abs(solved.residuals).max() <= solved.rounding:
+    if parameters < design.n and _lies_on_fit(solved):
         report.notes.append(
             "Every row lies on the fit, so errors and tests measure only rounding. Check that y is "
             "the observed response, and not the model's predictions."
@@ -161,6 +173,11 @@ def _without_errors(solved: FittedProblem, parameters: float, refusal: str) -> R
     if not solved.certificate.converged:
         report.notes.append("The fit has not converged, so these figures are approximate.")
     return report
+
+
+def _lies_on_fit(solved: FittedProblem) -> bool:
+    residuals = solved.residuals
+    return all(np.abs(part).max() <= solved.rounding for part in (residuals[:64], residuals))
 
 
 def _restriction(solved: FittedProblem, chosen: bool) -> str:
@@ -181,7 +198,7 @@ def _restriction(solved: FittedProblem, chosen: bool) -> str:
     reason = _BOUNDED if bounded else _LEFT_OUT
     if penalised:
         reason = _PENALISED + f" {_SELECTED}" * regularizer.has_l1
-    if design.n > used.sum() + design.fit_intercept:
+    if design.n > used.sum() + design.offsets:
         refit = "refit all the columns"
         if not used.all():
             refit = "drop the columns that are always held at zero, and refit the others"
@@ -216,6 +233,12 @@ def _method(solved: FittedProblem, options: Options, restriction: str) -> str | 
         if cov in _UNWEIGHTED and cov in formulas:
             raise ValueError(f"cov={cov!r} needs equal weights: pass cov='sandwich'")
         formulas = tuple(name for name in formulas if name not in _UNWEIGHTED)
+    if solved.design.absorbed is not None and solved.family == "quantile":
+        formulas = formulas[::-1]  # nid takes two more fits, and few rows a level make it noisy
+    if cov == "cluster" and cov not in formulas:
+        raise ValueError(
+            "cov='cluster' is for least squares: pass cov='bootstrap' to resample groups"
+        )
     if cov is not None:
         check_choice(cov, "cov, for this loss,", (*formulas, "bootstrap"))
     if options.influence and solved.family != "squared":
@@ -237,7 +260,7 @@ def _method(solved: FittedProblem, options: Options, restriction: str) -> str | 
     return cov or next(iter(formulas), None)
 
 
-def number_groups(groups: Any, data: Data) -> Index:
+def number_groups(groups: Any, data: Data) -> Codes:
     """From labels of any kind to numbers from 0, for the rows of positive weight."""
     labels = as_labels(groups, "groups", len(data.y))
     labels = labels if data.kept is None else labels[data.kept]
@@ -252,4 +275,4 @@ def number_groups(groups: Any, data: Data) -> Index:
         raise ValueError("groups has labels of mixed types: convert them to one") from error
     if len(distinct) < 2:
         raise ValueError("groups has only one group, whose variance cannot be estimated")
-    return numbers.astype(np.intp, copy=False)
+    return numbers.astype(np.int32)

@@ -6,18 +6,16 @@ root, so that a variance is a sum of squares and nothing cancels, whatever the o
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Self, TypeVar
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import scipy.linalg
 
 from .._data.design import Design
-from .._kernels import EPS, Array, Index, Mask
+from .._kernels import EPS, Array, Mask
 from .._numerics.threads import in_order
 from .._stored import keys
-
-_Result = TypeVar("_Result")
 
 _TILE = 1 << 16
 # Hypotheses whose unit loadings have a singular value below this repeat one another.
@@ -85,10 +83,16 @@ class Uncertainty:
     def at_rows(self, rows: Design) -> Array:
         """The standard deviation of the fitted value at each of some new rows."""
 
-        def deviations(_: Index | slice, tile: Array) -> Array:
+        def deviations(tile: Array) -> Array:
             return self.deviations(np.column_stack([np.ones(len(tile)), tile]))
 
         return np.concatenate(list(tiles_about(rows, self.centre, deviations)))
+
+    def without_columns(self) -> Self:
+        """That of the offset alone, where every column is zero."""
+        floor = None if self.floor is None else self.floor[:1]
+        plain = self.full(self.centre[:0], self.root[:1])
+        return replace(plain, floor=floor, most_tested=self.most_tested)
 
     def estimable_part(self, centred: Array) -> Array:
         """Mixtures of these combinations, as rows, that span all that is estimable among them."""
@@ -121,19 +125,14 @@ def tile_height(design: Design) -> int:
 
 
 def tiles_about(
-    design: Design,
-    centre: Array,
-    function: Callable[[Index | slice, Array], _Result],
-    order: Index | None = None,
-) -> Iterator[_Result]:
-    """function(rows, tile) for each tile of X − shift − centre, with the rows taken in `order`."""
+    design: Design, centre: Array, function: Callable[[Array], Array]
+) -> Iterator[Array]:
+    """The function of each tile of X − shift − centre, in as many columns as `centre` has."""
     height = tile_height(design)
 
-    def run(start: int) -> _Result:
-        stop = min(start + height, design.n)
-        rows = np.arange(start, stop) if order is None else order[start:stop]
-        tile = design.rows(rows)[:, :-1] - centre
-        return function(slice(start, stop) if order is None else rows, tile)
+    def run(start: int) -> Array:
+        tile = design.rows(np.arange(start, min(start + height, design.n)))
+        return function(tile[:, : len(centre)] - centre)
 
     return in_order(run, range(0, design.n, height))
 

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
 Index = NDArray[np.intp]
+Codes = NDArray[np.int32]
 Mask = NDArray[np.bool_]
 # A family of losses and its four parameters: see loss_t in simd/simd.h.
 Code = tuple[int, float, float, float, float]
@@ -31,3 +32,17 @@ def on_cache_lines(rows: int, columns: int) -> Array:
     buffer = np.empty(rows * stride + 8)
     start = -buffer.ctypes.data % 64 // 8
     return buffer[start : start + rows * stride].reshape(rows, stride)[:, :columns]
+
+
+def abreast_zeros(rows: int, width: int = 8) -> Array:
+    """A contiguous matrix of zeros whose rows are whole cache lines."""
+    buffer = np.zeros(rows * width + 8)
+    start = -buffer.ctypes.data % 64 // 8
+    return buffer[start : start + rows * width].reshape(rows, width)
+
+
+def padded_table(table: Array) -> Array:
+    """A copy whose rows are as long as a panel's, for an X of as many columns."""
+    padded = abreast_zeros(len(table), (table.shape[1] + 9) // 8 * 8)
+    padded[:, : table.shape[1]] = table
+    return padded

@@ -12,7 +12,7 @@ from .simd cimport ABREAST, ENTRIES_AHEAD, clip, columns_t, simd
 
 import numpy as np
 
-from . import ROUNDING, on_cache_lines
+from . import ROUNDING, abreast_zeros, on_cache_lines
 
 cdef enum:
     # The epochs that one extrapolation combines.
@@ -23,12 +23,6 @@ cdef enum:
     BUDGET = 30000000
 
 WIDTH, AHEAD = ABREAST, ENTRIES_AHEAD
-
-
-cdef double[:, ::1] zeros_abreast(Py_ssize_t count):
-    array = on_cache_lines(1, ABREAST * count).reshape(count, ABREAST)
-    array.fill(0)
-    return array
 
 
 cdef class Descent:
@@ -57,8 +51,8 @@ cdef class Descent:
                            &columns[5, 0])
         self.live = np.flatnonzero(columns[1])
         self.in_use = np.empty(p, dtype=np.intp)
-        self.coefs, self.changes = zeros_abreast(p), zeros_abreast(p)
-        self.residual, self.move = zeros_abreast(n + 1), zeros_abreast(n + 1)
+        self.coefs, self.changes = abreast_zeros(p), abreast_zeros(p)
+        self.residual, self.move = abreast_zeros(n + 1), abreast_zeros(n + 1)
         self.steps = on_cache_lines(MEMORY, p * ABREAST)
         np.asarray(self.residual)[:n] = np.asarray(response)[:, None]
 

@@ -21,7 +21,7 @@ directives = [
 ]
 
 modules = [
-  'abreast', 'multi_shift',
+  'abreast', 'cells', 'laplacian', 'barrier', 'levels', 'multi_shift', 'table_rows',
   'active_set', 'descent', 'dual_newton', 'eigen', 'elemental', 'interior_point', 'left_out',
   'optimality', 'passes', 'pointwise', 'rolling', 'rows', 'small', 'tridiagonal', 'wide_passes',
 ]

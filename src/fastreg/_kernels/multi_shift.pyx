@@ -72,7 +72,8 @@ cdef class MultiShift:
         while self.done <= last:
             x = &self.x[self.done, 0]
             squares = self.variance - simd.dot(x, &self.right[0], p)
-            squares = max(squares - self.alphas[self.done] * simd.dot(x, x, p), 1e-6 * self.variance)
+            squares -= self.alphas[self.done] * simd.dot(x, x, p)
+            squares = max(squares, 1e-6 * self.variance)
             if not worst * self.ratios[self.done] <= self.goal * sqrt(squares):
                 break
             self.done += 1

@@ -12,14 +12,8 @@ from .simd cimport STRIP, ahead_t, as_loss, loss_t, padded, simd
 import numpy as np
 
 cdef enum:
-    L1_DOUBLES = 2048
     QR_BLOCK = 16
     TILE_HEIGHT = 32
-
-
-cdef inline Py_ssize_t cached_rows(Rows rows) noexcept:
-    """The height of a panel that takes half of the first-level cache."""
-    return max(8 if rows.ld < 32768 else 1, min(128, L1_DOUBLES // rows.ld // 8 * 8))
 
 
 cdef double[::1] padded_copy(Rows rows, const double[::1] values):
@@ -165,7 +159,7 @@ def triangle(Rows rows, const double[::1] weights, Py_ssize_t start, Py_ssize_t 
 def column_sums(Rows rows, const double[::1] y, double y_shift, const double[::1] weights,
                 Py_ssize_t start, Py_ssize_t stop):
     """For each column of x - shift, the weighted sums of it, its square, and it times y."""
-    cdef Py_ssize_t i, m, height = cached_rows(rows)
+    cdef Py_ssize_t i, m, height = rows.panel_height()
     cdef double factors[2 * MAX_PANEL]
     result = np.zeros((3, rows.ld))
     cdef double[:, ::1] out = result
@@ -186,7 +180,7 @@ def column_sums(Rows rows, const double[::1] y, double y_shift, const double[::1
 def multiply(Rows rows, const double[:, ::1] thetas, bint squared, double[:, ::1] out,
              Py_ssize_t start, Py_ssize_t stop):
     """out[k] = [x - shift, 1] @ thetas[k], with the entries of the rows squared on request."""
-    cdef Py_ssize_t k, m, height = cached_rows(rows)
+    cdef Py_ssize_t k, m, height = rows.panel_height()
     cdef double[:, ::1] vectors = np.zeros((thetas.shape[0], rows.ld))
     vectors[:, :rows.p + 1] = thetas
     cdef double[::1] buffer = rows.panel_buffer(height)
@@ -200,10 +194,25 @@ def multiply(Rows rows, const double[:, ::1] thetas, bint squared, double[:, ::1
             start += m
 
 
+def accumulate(Rows rows, const double[::1] factors, Py_ssize_t start, Py_ssize_t stop):
+    """The sum of factor * [x - shift, 1]."""
+    cdef Py_ssize_t m, height = rows.panel_height()
+    result = np.zeros(rows.ld)
+    cdef double[::1] out = result, buffer = rows.panel_buffer(height)
+    cdef double *panel = aligned(buffer)
+    with nogil:
+        while start < stop:
+            m = min(height, stop - start)
+            rows.load(start, m, panel)
+            rows.accumulate(start, m, panel, &factors[start], &out[0])
+            start += m
+    return result[:rows.p + 1]
+
+
 def hessian_product(Rows rows, const double[::1] weights, const double[::1] theta,
                     Py_ssize_t start, Py_ssize_t stop):
     """The weighted sum of [x - shift, 1] times its product with theta."""
-    cdef Py_ssize_t i, m, height = cached_rows(rows)
+    cdef Py_ssize_t i, m, height = rows.panel_height()
     cdef double fitted[MAX_PANEL]
     cdef double[::1] vector = padded_copy(rows, theta), buffer = rows.panel_buffer(height)
     result = np.zeros(rows.ld)
@@ -229,7 +238,7 @@ def sweep(Rows rows, const double[::1] y, double y_shift, const double[::1] weig
 
     Returns the weighted sums of derivative * [x - shift, 1], of the loss, and of derivative².
     """
-    cdef Py_ssize_t i, m, height = cached_rows(rows)
+    cdef Py_ssize_t i, m, height = rows.panel_height()
     cdef loss_t loss = as_loss(kernel)
     cdef double[MAX_PANEL] fitted, unused, duals, ones, values, squares
     cdef const double *weight = ones
@@ -267,7 +276,7 @@ def exact_sweep(Rows rows, const double[::1] y, double y_shift, const double[::1
 
     The two rows of the result add up to the sums.
     """
-    cdef Py_ssize_t i, m, p = rows.p, ld = rows.ld, height = cached_rows(rows)
+    cdef Py_ssize_t i, m, p = rows.p, ld = rows.ld, height = Rows.panel_height(rows)
     cdef double weight, residual, squares = 0
     result = np.zeros((2, ld))
     cdef double[:, ::1] out = result, work = np.zeros((height + 3, ld))

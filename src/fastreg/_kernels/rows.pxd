@@ -16,6 +16,7 @@ cdef class Rows:
                          double *panel, Py_ssize_t ld) noexcept nogil
     cdef ahead_t pack_for_tiles(self, const Py_ssize_t *rows, Py_ssize_t m, double *panel,
                                 Py_ssize_t ld, const char **later) noexcept nogil
+    cdef Py_ssize_t panel_height(self) noexcept
     cdef object panel_buffer(self, Py_ssize_t m)
     cdef void load(self, Py_ssize_t start, Py_ssize_t m, double *panel) noexcept nogil
     cdef void multiply(self, Py_ssize_t start, Py_ssize_t m, const double *panel,

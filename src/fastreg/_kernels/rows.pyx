@@ -13,6 +13,7 @@ from .simd cimport FLOAT32, FLOAT64, INT8, STRIP, UINT8, ahead_t, layout_t, padd
 import numpy as np
 
 cdef enum:
+    L1_DOUBLES = 2048
     PILOT_ROWS = 7
     TILE = 32
     # Prefetching stays about a panel ahead, so that memory is busy during the arithmetic.
@@ -55,24 +56,35 @@ cdef class Rows:
         self.pack(rows, m, &self.shift[0], panel, ld)
         return ahead_t(NULL, 0)
 
+    cdef Py_ssize_t panel_height(self) noexcept:
+        """How many rows to `load` at once: those of half the first-level cache."""
+        return max(8 if self.ld < 32768 else 1, min(128, L1_DOUBLES // self.ld // 8 * 8))
+
     cdef object panel_buffer(self, Py_ssize_t m):
         """Zeros with space for the aligned panel of m rows that `load` writes."""
         return np.zeros(m * self.ld + 8)
 
     cdef void load(self, Py_ssize_t start, Py_ssize_t m, double *panel) noexcept nogil:
         """Prepare consecutive rows for `multiply`, `accumulate` and `column_sums`."""
+        cdef Py_ssize_t i
+        self.pack_range(start, m, &self.shift[0], panel, self.ld)
+        for i in range(m):
+            panel[i * self.ld + self.p] = 1
 
     cdef void multiply(self, Py_ssize_t start, Py_ssize_t m, const double *panel,
                        const double *vector, bint squared, double *out) noexcept nogil:
         """out = rows @ vector, with the entries of the rows squared on request."""
+        simd.multiply(panel, m, self.ld, vector, squared, out)
 
     cdef void accumulate(self, Py_ssize_t start, Py_ssize_t m, const double *panel,
                          const double *factors, double *out) noexcept nogil:
         """out += factors @ rows"""
+        simd.accumulate(panel, m, self.ld, factors, out)
 
     cdef void column_sums(self, Py_ssize_t start, Py_ssize_t m, const double *panel,
                           const double *factors, double *out) noexcept nogil:
         """With w, y = factors[i]: out[:3, :p] += the sums of w * rows, w * rows², w * y * rows."""
+        simd.column_sums(panel, m, self.ld, factors, out, self.ld)
 
     cdef int add_gram(self, const Py_ssize_t *rows, Py_ssize_t m, const double *y,
                       const double *weights, double *panel, double *out) except -1 nogil:
@@ -260,18 +272,6 @@ cdef class DenseRows(Rows):
             for i in range(m):
                 panel[i * self.ld + self.p] = 1
 
-    cdef void multiply(self, Py_ssize_t start, Py_ssize_t m, const double *panel,
-                       const double *vector, bint squared, double *out) noexcept nogil:
-        simd.multiply(panel, m, self.ld, vector, squared, out)
-
-    cdef void accumulate(self, Py_ssize_t start, Py_ssize_t m, const double *panel,
-                         const double *factors, double *out) noexcept nogil:
-        simd.accumulate(panel, m, self.ld, factors, out)
-
-    cdef void column_sums(self, Py_ssize_t start, Py_ssize_t m, const double *panel,
-                          const double *factors, double *out) noexcept nogil:
-        simd.column_sums(panel, m, self.ld, factors, out, self.ld)
-
     cdef int add_gram(self, const Py_ssize_t *rows, Py_ssize_t m, const double *y,
                       const double *weights, double *panel, double *out) except -1 nogil:
         cdef double roots[MAX_PANEL]
@@ -310,8 +310,14 @@ cdef class SparseRows(Rows):
     def set_shift(self, shift):
         self.shift, self.shifted = shift, shift.any()
 
+    cdef Py_ssize_t panel_height(self) noexcept:
+        return MAX_PANEL // 4
+
     cdef object panel_buffer(self, Py_ssize_t m):
         return np.zeros(8)
+
+    cdef void load(self, Py_ssize_t start, Py_ssize_t m, double *panel) noexcept nogil:
+        pass
 
     cdef inline double entry(self, Py_ssize_t k, bint squared) noexcept nogil:
         cdef double x = self.data[k] - self.shift[self.indices[k]]

@@ -6,7 +6,7 @@ ctypedef const double *source  # an array that a loop only reads
 
 cdef extern from "simd.h" nogil:
     enum:
-        ABREAST, ENTRIES_AHEAD, STRIP, SKETCH_WIDTH, FLOAT64, FLOAT32, INT8, UINT8
+        ABREAST, ENTRIES_AHEAD, LEVELS_AHEAD, STRIP, SKETCH_WIDTH, FLOAT64, FLOAT32, INT8, UINT8
 
     ctypedef struct loss_t:
         int family
@@ -32,6 +32,12 @@ cdef extern from "simd.h" nogil:
         const double *l2
         const double *lower
         const double *upper
+
+    ctypedef struct cells_t:
+        ptrdiff_t groups, factors
+        const ptrdiff_t *starts
+        const int *codes
+        const double *weights
 
     ctypedef struct simd_t:
         const char *name
@@ -71,6 +77,11 @@ cdef extern from "simd.h" nogil:
                              double *, double *, double *) noexcept nogil
         void pair_bytes(const char **, ptrdiff_t, ptrdiff_t, ptrdiff_t, layout_t,
                         int32_t *) noexcept nogil
+        void add_to_levels(const double *, ptrdiff_t, ptrdiff_t, const int *, const double *,
+                           double *) noexcept nogil
+        void subtract_levels(const double *, ptrdiff_t, const int *, ptrdiff_t, ptrdiff_t, double *,
+                             ptrdiff_t) noexcept nogil
+        void schur_product(cells_t, const double *, double *) noexcept nogil
         void dot_abreast(const double *, const double *, ptrdiff_t, double *) noexcept nogil
         void axpy_abreast(const double *, const double *, double *, ptrdiff_t) noexcept nogil
         void bidiagonal_squares(source, ptrdiff_t, source, source, double *) nogil

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
-from .._kernels import Array
+from .._kernels import Array, Codes
 from .threads import in_order, is_nested
 
 # A block of fewer multiply-adds does not repay handing it to a thread.
@@ -15,6 +15,7 @@ _USUAL_BLOCKS = 16
 _TARGET_ENTRIES = 1 << 18
 
 _Result = TypeVar("_Result")
+_Summand = TypeVar("_Summand", Array, Codes)
 
 
 def blocks(length: int, work: float, output: int = 0) -> Sequence[tuple[int, int]]:
@@ -36,7 +37,7 @@ def in_slices(length: int, function: Callable[[slice], _Result]) -> list[_Result
     return list(in_order(function, [slice(*span) for span in spans]))
 
 
-def added(parts: Iterator[Array]) -> Array:
+def added(parts: Iterator[_Summand]) -> _Summand:
     """The sum of the arrays, accumulated in place in the first."""
     total = next(parts)
     for part in parts:

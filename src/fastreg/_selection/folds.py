@@ -128,6 +128,7 @@ class Folds:
         moments = merge([part.moments for part in self._parts if part])
         rest = design.fit_intercept, design.names, moments, design.origin
         self.data.design = Design(design.storage, design.y, design.weights.given, *rest)
+        self.data.design.absorbed = design.absorbed
 
     def _parts_of(self, train: Index) -> list[Design]:
         """The parts that make up these rows, if they are whole parts."""

@@ -16,6 +16,7 @@ from .._problem.problem import Problem
 from .._problem.regularizer import Separable
 from . import costs, reduction
 from .constant import constant_fit
+from .effects.fits import has_effects_solver, with_absorbed_factors
 from .lasso.descent import descent_abreast
 from .lasso.few_columns import gram_rows_fit
 from .lasso.many_targets import gram_fits_of_targets
@@ -85,6 +86,7 @@ WELL_CONDITIONED = Strategy(
 )
 COMPONENTS = Strategy("components", _each_alpha(reduction.on_components))
 
+EFFECTS = Strategy("effects", _each_alpha(with_absorbed_factors))
 PROXIMAL = Strategy("proximal gradient", _each_alpha(proximal_gradient))
 
 
@@ -95,6 +97,8 @@ def plan(problem: Problem, n_alphas: int, n_targets: int = 1, decomposed: bool =
     anyway. If y has several targets, the plan is of the strategies that fit them all at once.
     """
     regularizer = problem.regularizer
+    if problem.design.absorbed is not None and problem.loss != SQUARED:
+        return _with_effects(problem)
     if not isinstance(regularizer, Separable):
         if not isinstance(problem.loss, QuadraticLoss) or problem.rule is not None:
             raise ValueError(
@@ -156,6 +160,21 @@ def _lasso(problem: Problem, n_alphas: int, n_targets: int) -> Plan:
     if design.p <= costs.DIRECT_COLUMNS and costs.suits_descent(problem, n_alphas):
         chain = (DESCENT, *chain)
     return Plan(chain, needs_gram=chain[0] is GRAM)
+
+
+def _with_effects(problem: Problem) -> Plan:
+    regularizer = problem.regularizer
+    if not has_effects_solver(problem.loss):
+        raise ValueError(
+            "factors can be absorbed only with the squared, Huber, absolute and quantile losses: "
+            "make them terms of the formula, as in y ~ x + C(g)"
+        )
+    if not isinstance(regularizer, Separable) or regularizer.is_bounded:
+        raise ValueError(
+            "with absorbed factors, this loss takes no bounds, and only L1 or ridge penalties: "
+            "make the factors terms of the formula, as in y ~ x + C(g)"
+        )
+    return Plan((EFFECTS,), needs_gram=True)
 
 
 def _other_loss(design: Design, regularizer: Separable) -> Plan:

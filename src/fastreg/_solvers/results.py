@@ -24,18 +24,24 @@ _PACKED_COLUMNS = 1000
 
 
 def solution_of(model: Model, problem: Problem, fit: Fit) -> Solution:
-    scale, objective = _as_reported(model, problem, fit.theta, fit.scale, fit.objective)
+    figures = fit.theta, fit.scale, fit.objective
+    scale, objective = _as_reported(model, problem, *figures, fit.effects)
     intercept, names = fit.intercept(problem.design), problem.design.names
     return Solution(fit.theta[:-1].copy(), intercept, scale, objective, fit.certificate, names)
 
 
 def _as_reported(
-    model: Model, problem: Problem, theta: Array, scale: float, objective: float
+    model: Model,
+    problem: Problem,
+    theta: Array,
+    scale: float,
+    objective: float,
+    effects: Array | None = None,
 ) -> tuple[float, float]:
     """The scale and the objective that the user sees, from the solver's at theta."""
     if model.rule is None and model.scale == "mad":
         design = problem.design
-        scale = MedianScale()(design.residuals(theta), design.weights.values, 0.0)
+        scale = MedianScale()(design.residuals(theta, effects), design.weights.values, 0.0)
     elif model.rule is None and model.scale is not None:
         scale = model.scale
     elif scale == 0:  # the solver's objective is that of the limiting loss

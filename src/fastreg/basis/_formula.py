@@ -10,17 +10,9 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.frames import warn_if_reordered
+from .._formula import require_extra
 from .._kernels import Array
 from .._stored import StoredEstimator, keys
-
-
-def _require_extra() -> None:
-    try:
-        import formulaic  # noqa: F401
-    except ImportError as error:
-        raise ImportError(
-            "Formula needs fastreg's extra 'formula': pip install formulaic"
-        ) from error
 
 
 class Formula(StoredEstimator, TransformerMixin, BaseEstimator):
@@ -79,9 +71,9 @@ class Formula(StoredEstimator, TransformerMixin, BaseEstimator):
         return self._learn(X, y, stacklevel=4)  # scikit-learn wraps this method
 
     def _learn(self, X: Any, y: Any, stacklevel: int) -> Array:
-        _require_extra()
+        require_extra("Formula")
         from .._formula import materialize
-        from .._formula.columns import Frame
+        from .._formula.frame import Frame
 
         formula, reference = self.formula, self.reference
         if not isinstance(formula, str):
@@ -102,9 +94,9 @@ class Formula(StoredEstimator, TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> Array:
         """The float64 design. X needs the columns that the formula uses, in any order."""
-        _require_extra()
+        require_extra("Formula")
         from .._formula import legacy, materialize
-        from .._formula.columns import Frame
+        from .._formula.frame import Frame
 
         check_is_fitted(self)
         frame = Frame(X)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,16 @@ _Result = TypeVar("_Result")
 _COPY_FLOPS = 15
 # The entries of a dense tile of rows, which stays in cache.
 _TILE = 1 << 17
+# What an entry read from a cache line of its own costs, in multiply-adds.
+MISS = 8
+
+
+class Source(NamedTuple):
+    """Of columns that absorbed factors have been projected out of, what they were before."""
+
+    column_std: Array
+    noise: Array
+    """What their rounding, and that of the projection, may have left in them."""
 
 
 class Storage(ABC):
@@ -34,6 +44,8 @@ class Storage(ABC):
     single: Mask | None = None
     """The columns that `epsilon` applies to, if others had float64's precision."""
 
+    source: Source | None = None
+
     is_dense: ClassVar[bool]
     """Whether every entry is stored."""
     entry_flops: ClassVar[float]
@@ -46,6 +58,11 @@ class Storage(ABC):
     def pass_flops(self) -> float:
         """The time of one pass, in flops of a dense matrix product."""
         return self.entry_flops * (self.entries + 4 * (self.rows.n + self.rows.p) + 20_000)
+
+    @property
+    def gram_cost(self) -> float:
+        """The multiply-adds that the Gram matrix takes for each entry."""
+        return 1 + self.entries / self.rows.n / 8
 
     @property
     def is_nearly_dense(self) -> bool:
@@ -66,6 +83,7 @@ class Storage(ABC):
     def with_precision_of(self, source: "Storage", columns: Index | slice = slice(None)) -> Self:
         self.epsilon = source.epsilon
         self.single = None if source.single is None else source.single[columns]
+        self.source = source.source and Source(*(own[columns] for own in source.source))
         return self
 
     def map(
@@ -83,8 +101,7 @@ class Storage(ABC):
 
     def lower_gram(self, weights: Array | None, y: Array, y_shift: float) -> Array:
         """The lower triangle of the weighted Gram matrix of [X - shift, 1, y - y_shift]."""
-        cost = 1 + self.entries / self.rows.n / 8
-        return self.add(passes.gram, (y, y_shift, weights), cost, self.rows.p**2 // 3)
+        return self.add(passes.gram, (y, y_shift, weights), self.gram_cost, self.rows.p**2 // 3)
 
     def column_sums(self, y: Array, y_shift: float, weights: Array | None) -> Array:
         """For each column, the weighted sums of it, its square, and it times y - y_shift."""
@@ -111,26 +128,63 @@ class Storage(ABC):
     def select(self, columns: Index) -> Self:
         """A storage of some columns, with the shift still to be set."""
 
-    @abstractmethod
+    def shifted_rows(self, rows: Index) -> Self:
+        """Some rows, with this storage's shifts."""
+        part = self.take(rows)
+        part.set_shift(self.shift)
+        return part
+
+    def _part(self, columns: Index) -> Self:
+        """Some columns, with their shifts."""
+        part = self.select(columns)
+        part.set_shift(self.shift[columns])
+        return part
+
+    # The rest work through `rows` alone. A storage overrides those that it can do quicker.
+
     def correlate(self, vectors: Array, total: float, out: Array) -> None:
         """out = vectors @ (X - shift) / total, for a (k, n) batch."""
+        if len(vectors) >= self.matrix_batch:
 
-    @abstractmethod
+            def part(span: tuple[int, int]) -> Array:
+                return vectors[:, slice(*span)] @ self.rows.dense(np.arange(*span))[:, :-1]
+
+            np.divide(added(in_order(part, self.tile_spans(len(vectors)))), total, out=out)
+            return
+        for vector, own in zip(np.ascontiguousarray(vectors), out, strict=True):
+            own[:] = self.add(passes.accumulate, (vector,), 1, self.rows.p)[:-1] / total
+
     def outer(self, scale: Array) -> Array:
         """The n×n products of the rows of (X - shift) * scale."""
+        scaled = self.rows.dense(np.arange(self.rows.n))[:, :-1] * scale
+        return scaled @ scaled.T
 
-    @abstractmethod
     def by_column(self, row_scale: Array, columns: Index) -> Any:
         """A copy of some columns of X - shift with the rows scaled: column-major, or CSC."""
+        out = np.empty((len(columns), self.rows.n))
+        self.write_columns(row_scale, columns, np.zeros(len(columns)), out)
+        return out.T
 
-    @abstractmethod
     def write_columns(self, row_scale: Array, columns: Index, mean: Array, out: Array) -> None:
         """Write some columns of (X - shift - mean), rows scaled, into the rows of `out`."""
+        rows = self._part(columns).rows
+        spans = blocks(rows.n, MISS * rows.n * rows.p)
+        list(in_order(lambda span: rows.by_column(row_scale, mean, out, *span), spans))
 
-    @abstractmethod
+    def _tiles(self) -> Iterator[tuple[int, Array]]:
+        for start, stop in self.tile_spans(1):
+            yield start, self.rows.dense(np.arange(start, stop))[:, :-1]
+
     def first_non_finite(self) -> tuple[int, int, float] | None:
         """The row, column and value of a NaN or an infinity."""
+        raw = self._part(np.arange(self.rows.p))
+        raw.set_shift(np.zeros(self.rows.p))
+        for start, tile in raw._tiles():
+            if not np.isfinite(tile).all():
+                row, column = np.argwhere(~np.isfinite(tile))[0]
+                return int(start + row), int(column), float(tile[row, column])
+        return None
 
-    @abstractmethod
     def is_all_shift(self) -> bool:
         """Whether X - shift is zero."""
+        return not any(tile.any() for _, tile in self._tiles())

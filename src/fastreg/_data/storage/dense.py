@@ -1,6 +1,6 @@
 """A NumPy array, read where it lies."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
 
@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._kernels import EPS, SINGLE_EPS, Array, Index, passes, wide_passes
-from ..._kernels.rows import DenseRows, Rows
+from ..._kernels.rows import DenseRows
 from ..._numerics.blocks import added, blocks
 from ..._numerics.threads import in_order
-from .base import Storage
+from .base import MISS, Storage
 
 # Chosen columns are copied together up to this many entries; scattered, they read slowly.
 _GATHER = 1 << 21
@@ -20,14 +20,6 @@ _TILE = 1 << 19
 _BAND = 15_360
 # With this many vectors and columns, BLAS outruns our own tiles.
 _BLAS_WIDTH = 64
-# What an entry read from a cache line of its own costs, in multiply-adds.
-_MISS = 8
-
-
-def _tiles(rows: Rows) -> Iterator[tuple[int, Array]]:
-    height = max(_TILE // max(rows.p, 1), 1)
-    for start in range(0, rows.n, height):
-        yield start, rows.dense(np.arange(start, min(start + height, rows.n)))[:, :-1]
 
 
 class DenseStorage(Storage):
@@ -52,6 +44,11 @@ class DenseStorage(Storage):
         columns = columns if self._chosen_columns is None else self._chosen_columns[columns]
         return type(self)(self._X, self._chosen_rows, np.ascontiguousarray(columns))
 
+    def _part(self, columns: Index) -> Self:
+        view = self._view(columns)
+        view.set_shift(self.shift[columns])
+        return view
+
     def select(self, columns: Index) -> Self:
         view = self._view(columns).with_precision_of(self, columns)
         if not 0 < view.entries <= _GATHER:
@@ -62,7 +59,7 @@ class DenseStorage(Storage):
         def gather(span: tuple[int, int]) -> None:
             view.rows.write(rows[slice(*span)], gathered[slice(*span)], None)
 
-        list(in_order(gather, blocks(len(rows), _MISS * view.entries)))
+        list(in_order(gather, blocks(len(rows), MISS * view.entries)))
         return type(self)(gathered).with_precision_of(view)
 
     def entries_of(self, columns: Index) -> NDArray[Any]:
@@ -74,12 +71,7 @@ class DenseStorage(Storage):
     def correlate(self, vectors: Array, total: float, out: Array) -> None:
         (k, n), p = vectors.shape, self.rows.p
         if min(k, p) >= _BLAS_WIDTH and k * p <= _TILE:
-
-            def part(span: tuple[int, int]) -> Array:
-                return vectors[:, slice(*span)] @ self.rows.dense(np.arange(*span))[:, :-1]
-
-            np.divide(added(in_order(part, self.tile_spans(k))), total, out=out)
-            return
+            return super().correlate(vectors, total, out)
         if k == 1:
             batch = np.ascontiguousarray(vectors).reshape(n, 1)
         else:
@@ -117,26 +109,3 @@ class DenseStorage(Storage):
         products = added(in_order(lambda span: wide_passes.outer(self.rows, scale, *span), spans))
         passes.symmetrise(products, 1.0, -1)
         return products
-
-    def by_column(self, row_scale: Array, columns: Index) -> Array:
-        out = np.empty((len(columns), self.rows.n))
-        self.write_columns(row_scale, columns, np.zeros(len(columns)), out)
-        return out.T
-
-    def write_columns(self, row_scale: Array, columns: Index, mean: Array, out: Array) -> None:
-        view = self._view(columns)
-        view.set_shift(self.shift[columns])
-        spans = blocks(self.rows.n, _MISS * view.entries)
-        list(in_order(lambda span: view.rows.by_column(row_scale, mean, out, *span), spans))
-
-    def first_non_finite(self) -> tuple[int, int, float] | None:
-        raw = DenseRows(self._X, self._chosen_rows, self._chosen_columns)
-        raw.set_shift(np.zeros(raw.p + 1))
-        for start, tile in _tiles(raw):
-            if not np.isfinite(tile).all():
-                row, column = np.argwhere(~np.isfinite(tile))[0]
-                return int(start + row), int(column), float(tile[row, column])
-        return None
-
-    def is_all_shift(self) -> bool:
-        return not any(tile.any() for _, tile in _tiles(self.rows))

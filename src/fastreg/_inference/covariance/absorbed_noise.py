@@ -10,7 +10,7 @@ import scipy.linalg
 
 from ..._data.labels import listed
 from ..._data.products import reweighted
-from ..._kernels import Array, Index, Mask
+from ..._kernels import Array, Codes, Mask
 from ..report import Options, Report
 from ..uncertainty import tile_height
 from .whitened import Whitened
@@ -56,7 +56,7 @@ def mark_rows(
     )
 
 
-def mark_groups(report: Report, whitened: Whitened, groups: Index) -> None:
+def mark_groups(report: Report, whitened: Whitened, groups: Codes) -> None:
     """Mark the directions in which one group's block of the hat matrix has the eigenvalue 1."""
     roots, height = whitened.design.weights.root_shares(), tile_height(whitened.design)
     members = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])

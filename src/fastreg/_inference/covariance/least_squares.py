@@ -10,7 +10,7 @@ from ..._data.cache import cached
 from ..._data.design import Design
 from ..._data.products import with_intercept
 from ..._factor.column_space import column_space
-from ..._kernels import Array
+from ..._kernels import Array, Codes
 from ..._problem.model import Model
 from ..._solvers.driver import fit_one
 from ...losses import Squared
@@ -47,14 +47,16 @@ def constant_coef(design: Design) -> Array | None:
 
 
 def _has_constant(design: Design) -> bool:
+    if design.has_offset:
+        return True
     if design.n <= design.p and constant_coef not in design.cache:
         return True  # as it nearly always is, and a check would take longer than a wide lasso
-    return design.fit_intercept or constant_coef(design) is not None
+    return constant_coef(design) is not None
 
 
 def _baseline_variance(design: Design) -> float:
-    """What R² and F compare the fit with: the mean square of y about its mean, or about zero."""
-    if design.fit_intercept or not _has_constant(design):
+    """What R² and F compare the fit with: y's mean square about its mean or effects, or zero."""
+    if design.has_offset or not _has_constant(design):
         return float(design.moments.y_variance)
     shifted = design.y - design.y[0]
     return float(design.weights.average((shifted - design.weights.average(shifted)) ** 2))
@@ -70,7 +72,14 @@ def add_statistics(report: Report, solved: FittedProblem, parameters: float) -> 
     squares, df = float(residuals @ residuals), n - parameters
     total = _baseline_variance(design) * design.weights.total
     unexplained = squares / total if total else math.nan
-    steps, constant = np.diff(residuals), _has_constant(design)
+    constant = _has_constant(design)
+    if design.absorbed is None:
+        steps = np.diff(residuals)
+        report.statistics["durbin_watson"] = _ratio(float(steps @ steps), squares)
+    else:
+        report.statistics["within_r2"] = 1 - unexplained
+        total = float(design.absorbed.response.variance) * design.weights.total
+        unexplained = squares / total if total else math.nan
     if not constant:
         report.notes.append(
             "The fit has no intercept and X no constant, so R² and F are about zero, not about "
@@ -80,7 +89,6 @@ def add_statistics(report: Report, solved: FittedProblem, parameters: float) -> 
         "r2": 1 - unexplained,
         "adjusted_r2": 1 - unexplained * (n - constant) / df if df > 0 else math.nan,
         "residual_stderr": math.sqrt(unit * squares / df) if df > 0 else math.nan,
-        "durbin_watson": _ratio(float(steps @ steps), squares),
     }
     log_variance = math.log(2 * math.pi * squares / n) if squares else -math.inf
     report.add_likelihood((solved.log_weights - n * (log_variance + 1)) / 2, parameters)
@@ -99,7 +107,7 @@ def add_covariance(
     if options.groups is not None:
         count = options.n_groups
         meat = sandwich.clustered(whitened, residuals, options.groups)
-        meat *= count / (count - 1) * (n - 1) / df
+        meat *= count / (count - 1) * (n - 1) / _cluster_df(whitened, [options.groups])
         report.df, report.method = count - 1, f"cluster, {count:,} groups"
     elif options.lags is not None:
         meat = sandwich.serial(whitened, residuals, options.lags)
@@ -107,7 +115,7 @@ def add_covariance(
     elif cov in ("HC0", "HC1"):
         meat = sandwich.independent(whitened, residuals) * (n / df if cov == "HC1" else 1)
     else:
-        divisors = 1 - whitened.leverages()
+        divisors = 1 - whitened.whole_leverages(f"cov={cov!r}")
         divisors[divisors < LEVERAGE_TOL] = np.inf
         if cov == "HC2":
             np.sqrt(divisors, out=divisors)
@@ -123,8 +131,21 @@ def add_covariance(
     elif options.lags is not None:
         # Runs of lags + 1 rows count as groups do. One hypothesis is the table's own t test.
         most = report.uncertainty.most_tested = max(math.ceil(n / (options.lags + 1)) - 1, 1)
-        if caution := hac_caution(max(whitened.size - _has_constant(design), 1), most):
+        if caution := hac_caution(max(whitened.rank - _spans_constant(design), 1), most):
             report.notes.append(caution)
+
+
+def _spans_constant(design: Design) -> bool:
+    return not design.has_offset and constant_coef(design) is not None
+
+
+def _cluster_df(whitened: Whitened, clusters: list[Codes]) -> int:
+    """The rows less the parameters. A factor nested in the clusters has none, as in fixest."""
+    design = whitened.design
+    if design.absorbed is None:
+        return whitened.residual_df
+    factors = design.absorbed.factors
+    return design.n - whitened.rank - max(factors.parameters(factors.not_nested_in(clusters)), 1)
 
 
 def add_overall_test(report: Report, solved: FittedProblem, whitened: Whitened) -> None:
@@ -132,7 +153,7 @@ def add_overall_test(report: Report, solved: FittedProblem, whitened: Whitened) 
     design, uncertainty = solved.design, report.uncertainty
     if uncertainty is None or uncertainty.non_estimable.shape[1] > uncertainty.nullity:
         return
-    constant = None if design.fit_intercept else constant_coef(design)
+    constant = None if design.has_offset else constant_coef(design)
     if not (rank := whitened.rank - (constant is not None)):
         return
     if rank > uncertainty.most_tested:
@@ -142,7 +163,7 @@ def add_overall_test(report: Report, solved: FittedProblem, whitened: Whitened) 
         )
         return
     if report.method == "classical":
-        r2 = report.statistics["r2"]
+        r2 = report.statistics.get("within_r2", report.statistics["r2"])
         noise = report.statistics["residual_stderr"] ** 2 / design.weights.mass
         statistic = _ratio(max(r2, 0) * _baseline_variance(design) / rank, noise)
     else:
@@ -157,7 +178,7 @@ def add_overall_test(report: Report, solved: FittedProblem, whitened: Whitened) 
 
 def influence(solved: FittedProblem, whitened: Whitened, options: Options) -> dict[str, Array]:
     """Each row's leverage, studentised residual and Cook's distance: 0, NaN and 0 at weight 0."""
-    df, leverage = whitened.residual_df, np.minimum(whitened.leverages(), 1)
+    df, leverage = whitened.residual_df, np.minimum(whitened.whole_leverages("influence=True"), 1)
     one_minus_leverage = np.where(leverage < 1 - LEVERAGE_TOL, 1 - leverage, np.nan)
     residuals = solved.residuals * solved.design.weights.root_shares()
     squares = residuals @ residuals
@@ -168,7 +189,7 @@ def influence(solved: FittedProblem, whitened: Whitened, options: Options) -> di
         for row in np.flatnonzero(left < _LITTLE_LEFT).tolist() if df > 1 else ():
             left[row] = _squares_without(solved, whitened, row, one_minus_leverage[row]) / squares
         studentized = np.sign(residuals) * np.sqrt(share * (df - 1) / left)
-        cook = share * df * leverage / one_minus_leverage / whitened.size
+        cook = share * df * leverage / one_minus_leverage / whitened.parameters
     found = {"leverage": leverage, "studentized_residuals": studentized, "cooks_distance": cook}
     if options.kept is not None:
         for name, values in found.items():
@@ -183,6 +204,9 @@ def _squares_without(solved: FittedProblem, whitened: Whitened, row: int, diviso
     direction = whitened.to_parameters @ whitened.scores_of(np.array([row]))[0]
     move = direction * (roots[row] ** 2 * solved.residuals[row] / divisor)
     change = design.multiply(design.coordinates.theta(move[1:], move[0]))
+    if design.absorbed is not None:
+        alone = np.where(np.arange(design.n) == row, solved.residuals[row] / divisor, 0.0)
+        change += design.absorbed.elimination.fitted(alone)
     others = roots * (solved.residuals + change)
     others[row] = 0
     return float(others @ others)

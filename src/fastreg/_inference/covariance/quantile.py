@@ -12,11 +12,10 @@ from scipy.special import ndtri
 
 from ..._certify.certificate import Certificates
 from ..._certify.warning import warn_unless_converged
-from ..._kernels import Array
+from ..._kernels import Array, Mask
 from ..._problem.loss import HingeLoss
 from ..._solvers.driver import fit_one
 from ..report import FittedProblem, Report
-from ..uncertainty import matrix_root
 from . import sandwich
 from .robust import add_sandwich
 from .whitened import Whitened
@@ -26,6 +25,10 @@ _ROOT_2PI = math.sqrt(2 * math.pi)
 _NORMAL_RANGE = 1.34
 # With fewer rows beyond a quantile, its estimate is an extreme value, and far from normal.
 _FEW_BEYOND = 5
+# An interior point leaves a row on the fit within this share of the usual residual.
+_ON_FIT = 1e-7
+# The least density, as a share of the mean, that weighs a row within its level.
+_FLOOR = 0.1
 
 
 def bandwidth(q: float, n: int) -> float:
@@ -43,15 +46,16 @@ def add_covariances(
 ) -> Array:
     """Give each report its covariance, and return the correlation between the quantiles' scores."""
     design = whitened.design
-    if design.weights.values is None:
-        products = np.eye(whitened.size) / math.sqrt(design.n)
-    else:
-        products = matrix_root(sandwich.independent(whitened, np.ones(design.n)))
+    root = _score_root(whitened) if design.absorbed is None else None
     for report, solved in zip(reports, problems, strict=True):
         q = solved.problem.hinge.quantile
         estimate = _from_neighbours if report.method == "nid" else _from_residuals
-        densities = estimate(report, solved, q, bandwidth(q, design.n))
-        add_sandwich(report, whitened, whitened.products(densities), (q - q * q) ** 0.5 * products)
+        inner, own = whitened, root
+        if own is None:
+            inner = whitened.under(_level_densities(solved, q))
+            own = _score_root(inner) * math.sqrt(design.n / whitened.residual_df)
+        bread = inner.products(estimate(report, solved, q))
+        add_sandwich(report, whitened, bread, math.sqrt(q - q * q) * own)
     quantiles = np.array([solved.problem.hinge.quantile for solved in problems])
     covariance = np.minimum.outer(quantiles, quantiles) - np.outer(quantiles, quantiles)
     deviations = np.sqrt(covariance.diagonal())
@@ -67,14 +71,16 @@ def note_thin_tail(report: Report, solved: FittedProblem, parameters: int) -> No
         )
 
 
-def _from_neighbours(report: Report, solved: FittedProblem, q: float, h: float) -> Array:
+def _from_neighbours(report: Report, solved: FittedProblem, q: float) -> Array:
     """Each row's density at quantile q, from the distance between the fits at q ± h."""
-    problem, design = solved.problem, solved.design
+    problem, design, h = solved.problem, solved.design, _level_bandwidth(solved, q)
     low = fit_one(problem.at(0.0, HingeLoss.of_quantile(q - h)), solved.theta)
     high = fit_one(problem.at(0.0, HingeLoss.of_quantile(q + h)), solved.theta)
     certificates = Certificates.of([low.certificate, high.certificate])
-    warn_unless_converged(certificates, problem.tol, stacklevel=7)
+    warn_unless_converged(certificates, problem.tol, stacklevel=8)
     gaps = design.multiply(high.theta - low.theta)
+    if design.absorbed is not None and low.effects is not None and high.effects is not None:
+        gaps = design.absorbed.factors.less(gaps, 0.0, low.effects - high.effects)
     apart = gaps > solved.rounding + 1e-9 * float(np.abs(gaps).mean())
     if crossed := design.n - np.count_nonzero(apart):
         report.notes.append(
@@ -84,16 +90,55 @@ def _from_neighbours(report: Report, solved: FittedProblem, q: float, h: float) 
     return np.divide(2 * h, gaps, out=np.zeros(design.n), where=apart)
 
 
-def _from_residuals(report: Report, solved: FittedProblem, q: float, h: float) -> Array:
+def _from_residuals(report: Report, solved: FittedProblem, q: float) -> Array:
     """Each row's density at quantile q, from a Gaussian kernel that spans q ± h."""
     design = solved.design
+    densities = _kernel_densities(solved, q, bandwidth(q, design.n))
+    if design.absorbed is not None:  # a row of each level is on the fit whatever its density
+        densities[_on_fit(solved)] = 0
+        densities *= design.n / max(design.n - design.offsets, 1)
+    return densities
+
+
+def _on_fit(solved: FittedProblem) -> Mask:
+    sizes = np.abs(solved.residuals)
+    return sizes <= solved.rounding + _ON_FIT * np.quantile(sizes[:: len(sizes) // 4096 + 1], 0.9)
+
+
+def _kernel_densities(solved: FittedProblem, q: float, h: float) -> Array:
+    design = solved.design
     residuals = design.weights.times(solved.residuals)
-    lower, upper = np.quantile(residuals, [0.25, 0.75])
-    residual_scale = min(float(residuals.std(ddof=1)), (upper - lower) / _NORMAL_RANGE)
+    free = residuals if design.absorbed is None else residuals[~_on_fit(solved)]
+    if len(free) < 2:
+        return np.zeros(design.n)
+    lower, upper = np.quantile(free, [0.25, 0.75])
+    residual_scale = min(float(free.std(ddof=1)), (upper - lower) / _NORMAL_RANGE)
     if residual_scale <= solved.rounding:
         return np.zeros(design.n)
     width = float(ndtri(q + h) - ndtri(q - h)) * residual_scale
     return design.weights.times(np.exp(-((residuals / width) ** 2) / 2) / (_ROOT_2PI * width))
+
+
+def _level_bandwidth(solved: FittedProblem, q: float) -> float:
+    """That for the rows which a level of the absorbed factors has."""
+    design = solved.design
+    return bandwidth(q, design.n // design.offsets if design.absorbed else design.n)
+
+
+def _level_densities(solved: FittedProblem, q: float) -> Array:
+    """Densities that are smooth enough to weigh the few rows of a level against each other."""
+    densities = _kernel_densities(solved, q, _level_bandwidth(solved, q))
+    return densities + (_FLOOR * densities.mean() or 1.0)
+
+
+def _score_root(whitened: Whitened) -> Array:
+    """The symmetric root of J / n, whose columns mean the same for every quantile."""
+    design = whitened.design
+    if design.weights.values is None and whitened.is_white:
+        return np.eye(whitened.size) / math.sqrt(design.n)
+    products = sandwich.independent(whitened, np.ones(design.n))
+    values, vectors = np.linalg.eigh(products)
+    return (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
 
 
 def add_statistics(report: Report, solved: FittedProblem, parameters: float) -> None:

@@ -34,12 +34,13 @@ def add_covariance(
         if curvature <= 0:
             report.refusal = "No row is within the threshold, so there are no standard errors."
             return
-        correction = 1 + whitened.size / n * float(curvatures.var()) / curvature**2
+        correction = 1 + whitened.parameters / n * float(curvatures.var()) / curvature**2
         deviation = correction * math.sqrt(psi @ psi / df / n) / curvature
         report.uncertainty = whitened.uncertainty(deviation * np.eye(whitened.size))
     elif report.method == "sandwich":
-        meat = sandwich.independent(whitened, psi) * n / df
-        add_sandwich(report, whitened, whitened.products(curvatures), matrix_root(meat))
+        inner = whitened.under(curvatures)
+        meat = sandwich.independent(inner, psi) * n / df
+        add_sandwich(report, whitened, inner.products(curvatures), matrix_root(meat))
         if absorbed_noise.is_singular(meat, whitened, psi):
             absorbed_noise.mark_rows(report, whitened, options, (psi != 0) | (curvatures != 0))
     else:

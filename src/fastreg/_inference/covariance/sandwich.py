@@ -3,11 +3,18 @@
 ψ, the argument `derivatives`, is each row's derivative of the loss, and z its whitened columns.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from ..._kernels import Array, Index
-from ..uncertainty import tiles_about
+from ..._data.absorbed.factors import level_sums
+from ..._kernels import Array, Codes
+from ..._kernels.rows import Rows
+from ..._numerics.blocks import added
 from .whitened import Whitened
+
+# The groups' sums are held up to this many at a time, or a quarter as many as X stores.
+_BATCH_ENTRIES = 1 << 20
 
 
 def independent(whitened: Whitened, derivatives: Array) -> Array:
@@ -16,30 +23,31 @@ def independent(whitened: Whitened, derivatives: Array) -> Array:
     return whitened.products(design.weights.times(np.square(derivatives))) / design.weights.total
 
 
-def clustered(whitened: Whitened, derivatives: Array, groups: Index) -> Array:
-    """The meat for independent groups (Liang and Zeger, 1986), read in turn so no sum is kept."""
-    design = whitened.design
-    weighted = design.weights.times(derivatives) / design.weights.total
+def group_scores(whitened: Whitened, derivatives: Array, groups: Codes) -> Iterator[Array]:
+    """For each group its part of the weighted mean of ψ * z, as rows, some groups at a time."""
+    design, count = whitened.design, int(groups.max()) + 1
+    weighted, mean = design.weights.times(derivatives), design.moments.mean
+    batch = max(_BATCH_ENTRIES, design.storage.entries // 4) // (design.p + 1) + 1
 
-    def sums(rows: Index | slice, tile: Array) -> tuple[Index, Array]:
-        labels = groups[rows]
-        starts = np.flatnonzero(np.diff(labels, prepend=-1))
-        tile *= weighted[rows, None]
-        totals = np.add.reduceat(tile, starts), np.add.reduceat(weighted[rows], starts)
-        return labels[starts], whitened.scores(*totals)
+    def scores(rows: Rows, codes: Codes, count: int, factors: Array) -> Array:
+        sums = level_sums(rows, codes[None], count, factors)
+        tile = sums[:, :-1] - np.outer(sums[:, -1], mean) if mean.any() else sums[:, :-1]
+        return whitened.scores(tile, sums[:, -1]) / design.weights.total
 
-    meat = np.zeros((whitened.size,) * 2)
-    open_label, open_sum = 0, np.zeros(whitened.size)  # a group that may run on into the next tile
+    if count <= batch:
+        yield scores(design.storage.rows, groups, count, weighted)
+        return
     order = np.argsort(groups, kind="stable")
-    for labels, part in tiles_about(design, design.moments.mean, sums, order):
-        if labels[0] == open_label:
-            part[0] += open_sum
-        else:
-            meat += np.outer(open_sum, open_sum)
-        if len(part) > 1:
-            meat += part[:-1].T @ part[:-1]
-        open_label, open_sum = labels[-1], part[-1]
-    return meat + np.outer(open_sum, open_sum)
+    firsts = np.arange(0, count, batch, dtype=np.int32)
+    members = np.split(order, np.searchsorted(groups[order], firsts[1:]))
+    for first, rows in zip(firsts, members, strict=True):
+        part, size = design.storage.shifted_rows(rows), min(batch, count - int(first))
+        yield scores(part.rows, groups[rows] - first, size, weighted[rows])
+
+
+def clustered(whitened: Whitened, derivatives: Array, groups: Codes) -> Array:
+    """The meat for independent groups (Liang and Zeger, 1986)."""
+    return added(part.T @ part for part in group_scores(whitened, derivatives, groups))
 
 
 def serial(whitened: Whitened, derivatives: Array, lags: int) -> Array:

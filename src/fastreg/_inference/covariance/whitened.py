@@ -3,10 +3,16 @@
 Every covariance is worked out there, where neither units nor collinearity cost digits.
 """
 
+import copy
+from typing import Self
+
 import numpy as np
 import scipy.linalg
 from scipy import sparse
 
+from ..._data.absorbed.elimination import Elimination
+from ..._data.absorbed.projection import reprojected
+from ..._data.absorbed.variances import EffectVariances
 from ..._data.design import Design
 from ..._data.memory import require_memory
 from ..._factor.column_space import ColumnSpace, column_space
@@ -26,12 +32,17 @@ _SPARSE = 32
 class Whitened:
     """A design in the coordinates z. `to_parameters` takes their coefficients to the fit's."""
 
+    is_white = True
+    """Whether the mean product of z is the identity, as it is unless it was projected again."""
+
     def __init__(self, design: Design) -> None:
         require_memory(design.storage, design.p, design.p, "summarise a fit on fewer columns")
         self.design, self.space = design, column_space(design)
         self.rank = self.space.rank
         self.size = self.rank + design.fit_intercept
-        self.residual_df = design.n - self.size
+        self.parameters = self.rank + design.offsets
+        """`size`, and the effects of any absorbed factors."""
+        self.residual_df = design.n - self.parameters
         self.centre = design.coordinates.centre
         self.directions = self.space.basis()
         """The centred X times these is z, without its 1."""
@@ -50,6 +61,20 @@ class Whitened:
             return self.space.condition
         values = scipy.linalg.svdvals(self.space.factor)
         return float(values[0] / values[-1])
+
+    def under(self, curvature: Array) -> Self:
+        """The same, with any absorbed factors projected out under the weights times a curvature.
+
+        A sandwich on that has the coefficients' block of the sandwich with explicit indicators.
+        """
+        design = self.design
+        if design.absorbed is None:
+            return self
+        elimination = Elimination(design.absorbed.factors, design.weights.times(curvature))
+        twin, storage = copy.copy(self), reprojected(design, elimination)[0]
+        twin.design = Design(storage, design.y, design.weights.given, False)
+        twin.is_white = False
+        return twin
 
     def scores(self, tile: Array, ones: Array | float = 1.0) -> Array:
         """z for a tile of centred rows; or for sums of them, given the sums of their 1s."""
@@ -86,7 +111,16 @@ class Whitened:
         """The weighted mean of vector * z."""
         return self.design.correlate(vectors) @ self._from_rows()
 
+    def whole_leverages(self, purpose: str) -> Array:
+        """The diagonal of the hat matrix, that of the absorbed factors included."""
+        design, leverages = self.design, self.leverages()
+        if design.absorbed is not None:
+            variances = EffectVariances.of(design.absorbed.elimination, purpose)
+            leverages += design.weights.times(variances.at(design.absorbed.factors.codes))
+        return leverages
+
     def leverages(self) -> Array:
+        """Those of the columns and the intercept."""
         design, matrix = self.design, self._from_rows()
         plain = self.space.condition <= _PLAIN_CONDITION
         mostly_zero = plain and _SPARSE * design.storage.entries < design.n * design.p

@@ -12,6 +12,7 @@ STATISTICS = {
     "effective_df": "Parameters",
     "r2": "R²",
     "adjusted_r2": "Adjusted R²",
+    "within_r2": "Within R²",
     "f_statistic": "F",
     "f_pvalue": "p-value of F",
     "residual_stderr": "Residual std. error",
@@ -85,9 +86,10 @@ class Page:
             return f'<tr><th style="text-align:left">{escape(cells[0])}</th>{rest}</tr>'
 
         head, *body = self._table()
+        title = escape(self.title).replace("\n", "<br>")
         # The classes keep a notebook from typesetting a name with dollar signs in it.
         return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(self.title)}</b></p>'
+            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{title}</b></p>'
             f"<table><thead>{row(head, 'th')}</thead><tbody>{''.join(map(row, body))}</tbody>"
             f"</table><table>{''.join(map(row, self._facts()))}</table>"
             f"{''.join(f'<p>{escape(note)}</p>' for note in self._notes())}</div>"

@@ -88,7 +88,8 @@ class Summaries(Stored):
         loadings = np.array([np.kron(row, root) for row, root in zip(mixing, roots, strict=True)])
         floors = scipy.linalg.block_diag(*own_floors)
         floors = floors.reshape(*loadings.shape[:2], floors.shape[1])
-        differences = np.diff(self.coef @ (mixtures[0] @ R).T, axis=0).ravel()
+        estimates = np.array([part._estimates for part in self])
+        differences = np.diff(estimates @ (mixtures[0] @ R).T, axis=0).ravel()
         # By formula the degrees of freedom are those of quantreg's test.
         resampled = str(first.method).startswith("bootstrap")
         df = first.df if resampled else vars(first)["n_rows"] * count - len(differences)

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import fdtrc, ndtri, stdtr, stdtrit
 
 from ..._data.build import new_rows, predict
+from ..._data.design import Design
 from ..._data.frames import column_names, is_pandas, warn_if_reordered
 from ..._data.labels import axis_labels, by_label, listed
 from ..._data.validation import as_floats, as_weights, check_choice, check_number
@@ -101,6 +102,8 @@ class Summary(Stored):
     r2, adjusted_r2, f_statistic, f_pvalue, residual_stderr, durbin_watson : float
         For the squared loss. R² and F compare the fit with the mean of y; with zero if there is no
         intercept and the columns do not span a constant.
+    within_r2 : float
+        With absorbed factors, R² against a fit of their effects alone, as F then is.
     scale, noise_df : float
         Of the noise, for a fit that has them.
     log_likelihood, aic, bic, log_evidence : float
@@ -123,9 +126,11 @@ class Summary(Stored):
 
     _transformers: Sequence[Any] = ()  # of a pipeline, which new rows pass through first
     _column_std: Array | None = None
+    _is_of_formula = False
+    within_r2 = math.nan
     _stored_keys = keys(
         "_title _terms _fitted_names _first _parameters _state _noise _influence _refusal "
-        "_noise_weight _scales _transformers _column_std"
+        "_noise_weight _scales _transformers _column_std _is_of_formula"
     )
 
     def __init__(self, title: str, report: Report, labels: Labels) -> None:
@@ -138,8 +143,10 @@ class Summary(Stored):
         self._column_std = report.column_std
         self.names = [INTERCEPT, *labels.names][self._first :]
         self.coef = self._parameters[self._first :].copy()
+        self.coef[[j + 1 - self._first for j in report.dropped]] = np.nan
         self.method, self.df = (report.method, report.df) if self._state else (None, math.nan)
-        self.notes = [*self._collinearity(), *report.notes, *filter(None, [report.refusal])]
+        collinear = [] if report.dropped else self._collinearity()
+        self.notes = [*collinear, *report.notes, *filter(None, [report.refusal])]
         vars(self).update({key: report.statistics.get(key, math.nan) for key in STATISTICS})
         self._scales = np.full(len(self.coef), np.nan)
         if self._state:
@@ -151,6 +158,11 @@ class Summary(Stored):
         if self._state is None:
             raise ValueError(self._refusal)
         return from_state(Uncertainty, self._state)
+
+    @property
+    def _estimates(self) -> Array:
+        """`coef`, with 0 for a column that was dropped."""
+        return self._parameters[self._first :]
 
     @property
     def _column_names(self) -> list[str]:
@@ -202,7 +214,8 @@ class Summary(Stored):
         combination = self._combinations(vector, "vector")
         if len(combination) != 1:
             raise ValueError(f"vector must be 1-D; got shape {combination.shape}")
-        estimate = combination @ self.coef
+        estimate = combination @ self._estimates
+        estimate[combination[:, np.isnan(self.coef)].any(axis=1)] = np.nan
         scale = self._uncertainty.deviations(self._centred(combination))
         stderr, statistic, pvalue = self._t_test(estimate, scale)
         ends = _interval(estimate, scale, self.df, level)[0]
@@ -228,7 +241,7 @@ class Summary(Stored):
         if values.shape not in ((), (len(R),)) or not np.isfinite(values).all():
             raise ValueError(f"r must be a finite number, or {len(R)} of them; got {r!r}")
         mixtures, loadings, floor = self._testable(R, partly=named and not values.any())
-        return self._f_test(mixtures @ (R @ self.coef - values), loadings, floor, self.df)
+        return self._f_test(mixtures @ (R @ self._estimates - values), loadings, floor, self.df)
 
     def _by_label(self, given: Any, name: str) -> Any:
         """From a mapping, a series or a frame, an entry for each coefficient in its place."""
@@ -308,22 +321,42 @@ class Summary(Stored):
             The precisions of the new responses; 1 unless given. For Student's t and
             `BayesianRidge`, whose fits count weights as rows, the mean weight in training.
         """
-        check_choice(kind, "kind", ("observation", "mean"))
+        if self._is_of_formula:
+            raise ValueError("this table is of a formula: call predict_interval on the Regression")
         warn_if_reordered(2, X=X, sample_weight=sample_weight)
         for step in self._transformers:
             X = step.transform(X)
-        uncertainty = self._uncertainty
+        self._check_kind(kind)
+        require_columns(X, self._fitted_names, self._column_names)
+        rows = new_rows(X)
+        weights = as_weights(sample_weight, rows.n)
+        fitted = predict(rows, self._parameters[1:], self._parameters[0])
+        return self._around(fitted, rows, level, kind, weights)
+
+    def _check_kind(self, kind: str) -> None:
+        check_choice(kind, "kind", ("observation", "mean"))
+        if self._state is None:
+            raise ValueError(self._refusal)
         if kind == "observation" and self._noise is None:
             raise ValueError(
                 "kind='observation' needs a model of the noise, which this fit does not have: "
                 "pass kind='mean', or wrap the estimator in Conformal"
             )
-        require_columns(X, self._fitted_names, self._column_names)
-        rows = new_rows(X)
-        weights = as_weights(sample_weight, rows.n)
-        fitted = predict(rows, self._parameters[1:], self._parameters[0])
+
+    def _around(
+        self,
+        fitted: Array,
+        rows: Design,
+        level: float,
+        kind: str,
+        weights: Array | None,
+        effect_variances: Array | None = None,
+    ) -> Array:
+        """The intervals at these rows. `effect_variances` are in units of the noise's variance."""
         with own_threads(rows.n * rows.p):
-            scales, df = uncertainty.at_rows(rows), self.df
+            scales, df = self._uncertainty.at_rows(rows), self.df
+        if effect_variances is not None and self._noise:
+            scales = np.hypot(scales, self._noise[0] * np.sqrt(effect_variances))
         if kind == "observation" and self._noise:
             noise, df = self._noise
             with np.errstate(divide="ignore", invalid="ignore"):

@@ -6,6 +6,7 @@
 #include "exact.h"
 #include "packing.h"
 #include "products.h"
+#include "levels.h"
 #include "pointwise.h"
 #include "sketch.h"
 #include "triangles.h"
@@ -15,4 +16,5 @@ const simd_t TABLE = {
     product, gather, compensated, exact_dot, loss_loop, loss_of_fit, check_duals, sizes_in_bands,
     dot, axpy, quantise, sketch_product, inflate, subtract_rows, forward, backward,
     bidiagonal_squares, subtract_columns, descend_abreast, dot_abreast, axpy_abreast, pair_bytes,
+    add_to_levels, subtract_levels, schur_product,
 };

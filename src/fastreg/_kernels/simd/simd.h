@@ -10,6 +10,7 @@
 #define SKETCH_WIDTH 32
 #define ABREAST 8 /* problems that are solved side by side; their arrays have this many columns */
 #define ENTRIES_AHEAD 32 /* of a sparse matrix, whose rows of residuals are prefetched */
+#define LEVELS_AHEAD 16  /* likewise, of a factor's codes */
 
 /* A family of losses.h and its parameters, in the order of `LossKernel.code`. */
 typedef struct {
@@ -48,6 +49,14 @@ typedef struct {
     const ptrdiff_t *indptr;
     const double *mean, *std, *l1, *l2, *lower, *upper;
 } columns_t;
+
+/* Groups of cells, each with a weight and a code for each factor. LEVELS_AHEAD more follow. */
+typedef struct {
+    ptrdiff_t groups, factors;
+    const ptrdiff_t *starts;
+    const int *codes;
+    const double *weights;
+} cells_t;
 
 typedef struct {
     const char *name;
@@ -142,6 +151,14 @@ typedef struct {
     /* Pairs of rows of bytes, in `width` columns from `first`, as a block for `sketch_product` */
     void (*pair_bytes)(const char *const *rows, ptrdiff_t pairs, ptrdiff_t first, ptrdiff_t width,
                        layout_t layout, int32_t *out);
+    /* table[codes[i]] += factors[i] * panel[i]; both have rows of ld */
+    void (*add_to_levels)(const double *panel, ptrdiff_t m, ptrdiff_t ld, const int *codes,
+                          const double *factors, double *table);
+    /* panel[i, :p] -= table[codes[i], :p] */
+    void (*subtract_levels)(const double *table, ptrdiff_t table_ld, const int *codes, ptrdiff_t m,
+                            ptrdiff_t p, double *panel, ptrdiff_t ld);
+    /* out += S @ x, for the Schur complement of cells.pyx and ABREAST columns */
+    void (*schur_product)(cells_t cells, const double *x, double *out);
 } simd_t;
 
 extern const simd_t *simd;

@@ -1,0 +1,1 @@
+"""Factors whose levels each have an effect, and which are eliminated before a fit."""

@@ -1,0 +1,102 @@
+"""What a design keeps of the factors that have been projected out of its X and y.
+
+With D the levels' indicators, its columns are X - x_shift - D @ x_effects, and likewise its y. A
+fit's *effects* δ go with those columns: a residual is y - y_shift - columns @ coef - D @ δ.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from ..._kernels import Array, Index
+from .. import magnitudes
+from ..weights import Weights
+from .elimination import Elimination
+from .factors import Factors
+
+
+@dataclass(frozen=True)
+class Response:
+    """y before it was projected. With several targets, what concerns them has them last."""
+
+    y: Array
+    shift: Any
+    mean: Any
+    square: Any
+    """The weighted means of y - shift and of its square."""
+
+    @classmethod
+    def of(cls, y: Array, weights: Weights, shift: Any = None) -> Self:
+        shift = magnitudes.pilot_response(y.T) if shift is None else shift
+        with np.errstate(over="ignore", invalid="ignore"):
+            shifted = (y - shift).T
+            square = np.vecdot(weights.times(shifted), shifted) / weights.total
+        magnitudes.check_responses(np.atleast_2d(y.T), np.ravel(shift), np.ravel(square))
+        return cls(y, shift, weights.average(shifted), square)
+
+    @property
+    def variance(self) -> Any:
+        return np.maximum(self.square - self.mean**2, 0)
+
+    def columns(self) -> list[tuple[Array, float]]:
+        """Each target with its shift."""
+        return list(zip(np.atleast_2d(self.y.T), np.ravel(self.shift).tolist(), strict=True))
+
+    def sums(self, elimination: Elimination) -> list[Array]:
+        """For each target, its weighted sums by level."""
+        return [elimination.sums(y, elimination.weights, shift) for y, shift in self.columns()]
+
+    def projected(self, factors: Factors, effects: Array) -> Array:
+        own = zip(self.columns(), effects.reshape(factors.levels, -1).T, strict=True)
+        parts = [factors.less(y, shift, values) for (y, shift), values in own]
+        return parts[0] if self.y.ndim == 1 else np.column_stack(parts)
+
+
+@dataclass(frozen=True)
+class Absorbed:
+    elimination: Elimination
+    """With the design's weights."""
+    x_shift: Array
+    x_effects: Array
+    response: Response
+    y_effects: Array
+    """Those of least squares, whatever its coefficients."""
+    null: Array | None
+    """As in `Effects`."""
+    singleton_mass: float = 0.0
+    """The weight of the rows that the fit had, and this design has not."""
+
+    @property
+    def factors(self) -> Factors:
+        return self.elimination.factors
+
+    @property
+    def parameters(self) -> int:
+        """The degrees of freedom that the factors cost."""
+        return self.factors.parameters(self.factors.order)
+
+    def select(self, columns: Index) -> Self:
+        return replace(self, x_shift=self.x_shift[columns], x_effects=self.x_effects[:, columns])
+
+    def target(self, which: int | slice | Index) -> Self:
+        response = Response(*(own[..., which] for own in vars(self.response).values()))
+        return replace(self, response=response, y_effects=self.y_effects[:, which])
+
+    def with_targets(self, y: Array, weights: Weights) -> Self:
+        """The same for another y of shape (n, k)."""
+        response = Response.of(y, weights)
+        sums = np.column_stack(response.sums(self.elimination))
+        effects = self.elimination.effects(sums, response.square * weights.total).values
+        return replace(self, response=response, y_effects=effects)
+
+    def projected_y(self, effects: Array | None = None) -> Array:
+        """y less its shift and these effects, by default those of least squares."""
+        return self.response.projected(self.factors, self.y_effects if effects is None else effects)
+
+    def level_values(self, coef: Array, effects: Array | None) -> Array:
+        """From a fit's effects (None for least squares), those that go with X - x_shift and y."""
+        values = (self.y_effects if effects is None else effects) - self.x_effects @ coef
+        self.factors.normalise(values)
+        values[self.factors.span(self.factors.order[0])] += self.response.shift
+        return values

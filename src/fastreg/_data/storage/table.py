@@ -1,0 +1,100 @@
+"""A table: numeric columns where they lie, and factors as integer codes."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+
+from ..._kernels import EPS, Array, Codes, Index, levels
+from ..._kernels.table_rows import TableRows
+from .base import Storage
+from .sparse import SparseStorage
+
+
+class Slot(NamedTuple):
+    """At most one entry of each row: a numeric column, a factor, or a product of both kinds."""
+
+    values: Array | None
+    """None stands for ones."""
+    codes: Codes | None
+    """Each row's place among `columns`. None if there is one, which every row has."""
+    columns: Index
+    """The columns of X; -1 where a code has none, as a reference level has not."""
+
+
+class TableStorage(Storage):
+    rows: TableRows
+    is_dense, entry_flops, matrix_batch, entry_bytes = False, 120, 1 << 30, 6
+
+    def __init__(self, slots: Sequence[Slot], n: int, p: int) -> None:
+        """A column that no slot has is zero."""
+        self.slots = [slot for slot in slots if slot.columns.max(initial=-1) >= 0]
+        padded = [np.where(slot.columns < 0, p + 1, slot.columns) for slot in self.slots]
+        arrays = zip(self.slots, padded, strict=True)
+        self.rows = TableRows([(v, c, own.astype(np.int32)) for (v, c, _), own in arrays], n, p)
+        self.entries, self.epsilon = n * len(self.slots), EPS
+        self._full = np.zeros(p, dtype=bool)
+        self._full[[slot.columns[0] for slot in self.slots if slot.codes is None]] = True
+
+    @property
+    def gram_cost(self) -> float:
+        return 1 + len(self.slots) / (8 if self._full.all() else 2)
+
+    def set_shift(self, shift: Array) -> None:
+        super().set_shift(np.where(self._full, shift, 0.0))  # a shift would fill an indicator in
+
+    def column_counts(self) -> Index:
+        counts = np.append(self._full * self.rows.n, 0)
+        for _, codes, columns in self.slots:
+            if codes is not None:
+                np.add.at(counts, columns, levels.counts(codes, 0, len(columns)))
+        return counts[:-1]
+
+    def take(self, rows: Index) -> Self:
+        def taken(array: Any) -> Any:
+            return None if array is None else array.take(rows)
+
+        slots = [Slot(taken(values), taken(codes), own) for values, codes, own in self.slots]
+        return type(self)(slots, len(rows), self.rows.p).with_precision_of(self)
+
+    def select(self, columns: Index) -> Self:
+        return self._moved(columns, np.arange(len(columns)), len(columns)).with_precision_of(
+            self, columns
+        )
+
+    def without(self, columns: Index) -> Self:
+        """The same table with zeros in these columns."""
+        kept = np.delete(np.arange(self.rows.p), columns)
+        return self._moved(kept, kept, self.rows.p).with_precision_of(self)
+
+    def _moved(self, columns: Index, places: Index, p: int) -> Self:
+        new = np.full(self.rows.p + 1, -1)
+        new[columns] = places
+        return type(self)([s._replace(columns=new[s.columns]) for s in self.slots], self.rows.n, p)
+
+    def _as_sparse(self) -> SparseStorage:
+        """X - shift, for the few methods that work column by column."""
+        n, p = self.rows.n, self.rows.p
+        data, indices = np.ones((n, len(self.slots))), np.empty((n, len(self.slots)), np.int32)
+        for k, (values, codes, columns) in enumerate(self.slots):
+            indices[:, k] = columns[0] if codes is None else columns[codes]
+            if values is not None:
+                data[:, k] = values - (self.shift[columns[0]] if codes is None else 0)
+        stored = indices >= 0
+        starts = np.append(0, np.cumsum(stored.sum(axis=1)))
+        storage = SparseStorage(sparse.csr_array((data[stored], indices[stored], starts), (n, p)))
+        storage.set_shift(np.zeros(p))
+        return storage
+
+    def first_non_finite(self) -> tuple[int, int, float] | None:
+        return None  # a formula has refused those
+
+    def is_all_shift(self) -> bool:
+        return self._as_sparse().is_all_shift()
+
+    def outer(self, scale: Array) -> Array:
+        return self._as_sparse().outer(scale)
+
+    def by_column(self, row_scale: Array, columns: Index) -> Any:
+        return self._part(columns)._as_sparse().by_column(row_scale, np.arange(len(columns)))

@@ -1,0 +1,59 @@
+"""The levels of an absorbed factor or of clusters: each combination of some columns that occurs."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from .._kernels import Codes
+from .columns import Dtype, conformed, is_whole
+from .frame import Frame, encoded_integers
+
+
+class Cells(NamedTuple):
+    codes: Codes
+    labels: list[Any]
+    """For each column, a pandas series of its value in each cell."""
+
+    @property
+    def size(self) -> int:
+        return len(self.labels[0])
+
+
+def cells_of(frame: Frame, names: Sequence[str]) -> Cells:
+    """Those of complete columns."""
+    codes, first = frame.column(names[0]).encoded
+    labels = [first]
+    for name in names[1:]:
+        own, distinct = frame.column(name).encoded
+        codes, pairs = encoded_integers(codes * np.int64(len(distinct)) + own)
+        earlier, last = np.divmod(pairs, len(distinct))
+        labels = [*(values.take(earlier) for values in labels), distinct.take(last)]
+    return Cells(codes, labels)
+
+
+def plain_labels(labels: Any) -> Any:
+    """A series of labels as a NumPy array of its own."""
+    return np.array(labels)
+
+
+def index_of(labels: Sequence[Any], names: Sequence[str]) -> Any:
+    """A pandas index of cells, from each column's array of labels. A level is 2, not 2.0."""
+    whole = [own.dtype.kind == "f" and is_whole(own, 2.0**53) for own in labels]
+    labels = [own.astype(np.int64) if w else own for own, w in zip(labels, whole, strict=True)]
+    if len(labels) > 1:
+        return pd.MultiIndex.from_arrays(labels, names=names)
+    return pd.Index(labels[0], name=names[0], tupleize_cols=False)
+
+
+def places_among(known: Any, frame: Frame, dtypes: dict[str, Dtype]) -> tuple[Codes, list[Any]]:
+    """Each row's place in an index of cells whose columns had these dtypes, or -1; and the cells
+    that are not there."""
+    cells = cells_of(frame, list(dtypes))
+    pairs = zip(cells.labels, dtypes.values(), strict=True)
+    own = index_of(
+        [plain_labels(conformed(values, dtype)) for values, dtype in pairs], list(dtypes)
+    )
+    places = known.get_indexer(own).astype(np.int32)
+    return places.take(cells.codes), own[places < 0].tolist()

@@ -1,0 +1,236 @@
+"""A frame of any library, whose columns are converted only as far as they are needed."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from copy import copy
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import narwhals.stable.v2 as narwhals
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from .._data import frames
+from .._data.validation import refuse_dask
+from .._kernels import Codes, Index, Mask, levels
+from .._numerics.threads import in_order
+from .columns import Dtype, dtype_of, some
+
+# Whole numbers are coded through a table if their range is at most this many times their count.
+_MOST_RANGE = 4
+_THREADED_ROWS = 50_000
+
+
+class Encoded(NamedTuple):
+    codes: Codes
+    """Each row's place among the `distinct` values; -1 if it is missing."""
+    distinct: Any
+    """A pandas series of the values that occur."""
+
+
+def encoded_integers(values: NDArray[Any]) -> tuple[Codes, NDArray[Any]]:
+    """Each signed integer's place among the distinct ones, and those."""
+    values = np.ascontiguousarray(values)
+    low, high = levels.extremes(values)
+    if high - low >= _MOST_RANGE * len(values) + 1000:
+        places, distinct = pd.factorize(values)
+        return places.astype(np.int32), distinct
+    occurs, codes = levels.counts(values, low, high - low + 1) > 0, np.empty(len(values), np.int32)
+    levels.look_up(values, low, np.cumsum(occurs, dtype=np.int32) - np.int32(1), codes)
+    return codes, np.flatnonzero(occurs) + low
+
+
+def _without_unused(codes: NDArray[Any], distinct: Any) -> Encoded:
+    """From places among values that need not all occur, with -1 for a missing one."""
+    codes, used = encoded_integers(codes)
+    if (used < 0).any():
+        codes = (np.cumsum(used >= 0) * (used >= 0) - 1).astype(np.int32)[codes]
+    return Encoded(codes, distinct.take(used[used >= 0]).reset_index(drop=True))
+
+
+class Column:
+    """One column. Its source is a pandas series, or a narwhals one."""
+
+    def __init__(self, name: str, source: Any) -> None:
+        self.name, self._source = name, source
+        self._is_foreign = isinstance(source, narwhals.Series)
+        # Made Python strings, these would take many times as long as the fit.
+        labels = narwhals.String, narwhals.Categorical, narwhals.Enum
+        self._has_labels = self._is_foreign and source.dtype in labels
+
+    @cached_property
+    def values(self) -> Any:
+        """A pandas series whose rows are numbered from zero."""
+        values = _from_narwhals(self._source) if self._is_foreign else self._source
+        if not (values.name == self.name and values.index.equals(pd.RangeIndex(len(values)))):
+            values = pd.Series(values.array, dtype=values.dtype, name=self.name, copy=False)
+        return values
+
+    @cached_property
+    def encoded(self) -> Encoded:
+        if self._has_labels:
+            distinct = self._source.drop_nulls().unique(maintain_order=True)
+            old, new = distinct.cast(narwhals.String).to_list(), list(range(len(distinct)))
+            places = self._source.cast(narwhals.String).replace_strict(
+                old, new, default=-1, return_dtype=narwhals.Int32
+            )
+            codes = np.ascontiguousarray(places.fill_null(-1).to_numpy(), np.int32)
+            return Encoded(codes, _from_narwhals(distinct).rename(self.name))
+        values, dtype = self.values, self.values.dtype
+        if isinstance(dtype, pd.CategoricalDtype):
+            every = pd.Categorical.from_codes(np.arange(len(dtype.categories)), dtype=dtype)
+            return _without_unused(values.array.codes, pd.Series(every, name=self.name))
+        if isinstance(dtype, np.dtype) and dtype.kind == "i" and dtype.isnative:
+            codes, distinct = encoded_integers(values.to_numpy())
+            return Encoded(codes, pd.Series(distinct, name=self.name, copy=False))
+        places, distinct = pd.factorize(values)
+        return Encoded(places.astype(np.int32), pd.Series(distinct, dtype=dtype, name=self.name))
+
+    @cached_property
+    def missing(self) -> Mask | None:
+        """None if no value is."""
+        if self._has_labels or "encoded" in vars(self):
+            return None if self.encoded.codes.min() >= 0 else self.encoded.codes < 0
+        if self.values.dtype == np.float64 and not np.isnan(self.values.to_numpy().min()):
+            return None
+        missing: Mask = np.asarray(pd.isna(self.values.array))
+        return missing if missing.any() else None
+
+    @cached_property
+    def dtype(self) -> Dtype:
+        return dtype_of(self.encoded.distinct if self._has_labels else self.values)
+
+    @property
+    def is_single(self) -> bool:
+        """Whether it has the precision of a float32."""
+        own = self._source.dtype
+        return bool(own == narwhals.Float32 if self._is_foreign else str(own).lower() == "float32")
+
+    def take(self, rows: Index) -> "Column":
+        return _SomeRows(self, rows)
+
+
+class _SomeRows(Column):
+    def __init__(self, whole: Column, rows: Index) -> None:
+        super().__init__(whole.name, whole._source)
+        self._whole, self._rows = whole, rows
+
+    @cached_property
+    def values(self) -> Any:
+        values = self._whole.values
+        taken = values.array.take(self._rows)
+        return pd.Series(taken, dtype=values.dtype, name=self.name, copy=False)
+
+    @cached_property
+    def encoded(self) -> Encoded:
+        codes, distinct = self._whole.encoded
+        return _without_unused(codes.take(self._rows), distinct)
+
+    @cached_property
+    def missing(self) -> Mask | None:
+        whole = self._whole.missing
+        return whole[self._rows] if whole is not None and whole[self._rows].any() else None
+
+
+class Frame:
+    """The argument X. Columns go by their names as text, and are read only when asked for."""
+
+    def __init__(self, X: Any) -> None:
+        refuse_dask(X, "X", "a formula")
+        # The parts of X that may have an index, under the names that a warning gives them.
+        self.parts = {"X": X}
+        if isinstance(X, Mapping):
+            self.parts = {f"X[{name!r}]": values for name, values in X.items()}
+            X = pd.DataFrame({name: _for_pandas(values) for name, values in X.items()})
+        if (labels := frames.column_names(X)) is None:
+            if frames.is_lazy_frame(X):
+                raise TypeError("X is a lazy frame: pass X.collect()")
+            raise TypeError(f"X must be a data frame with named columns; got {type(X).__name__}")
+        self.names = [str(label) for label in labels]
+        self.places = {name: j for j, name in enumerate(self.names)}
+        if len(self.places) < len(self.names):
+            repeated = Counter(self.names).most_common(1)[0][0]
+            raise ValueError(f"X has two columns named {repeated!r}: rename or drop one")
+        table: Any = X if frames.is_pandas(X) else frames.as_table(X)
+        self.table, self.rows = table, len(table)
+        self.entries = self.rows * len(self.names)
+        self.row_numbers: Index | None = None
+        """The user's numbers of its rows, unless it has them all."""
+        self._columns: dict[str, Column] = {}
+        if not self.rows:
+            raise ValueError("X has no rows")
+
+    def column(self, name: str) -> Column:
+        if name not in self._columns:
+            whole = Column(name, self._source(name))
+            self._columns[name] = (
+                whole if self.row_numbers is None else whole.take(self.row_numbers)
+            )
+        return self._columns[name]
+
+    def encode(self, names: Sequence[str]) -> None:
+        """Code these columns now, on threads. Their missing values then follow from the codes."""
+        columns = [self.column(name) for name in dict.fromkeys(names)]
+        run = in_order if self.rows >= _THREADED_ROWS else map
+        list(run(lambda column: column.encoded, columns))
+
+    def _source(self, name: str) -> Any:
+        if not frames.is_pandas(self.table):
+            return self.table[name]
+        column = self.table.iloc[:, self.places[name]]
+        if isinstance(column.dtype, pd.ArrowDtype):
+            return frames.as_series(column.array.__arrow_array__())
+        return column.sparse.to_dense() if isinstance(column.dtype, pd.SparseDtype) else column
+
+    def take(self, rows: Index) -> Self:
+        """Some of the user's rows."""
+        part = copy(self)
+        part.rows, part.row_numbers = len(rows), rows
+        part._columns = {name: column.take(rows) for name, column in self._columns.items()}
+        return part
+
+    def row_number(self, row: Any) -> int:
+        return int(row if self.row_numbers is None else self.row_numbers[row])
+
+    def require(self, names: Sequence[str]) -> None:
+        if absent := [name for name in names if name not in self.places]:
+            raise ValueError(f"X lacks columns that the formula uses: {some(absent)}")
+
+    def complete_columns(self, names: Sequence[str]) -> dict[str, Column]:
+        """The columns of these names. One that is absent or has a missing value is refused."""
+        self.require(names)
+        columns = {name: self.column(name) for name in names}
+        for name, column in columns.items():
+            if column.missing is not None:
+                raise ValueError(
+                    f"X has NaN or a missing value in column {name!r} "
+                    f"(row {self.row_number(column.missing.argmax())}): impute or drop it first"
+                )
+        return columns
+
+
+def _for_pandas(values: Any) -> Any:
+    """A value of a dict of columns, with its categories and its mask, but no index to align by."""
+    if isinstance(values, pd.Series):
+        return values.array
+    if (series := frames.as_series(values)) is not None:
+        return _from_narwhals(series).array
+    if isinstance(values, np.ma.MaskedArray):
+        return frames.entries(values)
+    objects = isinstance(values, np.ndarray) and values.dtype == object
+    if objects or isinstance(values, list | tuple):
+        return [None if value is np.ma.masked else value for value in values]
+    return frames.unwrapped(values)
+
+
+def _from_narwhals(series: Any) -> Any:
+    column, dtype = pd.Series(frames.entries(series)), series.dtype
+    if dtype in (narwhals.Enum, narwhals.Categorical):
+        # An unordered dictionary lists its values as they happened to come, so those are sorted.
+        ordered = narwhals.is_ordered_categorical(series)
+        categories = series.cat.get_categories().drop_nulls().to_list() if ordered else None
+        return pd.Series(pd.Categorical(column, categories, ordered=True))
+    if dtype == narwhals.Datetime and dtype.time_zone:
+        return column.dt.tz_localize("UTC").dt.tz_convert(dtype.time_zone)
+    return column

@@ -1,0 +1,148 @@
+"""What a fitted formula remembers in order to predict, and the new rows that it can predict."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._data.absorbed.factors import Factors
+from .._data.build import predict
+from .._data.design import Design
+from .._data.storage.projected import ProjectedStorage
+from .._data.storage.table import TableStorage
+from .._formula.aliases import restored
+from .._formula.cells import index_of, places_among
+from .._formula.columns import some
+from .._formula.factors import Levels
+from .._formula.frame import Frame
+from .._formula.functions import State
+from .._formula.materialize import factors_of
+from .._formula.slots import table_of
+from .._kernels import Array, Codes, Index
+from .._stored import keys
+from .sample import incomplete_rows
+
+# Coefficients, an intercept, and the effects of all levels or None.
+Linear = tuple[Array, float, Array | None]
+
+
+def values_of(linear: Linear, table: TableStorage, factors: Factors | None) -> Array:
+    coef, intercept, effects = linear
+    values = predict(Design(table, np.empty(0), None, False), coef, intercept)
+    return values if factors is None or effects is None else factors.less(values, 0.0, -effects)
+
+
+@dataclass
+class NewRows:
+    """Those of a frame that are complete."""
+
+    numbers: Index
+    table: TableStorage
+    factors: Factors | None
+    unknown: Index
+    """The places among them of those that cannot be predicted."""
+
+
+@dataclass
+class Predictor:
+    terms: State
+    names: list[str]
+    penalised: bool
+    fits: list[Linear]
+    """One for each quantile or response."""
+    absorbed: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """For each factor, its columns' `dtypes`, and their `labels` in each level. Effects are
+    numbered as `Factors.of` numbers these."""
+    probes: list[tuple[Linear, float]] = field(default_factory=list)
+    """Functions that are within a bound of 0 in just those rows that the data determines."""
+    dropped: list[int] = field(default_factory=list)
+    projection: tuple[Array, Array] | None = None
+    """The columns' shifts, and their own effects."""
+    _stored_keys = keys("terms names penalised fits absorbed probes dropped projection")
+
+    def levels(self, name: str) -> Any:
+        """An absorbed factor's, as a pandas index."""
+        return index_of(self.absorbed[name]["labels"], list(self.absorbed[name]["dtypes"]))
+
+    def sorted_levels(self, name: str) -> tuple[Any, Index]:
+        """Those in their categories' order, or else sorted; and their places among `levels`."""
+        own = self.absorbed[name]
+        pairs = zip(own["labels"], own["dtypes"].values(), strict=True)
+        ranks = [pd.Categorical(labels, dtype.get("categories")).codes for labels, dtype in pairs]
+        order = np.lexsort(ranks[::-1])
+        return self.levels(name)[order], order
+
+    def factors_at(self, codes: list[Codes]) -> Factors:
+        return Factors.of(codes, [len(own["labels"][0]) for own in self.absorbed.values()])
+
+    def effects(self, name: str) -> Array:
+        """A row for each of the factor's `levels`, and a column for each fit."""
+        factors = self.factors_at([np.zeros(0, np.int32)] * len(self.absorbed))
+        span = factors.span(factors.order[list(self.absorbed).index(name)])
+        return np.column_stack([effects[span] for *_, effects in self.fits if effects is not None])
+
+    def read(self, frame: Frame, cautions: list[str]) -> NewRows | None:
+        """None if no row is complete. It adds the warnings that are due to `cautions`."""
+        used = [name for own in (self.terms, *self.absorbed.values()) for name in own["dtypes"]]
+        missing, counts = incomplete_rows(frame, list(dict.fromkeys(used)))
+        numbers = np.arange(frame.rows)
+        if missing is not None:
+            cautions.append(_nan_for(missing, f"values are missing: {counts}"))
+            if not len(numbers := np.flatnonzero(~missing)):
+                return None
+            frame = frame.take(numbers)
+        values, unknown = factors_of(self.terms, frame), np.zeros(frame.rows, dtype=bool)
+        for text, factor in values.items():
+            if isinstance(factor, Levels) and factor.unseen and not self.penalised:
+                name, unseen = (
+                    restored(text, self.terms["columns"]),
+                    factor.codes >= len(factor.levels),
+                )
+                cautions.append(_nan_for(unseen, _unseen(name, factor.unseen)))
+                unknown |= unseen
+        codes = []
+        for name, own in self.absorbed.items():
+            places, labels = places_among(self.levels(name), frame, own["dtypes"])
+            if labels:
+                cautions.append(_nan_for(places < 0, _unseen(name, labels)))
+                unknown |= places < 0
+            codes.append(np.maximum(places, 0))
+        table = table_of(self.terms, values, frame, self.names)
+        factors = self.factors_at(codes) if codes else None
+        loose = np.zeros(frame.rows, dtype=bool)
+        for probe, bound in self.probes:
+            loose |= (np.abs(values_of(probe, table, factors)) > bound) & ~unknown
+        if loose.any():
+            cause = (
+                "the data does not determine them: they break a collinearity that held in "
+                "training, or join levels that no chain of rows connects"
+            )
+            cautions.append(_nan_for(loose, cause))
+        return NewRows(numbers, table, factors, np.flatnonzero(unknown | loose))
+
+    def fitted(self, rows: NewRows) -> Array:
+        """A column for each fit."""
+        values = np.column_stack([values_of(own, rows.table, rows.factors) for own in self.fits])
+        values[rows.unknown] = np.nan
+        return values
+
+    def design(self, rows: NewRows) -> Design:
+        """The rows as the fit's covariance takes them: less the effects, and any dropped column."""
+        table = rows.table.without(np.array(self.dropped, dtype=np.intp))
+        if self.projection is None or rows.factors is None:
+            return Design(table, np.empty(0), None, False)
+        shift, effects = self.projection
+        table.set_shift(shift)
+        return Design(
+            ProjectedStorage(table, rows.factors.codes, effects), np.empty(0), None, False
+        )
+
+
+def _unseen(name: str, levels: list[Any]) -> str:
+    return f"{name!r} has levels that training did not: {some(levels)}"
+
+
+def _nan_for(rows: Any, cause: str) -> str:
+    count = np.count_nonzero(rows)
+    return f"{count:,} prediction{'s are' if count > 1 else ' is'} NaN, as {cause}"

@@ -1,0 +1,207 @@
+"""`Regression`. What needs formulaic and pandas is imported on use."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._data.absorbed.variances import EffectVariances
+from .._data.frames import warn_if_reordered
+from .._inference.tables.summaries import Summaries
+from .._inference.tables.summary import Summary, WaldTest
+from .._kernels import Array
+from .._stored import Stored, from_state, keys
+from .arguments import called
+
+if TYPE_CHECKING:
+    from .._formula.frame import Frame
+    from .predictor import NewRows, Predictor
+
+
+class Regression(Stored):
+    """A fitted formula, from `regress`. Print it to read its table.
+
+    It pickles, and keeps no copy of the data's columns. Its constructor is not public API.
+
+    Attributes
+    ----------
+    coef, stderr, pvalues : pandas.Series
+        By name, "intercept" first if there is one. NaN for a column that cannot be estimated. With
+        several quantiles or responses, frames with a column for each.
+    summary : Summary, or Summaries for several quantiles or responses
+    certificate : Certificate
+        It covers any absorbed effects too.
+    n_rows : int
+        The rows that count: complete, of positive weight, and not alone in an absorbed level.
+    fitted, residuals : ndarray
+        As long as the data, with NaN where a row was dropped.
+    effects : mapping
+        From each absorbed factor to a Series of its effects by level. The first factor is free.
+        Each other has a zero in each connected component, at the level of its first row.
+    estimator : estimator
+        The fitted clone, for attributes such as `alpha_`, `scale_` and `outliers_`.
+
+    Examples
+    --------
+    >>> import fastreg as fr
+    >>> data = {"g": list("aabb"), "x": [0, 1, 0, 2], "y": [1, 3, 5, 9]}
+    >>> fit = fr.regress("y ~ x | g", data)
+    >>> fit.effects["g"].round(9).to_dict(), fit.predict({"g": ["a"], "x": [2]})
+    ({'a': 1.0, 'b': 5.0}, array([5.]))
+    """
+
+    __module__ = "fastreg"
+    _stored_keys = keys("_predictor_state _variances")
+
+    def __init__(
+        self,
+        estimator: Any,
+        summary: Summary | Summaries,
+        n_rows: int,
+        fitted: Array,
+        residuals: Array,
+        predictor: dict[str, Any],
+        variances: dict[str, Any] | str | None,
+    ) -> None:
+        self.estimator, self.certificate = estimator, estimator.certificate_
+        self.summary, self.n_rows = summary, n_rows
+        self.fitted, self.residuals = fitted, residuals
+        self._predictor_state, self._variances = predictor, variances
+
+    @property
+    def _predictor(self) -> "Predictor":
+        from .predictor import Predictor
+
+        return from_state(Predictor, self._predictor_state)
+
+    def _labelled(self, values: Array, index: Any, name: str) -> Any:
+        """A Series, or a frame if `values` has a column for each of several fits."""
+        import pandas as pd
+
+        if isinstance(self.summary, Summaries):
+            columns = pd.Index(self.summary.labels, name=self.summary._kind)
+            return pd.DataFrame(values, index, columns, copy=True)
+        return pd.Series(values.ravel(), index, name=name, copy=True)
+
+    @property
+    def coef(self) -> Any:
+        return self._labelled(self.summary.coef.T, self.summary.names, "coef")
+
+    @property
+    def stderr(self) -> Any:
+        return self._labelled(self.summary.stderr.T, self.summary.names, "stderr")
+
+    @property
+    def pvalues(self) -> Any:
+        return self._labelled(self.summary.pvalues.T, self.summary.names, "pvalue")
+
+    @property
+    def effects(self) -> Mapping[str, Any]:
+        return _Effects(self)
+
+    def _only_summary(self, method: str) -> Summary:
+        if isinstance(self.summary, Summaries):
+            raise ValueError(
+                f"{method} is for one fit, but this has {len(self.summary)}: fit one "
+                f"{self.summary._kind} at a time, or use summary[k]"
+            )
+        return self.summary
+
+    def test(self, R: Any, r: Any = 0.0) -> WaldTest:
+        """`Summary.test`: of named columns or terms, or that `R @ coef == r`."""
+        return self._only_summary("test").test(R, r)
+
+    def _read(self, new: Any) -> tuple["Frame", "NewRows | None"]:
+        from .._formula.frame import Frame
+
+        cautions: list[str] = []
+        with called("new"):
+            frame = Frame(new)
+            warn_if_reordered(3, **frame.parts)
+            rows = self._predictor.read(frame, cautions)
+        for caution in cautions:
+            warnings.warn(caution, stacklevel=3)
+        return frame, rows
+
+    def predict(self, new: Any) -> Array:
+        """The prediction for each row of a frame, on the scale of the response as written.
+
+        It is NaN, with a warning, for a row with a missing value or an unseen level, and for one
+        that the data does not determine. Under a penalty, an unseen level of a term counts as 0.
+        With several quantiles or responses there is a column for each.
+        """
+        frame, rows = self._read(new)
+        out = np.full((frame.rows, len(self._predictor.fits)), np.nan)
+        if rows is not None:
+            out[rows.numbers] = self._predictor.fitted(rows)
+        return out.reshape(frame.rows, *self.fitted.shape[1:])
+
+    def predict_interval(
+        self, new: Any, level: float = 0.95, kind: str = "observation", weights: str | None = None
+    ) -> Array:
+        """The lower and upper end for each row of a frame: shape (n, 2), or (n, k, 2) for k fits.
+
+        Parameters
+        ----------
+        new : data frame, or dict of columns
+        level : float
+        kind : "observation" or "mean"
+            For a new response, noise included; or for the fitted value itself. Absorbed effects
+            add their classical variance, whatever the covariance of the coefficients.
+        weights : str, optional
+            The column of `new` that has the precisions of the new responses; 1 unless given.
+        """
+        from .sample import weights_in
+        from .setup import column_named
+
+        tables = list(self.summary) if isinstance(self.summary, Summaries) else [self.summary]
+        tables[0]._check_kind(kind)
+        if isinstance(self._variances, str):
+            raise ValueError(self._variances)
+        (frame, rows), predictor = self._read(new), self._predictor
+        out = np.full((frame.rows, len(tables), 2), np.nan)
+        if rows is not None:
+            precisions = variances = None
+            if weights is not None:
+                with called("new"):
+                    name = column_named(weights, "weights", frame)
+                    (complete := frame.take(rows.numbers)).complete_columns([name])
+                    precisions = weights_in(complete, name)
+            if self._variances is not None and rows.factors is not None:
+                variances = from_state(EffectVariances, self._variances).at(rows.factors.codes)
+            design, fitted = predictor.design(rows), predictor.fitted(rows)
+            for k, table in enumerate(tables):
+                ends = table._around(fitted[:, k], design, level, kind, precisions, variances)
+                out[rows.numbers, k] = ends
+        return out.reshape(frame.rows, *self.fitted.shape[1:], 2)
+
+    def __repr__(self) -> str:
+        return repr(self.summary)
+
+    def _repr_html_(self) -> str:
+        return self.summary._repr_html_()
+
+
+class _Effects(Mapping[str, Any]):
+    """Each Series is made when it is asked for."""
+
+    def __init__(self, regression: Regression) -> None:
+        self._regression, self._predictor = regression, regression._predictor
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._predictor.absorbed)
+
+    def __len__(self) -> int:
+        return len(self._predictor.absorbed)
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._predictor.absorbed:
+            name = ":".join(part.strip() for part in str(name).replace("^", ":").split(":"))
+        if name not in self._predictor.absorbed:
+            raise KeyError(f"{name!r} is not among the absorbed factors, which are {list(self)}")
+        levels, order = self._predictor.sorted_levels(name)
+        return self._regression._labelled(self._predictor.effects(name)[order], levels, "effect")
+
+    def __repr__(self) -> str:
+        return repr(dict(self))

@@ -1,0 +1,1 @@
+"""Huber and quantile fits with absorbed factors."""

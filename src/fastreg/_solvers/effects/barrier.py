@@ -1,0 +1,65 @@
+"""The rows of an interior point, whose loss is the maximum of d·r - softness·d²/2 over the duals d.
+
+The duals lie between two limits. With a softness of 0 that is a hinge loss. With limits of ±1 it is
+Huber's, with its threshold at the softness and divided by that.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..._kernels import Array, barrier
+from ..._numerics.blocks import in_slices
+
+
+class BarrierRows:
+    """Their variables are those of barrier.pyx."""
+
+    def __init__(self, weights: Array, low: float, high: float, softness: float = 0.0) -> None:
+        self.n, self.weights, self.total = len(weights), weights, float(weights.sum())
+        self.low, self.high, self.softness = low, high, softness
+        self.state, self.step = np.empty((4, self.n)), np.empty((3, self.n))
+        self.curvature = np.empty(self.n)
+
+    def start(self, residuals: Array, product: float) -> None:
+        """Duals of zero, which are feasible, and multipliers whose products are at least this."""
+        self.residuals, least = residuals, product / min(self.high, -self.low) ** 0.5
+        self.state[:2] = [[self.high], [-self.low]]
+        self.state[2], self.state[3] = np.maximum(residuals, 0), np.maximum(-residuals, 0)
+        self.state[2:] += least
+
+    def centre(self, residuals: Array, product: float) -> None:
+        """With limits of ±1, the variables that nearly suit these residuals at a small product."""
+        self.residuals, excess = residuals, np.abs(residuals) - self.softness
+        root = np.sqrt(excess**2 + 4 * self.softness * product) + np.abs(excess)
+        near = np.minimum(np.where(excess > 0, 2 * product / root, root / (2 * self.softness)), 1)
+        self.state[0] = np.where(residuals > 0, near, 2 - near)
+        self.state[1] = np.where(residuals > 0, 2 - near, near)
+        self.state[2:] = product / self.state[:2]
+
+    def duals(self) -> Array:
+        return barrier.duals(self.state, self.low, self.high)
+
+    def _each(self, kernel: Callable[..., Any], *arguments: Any) -> list[Any]:
+        return in_slices(self.n, lambda s: kernel(self.state, *arguments, s.start, s.stop))
+
+    def find_curvature(self) -> Array:
+        self._each(barrier.curvatures, self.softness, self.curvature)
+        return self.curvature
+
+    def aim(self, target: float, corrected: bool) -> Array:
+        """Begin a step towards products of `target`. Returns its duals, were the fit to stay."""
+        out, loss = np.empty(self.n), (self.low, self.high, self.softness)
+        step = target, corrected, self.step, out
+        self._each(barrier.aim, self.residuals, self.curvature, *loss, *step)
+        return out
+
+    def complete(self, change: Array) -> Array:
+        """Finish the step, given the residuals' change. A row of its figures for each block."""
+        return np.array(
+            self._each(barrier.complete, self.curvature, change, self.weights, self.step)
+        )
+
+    def advance(self, dual: float, primal: float) -> None:
+        self._each(barrier.advance, self.step, dual, primal)

@@ -1,0 +1,241 @@
+"""Absorbed factors give the fit that explicit indicators give."""
+
+import cvxpy as cp
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+from panels import explicit, indicators, panel, without_singletons
+from scipy import optimize, sparse
+from scipy.sparse.linalg import splu
+
+import fastreg as fr
+
+FRAME = panel()
+FACTORS = [["worker"], ["worker", "firm"], ["year", "firm", "worker"]]
+pytestmark = pytest.mark.filterwarnings("ignore:With only")
+
+
+def formula(factors, terms="x + z"):
+    return f"y ~ {terms} | {' + '.join(factors)}"
+
+
+def weights_of(frame, name):
+    return np.ones(len(frame)) if name is None else frame[name].to_numpy()
+
+
+def reference(factors, weights, **options):
+    frame = without_singletons(FRAME, factors)
+    X = explicit(frame, ["x", "z"], factors)
+    return sm.WLS(frame["y"].to_numpy(), X, weights_of(frame, weights)).fit(**options)
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+@pytest.mark.parametrize("factors", FACTORS, ids="+".join)
+@pytest.mark.parametrize("cov", ["classical", "HC0", "HC1", "HC2", "HC3"])
+def test_least_squares_is_that_of_explicit_indicators(factors, weights, cov):
+    fit = fr.regress(formula(factors), FRAME, weights=weights, cov=cov)
+    expected = reference(factors, weights, cov_type=cov.replace("classical", "nonrobust"))
+    assert fit.n_rows == expected.nobs < len(FRAME)
+    assert fit.summary.df == expected.df_resid
+    assert_allclose(fit.coef, expected.params[:2], rtol=1e-10)
+    assert_allclose(fit.stderr, expected.bse[:2], rtol=1e-9)
+    assert_allclose(fit.summary.f_statistic, expected.f_test("x1, x2").fvalue, rtol=1e-8)
+    assert_allclose(fit.summary.r2, expected.rsquared)
+    assert_allclose(fit.summary.adjusted_r2, expected.rsquared_adj)
+    assert_allclose(fit.summary.aic, expected.aic)
+    assert fit.certificate.converged
+
+
+@pytest.mark.parametrize("factors", FACTORS, ids="+".join)
+def test_effects_rebuild_the_fit_and_each_later_factor_has_a_zero_at_its_first_row(factors):
+    fit = fr.regress(formula(factors), FRAME, weights="w")
+    expected = sm.WLS(FRAME["y"], explicit(FRAME, ["x", "z"], factors), FRAME["w"]).fit()
+    rebuilt = FRAME[["x", "z"]] @ fit.coef + sum(FRAME[k].map(fit.effects[k]) for k in factors)
+    for fitted in (rebuilt, fit.fitted, fit.predict(FRAME), FRAME["y"] - fit.residuals):
+        assert_allclose(fitted, expected.fittedvalues, atol=1e-10)
+    assert all(fit.effects[name][FRAME[name][0]] == 0 for name in factors[1:])
+    assert all(fit.effects[name].index.is_monotonic_increasing for name in factors)
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+@pytest.mark.parametrize("factors", FACTORS, ids="+".join)
+def test_intervals_and_influence_count_the_effects(factors, weights):
+    fit = fr.regress(formula(factors), FRAME, weights=weights, influence=True)
+    X, w = explicit(FRAME, ["x", "z"], factors), weights_of(FRAME, weights)
+    new = X + np.eye(X.shape[1])[0]
+    expected = sm.WLS(FRAME["y"].to_numpy(), X, w).fit().get_prediction(new, weights=w)
+    moved = FRAME.assign(x=FRAME["x"] + 1)
+    assert_allclose(fit.predict_interval(moved, kind="mean"), expected.conf_int(), atol=1e-9)
+    assert_allclose(
+        fit.predict_interval(moved, weights=weights), expected.conf_int(True), atol=1e-9
+    )
+
+    kept = reference(factors, weights).model
+    influence = sm.OLS(kept.wendog, kept.wexog).fit().get_influence()
+    rows = without_singletons(FRAME, factors).index
+    assert_allclose(fit.summary.leverage[rows], influence.hat_matrix_diag)
+    assert_allclose(fit.summary.cooks_distance[rows], influence.cooks_distance[0])
+
+
+def test_a_gross_outlier_is_studentised_by_the_fit_without_it():
+    frame = FRAME.assign(y=FRAME["y"] + 1e5 * (FRAME.index == 0))
+    fit = fr.regress("y ~ x | firm + year", frame, influence=True)
+    X = np.column_stack([frame.index == 0, explicit(frame, ["x"], ["firm", "year"])])
+    assert_allclose(
+        fit.summary.studentized_residuals[0], sm.OLS(frame["y"], X).fit().tvalues.iloc[0]
+    )
+
+
+def graph(kind, n=12_000, workers=3000, firms=1700):
+    rng = np.random.default_rng(1)
+    worker = np.arange(n) % workers
+    firm = {
+        "random": rng.integers(firms, size=n),
+        "ring": (worker * firms // workers + rng.integers(3, size=n)) % firms,
+        "islands": worker * firms // workers // 5 * 5 + rng.integers(5, size=n),
+    }[kind]
+    x = rng.normal(size=n) + firm / firms
+    y = x + np.sin(firm) + np.cos(worker) + rng.normal(size=n)
+    return pd.DataFrame({"y": y, "x": x, "worker": worker, "firm": firm, "w": rng.uniform(1, 9, n)})
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+@pytest.mark.parametrize("kind", ["random", "ring", "islands"])
+def test_large_factors_are_eliminated_exactly_however_they_are_joined(kind, weights):
+    frame = graph(kind)
+    n, w = len(frame), weights_of(frame, weights)
+    blocks = [sparse.csr_array((np.ones(n), (range(n), frame[k]))) for k in ("worker", "firm")]
+    X = sparse.hstack([frame[["x"]].to_numpy(), *blocks]).tocsr()
+    gram = X.T @ sparse.diags_array(w) @ X
+    factor = splu(sparse.csc_array(gram + 1e-8 * sparse.eye_array(X.shape[1])))
+    theta = np.zeros(X.shape[1])
+    for _ in range(5):  # refinement removes the ridge
+        theta += factor.solve(X.T @ (w * (frame["y"] - X @ theta)))
+    fit = fr.regress("y ~ x | worker + firm", frame, weights=weights)
+    assert fit.certificate.converged
+    assert_allclose(fit.coef["x"], theta[0], rtol=1e-9)
+    assert_allclose(fit.predict(frame), X @ theta, atol=1e-7)
+
+
+def pinball(residuals, q, w):
+    return np.average(np.maximum(q * residuals, (q - 1) * residuals), weights=w)
+
+
+@pytest.mark.parametrize("alpha", [0, 0.02, 5])
+@pytest.mark.parametrize("weights", [None, "w"])
+@pytest.mark.parametrize("factors", FACTORS, ids="+".join)
+def test_quantile_fits_reach_the_objective_of_highs(factors, weights, alpha):
+    quantiles, w = [0.1, 0.5, 0.75], weights_of(FRAME, weights)
+    estimator = fr.QuantileRegressor(quantile=quantiles, alpha=alpha)
+    fit = fr.regress(formula(factors), FRAME, estimator=estimator, weights=weights)
+    X, n = explicit(FRAME, ["x", "z"], factors), len(FRAME)
+    penalty = alpha * (np.arange(X.shape[1]) < 2)
+    for q, fitted in zip(quantiles, fit.predict(FRAME).T, strict=True):
+        costs = np.concatenate([penalty, penalty, q * w / w.sum(), (1 - q) * w / w.sum()])
+        rows = np.hstack([X, -X, np.eye(n), -np.eye(n)])
+        best = optimize.linprog(costs, A_eq=sparse.csr_array(rows), b_eq=FRAME["y"]).fun
+        found = pinball(FRAME["y"] - fitted, q, w) + alpha * fit.coef[q].abs().sum()
+        assert found == pytest.approx(best, rel=1e-9)
+    assert fit.certificate.converged
+    assert alpha < 5 or not fit.coef.to_numpy().any()
+
+
+@pytest.mark.parametrize("scale", [1.0, "joint", "mad"])
+@pytest.mark.parametrize("weights", [None, "w"])
+@pytest.mark.parametrize("factors", FACTORS, ids="+".join)
+def test_huber_fits_are_those_of_explicit_indicators(factors, weights, scale):
+    estimator, w = fr.HuberRegressor(alpha=0, scale=scale), weights_of(FRAME, weights)
+    fit = fr.regress(formula(factors), FRAME, estimator=estimator, weights=weights, cov="none")
+    X = explicit(FRAME, ["x", "z"], factors)
+    expected = estimator.set_params(fit_intercept=False).fit(X, FRAME["y"], w)
+    assert fit.certificate.converged
+    assert_allclose(fit.coef, expected.coef_[:2], rtol=1e-7)
+    if scale != "mad":  # whose scale depends on effects that the optimum leaves open
+        assert fit.estimator.scale_ == pytest.approx(expected.scale_, rel=1e-7)
+    psi = np.clip((FRAME["y"] - fit.predict(FRAME)) / fit.estimator.scale_, -1.35, 1.35)
+    assert np.abs(X.T @ (w * psi)).max() < 1e-7
+
+
+@pytest.mark.parametrize("cov", ["H1", "sandwich"])
+def test_huber_errors_are_those_of_explicit_indicators(cov):
+    factors, estimator = ["firm", "year"], fr.HuberRegressor(alpha=0)
+    fit = fr.regress(formula(factors), FRAME, estimator=estimator, cov=cov)
+    X = explicit(FRAME, ["x", "z"], factors)
+    expected = estimator.set_params(fit_intercept=False).fit(X, FRAME["y"])
+    assert_allclose(fit.stderr, expected.summary(X, FRAME["y"], cov=cov).stderr[:2], rtol=1e-6)
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
+def test_elastic_nets_leave_the_effects_unpenalised(l1_ratio, standardize):
+    factors, alpha, w = ["worker", "firm"], 0.03, FRAME["w"].to_numpy()
+    estimator = fr.ElasticNet(alpha, l1_ratio=l1_ratio, standardize=standardize)
+    fit = fr.regress(formula(factors, "x + z + kind"), FRAME, estimator=estimator, weights="w")
+    X = np.hstack([FRAME[["x", "z"]], indicators(FRAME, ["kind"])])
+    units = np.sqrt(np.cov(X.T, aweights=w, ddof=0).diagonal()) if standardize else np.ones(5)
+    D = explicit(FRAME, [], factors)
+
+    def objective(residuals, coef):
+        sized = cp.multiply(units, coef)
+        penalty = l1_ratio * cp.norm1(sized) + (1 - l1_ratio) / 2 * cp.sum_squares(sized)
+        return w @ cp.square(residuals) / (2 * w.sum()) + alpha * penalty
+
+    coef, effects = cp.Variable(5), cp.Variable(D.shape[1])
+    problem = cp.Problem(
+        cp.Minimize(objective(FRAME["y"].to_numpy() - X @ coef - D @ effects, coef))
+    )
+    best = problem.solve("CLARABEL", tol_gap_abs=1e-12, tol_gap_rel=1e-12)
+    found = objective(FRAME["y"].to_numpy() - fit.predict(FRAME), fit.coef.to_numpy()).value
+    assert found == pytest.approx(best, rel=1e-9)
+    assert fit.certificate.converged
+
+
+def test_ridge_on_several_responses_is_the_closed_form():
+    fit = fr.regress("y + z ~ x + w | worker + firm", FRAME, estimator=fr.Ridge(40.0))
+    X = explicit(FRAME, ["x", "w"], ["worker", "firm"])
+    hessian = X.T @ X + np.diag(40.0 * (np.arange(X.shape[1]) < 2))
+    expected = np.linalg.solve(hessian, X.T @ FRAME[["y", "z"]].to_numpy())
+    assert list(fit.coef.columns) == ["y", "z"]
+    assert_allclose(fit.coef, expected[:2])
+    assert_allclose(fit.predict(FRAME), X @ expected, atol=1e-9)
+    assert_allclose(fit.fitted, X @ expected, atol=1e-9)
+
+
+def test_a_cluster_bootstrap_refits_the_effects():
+    options = {"cluster": "worker", "cov": "bootstrap", "n_resamples": 40}
+    fit = fr.regress("y ~ x + z | firm", FRAME, **options)
+    assert_allclose(fit.stderr, fr.regress("y ~ x + z + firm", FRAME, **options).stderr[["x", "z"]])
+
+
+def test_the_certificate_rejects_effects_that_are_not_the_optimum(monkeypatch):
+    from fastreg._data.absorbed.elimination import Elimination
+
+    exact = Elimination.effects
+
+    def inexact(*arguments, **options):
+        found = exact(*arguments, **options)
+        found.values[0, -1] += 1e-4
+        return found
+
+    monkeypatch.setattr(Elimination, "effects", inexact)
+    with pytest.warns(match="not converged"):
+        assert not fr.regress("y ~ x | worker + firm", FRAME).certificate.converged
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        fr.MMRegressor(),
+        fr.StudentTRegressor(),
+        fr.MinimaxRegressor(),
+        fr.BayesianRidge(),
+        fr.EpsilonInsensitiveRegressor(),
+        fr.RegressorCV(fr.losses.Huber()),
+    ],
+    ids=lambda estimator: type(estimator).__name__,
+)
+def test_an_estimator_that_cannot_absorb_says_so(estimator):
+    with pytest.raises(ValueError, match=r"y ~ x \+ C\(g\)"):
+        fr.regress("y ~ x | firm", FRAME, estimator=estimator)
