@@ -512,3 +512,15 @@ def test_a_formula_stored_by_the_first_release_keeps_the_columns_that_it_was_fit
     with pytest.warns(UserWarning, match="'g' has levels that training did not: 'c'"):
         found = basis.transform({"x": [10, 20, 30], "a b": [1, 2, 3], "g": ["a", "b", "c"]})
     assert found.tolist() == [[0, 0, -3, 0], [1, 1, -2, 1], [1, 0, -1, 0]]
+
+
+def test_ns_is_rs_natural_spline_inside_and_outside_its_range():
+    # predict(splines::ns(c(1, 2, 4, 7, 8, 11, 15, 20), df = 3), c(-3, 5, 12, 30))
+    expected = [
+        [0.2862421459972, -0.7156053649930, 0.4293632189958],
+        [-0.1311030366235, 0.5616757202138, -0.3370054321283],
+        [0.4924651788991, 0.3783809124015, -0.0504952141076],
+        [-1.4210526315789, 0.5526315789474, 1.8684210526316],
+    ]
+    basis = Formula("ns(x, df=3)").fit({"x": [1, 2, 4, 7, 8, 11, 15, 20]})
+    assert_allclose(basis.transform({"x": [-3, 5, 12, 30]}), expected, atol=1e-12)

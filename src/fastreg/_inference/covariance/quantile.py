@@ -25,8 +25,12 @@ _ROOT_2PI = math.sqrt(2 * math.pi)
 _NORMAL_RANGE = 1.34
 # With fewer rows beyond a quantile, its estimate is an extreme value, and far from normal.
 _FEW_BEYOND = 5
+# With fewer rows of a level beyond the quantile, errors were off by up to half in simulations.
+_FEW_IN_LEVEL = 2.5
 # An interior point leaves a row on the fit within this share of the usual residual.
 _ON_FIT = 1e-7
+# With absorbed factors, the fits at q ± h are this many rows of a level apart.
+_ROWS_APART = 3
 # The least density, as a share of the mean, that weighs a row within its level.
 _FLOOR = 0.1
 
@@ -69,11 +73,18 @@ def note_thin_tail(report: Report, solved: FittedProblem, parameters: int) -> No
             f"Only {beyond:.3g} of the {n:,} rows are expected beyond quantile {q:g}: too few to "
             "trust these standard errors, which may be far too small."
         )
+    elif solved.design.absorbed is not None and beyond < _FEW_IN_LEVEL * parameters:
+        report.notes.append(
+            f"A level has few rows beyond quantile {q:g}, so these standard errors are only a "
+            "guide: try cov='bootstrap' with cluster=."
+        )
 
 
 def _from_neighbours(report: Report, solved: FittedProblem, q: float) -> Array:
     """Each row's density at quantile q, from the distance between the fits at q ± h."""
-    problem, design, h = solved.problem, solved.design, _level_bandwidth(solved, q)
+    problem, design, h = solved.problem, solved.design, bandwidth(q, solved.design.n)
+    if design.absorbed is not None:  # q ± h must take in a few rows of each level
+        h = max(h, min(_ROWS_APART / 2 * design.offsets / design.n, 0.9 * min(q, 1 - q)))
     low = fit_one(problem.at(0.0, HingeLoss.of_quantile(q - h)), solved.theta)
     high = fit_one(problem.at(0.0, HingeLoss.of_quantile(q + h)), solved.theta)
     certificates = Certificates.of([low.certificate, high.certificate])
@@ -81,6 +92,8 @@ def _from_neighbours(report: Report, solved: FittedProblem, q: float) -> Array:
     gaps = design.multiply(high.theta - low.theta)
     if design.absorbed is not None and low.effects is not None and high.effects is not None:
         gaps = design.absorbed.factors.less(gaps, 0.0, low.effects - high.effects)
+        # So few rows make a gap noisy, and the small ones would swamp the densities.
+        gaps = (np.maximum(gaps, 0) + np.maximum(gaps, 0).mean()) / 2
     apart = gaps > solved.rounding + 1e-9 * float(np.abs(gaps).mean())
     if crossed := design.n - np.count_nonzero(apart):
         report.notes.append(
@@ -119,15 +132,10 @@ def _kernel_densities(solved: FittedProblem, q: float, h: float) -> Array:
     return design.weights.times(np.exp(-((residuals / width) ** 2) / 2) / (_ROOT_2PI * width))
 
 
-def _level_bandwidth(solved: FittedProblem, q: float) -> float:
-    """That for the rows which a level of the absorbed factors has."""
-    design = solved.design
-    return bandwidth(q, design.n // design.offsets if design.absorbed else design.n)
-
-
 def _level_densities(solved: FittedProblem, q: float) -> Array:
     """Densities that are smooth enough to weigh the few rows of a level against each other."""
-    densities = _kernel_densities(solved, q, _level_bandwidth(solved, q))
+    rows = solved.design.n // solved.design.offsets
+    densities = _kernel_densities(solved, q, bandwidth(q, rows))
     return densities + (_FLOOR * densities.mean() or 1.0)
 
 
