@@ -1,4 +1,4 @@
-"""Many rows of which a few hold a direction, so that the smoothed pilot gives way to sampling."""
+"""Hinge losses on many rows, of which each round keeps a sample."""
 
 import numpy as np
 import pytest
@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from oracles import conic_optimum, objective, quantile_optimum
 
 import fastreg as fr
-from fastreg._solvers.hinge import solve as hinges
+from fastreg._solvers.hinge import kept_rows
 from fastreg.losses import EpsilonInsensitive, Quantile
 from fastreg.penalties import L1, L2
 
@@ -34,11 +34,14 @@ kinds = pytest.mark.parametrize("kind", [far_rows, ratings_by_group, heavy_rows]
 
 @pytest.fixture
 def programs(monkeypatch):
-    """Try sampling first. Lists the rows of each exact program."""
-    sizes, solve = [], hinges.solve_kept
-    smoothed = hinges.smoothed_pilot
-    monkeypatch.setattr(hinges, "smoothed_pilot", lambda *a: a[-1](a[1]) or smoothed(*a))
-    monkeypatch.setattr(hinges, "solve_kept", lambda *a: sizes.append(len(a[2])) or solve(*a))
+    """Lists the number of rows of each program that is solved."""
+    sizes, solve = [], kept_rows.solve_program
+
+    def counted(program, on_kink):
+        sizes.append(len(program.rows))
+        return solve(program, on_kink)
+
+    monkeypatch.setattr(kept_rows, "solve_program", counted)
     return sizes
 
 
@@ -53,7 +56,6 @@ def test_sampling_leads_to_the_exact_quantile_fit_on_few_rows(programs, kind, q,
 
 
 @kinds
-@pytest.mark.usefixtures("programs")
 def test_sampling_with_two_kinks_a_ridge_term_and_bounds(kind):
     (X, y, w), loss, bounds = kind(np.random.default_rng(1)), EpsilonInsensitive(0.5), (-0.5, 2)
     model = fr.Regressor(loss, L2(), alpha=1e-3, bounds=bounds).fit(X, y, w)
@@ -61,7 +63,6 @@ def test_sampling_with_two_kinks_a_ridge_term_and_bounds(kind):
     assert_allclose(found, conic_optimum(X, y, loss, L2(), 1e-3, w, bounds=bounds), rtol=1e-7)
 
 
-@pytest.mark.usefixtures("programs")
 def test_sampling_where_every_row_is_on_the_fit():
     X = np.random.default_rng(0).standard_normal((N, P))
     model = fr.QuantileRegressor(quantile=0.9, alpha=0).fit(X, 3 + X @ np.arange(P))

@@ -29,6 +29,7 @@ FORCED = [
     (plans.GRAM_ROWS, [Squared()], [L1(), L1L2()], [(2000, 80)]),
     (plans.ALL_COLUMNS, ROBUST, [L1(), L1L2()], [TALL, WIDE]),
     (plans.ACTIVE_COLUMNS, ROBUST, [L1(), L1L2()], [TALL, WIDE]),
+    (plans.SIMPLEX, [Quantile(0.3)], [L1(), L1L2()], [TALL, WIDE, (15, 400)]),
     (plans.INDEPENDENT_COLUMNS, ROBUST, [None], [TALL, WIDE]),
     (plans.WELL_CONDITIONED, ROBUST, [L2()], [TALL]),
     (plans.COMPONENTS, ROBUST, [L2()], [TALL, WIDE]),
@@ -111,6 +112,7 @@ def test_every_strategy_is_forced_here():
         (Squared(), L1(), (20, 300), 1, "working sets, gram"),
         (Squared(), L1(), (41_000, 150), 1, "gram rows, gram"),
         (Huber(), L1(), (500, 101), 1, "constant, active columns"),
+        (Absolute(), L1(), (500, 101), 1, "constant, simplex"),
         (Absolute(), L2(), (20, 100), 1, "constant, components"),
     ],
 )

@@ -22,7 +22,7 @@ directives = [
 
 modules = [
   'abreast', 'cells', 'laplacian', 'barrier', 'levels', 'multi_shift', 'table_rows',
-  'active_set', 'descent', 'dual_newton', 'eigen', 'elemental', 'interior_point', 'left_out',
+  'active_set', 'descent', 'dual_newton', 'eigen', 'elemental', 'gaps', 'simplex', 'left_out',
   'optimality', 'passes', 'pointwise', 'rolling', 'rows', 'small', 'tridiagonal', 'wide_passes',
 ]
 foreach module : modules

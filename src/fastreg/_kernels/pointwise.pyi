@@ -17,9 +17,6 @@ def sizes_in_bands(
 def change_sides(
     residual: Array, threshold: float, side: NDArray[np.int8]
 ) -> tuple[Index, NDArray[np.int8]]: ...
-def kink_distance(
-    residual: Array, row_norms: Array, epsilon: float, smoothing: float, far: float, out: Array
-) -> None: ...
 def check_duals(
     kernel: Coded,
     residual: Array,

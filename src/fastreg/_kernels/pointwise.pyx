@@ -1,6 +1,5 @@
 """Loops over residuals that do not touch X. Weights of None are ones."""
 from libc.math cimport INFINITY, fabs
-from libc.stdint cimport uint64_t
 
 from .simd cimport as_loss, loss_t, simd
 
@@ -116,24 +115,6 @@ def change_sides(const double[::1] residual, double threshold, signed char[::1] 
                 moved[count], old[count], side[i] = i, side[i], new
                 count += 1
     return rows[:count].copy(), before[:count].copy()
-
-
-def kink_distance(const double[::1] residual, const double[::1] row_norms, double epsilon,
-                  double smoothing, double far, double[::1] out):
-    """Write how far theta must move for each row to meet a kink; 0 if its norm exceeds `far`.
-
-    Rows within `smoothing` of one are shuffled, so that the nearest are a fair sample of ties.
-    """
-    cdef Py_ssize_t i
-    cdef double distance, shuffled
-    cdef uint64_t state = 0
-    with nogil:
-        for i in range(residual.shape[0]):
-            state += 0x9E3779B97F4A7C15ULL  # 2**64 over the golden ratio spreads most evenly
-            shuffled = smoothing * (<double><int>(state >> 33)) / 2147483648.0
-            distance = fabs(fabs(residual[i]) - epsilon)
-            distance = distance if distance > smoothing else shuffled
-            out[i] = distance / row_norms[i] * (row_norms[i] <= far)
 
 
 def check_duals(kernel, const double[::1] residual, const double[::1] dual,

@@ -207,3 +207,20 @@ _HESSIAN_FLOPS = 500
 def newton_steps(design: Design) -> int:
     """The steps of conjugate gradients that take as long as forming and factoring a Hessian."""
     return _passes_for(design, design.p**3 / 3 + _HESSIAN_FLOPS * design.p**2, _FEWEST_STEPS)
+
+
+# Hinge losses
+
+# The interior-point method takes about this many steps. Each forms and factors a Gram matrix, and
+# spends the time of this many flops on each row, and this many on starting.
+_INTERIOR_STEPS, _INTERIOR_ROW_FLOPS, _INTERIOR_START_FLOPS = 14, 6000, 1e7
+# The time that a simplex step spends on an entry, in flops.
+_SIMPLEX_FLOPS = 10
+
+
+def simplex_steps(shape: tuple[int, ...], step_work: int) -> int:
+    """The simplex steps, of `step_work` entries each, that take as long as the interior-point
+    method on a matrix of this shape."""
+    m, q = shape
+    flops = m * (q * q + _INTERIOR_ROW_FLOPS) + q**3 + _INTERIOR_START_FLOPS
+    return int(_INTERIOR_STEPS * flops / (_SIMPLEX_FLOPS * step_work))

@@ -11,12 +11,13 @@ from .._data.design import Design
 from .._factor.quadratic_form import QuadraticForm
 from .._factor.spectrum import is_wide
 from .._kernels import Array
-from .._problem.loss import SQUARED, QuadraticLoss
+from .._problem.loss import SQUARED, HingeLoss, QuadraticLoss
 from .._problem.problem import Problem
 from .._problem.regularizer import Separable
 from . import costs, reduction
 from .constant import constant_fit
 from .effects.fits import has_effects_solver, with_absorbed_factors
+from .hinge.solve import hinge_path
 from .lasso.descent import descent_abreast
 from .lasso.few_columns import gram_rows_fit
 from .lasso.many_targets import gram_fits_of_targets
@@ -85,6 +86,7 @@ WELL_CONDITIONED = Strategy(
     "well conditioned", _each_alpha(reduction.if_well_conditioned), tentative=True
 )
 COMPONENTS = Strategy("components", _each_alpha(reduction.on_components))
+SIMPLEX = Strategy("simplex", hinge_path)
 
 EFFECTS = Strategy("effects", _each_alpha(with_absorbed_factors))
 PROXIMAL = Strategy("proximal gradient", _each_alpha(proximal_gradient))
@@ -106,6 +108,8 @@ def plan(problem: Problem, n_alphas: int, n_targets: int = 1, decomposed: bool =
                 "scale: change the loss or the penalty, or give scale as a number"
             )
         return Plan((PROXIMAL,))
+    if isinstance(problem.loss, HingeLoss) and regularizer.is_nonsmooth:
+        return Plan((CONSTANT, SIMPLEX))
     if problem.loss != SQUARED:
         return _other_loss(problem.design, regularizer)
     if regularizer.is_nonsmooth:

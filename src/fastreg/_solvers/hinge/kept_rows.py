@@ -1,167 +1,184 @@
-"""A hinge problem on a few of its rows, the others collapsed into one linear term.
+"""A hinge problem on a sample of its hinges, as a `HingeProgram`, and that program's optimum.
 
-An L1 term and bounds are further hinges.
+The other hinges collapse into one linear term.
 """
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
-from ..._factor.quadratic_form import MatrixForm
-from ..._kernels import TINY, Array, Index
+from ..._kernels import EPS, Array, Index
+from ..._numerics import linalg
 from ..._problem.problem import Problem
-from ..._problem.regularizer import Separable
-from .pilot import Pilot, kink_gaps
-from .program import KINK_ROUNDING, HingeProgram, solve_program
+from .line import Line
+from .penalty import penalty_hinges
+from .position import Position
+from .program import KINK_ROUNDING, NOISE, NUDGE, HingeProgram
+from .sampling import Sample
+from .vertex import solve_program
 
-# The collapsed term is trusted for this many times the kept rows' residuals.
-_TRUST = 1e3
-# A bound is a hinge this much steeper than the objective can be at the bound.
-_STEEPER = 4.0
-# A bound is far if reaching it would move the fit by this many times its size.
-_FAR = 30.0
+# A move is far if it is this many times the size of the fit and of y.
+_FAR = 100.0
+# A change in the gradient of this many times its noise is still far below any tolerance.
+_HARMLESS = 100
 # The program cannot resolve rows lighter than this share of the heaviest, nor can they matter.
 _LIGHTEST = 1e-19
 
 
-@dataclass
 class KeptFit:
-    theta: Array
-    duals: Array
-    """Of the kept rows."""
-    neg_gradient: Array
-    escaped: bool
-    """Whether the kept rows failed to hold the fit."""
+    """The optimum if only the hinges of the `sample` change side from a position, and only some
+    `columns` move. The problem is that of those columns alone.
 
+    The program's x is the step from the position, in `units`; its hinges are those of the sample,
+    then those of the `penalty`.
+    """
 
-def solve_kept(problem: Problem, pilot: Pilot, kept: Index, copies: Array | None = None) -> KeptFit:
-    """The optimum if only the `kept` rows change side from the pilot's fit. In a sample, each of
-    them stands for a number of `copies`."""
-    regularizer = problem.separable
-    if regularizer.is_bounded and (near := _without_far_bounds(problem, pilot.theta)) is not None:
-        fit = _solve(problem.on(problem.design, near), pilot, kept, copies)
-        if np.array_equal(regularizer.clip(fit.theta[:-1]), fit.theta[:-1]):
-            return fit
-    return _solve(problem, pilot, kept, copies)
+    def __init__(self, problem: Problem, columns: Index, start: Position, sample: Sample) -> None:
+        design = problem.design
+        self.problem, self.columns, self.start, self.sample = problem, columns, start, sample
+        self.places = np.append(columns, -1)[: design.p + design.fit_intercept]
+        """Of the program's x, in the position's theta."""
+        self.kink_of, self.row_of = np.divmod(sample.hinges, design.n)
+        self.rows, self.normals = self.row_of, np.arange(len(self.row_of))
+        if problem.hinge.epsilon:  # a row may then have both its hinges here
+            self.rows, self.normals = np.unique(self.row_of, return_inverse=True)
+        self.weights = sample.copies
+        if design.weights.values is not None:
+            self.weights = self.weights * np.maximum(design.weights.values[self.row_of], _LIGHTEST)
+        # Powers of two scale the columns without rounding.
+        exponents = np.frexp(np.append(design.column_std, 1))[1]
+        self.units = np.ldexp(1.0, -exponents)[: len(self.places)]
+        self.penalty = penalty_hinges(problem, start.theta[np.append(columns, -1)])
+        usual_dual = 2 * problem.hinge.quantile * (1 - problem.hinge.quantile)
+        self.loss_noise = NOISE * problem.hinge.dual_range * (usual_dual * design.weights.total + 1)
+        self.program = self._program()
 
+        m, penalty = len(sample.hinges), self.penalty
+        on_kink = np.searchsorted(sample.hinges, start.basis)
+        held = m + np.flatnonzero(self.program.y[m:] == 0)
+        vertex = self.vertex = solve_program(self.program, np.append(on_kink, held))
+        self.basis, held = vertex.basis[vertex.basis < m], vertex.basis[vertex.basis >= m] - m
+        """The places in the sample of the hinges of the new basis."""
+        self.step, self.ray = self._in_theta(vertex.x), self._in_theta(vertex.ray)
+        self.theta, self.gaps = start.theta + self.step, vertex.residuals[:m]
+        self.theta[columns[penalty.columns[held]]] = penalty.kinks[held]
 
-def _without_far_bounds(problem: Problem, theta: Array) -> Separable | None:
-    """The regularizer less its bounds that are far from theta; None if none is. Where X is flat, an
-    interior point would drift half way to such a bound, and lose its digits there."""
-    design, regularizer = problem.design, problem.separable
-    size = design.coordinates.size(theta) + math.sqrt(design.moments.y_variance)
-    ends = np.array([regularizer.lower, regularizer.upper])
-    far = np.abs(ends - theta[:-1]) * (design.column_std + TINY) > _FAR * size
-    if not (far & np.isfinite(ends)).any():
-        return None
-    lower, upper = np.where(far, [[-np.inf], [np.inf]], ends)
-    return Separable(regularizer.l1, regularizer.quadratic, lower, upper)
+    def _program(self) -> HingeProgram:
+        problem, start, penalty, units = self.problem, self.start, self.penalty, self.units
+        design, loss, hinges = problem.design, problem.hinge, self.sample.hinges
+        total, order, is_sample = design.weights.total, len(units), len(hinges) < start.gaps.size
+        rows = np.ascontiguousarray(design.rows(self.rows)[:, :order])
+        rows *= units
+        collapsed = np.zeros(order)
+        if is_sample:
+            duals = start.hinge_duals(self.row_of)[self.kink_of, np.arange(len(hinges))]
+            collapsed = total * start.neg_gradient[self.places] * units
+            collapsed -= np.bincount(self.normals, self.weights * duals) @ rows
+        quadratic, penalty_gradient, summands = self._quadratic()
+        own = units[penalty.columns]
+        to_kinks = (penalty.kinks - start.theta[self.columns[penalty.columns]]) / own
+        size = start.design.coordinates.size(start.theta) + start.scale
+        # The middle of a tube's optima is a better fit than any corner.
+        tilt = (2 + np.tanh(linalg.generic_vector(order))) * units * (not loss.epsilon)
+        return HingeProgram(
+            rows=rows,
+            normals=np.append(self.normals, len(rows) + penalty.columns),
+            y=np.append(start.gaps.take(hinges), to_kinks),
+            low=np.append(start.slopes[self.kink_of] * self.weights, penalty.low * own),
+            high=np.append(start.slopes[self.kink_of + 1] * self.weights, penalty.high * own),
+            quadratic=quadratic,
+            linear=collapsed - penalty_gradient,
+            noise=self.loss_noise + EPS * summands,
+            nudge=NUDGE * size,
+            tilt=tilt,
+            radius=_FAR * (size + math.sqrt(design.moments.y_variance)),
+            is_sample=is_sample,
+        )
 
+    def _quadratic(self) -> tuple[Array | None, Array, Array]:
+        """The matrix of the penalty's quadratic part, if any; its gradient at the start; and the
+        size of that gradient's summands."""
+        problem, units, p = self.problem, self.units, self.problem.design.p
+        form, alpha = problem.separable.quadratic, problem.design.weights.total * problem.alpha
+        away = np.zeros(len(units))
+        if form.is_zero or not alpha:
+            return None, away, away
+        matrix = np.zeros((len(units), len(units)))
+        matrix[:p, :p] = form.added_to(matrix[:p, :p], alpha)
+        matrix *= units * units[:, None]
+        away[:p] = (self.start.theta[self.columns] - form.center) / units[:p]
+        return matrix, matrix @ away, np.abs(matrix) @ np.abs(away)
 
-def _solve(problem: Problem, pilot: Pilot, kept: Index, copies: Array | None) -> KeptFit:
-    design, loss, regularizer = problem.design, problem.hinge, problem.separable
-    rows, total, m = design.rows(kept), design.weights.total, len(kept)
-    true_weights = np.ones(m) if design.weights.values is None else design.weights.values[kept]
-    if copies is not None:
-        true_weights = true_weights * copies
-    weights = np.maximum(true_weights, _LIGHTEST)
-    low, high = loss.slope_left * weights, loss.slope_right * weights
-    row_norms = np.sqrt(rows**2 @ design.coordinates.metric())
-    rounding = KINK_ROUNDING * design.coordinates.size(pilot.theta) * row_norms / 2
+    def _in_theta(self, x: Array) -> Array:
+        """A direction of the program, as one of the position's theta."""
+        direction = np.zeros(len(self.start.theta))
+        direction[self.places] = x * self.units
+        return direction
 
-    hinges, residuals = _Hinges(), pilot.residuals[kept]
-    if loss.epsilon:
-        hinges.add(rows, residuals - loss.epsilon, np.zeros(m), high, rounding)
-        hinges.add(rows, residuals + loss.epsilon, low, np.zeros(m), rounding)
-    else:
-        hinges.add(rows, residuals, low, high, rounding)
-    collapsed = 0 * pilot.neg_gradient
-    if m < design.n:
-        collapsed = total * pilot.neg_gradient - (true_weights * pilot.duals[kept]) @ rows
-        # As a hinge, the collapsed term cannot drag the program off to infinity.
-        near = kink_gaps(residuals, loss).max() + rounding.max() + TINY
-        radius = _TRUST * near * total * loss.dual_range
-        hinges.add(collapsed[None], np.array([radius]), np.zeros(1), np.ones(1), np.zeros(1), 0.1)
-    first_penalty = hinges.count
-    columns, kinks = _add_penalty(hinges, problem, pilot.theta)
+    def is_exact(self) -> bool:
+        """Whether the optimum owes nothing to the hinges that stand for others."""
+        if not self.program.is_sample:
+            return True
+        crossed = (self.gaps > 0) != (self.program.y[: len(self.gaps)] > 0)
+        crossed[self.basis] = True
+        return not (self.ray.any() or (self.sample.copies[crossed] > 1).any())
 
-    alpha, order = total * problem.alpha, design.p + design.fit_intercept
-    quadratic, linear = np.zeros((design.p + 1, design.p + 1)), np.zeros(design.p + 1)
-    quadratic[:-1, :-1] = regularizer.quadratic.added_to(quadratic[:-1, :-1], alpha)
-    linear[:-1] = -alpha * regularizer.quadratic.gradient(pilot.theta[:-1])
-    program, discounts = hinges.program(quadratic[:order, :order], linear[:order])
-    program.observations, program.rough = m, copies is not None
-    vertex = solve_program(program, discounts, to_vertex=not loss.epsilon and copies is None)
+    def duals(self) -> Array:
+        """The duals of the `rows`."""
+        start, basis = self.start, self.basis
+        low, high = start.slopes[self.kink_of], start.slopes[self.kink_of + 1]
+        own = np.where(self.gaps > 0, high, low)  # copied, so that they compare equal to the ends
+        own[basis] = (self.vertex.duals[basis] / self.weights[basis]).clip(low[basis], high[basis])
+        parts = start.hinge_duals(self.rows)
+        parts[self.kink_of, self.normals] = own
+        return parts.sum(axis=0)
 
-    theta = pilot.theta.copy()
-    theta[:order] += vertex.x
-    on_kink = vertex.on_kink[first_penalty:]
-    theta[columns[on_kink]] = kinks[on_kink]
-    theta[:-1] = regularizer.clip(theta[:-1])
-    weighted = vertex.duals[:m] + vertex.duals[m : 2 * m] if loss.epsilon else vertex.duals[:m]
-    duals = np.clip(weighted / weights, loss.slope_left, loss.slope_right)
-    duals[weighted == low] = loss.slope_left
-    duals[weighted == high] = loss.slope_right
-    neg_gradient = (collapsed + (weighted * (true_weights / weights)) @ rows) / total
-    unsolved = vertex.imbalance > (1e-3 if program.rough else 1e-11)
-    escaped = unsolved or (m < design.n and vertex.duals[first_penalty - 1] < 1)
-    return KeptFit(theta, duals, neg_gradient, escaped)
+    def moves(self) -> Array:
+        """How far the step moves each row's fit."""
+        moves = self.problem.design.multiply(self.step[np.append(self.columns, -1)])
+        moves[self.row_of] = self.program.y[: len(self.gaps)] - self.gaps
+        return moves
 
+    def line(self) -> Line:
+        """The objective along the step, with the penalty's kinks but not yet the rows'."""
+        program, x, m = self.program, self.vertex.x, len(self.gaps)
+        rates = program.multiply(x)
+        duals = np.where(np.where(program.y == 0, -rates, program.y) > 0, program.high, program.low)
+        slope = -program.neg_gradient(0 * x, duals) @ x
+        curvature = 0.0 if program.quadratic is None else x @ program.quadratic @ x
+        crossed = m + np.flatnonzero((np.sign(program.y) * (program.y - rates) < 0)[m:])
+        jumps = np.abs(rates[crossed]) * (program.high - program.low)[crossed]
+        return Line(float(slope), float(curvature), program.y[crossed] / rates[crossed], jumps)
 
-class _Hinges:
-    """Collects the rows of a `HingeProgram`, and their discounts for `solve_program`."""
+    def polished(self) -> Array | None:
+        """The problem's theta without the jitter: the basis exactly on its kinks, and what is
+        within rounding of zero or of a bound exactly there. None if a steep quadratic would feel
+        even that change."""
+        design, program, basis, m = self.problem.design, self.program, self.basis, len(self.gaps)
+        rows, edges = program.rows[self.normals[basis]], self.vertex.edges[self.vertex.basis < m]
+        y = design.y[self.row_of[basis]] - design.y_shift - self.start.kinks[self.kink_of[basis]]
+        x = jittered = self.theta[self.places] / self.units
+        for _ in range(2):
+            x = x + (y - rows @ x) @ edges
 
-    def __init__(self) -> None:
-        self.count = 0
-        self.parts: list[tuple[Array, ...]] = []
+        summands = (np.abs(rows) @ np.abs(x) + 1e6 * np.abs(x - jittered).max()) @ np.abs(edges)
+        size = max(float(np.abs(x).sum()), self.start.scale)
+        x = self._snapped(x, np.minimum(NOISE * summands, KINK_ROUNDING * size))
+        if program.quadratic is not None:
+            felt = np.abs(program.quadratic @ (x - jittered))
+            if (felt > _HARMLESS * self.loss_noise + 8 * program.noise).any():
+                return None
+        return np.append(x * self.units, 0.0)[: design.p + 1]
 
-    def add(
-        self, rows: Array, y: Array, low: Array, high: Array, rounding: Array, discount: float = 1.0
-    ) -> None:
-        self.parts.append((rows, y, low, high, rounding, np.full(len(y), discount)))
-        self.count += len(y)
-
-    def program(self, quadratic: Array, linear: Array) -> tuple[HingeProgram, Array]:
-        rows, y, low, high, rounding, discounts = map(np.concatenate, zip(*self.parts, strict=True))
-        rows = rows[:, : len(linear)]
-        return HingeProgram(rows, y, low, high, quadratic, linear, rounding), discounts
-
-
-def _steepest_slopes(problem: Problem, theta: Array) -> Array:
-    """For each coefficient, a positive bound on the slope of the loss plus the quadratic penalty at
-    the optimum."""
-    design, regularizer, loss = problem.design, problem.separable, problem.hinge
-    form, ends = regularizer.quadratic, np.array([regularizer.lower, regularizer.upper])
-    penalty = regularizer.l2 * np.abs(np.where(np.isfinite(ends), ends, theta[:-1])).max(axis=0)
-    if isinstance(form, MatrixForm):
-        # The penalty at the optimum is at most the objective at the start.
-        away = theta[:-1] - form.center
-        budget = 2 * design.sweep(loss, theta).loss / problem.alpha + away @ form.matrix @ away
-        penalty = np.sqrt(np.maximum(form.matrix.diagonal() * budget, 0))
-    largest_dual = max(-loss.slope_left, loss.slope_right)
-    slopes = largest_dual * np.sqrt(design.moments.variance) + problem.alpha * penalty
-    return np.where(slopes > 0, slopes, 1.0)
-
-
-def _add_penalty(hinges: _Hinges, problem: Problem, theta: Array) -> tuple[Index, Array]:
-    """Add the L1 term and the bounds; return each new row's column, and where its kink is."""
-    regularizer, total, coef = problem.separable, problem.design.weights.total, theta[:-1]
-    steep = l1 = total * problem.alpha * regularizer.l1
-    if regularizer.is_bounded:
-        steep = _STEEPER * (l1 + total * _steepest_slopes(problem, theta))
-    bound_discount = min(0.1 * math.sqrt(hinges.count) / total, 0.5)
-    columns, kinks, zeros = [], [], np.zeros(len(coef))
-    for chosen, kink, low, high, discount in (
-        (l1 > 0, zeros, -l1, l1, 1.0),
-        (np.isfinite(regularizer.lower), regularizer.lower, zeros, steep, bound_discount),
-        (np.isfinite(regularizer.upper), regularizer.upper, -steep, zeros, bound_discount),
-    ):
-        which = np.flatnonzero(chosen)
-        rows = np.zeros((len(which), len(theta)))
-        rows[np.arange(len(which)), which] = 1
-        rounding = KINK_ROUNDING * np.abs(coef[which])
-        hinges.add(rows, kink[which] - coef[which], low[which], high[which], rounding, discount)
-        columns.append(which)
-        kinks.append(kink[which])
-    return np.concatenate(columns), np.concatenate(kinks)
+    def _snapped(self, x: Array, rounding: Array) -> Array:
+        """x with each entry moved to zero or to a kink of the penalty, whichever is nearest, if
+        it is within rounding of there or has slipped past."""
+        own = self.penalty.columns
+        columns = np.append(np.arange(len(x)), own)
+        marks = np.append(np.zeros(len(x)), self.penalty.kinks / self.units[own])
+        sides = np.append(-np.sign(x), np.sign(self.vertex.residuals[len(self.gaps) :]))
+        ahead = marks - x[columns]
+        near = np.flatnonzero(sides * ahead <= rounding[columns])
+        near = near[np.argsort(-np.abs(ahead[near]))]  # of several, the last is the one that stays
+        x[columns[near]] = marks[near]
+        return x

@@ -13,13 +13,17 @@ from ..._certify.certificate import Figures, judge
 from ..._certify.fits import Fit
 from ..._data.design import Design
 from ..._factor.column_space import column_space
-from ..._kernels import TINY, Array, Mask
+from ..._kernels import EPS, TINY, Array, Mask
+from ..._numerics import linalg
 from ..._problem.problem import Problem
 from ..constant import constant_fit
-from .program import KINK_ROUNDING, HingeProgram, solve_program
+from .program import KINK_ROUNDING, NOISE, NUDGE, HingeProgram
+from .vertex import solve_program
 
 _PENALTY = 2.0
 _ROWS_PER_COLUMN = 12
+# Residuals are moved by this share of the largest, so that none tie.
+_JITTER = 32 * EPS
 
 
 def solve_minimax(problem: Problem, start: Array | None) -> Fit:
@@ -38,7 +42,7 @@ def solve_minimax(problem: Problem, start: Array | None) -> Fit:
     while True:
         rounds += 1
         rows, size = design.rows(kept), design.coordinates.size(theta)
-        step, duals, width = _narrowest(rows[:, :order], residuals[kept], KINK_ROUNDING * size)
+        step, duals, width = _narrowest(rows[:, :order], residuals[kept])
         theta[:order] += step
         residuals = design.residuals(theta)
         rounding = KINK_ROUNDING * (max(size, design.coordinates.size(theta)) + width)
@@ -71,18 +75,25 @@ def touching(design: Design, fit: Fit) -> Mask:
     return np.abs(fit.residuals) >= fit.objective - rounding
 
 
-def _narrowest(rows: Array, residuals: Array, rounding: float) -> tuple[Array, Array, float]:
+def _narrowest(rows: Array, residuals: Array) -> tuple[Array, Array, float]:
     """The step to the narrowest corridor of these rows, their signed duals, and its half-width."""
     m, order = rows.shape
     width, ones = float(np.abs(residuals).max()), np.ones((m, 1))
+    units = 1 / np.sqrt(np.where(rows.any(axis=0), np.mean(rows**2, axis=0), 1.0))
+    excesses = np.concatenate([residuals - width, -residuals - width])
     program = HingeProgram(
-        np.block([[rows, ones], [-rows, ones], [np.zeros(order), -1.0]]),
-        np.concatenate([residuals - width, -residuals - width, [width]]),
-        np.zeros(2 * m + 1),
-        np.append(np.full(2 * m, _PENALTY), 1.0),
-        np.zeros((order + 1, order + 1)),
-        np.zeros(order + 1),
-        np.full(2 * m + 1, rounding + KINK_ROUNDING * width),
+        rows=np.block([[rows * units, ones], [-rows * units, ones]]),
+        normals=np.arange(2 * m),
+        y=excesses + _JITTER * width * linalg.generic_vector(2 * m),
+        low=np.zeros(2 * m),
+        high=np.full(2 * m, _PENALTY),
+        quadratic=None,
+        linear=np.append(np.zeros(order), -1.0),
+        noise=np.full(order + 1, NOISE),
+        nudge=NUDGE * width + TINY,
+        tilt=np.zeros(order + 1),
     )
-    vertex = solve_program(program, np.ones(2 * m + 1), to_vertex=False)
-    return vertex.x[:-1], vertex.duals[:m] - vertex.duals[m:-1], max(width + vertex.x[-1], 0.0)
+    vertex = solve_program(program, np.empty(0, np.intp))
+    x, basis = vertex.x, vertex.basis
+    x = x + (excesses[basis] - program.rows[basis] @ x) @ vertex.edges  # which undoes the jitter
+    return x[:-1] * units, vertex.duals[:m] - vertex.duals[m:], max(width + x[-1], 0.0)

@@ -1,140 +1,112 @@
-"""A point near the optimum of a hinge loss, where smoothing does not find one.
+"""Which hinges a round of the descent keeps.
 
-That is where a few rows hold a direction: heavy rows, far rows, or those of a rare dummy. The loss
-is its tangent at the current point plus a correction from each row that changes side. A sample
-estimates the corrections without bias: a row's chance falls with its distance from a kink, and it
-stands for the inverse of that chance. The nearer the optimum, the fewer rows change side, and the
-better the estimate.
+The loss is its tangent at the current point plus a correction from each hinge that changes side. A
+sample estimates the corrections without bias: the hinges nearest to their kinks are certain to be
+drawn, the others' chances fall with their rank, and each stands for the inverse of its chance. The
+nearer the optimum, the fewer change side and the better the estimate, until only certain ones do
+and it is exact.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._data.design import Design
 from ..._data.products import row_norms
-from ..._kernels import Array, Index, Mask, pointwise
-from ..._numerics import linalg
-from ..._numerics.order_statistics import order_statistic
-from ..._problem.loss import HingeLoss
-from ..._problem.problem import Problem
-from ..smooth.newton import Newton
-from ..start import sample_rows
-from .kept_rows import solve_kept
-from .pilot import Pilot, kink_gaps, negligible_distance, pilot_at
+from ..._kernels import TINY, Array, Index, Mask
+from ..._numerics.order_statistics import largest, order_statistic
+from .position import Position
 
-_MOST_ROUNDS, _MOST_REFUSALS, _MOST_ESCAPES, _TIE_STEPS = 12, 3, 3, 6
-_SHORTENINGS, _LEAST_GAIN = 14, 1e-9
-# The sample, as a multiple of the rows that the exact finish keeps.
-_SAMPLE = 1.5
-# In the same unit: the strays that a last step would have left, and the ties worth keeping.
-_STRAYS, _MOST_TIES = 0.05, 3
-# Shares of the largest eigenvalue, and of a row's length, below which there is only rounding.
-_UNSEEN, _OUTSIDE = 1e-13, 1e-3
-
-
-def sampled_pilot(problem: Problem, theta: Array, count: int) -> Pilot | None:
-    """A pilot within about `count` rows of exact; None if samples do not hold the fit."""
-    design, regularizer, random = problem.design, problem.separable, np.random.default_rng(0)
-    rows, y = sample_rows(design)
-    least = negligible_distance(problem, theta, kink_gaps(y - rows @ theta, problem.hinge))
-    loss = problem.hinge.smoothed(least)
-    pilot = pilot_at(problem, theta, loss, least, np.empty(design.n))
-    sure = pilot.distance == 0
-
-    gaps, held, found = kink_gaps(pilot.residuals, loss), False, None
-    refusals = escapes = 0
-    for _ in range(_MOST_ROUNDS):
-        if not refusals and (found := _at_many_ties(problem, pilot.theta, gaps, least, count)):
-            break
-        distance = pilot.distance * (gaps > least)
-        kept, copies = _sample(distance, sure, count, random)
-        if len(missing := missing_rows(design, pilot, kept, count)):
-            sure[missing] = True
-            kept, copies = np.append(kept, missing), np.append(copies, np.ones(len(missing)))
-        fit = solve_kept(problem, pilot, kept, copies)
-        escapes = escapes + 1 if fit.escaped else 0
-        held = held or not fit.escaped
-        if escapes == _MOST_ESCAPES:
-            break
-        trial = pilot_at(problem, fit.theta, loss, least, np.empty(design.n))
-        crossed = np.flatnonzero(np.abs(trial.duals - pilot.duals) > loss.dual_limit / 4)
-        far = distance[crossed] > order_statistic(distance[:: count // 64], count / design.n)
-        rise = problem.alpha * regularizer.change(pilot.theta[:-1], fit.theta[:-1])
-        if trial.loss + rise <= pilot.loss:
-            pilot, gaps, refusals = trial, kink_gaps(trial.residuals, loss), 0
-        else:  # the sample lacked the rows that would have stopped this step
-            moves = np.abs(trial.residuals - pilot.residuals)[crossed]
-            sure[crossed[np.argsort(gaps[crossed] / moves)[: count // 4]]] = True
-            if (theta := _part_way(problem, loss, pilot, trial)) is pilot.theta:
-                refusals += 1
-            else:
-                pilot = pilot_at(problem, theta, loss, least, trial.residuals)
-                gaps, refusals = kink_gaps(pilot.residuals, loss), 0
-        if np.count_nonzero(far) <= _STRAYS * count or refusals == _MOST_REFUSALS:
-            break
-    if not (found or refusals or escapes == _MOST_ESCAPES):  # or else this point has been tried
-        found = _at_many_ties(problem, pilot.theta, gaps, least, count)
-    pilot.ties = int(np.count_nonzero(gaps <= least))
-    pilot = found or pilot
-    pilot.distance[sure] = 0
-    return pilot if found or (held and pilot.ties <= _MOST_TIES * count) else None
+# Rows take turns at this many lots between 0 and 1. A prime and the golden ratio spread them most
+# evenly over any pattern in the rows.
+_TURNS = 4093
+_LOTS = np.arange(1, _TURNS + 1) / _TURNS
+_ORDER = np.arange(_TURNS) * round(0.618034 * _TURNS) % _TURNS
+# A sample with more than this share of the hinges might as well have them all.
+_MOST_DRAWN = 0.55
+# The hinges that change side are among this many times as many of the nearest. Up to this share of
+# the rows, being certain of them all takes less time than another round.
+_SPREAD, _CHEAP = 8, 0.02
+# So many of the certain hinges are looked at, to see how far from their kinks they reach.
+_MARKS = 32
+# A row that has moved by more than this many times the usual is likely to do so again.
+_RESTLESS = 3.0
 
 
-def _part_way(problem: Problem, loss: HingeLoss, pilot: Pilot, trial: Pilot) -> Array:
-    """The best of ever shorter steps towards the trial; the pilot's own theta if none helps."""
-    design, move = problem.design, pilot.residuals - trial.residuals
-    best, lowest = pilot.theta, pilot.loss * (1 - _LEAST_GAIN)
-    for length in 0.25 ** np.arange(1, _SHORTENINGS):
-        theta = pilot.theta + length * (trial.theta - pilot.theta)
-        total = pointwise.along(loss, pilot.residuals, move, length, design.weights.values)[0]
-        rise = problem.alpha * problem.separable.change(pilot.theta[:-1], theta[:-1])
-        if (objective := total / design.weights.total + rise) < lowest:
-            best, lowest = theta, objective
-        elif best is not pilot.theta:
-            break
-    return best
+def leaves_out(count: int, hinges: int) -> bool:
+    """Whether a sample that is certain of `count` hinges can be much smaller than all."""
+    return 3 * count <= hinges
 
 
-def missing_rows(design: Design, pilot: Pilot, kept: Index, count: int) -> Index:
-    """Up to `count` rows, the nearest to a kink, from outside the span of the kept rows."""
-    scale = np.sqrt(design.coordinates.metric())
-    rows = design.rows(kept) * scale
-    values, vectors = np.linalg.eigh(rows.T @ rows)
-    unseen = vectors[:, values < _UNSEEN * values[-1]]
-    if not unseen.size:
-        return kept[:0]
-    rates = design.multiply(scale * (unseen @ linalg.generic_vector(unseen.shape[1])))
-    rates[kept] = 0
-    outside = np.flatnonzero(np.abs(rates) > _OUTSIDE * row_norms(design))
-    return outside[np.argsort(pilot.distance[outside])[:count]]
+class Sample(NamedTuple):
+    hinges: Index
+    copies: Array
+    """How many hinges each stands for."""
+    nearest: int
+    """About how many were certain to be drawn, for being near their kinks."""
+
+    def is_certain_of(self, hinges: Index) -> Mask:
+        places = np.minimum(np.searchsorted(self.hinges, hinges), len(self.hinges) - 1)
+        certain: Mask = (self.hinges[places] == hinges) & (self.copies[places] == 1)
+        return certain
 
 
-def _sample(
-    distance: Array, sure: Mask, count: int, random: np.random.Generator
-) -> tuple[Index, Array]:
-    """A sample with all the `sure` rows, and the inverse of each one's chance. Chances go by the
-    rank of the distance, so that no cluster takes all."""
-    marks = np.sort(distance[:: count // 64])
-    ranks = np.searchsorted(marks, distance, side="right") + 1.0
-    priority = ranks * random.random(len(ranks))
-    limit = order_statistic(priority, _SAMPLE * count / len(ranks))
-    kept = np.flatnonzero((priority <= limit) | sure)
-    return kept, np.where(sure[kept], 1, np.maximum(ranks[kept] / limit, 1))
+class Sampler:
+    """Draws samples, and learns from the rounds which rows matter more than they seemed to."""
 
+    def __init__(self, design: Design) -> None:
+        self.design, self.usual_mobility = design, row_norms(design)
+        if (weights := design.weights.values) is not None:  # a heavy row moves the fit further
+            relative = np.maximum(weights * (design.n / design.weights.total), 1)
+            self.usual_mobility = self.usual_mobility * relative
+        self.mobility, self.surprises = self.usual_mobility, 0
+        """How far each row's residual is likely to move, up to a common factor; and how many hinges
+        changed side in the last round although it was not certain of them."""
+        self.pinned = np.empty(0, np.intp)
+        """Hinges that are kept however far from their kinks."""
 
-def _at_many_ties(
-    problem: Problem, theta: Array, gaps: Array, least: float, count: int
-) -> Pilot | None:
-    """A pilot, if too many rows are on a kink to keep and the optimum is here; else None. A narrow
-    smoothing gives the ties their duals."""
-    apart = gaps[gaps > least]
-    if (ties := len(gaps) - len(apart)) <= _MOST_TIES * count:
-        return None
-    width = order_statistic(apart, count / len(gaps)) / 8 if len(apart) else 1e3 * least
-    loss = problem.hinge.smoothed(width)
-    newton = Newton(problem.at(problem.alpha, loss), theta)
-    for _ in range(_TIE_STEPS):
-        target = newton.direction()
-        if newton.move <= width * count / ties / 4:
-            return pilot_at(problem, target, loss, width, newton.residuals)
-        newton.arrive(target, loss)
-    return None
+    def draw(self, position: Position, count: int, crossing: float) -> Sample:
+        """A sample that is certain of the nearest `count` hinges, or more, if about `crossing`
+        will change side. Chances fall slowly among those that may, and fast beyond."""
+        gaps, n = position.gaps, self.design.n
+        if not leaves_out(count, gaps.size):
+            return Sample(np.arange(gaps.size), np.ones(gaps.size), count)
+        count = max(count, int(min(_SPREAD * crossing, _CHEAP * n)))
+        # The rank, as a share of all hinges, up to which each lot is drawn.
+        slow, doubtful = count / gaps.size / _LOTS, max(count, 2 * crossing, self.surprises)
+        ranks = np.minimum(slow, np.cbrt(slow * (doubtful / gaps.size) ** 2)).clip(max=1)
+        if ranks.mean() > _MOST_DRAWN:
+            return Sample(np.arange(gaps.size), np.ones(gaps.size), count)
+
+        every = slice(None, None, count // _MARKS | 1)
+        marks = np.sort((np.abs(gaps[:, every]) / self.mobility[every]).ravel())
+        limits = np.append(marks, np.inf)[(ranks * len(marks)).astype(np.intp)]
+        pinned = np.append(self.pinned, position.basis)
+        hinges = np.sort(np.append(position.within(self.mobility, limits[_ORDER]), pinned))
+        hinges = hinges[np.diff(hinges, prepend=-1) > 0]
+        distances = np.abs(gaps.take(hinges)) / self.mobility[hinges % n]
+        copies = _TURNS / np.maximum(_TURNS - np.searchsorted(limits[::-1], distances), 1)
+        copies[np.searchsorted(hinges, pinned)] = 1
+        return Sample(hinges, copies, count)
+
+    def observe(self, moves: Array, surprises: Index, count: int) -> None:
+        """Learn from a step, in which the rows' fits made these `moves`: pin the `surprises`,
+        unless they outnumber `count`, and raise the mobility of rows that moved unusually far."""
+        self.surprises = len(surprises)
+        if len(surprises) <= count:
+            self.pinned = np.append(self.pinned, surprises)
+        sizes, every = np.abs(moves), slice(None, None, len(moves) // 1024 | 1)
+        usual = order_statistic(sizes[every] / self.usual_mobility[every], 0.7)
+        sizes /= _RESTLESS * usual + 1e-18 * sizes.max() + TINY
+        self.mobility = np.maximum(sizes, self.usual_mobility, out=sizes)
+
+    def block(self, position: Position, ray: Array, count: int) -> None:
+        """Pin the hinges that would do most to stop a move along the ray: a quarter of `count`."""
+        rates = self.design.weights.times(self.design.multiply(ray))
+        stops = (np.sign(position.gaps) * rates).ravel()
+        stops[self.pinned] = 0
+        self.pinned = np.append(self.pinned, largest(stops, count // 4))
+
+    def forget(self) -> None:
+        """Let go of the pinned hinges, which mattered to another problem."""
+        self.pinned = self.pinned[:0]

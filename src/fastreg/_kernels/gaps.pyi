@@ -1,0 +1,9 @@
+from . import Array, Index
+
+def jitter(
+    residuals: Array, kink: float, share: float, size: float, gaps: Array, start: int, stop: int
+) -> None: ...
+def change_sides(
+    gaps: Array, slopes: Array, duals: Array, start: int, stop: int
+) -> tuple[Index, Array]: ...
+def within(gaps: Array, mobility: Array, limits: Array, start: int, stop: int) -> Index: ...
