@@ -9,11 +9,12 @@ from fastreg._data.build import build_design, build_designs
 from fastreg._problem.model import Model
 from fastreg._solvers import plan as plans
 from fastreg._solvers.driver import fit_one, fit_path, pose
-from fastreg.losses import Absolute, Huber, Quantile, Squared
+from fastreg.losses import Absolute, Expectile, Huber, Quantile, Squared
 from fastreg.penalties import L1, L1L2, L2
 
 TALL, WIDE, SPARSE = (60, 6), (15, 30), (700, 650)
 ROBUST = [Huber(0.7), Quantile(0.3)]
+PIECEWISE = [Huber(0.7), Expectile(0.8)]
 FORCED = [
     (plans.SMALL, [Squared()], [None], [TALL]),
     (plans.FACTOR, [Squared()], [None, L2()], [TALL, WIDE]),
@@ -30,6 +31,9 @@ FORCED = [
     (plans.ALL_COLUMNS, ROBUST, [L1(), L1L2()], [TALL, WIDE]),
     (plans.ACTIVE_COLUMNS, ROBUST, [L1(), L1L2()], [TALL, WIDE]),
     (plans.SIMPLEX, [Quantile(0.3)], [L1(), L1L2()], [TALL, WIDE, (15, 400)]),
+    (plans.UNSATURATED, PIECEWISE, [L1(), L1L2()], [TALL, WIDE]),
+    (plans.PIECEWISE, PIECEWISE, [L1(), L1L2()], [TALL, WIDE]),
+    (plans.INTERIOR, PIECEWISE, [L1(), L1L2()], [TALL, WIDE]),
     (plans.INDEPENDENT_COLUMNS, ROBUST, [None], [TALL, WIDE]),
     (plans.WELL_CONDITIONED, ROBUST, [L2()], [TALL]),
     (plans.COMPONENTS, ROBUST, [L2()], [TALL, WIDE]),
@@ -111,8 +115,10 @@ def test_every_strategy_is_forced_here():
         (Squared(), L1(), (200, 10), 100, "gram"),
         (Squared(), L1(), (20, 300), 1, "working sets, gram"),
         (Squared(), L1(), (41_000, 150), 1, "gram rows, gram"),
-        (Huber(), L1(), (500, 101), 1, "constant, active columns"),
         (Absolute(), L1(), (500, 101), 1, "constant, simplex"),
+        (Huber(), L1(), (501, 101), 1, "constant, active columns"),
+        (Huber(), L1(), (501, 101), 100, "constant, piecewise, active columns"),
+        (Huber(), L1(), (501, 200), 1, "constant, unsaturated, interior point, active columns"),
         (Absolute(), L2(), (20, 100), 1, "constant, components"),
     ],
 )

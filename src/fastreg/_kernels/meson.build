@@ -21,9 +21,9 @@ directives = [
 ]
 
 modules = [
-  'abreast', 'cells', 'laplacian', 'barrier', 'levels', 'multi_shift', 'table_rows',
-  'active_set', 'descent', 'dual_newton', 'eigen', 'elemental', 'gaps', 'simplex', 'left_out',
-  'optimality', 'passes', 'pointwise', 'rolling', 'rows', 'small', 'tridiagonal', 'wide_passes',
+  'abreast', 'active_set', 'barrier', 'cells', 'descent', 'dual_newton', 'eigen', 'elemental',
+  'gaps', 'laplacian', 'left_out', 'levels', 'multi_shift', 'optimality', 'passes', 'piecewise',
+  'pointwise', 'rolling', 'rows', 'simplex', 'small', 'table_rows', 'tridiagonal', 'wide_passes',
 ]
 foreach module : modules
   py.extension_module(

@@ -9,6 +9,7 @@ import numpy as np
 from .._data.design import Design
 from .._data.memory import fits_in_memory
 from .._kernels import Array, abreast, small
+from .._problem.loss import QuadraticLoss
 from .._problem.problem import Problem
 from .._problem.regularizer import Separable
 
@@ -207,6 +208,76 @@ _HESSIAN_FLOPS = 500
 def newton_steps(design: Design) -> int:
     """The steps of conjugate gradients that take as long as forming and factoring a Hessian."""
     return _passes_for(design, design.p**3 / 3 + _HESSIAN_FLOPS * design.p**2, _FEWEST_STEPS)
+
+
+# Smooth losses
+
+# A weighted Gram matrix takes a pass for every so many entries in a row.
+_ENTRIES_PER_PASS = 25
+# A quasi-Newton method needs this many steps to learn from, and its model ages after this many.
+_FEWEST_SECANTS, _MOST_SECANTS = 4, 34
+# The Python of a step takes as long as this many multiply-adds.
+_STEP_WORK = 2_000_000
+
+
+def secant_steps(design: Design) -> int:
+    """The steps of a quasi-Newton method that take about as long as forming a new model."""
+    storage = design.storage
+    passes = storage.entries / design.n / _ENTRIES_PER_PASS + design.p**3 / storage.pass_flops
+    return min(_FEWEST_SECANTS + int(passes), _MOST_SECANTS)
+
+
+def is_hessian_cheap(design: Design) -> bool:
+    """Whether forming a Hessian, in rows padded to whole vectors, adds little to a step."""
+    return design.n * (design.p + 8) ** 2 <= _STEP_WORK
+
+
+# Compiled active sets beat Newton's method on up to this many rows: for one fit, and for a path.
+_PIECEWISE_ROWS, _PIECEWISE_PATH_ROWS = 500, 10_000
+# So many alphas make a path. On a very tall X, they share one Hessian of up to so many columns.
+_PATH_ALPHAS, _SHARED_COLUMNS = 10, 500
+# X is very tall with more than this many rows for each column.
+_VERY_TALL = 10
+# An interior point on all columns overtakes active sets once the square of their size is this share
+# of p · min(n, p), and at least this.
+_INTERIOR_SHARE, _INTERIOR_SQUARE = 0.02, 150**2
+
+
+def is_piecewise(problem: Problem) -> bool:
+    """Whether the loss is Huber's or the expectile's at a fixed scale, with an elastic net."""
+    regularizer = problem.separable
+    is_elastic = regularizer.has_l1 and regularizer.quadratic.is_diagonal
+    return is_elastic and isinstance(problem.loss, QuadraticLoss) and problem.rule is None
+
+
+def prefers_piecewise(problem: Problem, n_alphas: int) -> bool:
+    """Whether compiled active sets beat Newton's method, for this many alphas."""
+    most_rows = _PIECEWISE_PATH_ROWS if n_alphas >= _PATH_ALPHAS else _PIECEWISE_ROWS
+    return problem.design.n <= most_rows and is_piecewise(problem)
+
+
+def suits_piecewise(design: Design, n_columns: int) -> bool:
+    """Whether a dense copy of so many columns is small, or no larger than Newton's matrices."""
+    most = max(2 * _MOST_COPIED, design.storage.entries / 4, 4 * n_columns**2)
+    fits = fits_in_memory(design.storage, design.n + n_columns, n_columns)
+    return fits and design.n * n_columns <= most
+
+
+def shares_hessian(problem: Problem, n_alphas: int) -> bool:
+    """Whether a path gains more by keeping the Hessian of all columns than by working sets."""
+    design = problem.design
+    is_tall = design.p <= min(_SHARED_COLUMNS, design.n / _VERY_TALL)
+    return is_tall and n_alphas >= _PATH_ALPHAS and isinstance(problem.loss, QuadraticLoss)
+
+
+def suits_interior(problem: Problem, n_needed: int) -> bool:
+    """Whether an interior point is the way on, once this many columns are known to be needed."""
+    design, regularizer = problem.design, problem.separable
+    least = max(_INTERIOR_SHARE * design.p * min(design.n, design.p), _INTERIOR_SQUARE)
+    if n_needed**2 < least or design.n > _VERY_TALL * design.p or is_huge(design):
+        return False
+    ends = np.abs(np.append(regularizer.lower, regularizer.upper))
+    return is_piecewise(problem) and bool(regularizer.l1.all() and np.isin(ends, (0, np.inf)).all())
 
 
 # Hinge losses

@@ -29,6 +29,7 @@ from .least_squares.krylov import krylov_path
 from .least_squares.ridge_path import ridge_path, ridge_path_by_svd
 from .least_squares.small import small_least_squares
 from .proximal import proximal_gradient
+from .smooth.paths import interior_path, piecewise_path
 
 
 class Strategy(NamedTuple):
@@ -79,6 +80,9 @@ GRAM = Strategy("gram", gram_path)
 GRAM_FOR_ALL = Strategy("gram for all targets", gram_fits_of_targets)
 
 CONSTANT = Strategy("constant", _each_alpha(constant_fit))
+PIECEWISE = Strategy("piecewise", piecewise_path, tentative=True)
+INTERIOR = Strategy("interior point", interior_path, tentative=True)
+UNSATURATED = Strategy("unsaturated", _each_alpha(reduction.if_unsaturated))
 ALL_COLUMNS = Strategy("all columns", _each_alpha(reduction.on_all_columns))
 ACTIVE_COLUMNS = Strategy("active columns", _each_alpha(reduction.on_active_columns))
 INDEPENDENT_COLUMNS = Strategy("independent columns", _each_alpha(reduction.on_independent_columns))
@@ -111,7 +115,7 @@ def plan(problem: Problem, n_alphas: int, n_targets: int = 1, decomposed: bool =
     if isinstance(problem.loss, HingeLoss) and regularizer.is_nonsmooth:
         return Plan((CONSTANT, SIMPLEX))
     if problem.loss != SQUARED:
-        return _other_loss(problem.design, regularizer)
+        return _other_loss(problem, n_alphas)
     if regularizer.is_nonsmooth:
         return _lasso(problem, n_alphas, n_targets)
     direct = _least_squares(problem.design, regularizer.quadratic, n_alphas, decomposed)
@@ -181,10 +185,16 @@ def _with_effects(problem: Problem) -> Plan:
     return Plan((EFFECTS,), needs_gram=True)
 
 
-def _other_loss(design: Design, regularizer: Separable) -> Plan:
+def _other_loss(problem: Problem, n_alphas: int) -> Plan:
+    design, regularizer = problem.design, problem.separable
     if regularizer.is_nonsmooth:
         few = design.p <= min(costs.FEW_COLUMNS, design.n) or not regularizer.quadratic.is_diagonal
-        return Plan((CONSTANT, ALL_COLUMNS if few else ACTIVE_COLUMNS), needs_gram=few)
+        last = ALL_COLUMNS if few or costs.shares_hessian(problem, n_alphas) else ACTIVE_COLUMNS
+        if costs.prefers_piecewise(problem, n_alphas):
+            return Plan((CONSTANT, PIECEWISE, last))
+        if last is ACTIVE_COLUMNS and costs.suits_interior(problem, design.p):
+            return Plan((CONSTANT, UNSATURATED, INTERIOR, last))
+        return Plan((CONSTANT, last), needs_gram=last is ALL_COLUMNS)
     if costs.is_huge(design):
         return Plan((CONSTANT, ALL_COLUMNS))
     tall = design.n > design.p

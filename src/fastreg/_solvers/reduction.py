@@ -5,11 +5,12 @@ X is wide or ill conditioned, it is replaced by orthogonal scores.
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from .._certify.certificate import with_rank
-from .._certify.certify import carried_over, certify
+from .._certify.certify import carried_over, certify, first_order
 from .._certify.first_order import Point
 from .._certify.fits import Fit
 from .._data.cache import cached
@@ -22,6 +23,7 @@ from .._problem.problem import Problem, embed
 from .._problem.regularizer import Separable, unpenalised
 from .hinge.solve import solve_hinges
 from .least_squares.iterative import shortest_theta
+from .smooth.interior import is_saturating
 from .smooth.newton import polished
 from .smooth.solve import solve_smooth
 from .working_set import on_working_set
@@ -63,6 +65,13 @@ def on_all_columns(problem: Problem, start: Array | None) -> Fit:
 def on_active_columns(problem: Problem, start: Array | None) -> Fit:
     """A fit by working sets, for many columns with an L1 term or bounds."""
     return _polished_if_need_be(problem, on_working_set(problem, solve_loss, start))
+
+
+def if_unsaturated(problem: Problem, start: Array | None) -> Fit | None:
+    """A fit by working sets; None if they show that an interior point would be quicker."""
+    point = on_working_set(problem, solve_loss, start, partial(is_saturating, problem))
+    optimality, floor = first_order(problem, point.theta, point.state)[0].optimality()
+    return _polished_if_need_be(problem, point) if optimality <= max(problem.tol, floor) else None
 
 
 def if_well_conditioned(problem: Problem, start: Array | None) -> Fit | None:

@@ -16,25 +16,27 @@ from ..._certify.certify import certify
 from ..._certify.fits import Fit
 from ..._data.design import Design
 from ..._data.products import resolution
+from ..._data.weights import Weights
 from ..._factor.column_space import column_space
-from ..._kernels import ROUNDING, TINY, Array, Index, pointwise
-from ..._kernels.elemental import elemental_fit
-from ..._numerics import linalg
+from ..._kernels import ROUNDING, Array, Index
+from ..._kernels.elemental import Reweighter, elemental_fits, m_scale
 from ..._numerics.threads import in_order
 from ..._problem.loss import ABSOLUTE, BisquareLoss
 from ..._problem.problem import Problem, embed
-from ..._problem.scale import MedianScale
 from ..hinge.solve import solve_hinges
 from ..reduction import on_independent_columns
 from ..start import sample_rows
 from .far_rows import near_rows
-from .newton import Newton
+from .quasi_newton import QuasiNewton
 
 # The tuning constants for 50% breakdown, and for 95% efficiency under Gaussian noise.
 BREAKDOWN_C, EFFICIENT_C = 1.54764, 4.685061
 _FINALISTS = 5
 _SEARCH_ROWS = 2000
-_BATCH = 25
+# A batch has this many subsets, or fewer if their multiply-adds would keep Ctrl-C waiting.
+_BATCH, _BATCH_WORK = 25, 1e9
+# Two minima on a sample are the same if their fits differ by less than this share of the scale.
+_SAME_FIT = 0.01
 # A column that is zero in all but this share of the rows is one that a search sees too little of.
 _RARE = 0.05
 _by_scale = itemgetter(0)
@@ -52,33 +54,15 @@ class _Scale:
 
     def __init__(self, design: Design, lost: float) -> None:
         """`lost` is the share of the weight in rows that were set aside as outliers."""
-        self.weights, self.total = design.weights.values, design.weights.total
+        self.weights = design.weights.values
         parameters = design.p + design.fit_intercept
         target = 0.5 * (1 - parameters * (1 - lost) / max(design.weights.mass, design.n))
         self.target = max(target - lost, 0) / (1 - lost)
 
-    def excess(self, residuals: Array, scale: float) -> tuple[float, float]:
-        """The mean loss, as a share of its maximum, above its target; and its slope in log σ."""
-        threshold = BREAKDOWN_C * scale
-        loss, most = BisquareLoss(threshold), self.total * threshold**2 / 6
-        total, slope, _ = pointwise.along(loss, residuals, residuals, 0.0, self.weights)
-        return total / most - self.target, slope / most
-
     def __call__(self, residuals: Array, guess: float, zero: float) -> float:
-        """By Newton's method in log σ, from a `guess` unless that is 0; 0 if it falls to `zero`."""
-        scale = guess or MedianScale()(residuals, self.weights, 0.0) or 2 * zero
-        low, high = 0.0, math.inf
-        while scale > zero and self.target:
-            excess, slope = self.excess(residuals, scale)
-            low, high = (scale, high) if excess > 0 else (low, scale)
-            step = -excess / min(slope, -TINY) if excess else -2.0 * (not slope)
-            step = min(max(step, -2.0), 2.0)
-            scale *= math.exp(step)
-            if abs(step) < 1e-7 or high - low < 1e-13 * low:
-                return scale if abs(step) < 1e-7 else high
-            if not low < scale < high:
-                scale = math.sqrt(low * high)
-        return 0.0
+        """From a `guess` unless that is 0; 0 if it falls to `zero`."""
+        cutoffs = BREAKDOWN_C * guess, BREAKDOWN_C * zero
+        return m_scale(residuals, self.weights, self.target, *cutoffs) / BREAKDOWN_C
 
 
 def solve_mm(problem: Problem, subsamples: int, rng: np.random.Generator) -> Fit:
@@ -114,7 +98,9 @@ def _fit(problem: Problem, subsamples: int, rng: np.random.Generator, lost: floa
     starts = _search(part, subsamples, rng, zero, lost)
     minima = refined(problem.on(part), [*starts, part.coordinates.rebase(absolute, design)], 1e-4)
     if part is not design:
-        starts = [design.coordinates.rebase(minimum.theta, part) for minimum in minima[:2]]
+        first, second = minima[:2]
+        is_same = np.abs(part.multiply(first.theta - second.theta)).max() < _SAME_FIT * first.scale
+        starts = [design.coordinates.rebase(one.theta, part) for one in minima[: 2 - is_same]]
         minima = refined(problem, starts, 1e-3)
     best = minima[0]
     if best.scale and (mended := _mend_rare_columns(problem, best.theta)) is not None:
@@ -122,8 +108,7 @@ def _fit(problem: Problem, subsamples: int, rng: np.random.Generator, lost: floa
     scale, theta, error = _refine(problem, best.theta, zero, problem.tol, lost)
 
     threshold = EFFICIENT_C * (scale or max(zero, resolution(design, theta)))
-    newton = Newton(problem.at(0.0, BisquareLoss(threshold)), theta)
-    newton.blend = 1.0  # the first steps must not jump to another local minimum
+    newton = QuasiNewton(problem.at(0.0, BisquareLoss(threshold)), theta)
     newton.minimise(problem.tol / 100, problem.max_iter)
     point = newton.point(with_duals=False)
     point.method, point.scale, point.scale_error = "fast-s+newton", scale, error
@@ -172,30 +157,33 @@ def _search(
     # A robust size, since an outlier's would make the rest of its column look like rounding.
     size = np.array([np.median(np.abs(c[c != 0])) if c.any() else 1.0 for c in rows.T])
     rows, y = np.ascontiguousarray(rows / size), design.y - design.y_shift
+    reweighter = Reweighter(rows, y, scale_of.weights, scale_of.target, BREAKDOWN_C * zero)
 
-    def batch(job: tuple[int, np.random.Generator]) -> list[tuple[float, Array]]:
-        count, random = job
-        found = []
-        for _ in range(count):
-            keys = random.exponential(size=design.n)
-            shuffled = np.argsort(keys if scale_of.weights is None else keys / scale_of.weights)
-            x = elemental_fit(rows, y, shuffled)
-            residuals = y - rows @ x
-            scale = scale_of(residuals, 0.0, zero)
-            if scale:
-                loss = BisquareLoss(BREAKDOWN_C * scale)
-                weights = design.weights.times(loss.irls_weight(residuals))
-                weighted = rows * np.sqrt(weights)[:, None]
-                if (factor := linalg.lifted_cholesky(weighted.T @ weighted)) is not None:
-                    x = x + linalg.cholesky_solve(factor, (weights * residuals) @ rows)
-                    scale = scale_of(y - rows @ x, scale, zero)
-            found.append((scale, x))
-        return found
+    def batch(job: tuple[int, np.random.Generator]) -> tuple[Array, Array]:
+        thetas = _exact_fits(rows, y, design.weights, *job)
+        return reweighter.improve(thetas), thetas
 
-    counts = [min(_BATCH, subsamples - first) for first in range(0, subsamples, _BATCH)]
+    most = int(min(max(_BATCH_WORK / (design.n * order**2), 1), _BATCH))
+    counts = [min(most, subsamples - first) for first in range(0, subsamples, most)]
     jobs = list(zip(counts, rng.spawn(len(counts)), strict=True))
-    found = sorted((item for part in in_order(batch, jobs) for item in part), key=_by_scale)
-    return [np.append(x / size, [0.0] * (design.p + 1 - order)) for _, x in found[:_FINALISTS]]
+    scales, thetas = map(np.concatenate, zip(*in_order(batch, jobs), strict=True))
+    best = thetas[np.argsort(scales, kind="stable")[:_FINALISTS]] / size
+    return list(np.pad(best, ((0, 0), (0, design.p + 1 - order))))
+
+
+def _exact_fits(
+    rows: Array, y: Array, weights: Weights, count: int, rng: np.random.Generator
+) -> Array:
+    """Fits through `count` random subsets of the rows, which are drawn in proportion to weight."""
+    n, order = rows.shape
+    shares = None if weights.values is None else weights.values / weights.total
+    draws = rng.choice(n, (count, 2 * order + 8), p=shares).astype(np.intp)
+    thetas, ranks = elemental_fits(rows, y, draws)
+    if len(short := np.flatnonzero(ranks < order)):  # these go on through all the rows, shuffled
+        keys = rng.exponential(size=(len(short), n))
+        shuffled = np.argsort(keys if weights.values is None else keys / weights.values)
+        thetas[short] = elemental_fits(rows, y, np.hstack([draws[short], shuffled]))[0]
+    return thetas
 
 
 def _refine(problem: Problem, theta: Array, zero: float, tol: float, lost: float) -> _Minimum:
@@ -204,10 +192,10 @@ def _refine(problem: Problem, theta: Array, zero: float, tol: float, lost: float
     scale = scale_of(design.residuals(theta), 0.0, max(zero, resolution(design, theta)))
     if not scale:
         return _Minimum(0.0, theta, 0.0)
-    newton = Newton(problem.at(0.0, BisquareLoss(BREAKDOWN_C * scale)), theta)
-    newton.blend, error = 1.0, math.inf
+    newton = QuasiNewton(problem.at(0.0, BisquareLoss(BREAKDOWN_C * scale)), theta)
+    error = math.inf
     for _ in range(problem.max_iter):
-        newton.arrive(newton.direction())
+        newton.step()
         size, previous = design.coordinates.size(newton.theta), scale
         scale = scale_of(newton.residuals, scale, max(zero, resolution(design, newton.theta)))
         if not scale:

@@ -1,34 +1,35 @@
-"""Smooth losses with any penalty: reweighted least squares, with Newton steps where they work.
+"""Convex smooth losses with any penalty: Newton's method, blended with reweighting where it fails.
 
 Each step minimises a quadratic model of the loss plus the penalty itself. A row's weight in the
 model is a blend of its curvature (Newton) and its derivative over its residual (IRLS, which always
-descends); the blend moves towards IRLS after a step fails, and back after one succeeds. The Hessian
-is updated only for the rows whose weight has changed.
+descends); the blend moves towards IRLS after a step fails, and back after one succeeds.
 """
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import replace
 
 import numpy as np
 
 from ..._certify.certify import first_order
 from ..._certify.first_order import Point, state_of_sweep
+from ..._data.design import Sweep
 from ..._kernels import ROUNDING, TINY, Array, pointwise
 from ..._numerics import linalg
 from ..._numerics.blocks import in_slices
 from ..._problem.loss import HingeLoss, LossKernel
 from ..._problem.problem import Problem
 from ..costs import DIRECT_COLUMNS, is_huge, newton_steps
-from ..lasso.quadratic import QuadraticPath
 from ..least_squares.iterative import newton_system
+from .model import Model, hessian_of
 
 # A step has overshot if the slope at its end is more than this share of that at its start.
 _OVERSHOOT = 0.3
 # The share of the Gram matrix in the Hessian. It bounds steps along which no row has curvature;
 # a smoothed hinge has so few such rows that it needs much more, and more after an overshoot.
-_LIFT, _HINGE_LIFT, _MOST_LIFT = 1e-10, 0.015, 0.1
+LIFT, _HINGE_LIFT, _MOST_LIFT = 1e-10, 0.015, 0.1
 _LINE_STEPS = 40
-_CONJUGATE_STEPS = 2000
+CONJUGATE_STEPS = 2000
 # Inexact steps that have not converged after this many give way to exact ones.
 _MOST_INEXACT = 60
 
@@ -57,27 +58,22 @@ def polished(problem: Problem, point: Point) -> Point:
     return replace(point, theta=theta, state=newton.state, residuals=newton.residuals)
 
 
-class Newton:
-    """The iteration, at `theta`. `floor` is the `optimality` that rounding allows, `blend` the
-    share of IRLS in the model, and `move` the root mean square change of the fit in a step."""
+class Descent(ABC):
+    """An iteration, at `theta`. `floor` is the `optimality` that rounding allows."""
 
     def __init__(self, problem: Problem, theta: Array) -> None:
         self.design, self.regularizer = problem.design, problem.separable
         self.residuals = np.empty(self.design.n)
-        self.steps, self.blend, self.move = 0, 0.0, math.inf
-        self._hinge_lift = _HINGE_LIFT
-        self._weights: Array | None = None
-        self._hessian = np.empty(0)
-        self._conjugate_steps = newton_steps(self.design)
+        self.steps = 0
         self.restart(problem, theta)
 
     def restart(self, problem: Problem, theta: Array) -> None:
-        """Go to another point, or another loss, keeping the Hessian."""
+        """Go to another point, or another loss, keeping the model's matrix."""
         self.problem, self.theta = problem, theta
-        self._is_hinge = isinstance(problem.loss, HingeLoss)
         self.sweep = self.design.sweep(problem.loss, theta, self.residuals)
         self.state = state_of_sweep(self.design, self.sweep)
-        self.optimality, self.floor = first_order(problem, theta, self.state)[0].optimality()
+        figures, self.violations = first_order(problem, theta, self.state)
+        self.optimality, self.floor = figures.optimality()
 
     def point(self, with_duals: bool = True) -> Point:
         loss, alpha, residuals = self.problem.loss, self.problem.alpha, self.residuals
@@ -92,10 +88,81 @@ class Newton:
             before = self.optimality
             if before <= max(goal, self.floor / 16):
                 return True
-            self.arrive(self.direction())
+            if not self.step():
+                break
             if before / 4 < self.optimality <= self.floor:
                 return True
         return bool(self.optimality <= max(goal, self.floor))
+
+    @abstractmethod
+    def step(self) -> bool:
+        """Move downhill. False if neither this step has moved, nor another would."""
+
+    def _neg_gradient(self) -> Array:
+        """Minus the gradient in theta of the loss and the quadratic penalty."""
+        of_loss = self.sweep.neg_gradient
+        of_coefs = self.problem.with_quadratic_gradient(of_loss[:-1], self.theta[:-1])
+        return np.append(of_coefs, of_loss[-1])
+
+    def _rise(self, origin: Array, before: Sweep) -> tuple[float, float]:
+        """The objective here less that at `origin`, whose sweep is `before`; and its rounding."""
+        rise = self.sweep.loss - before.loss
+        rise += self.problem.alpha * self.regularizer.change(origin[:-1], self.theta[:-1])
+        size = self.design.coordinates.size(origin)
+        return rise, ROUNDING * (before.loss + before.dual_rms * size)
+
+    def _slopes(self, origin: Array, before: Sweep) -> tuple[float, float]:
+        """The objective's slopes at both ends of the step from `origin`, whose sweep is given."""
+        first, last = self._penalty_slopes(origin, self.theta)
+        step = self.theta - origin
+        return first - before.neg_gradient @ step, last - self.sweep.neg_gradient @ step
+
+    def _penalty_slopes(self, origin: Array, target: Array) -> tuple[float, float]:
+        """The slopes, at both ends of a step, of a bound on the penalty that is exact there."""
+        regularizer, alpha = self.regularizer, self.problem.alpha
+        old, new = origin[:-1], target[:-1]
+        if not regularizer.has_penalty:
+            return 0.0, 0.0
+        chord = regularizer.l1 @ (np.abs(new) - np.abs(old))
+        gradient = regularizer.quadratic.gradient
+        first, last = (alpha * float(chord + (new - old) @ gradient(end)) for end in (old, new))
+        return first, last
+
+    def _conjugate_gradients(self, weights: Array, most: int) -> tuple[Array, int]:
+        """Near the minimiser of the model with these rows' weights, and the iterations taken."""
+        design, problem, state = self.design, self.problem, self.state
+        of_coefs = problem.with_quadratic_gradient(state.neg_gradient, self.theta[:-1])
+        goal = min(0.1, math.sqrt(self.optimality)) * self.optimality * self.sweep.dual_rms
+        system = np.maximum(weights, LIFT), np.append(of_coefs, state.mean_dual)
+        step, count = newton_system(design, self.regularizer, problem.alpha, *system, goal, most)
+        return self.theta + step, count
+
+    @property
+    def _is_matrix_free(self) -> bool:
+        """Whether X is too large for the model to be held as a matrix."""
+        return is_huge(self.design) and not self.regularizer.is_nonsmooth
+
+
+class Newton(Descent):
+    """The iteration for a convex loss.
+
+    `blend` is the share of IRLS in the model, and `move` the root mean square change of the fit in
+    a step.
+    """
+
+    def __init__(self, problem: Problem, theta: Array) -> None:
+        super().__init__(problem, theta)
+        self.blend, self.move = 0.0, math.inf
+        self._hinge_lift = _HINGE_LIFT
+        self._is_hinge = isinstance(problem.loss, HingeLoss)
+        regularizer = self.regularizer
+        is_plain = regularizer.quadratic.is_diagonal and not regularizer.is_nonsmooth
+        self._conjugate_steps = newton_steps(self.design) * (is_plain and not self._is_hinge)
+
+    def step(self) -> bool:
+        origin, blend = self.theta, self.blend
+        self.arrive(self.direction())
+        return self.blend != blend or bool((self.theta != origin).any())
 
     def direction(self) -> Array:
         """The minimiser of the model, as a theta."""
@@ -111,38 +178,26 @@ class Newton:
     def arrive(self, target: Array, then: LossKernel | None = None) -> None:
         """Go to the target, or as far towards it as is downhill, changing to the loss `then`."""
         problem, origin, before = self.problem, self.theta, self.sweep
-        step = target - origin
-        start_slope = -before.neg_gradient @ step + self._penalty_slope(origin, target, 0.0)
         self.restart(problem if then is None else problem.at(problem.alpha, then), target)
-        end_slope = -self.sweep.neg_gradient @ step + self._penalty_slope(origin, target, 1.0)
-        rise = self.sweep.loss - before.loss
-        rise += problem.alpha * self.regularizer.change(origin[:-1], target[:-1])
-        noise = ROUNDING * (before.loss + before.dual_rms * self.design.coordinates.size(origin))
+        start_slope, end_slope = self._slopes(origin, before)
+        rise, noise = self._rise(origin, before)
         lower = then is not None or rise <= noise
-        gentle = end_slope <= _OVERSHOOT * abs(start_slope) or not problem.loss.is_convex
-        if lower and (gentle or self.optimality <= self.floor):
+        if lower and (end_slope <= _OVERSHOOT * abs(start_slope) or self.optimality <= self.floor):
             self.blend = self.blend / 16 if self.blend > 1e-4 else 0.0
             return
-        length = self._line_minimum(origin, target) if problem.loss.is_convex else 0.0
+        length = self._line_minimum(origin, target)
         if length < 0.25 and not self._is_hinge:
-            self.blend = min(max(16 * self.blend, 1e-3 if problem.loss.is_convex else 0.25), 1.0)
+            self.blend = min(max(16 * self.blend, 1e-3), 1.0)
         if length < 0.5:
             self._hinge_lift = min(3 * self._hinge_lift, _MOST_LIFT)
         self.move *= length
-        self.restart(self.problem, target if length == 1 else origin + length * step)
-
-    def _penalty_slope(self, origin: Array, target: Array, length: float) -> float:
-        """The slope, at `length` along the step, of a bound on the penalty exact at both ends."""
-        old, new = origin[:-1], target[:-1]
-        slope = self.regularizer.l1 @ (np.abs(new) - np.abs(old))
-        slope += (new - old) @ self.regularizer.quadratic.gradient(old + length * (new - old))
-        return self.problem.alpha * float(slope)
+        self.restart(self.problem, target if length == 1 else origin + length * (target - origin))
 
     def _line_minimum(self, origin: Array, target: Array) -> float:
         """The best share of the step, by safeguarded Newton. The residuals must be the target's."""
         loss, weights, residuals = self.problem.loss, self.design.weights, self.residuals
         move = self.design.multiply(target - origin)
-        first, last = (self._penalty_slope(origin, target, end) for end in (0.0, 1.0))
+        first, last = self._penalty_slopes(origin, target)
         low, high, length = 0.0, 1.0, 1.0
         for _ in range(_LINE_STEPS):
             _, slope, curvature = pointwise.along(loss, residuals, move, length - 1, weights.values)
@@ -164,69 +219,27 @@ class Newton:
             weights += self.blend * loss.irls_weight(self.residuals)
         return weights
 
-    def _updated_hessian(self, weights: Array) -> Array:
-        old, self._weights = self._weights, weights
-        if old is not None and not self._is_hinge:
-            change = np.subtract(weights, old, out=old)
-            if 4 * np.count_nonzero(change != 0) < len(change):
-                self._hessian += self.design.hessian(change)
-                return self._hessian
-        self._hessian = self.design.hessian(weights)
-        return self._hessian
-
-    def _by_conjugate_gradients(self, weights: Array, penalty: Array) -> Array | None:
-        """The model's minimiser on a sparse X; None if a factorisation is possible and quicker."""
-        design, problem, huge = self.design, self.problem, is_huge(self.design)
-        most = _CONJUGATE_STEPS if huge else self._conjugate_steps
-        regularizer, loss, alpha = self.regularizer, problem.loss, problem.alpha
-        plain = loss.is_convex and not self._is_hinge and regularizer.quadratic.is_diagonal
-        if regularizer.is_nonsmooth or not most or not (huge or plain):
-            return None
-        neg_gradient = np.append(self.state.neg_gradient - penalty, self.state.mean_dual)
-        goal = min(0.1, math.sqrt(self.optimality)) * self.optimality * self.sweep.dual_rms
-        weights = np.maximum(weights, _LIFT)
-        step, steps = newton_system(design, regularizer, alpha, weights, neg_gradient, goal, most)
-        if not huge and (steps == most or self.steps > _MOST_INEXACT):
-            self._conjugate_steps = 0
-            return None
-        return self.theta + step
-
     def _model_minimum(self) -> Array | None:
         """The theta that minimises the quadratic model plus the penalty; None if none does."""
-        design, regularizer = self.design, self.regularizer
-        alpha, coef = self.problem.alpha, self.theta[:-1]
-        loss, weights = self.problem.loss, self._row_weights()
-        penalty = alpha * regularizer.quadratic.gradient(coef)
-        if (target := self._by_conjugate_gradients(weights, penalty)) is not None:
-            return target
+        problem, loss, weights = self.problem, self.problem.loss, self._row_weights()
+        if self._is_matrix_free:
+            return self._conjugate_gradients(weights, CONJUGATE_STEPS)[0]
+        if self._conjugate_steps:
+            target, count = self._conjugate_gradients(weights, self._conjugate_steps)
+            if count < self._conjugate_steps and self.steps <= _MOST_INEXACT:
+                return target
+            self._conjugate_steps = 0  # a factorisation is quicker
 
-        full, mean = self._updated_hessian(weights), design.moments.mean
-        usual = abs(full[-1, -1]) or (1 / loss.smoothing if isinstance(loss, HingeLoss) else 1.0)
-        share = self._hinge_lift if self._is_hinge else 0.0
-        lift = (share or _LIFT) * usual
-        hessian = (1 - share) * full[:-1, :-1] + lift * (design.gram + np.outer(mean, mean))
-        neg_gradient = self.sweep.neg_gradient[:-1]
-        offset_step, centre = 0.0, np.zeros(design.p)
-        if design.fit_intercept:  # eliminate the offset, which centres the columns
-            total = (1 - share) * full[-1, -1] + lift
-            sums = (1 - share) * full[-1, :-1] + lift * mean
-            if total <= 0:
-                return None
-            centre, offset_step = sums / total, self.sweep.neg_gradient[-1] / total
-            hessian -= np.outer(sums, centre)
-            neg_gradient = neg_gradient - sums * offset_step
-        neg_gradient = np.where(design.column_std > 0, neg_gradient, 0.0)
-
-        if regularizer.is_nonsmooth:
-            if not loss.is_convex and self.blend < 1 and linalg.lifted_cholesky(hessian) is None:
-                return None
-            (new,), _ = QuadraticPath(1000).solve(
-                hessian, neg_gradient + hessian @ coef, regularizer, np.array([alpha]), coef
+        hessian = hessian_of(problem)
+        if isinstance(loss, HingeLoss):
+            matrix, share = self.design.hessian(weights), self._hinge_lift
+            matrix = hessian.lifted(
+                matrix, 1 - share, share * (matrix[-1, -1] or 1 / loss.smoothing)
             )
         else:
-            factor = linalg.lifted_cholesky(regularizer.quadratic.added_to(hessian, alpha))
-            if factor is None:
-                self._weights = None
-                return None if self.blend < 1 and not self._is_hinge else self.theta
-            new = coef + linalg.cholesky_solve(factor, neg_gradient - penalty)
-        return np.append(new, self.theta[-1] + offset_step - centre @ (new - coef))
+            matrix = hessian.at(weights)
+            matrix = hessian.lifted(matrix, 1.0, LIFT * (abs(matrix[-1, -1]) or 1.0))
+        if (model := Model(problem, matrix)).has_minimum:
+            return model.minimum(self.theta, self._neg_gradient())
+        hessian.forget()
+        return None if self.blend < 1 and not self._is_hinge else self.theta

@@ -39,12 +39,13 @@ def head_start(
         if (proposal := sides.propose(rule, scale, found, at)) is None:
             break
         theta, proposed = proposal
-        before = newton.problem, newton.theta
+        before, loss = (newton.problem, newton.theta), newton.sweep.loss
         newton.restart(at(proposed), theta)
         newton.steps += 1
         found = rule(newton.residuals, design.weights.values, proposed)
         error, previous = newton.optimality + abs(found / proposed - 1), error
-        if not error < previous:
+        # Along a column with no row within the threshold, a wild step leaves the gradient as it is.
+        if not (error < previous and newton.sweep.loss < 2 * max(proposed / scale, 1) * loss):
             newton.restart(*before)
             break
         scale = proposed

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._certify.certify import certify
 from ..._certify.first_order import Point
 from ..._data.products import resolution
 from ..._kernels import ROUNDING, Array
@@ -21,8 +22,10 @@ from ..._problem.scale import JointScale, MedianScale
 from ..costs import is_huge
 from ..hinge.solve import solve_hinges
 from ..start import cold_start, sample_rows
-from .newton import Newton
+from .newton import Descent, Newton
+from .quasi_newton import descent
 from .sides import head_start
+from .ties import is_near_constant, shrunk_to_constant
 
 # The gap is linear in what is left of the gradient, and one more Newton step is exact.
 _MARGIN = 1e-4
@@ -32,7 +35,10 @@ _PATIENCE = 20
 _COLLAPSED, _NEAR_ROUNDING, _LEAST_SCALE = 1e-8, 300.0, 1e-120
 # With its threshold at this share of the residuals, Huber's loss is absolute to any tolerance.
 _ABSOLUTE = 1e-10
-_MOST_SHRINK = 100.0
+# The next scale is at least the last over the first, and the second times what the rule found.
+_MOST_SHRINK, _MOST_UNDERSHOOT = 100.0, 0.8
+# A bracket this narrow against the error has an end from an inexact fit, or from another basin.
+_STALE, _STALE_REDESCENDING = 1e-3, 0.5
 # A scale that falls by this share in one round, or to it in all, may be on its way to zero.
 _STEEP = 0.3
 # Below this many entries of X, solving exactly at each scale costs little.
@@ -58,7 +64,7 @@ def solve_smooth(problem: Problem, start: Array | None) -> Point:
             if loss.threshold**2 < _ABSOLUTE * point.state.loss:
                 return point
             start = point.theta
-    newton = Newton(problem, start)
+    newton = descent(problem, start)
     _minimise(newton, _MARGIN * problem.tol)
     return newton.point()
 
@@ -75,7 +81,7 @@ def _absolute_limit(problem: Problem, threshold: float, start: Array) -> Point:
     return solve_hinges(problem.at(problem.alpha / threshold, ABSOLUTE), start)
 
 
-def _minimise(newton: Newton, goal: float) -> bool:
+def _minimise(newton: Descent, goal: float) -> bool:
     """Return whether optimality got to `goal`. A slow Huber fit may restart from the L1 fit."""
     problem = newton.problem
     loss, most = problem.loss, problem.max_iter
@@ -109,7 +115,7 @@ class _ScaleSearch:
         alpha = self.problem.alpha * (scale if self.rule.in_penalty else 1)
         return self.problem.at(alpha, self.problem.loss.scaled(scale))
 
-    def begin(self) -> tuple[Newton | None, float]:
+    def begin(self) -> tuple[Descent | None, float]:
         """A first scale; on many rows, one near the answer, with the fit that goes with it."""
         problem, design, theta = self.problem, self.design, self.start
         least = _NEAR_ROUNDING * resolution(design, theta)
@@ -137,7 +143,7 @@ class _ScaleSearch:
         may_vanish = self.may_vanish()
         while scale > (zero := self.zero(first, theta)):
             if newton is None:
-                newton = Newton(self.at(scale), theta)
+                newton = descent(self.at(scale), theta)
             elif rounds:
                 newton.restart(self.at(scale), theta)
             rounds += 1
@@ -147,10 +153,13 @@ class _ScaleSearch:
                 point = newton.point()
                 point.scale, point.scale_error, point.n_iter = scale, excess, rounds
                 return point
-            if may_vanish and (error < -_STEEP * scale or scale < _STEEP * first):
+            is_falling = error < -_STEEP * scale or scale < _STEEP * first
+            if may_vanish and is_falling:
                 may_vanish, point = False, self.limit(newton.theta, zero, rounds)
                 if self.vanishes(point):
                     return point
+            if is_falling and error < 0 and (point := self.constant_limit(newton, scale, rounds)):
+                return point
             current, theta = _Trial(scale, error, newton.theta), newton.theta
             if excess > problem.tol / 10:
                 scale, theta = self.propose(current, previous)
@@ -171,11 +180,12 @@ class _ScaleSearch:
         """The joint objective rises from a scale of zero if the L1 fit's duals are this small."""
         return self.problem.loss.threshold * limit.state.dual_rms < 1
 
-    def settle(self, newton: Newton, scale: float, rounds: int) -> tuple[float, bool]:
+    def settle(self, newton: Descent, scale: float, rounds: int) -> tuple[float, bool]:
         """Fit until the rule's scale less `scale` can be trusted. Return that error, and whether
         the fit is exact."""
         final = _MARGIN * self.problem.tol
-        goal = final if self.design.storage.entries < _SMALL or rounds > 12 else 0.02
+        is_cheap = self.design.storage.entries < _SMALL and self.problem.loss.is_convex
+        goal = final if is_cheap or rounds > 12 else 0.02
         while True:
             reached = _minimise(newton, goal)
             error = self.rule(newton.residuals, self.design.weights.values, scale) - scale
@@ -190,7 +200,8 @@ class _ScaleSearch:
         """The next scale, and a guess at the fit there."""
         scale, error, theta = current
         self.low, self.high = (scale, self.high) if error > 0 else (self.low, scale)
-        if self.high - self.low < 1e-3 * abs(error):  # one end came from an inexact fit
+        is_convex = self.problem.loss.is_convex
+        if self.high - self.low < (_STALE if is_convex else _STALE_REDESCENDING) * abs(error):
             self.low, self.high = (scale, math.inf) if error > 0 else (0.0, scale)
         if previous is None or previous.scale == scale:
             return max(scale + error, scale / _MOST_SHRINK), theta
@@ -200,25 +211,45 @@ class _ScaleSearch:
         else:
             self.stride *= 4
             guess = scale + self.stride * error
-        guess = min(max(guess, scale / _MOST_SHRINK), max(4 * scale, scale + error))
+        # Rows that too small a scale casts out of a redescending fit do not come back.
+        least = 0.0 if is_convex else _MOST_UNDERSHOOT * (scale + min(error, 0))
+        guess = min(max(guess, least, scale / _MOST_SHRINK), max(4 * scale, scale + error))
         stalled = abs(error) > 0.7 * abs(previous.error) and self.low > 0 and self.high < math.inf
         if stalled or not self.low < guess < self.high:
             product = self.low * self.high
             guess = math.sqrt(product) if 0 < product < math.inf else scale + error
         ratio = (guess - scale) / (scale - previous.scale)
-        if abs(ratio) <= _MOST_SHRINK and (self.problem.loss.is_convex or abs(ratio) <= 1):
+        # Far from its last fits, a redescending loss's guess could land in another basin.
+        is_near = abs(ratio) <= 1 and abs(guess - scale) <= _STEEP * scale
+        if is_near or (is_convex and abs(ratio) <= _MOST_SHRINK):
             theta = theta + ratio * (theta - previous.theta)
             theta[:-1] = self.problem.separable.clip(theta[:-1])
         return guess, theta
 
+    def constant_limit(self, newton: Descent, scale: float, rounds: int) -> Point | None:
+        """Huber's fit as the scale vanishes, if that is the constant at which most of y ties."""
+        if not (self.problem.loss.is_convex and is_near_constant(newton)):
+            return None
+        if not newton.minimise(0.0, _PATIENCE) or not is_near_constant(newton):
+            return None
+        if self.rule(newton.residuals, self.design.weights.values, scale) >= scale:
+            return None
+        point = shrunk_to_constant(newton, self.vanishing(0.0))
+        point.scale, point.n_iter = 0.0, rounds
+        return point if certify(self.problem, point).certificate.converged else None
+
+    def vanishing(self, scale: float) -> Problem:
+        """The problem at a scale that stands in for zero."""
+        # Past this, a penalty that is fixed while the loss vanishes has long had its way.
+        return self.at(max(scale, 1e-24 * math.sqrt(self.design.moments.y_variance), _LEAST_SCALE))
+
     def limit(self, theta: Array, scale: float, rounds: int) -> Point:
         """The fit as the scale vanishes, most rows lying on it; `scale` stands in for zero."""
-        # Past this, a penalty that is fixed while the loss vanishes has long had its way.
-        vanishing = self.at(max(scale, 1e-24 * math.sqrt(self.design.moments.y_variance)))
+        vanishing = self.vanishing(scale)
         if self.problem.loss.is_convex:
             point = _absolute_limit(vanishing, vanishing.loss.threshold, theta)
         else:
-            newton = Newton(vanishing, theta)
+            newton = descent(vanishing, theta)
             newton.minimise(0.0, self.problem.max_iter)
             point = newton.point()
         point.scale, point.n_iter = 0.0, max(rounds, 1)

@@ -19,7 +19,7 @@ from ..._kernels import ROUNDING, TINY, Array, pointwise
 from ..._problem.loss import HUBER, StudentLoss
 from ..._problem.problem import Problem
 from ..._problem.scale import MedianScale
-from .newton import Newton
+from .quasi_newton import QuasiNewton
 from .solve import solve_smooth
 
 # Below this the likelihood favours fits through a few rows; above, the noise is Gaussian.
@@ -102,7 +102,7 @@ def fit_student(problem: Problem, given_df: float | None) -> tuple[Fit, float]:
     residuals, df = design.residuals(start.theta), given_df or max(4.0, least_df(design))
     scale = start.scale or float(design.weights.average(np.abs(residuals)))
     zero = max(resolution(design, start.theta) or 1e-14 * scale, 1e-120)
-    newton = Newton(problem.at(0.0, StudentLoss(df, max(scale, zero))), start.theta)
+    newton = QuasiNewton(problem.at(0.0, StudentLoss(df, max(scale, zero))), start.theta)
     error, rounds = 0.25, 0
     while scale and rounds < problem.max_iter:
         rounds, before = rounds + 1, (df, scale)
