@@ -212,14 +212,13 @@ def test_a_cluster_bootstrap_refits_the_effects():
 def test_the_certificate_rejects_effects_that_are_not_the_optimum(monkeypatch):
     from fastreg._data.absorbed.elimination import Elimination
 
-    exact = Elimination.effects
+    exact = Elimination.solve
 
-    def inexact(*arguments, **options):
-        found = exact(*arguments, **options)
-        found.values[0, -1] += 1e-4
-        return found
+    def inexact(self, table, count, *arguments, **options):
+        exact(self, table, count, *arguments, **options)
+        table[0, count - 1] += 1e-4
 
-    monkeypatch.setattr(Elimination, "effects", inexact)
+    monkeypatch.setattr(Elimination, "solve", inexact)
     with pytest.warns(match="not converged"):
         assert not fr.regress("y ~ x | worker + firm", FRAME).certificate.converged
 

@@ -102,6 +102,7 @@ def test_every_strategy_is_forced_here():
         plans.CONSTANT,
         plans.FACTOR_FOR_ALL,
         plans.GRAM_FOR_ALL,
+        plans.EFFECTS,  # in tests/regress
     }
 
 

@@ -36,8 +36,9 @@ def encoded_integers(values: NDArray[Any]) -> tuple[Codes, NDArray[Any]]:
     if high - low >= _MOST_RANGE * len(values) + 1000:
         places, distinct = pd.factorize(values)
         return places.astype(np.int32), distinct
-    occurs, codes = levels.counts(values, low, high - low + 1) > 0, np.empty(len(values), np.int32)
-    levels.look_up(values, low, np.cumsum(occurs, dtype=np.int32) - np.int32(1), codes)
+    codes, occurs = levels.from_zero(values, low, high - low + 1)
+    if not occurs.all():
+        levels.look_up(np.cumsum(occurs, dtype=np.int32) - np.int32(1), codes)
     return codes, np.flatnonzero(occurs) + low
 
 

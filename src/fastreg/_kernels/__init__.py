@@ -39,10 +39,3 @@ def abreast_zeros(rows: int, width: int = 8) -> Array:
     buffer = np.zeros(rows * width + 8)
     start = -buffer.ctypes.data % 64 // 8
     return buffer[start : start + rows * width].reshape(rows, width)
-
-
-def padded_table(table: Array) -> Array:
-    """A copy whose rows are as long as a panel's, for an X of as many columns."""
-    padded = abreast_zeros(len(table), (table.shape[1] + 9) // 8 * 8)
-    padded[:, : table.shape[1]] = table
-    return padded

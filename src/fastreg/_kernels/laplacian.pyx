@@ -1,12 +1,12 @@
-"""An approximate Cholesky factor of a graph's Laplacian, as a preconditioner.
+"""A Cholesky factor of a graph's Laplacian, as a preconditioner: exact as far as that is cheap.
 
-Eliminating a node joins its neighbours in a clique. A random tree with that clique as its mean
-takes its place, so the graph never gains an edge. After Kyng and Sachdeva (2016), "Approximate
-Gaussian elimination for Laplacians", with the sampling of Gao, Kyng and Spielman (2023).
-
-One factor's own block of a Schur complement is a Laplacian: each group is such a clique.
+One factor's own block of a Schur complement is a Laplacian, in which each group joins its levels in
+a clique. Eliminating a node joins its neighbours in another. Where a clique would add too many
+edges, a random tree with that clique as its mean takes its place. After Kyng and Sachdeva (2016),
+"Approximate Gaussian elimination for Laplacians", with the sampling of Gao, Kyng and Spielman
+(2023).
 """
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport uint64_t
 from libc.stdlib cimport qsort
 
 from .cells cimport Cells
@@ -14,11 +14,21 @@ from .simd cimport ABREAST
 
 import numpy as np
 
+cdef enum:
+    # The largest cliques that are kept whole: of a group, and of an eliminated node.
+    GROUP_CLIQUE = 16
+    NODE_CLIQUE = 64
+
 
 cdef struct Neighbour:
     double weight
     int node
-    int edge
+
+
+cdef struct Edge:
+    double weight
+    int ends[2]
+    int following[2]  # in the list of each end
 
 
 cdef int by_weight(const void *first, const void *second) noexcept nogil:
@@ -45,128 +55,189 @@ cdef inline Py_ssize_t later_one(const double *tails, Py_ssize_t i, Py_ssize_t c
     return low
 
 
-def sampled_edges(Cells cells, Py_ssize_t factor, Py_ssize_t most):
-    """Edges whose Laplacian is near a factor's block of the cells' Schur complement: their ends, as
-    the halves of 64 bits, and their weights. None if there are more than `most`."""
-    cdef Py_ssize_t g, i, j, count, found = 0
-    cdef int bits = int(2 * most + 2).bit_length()
-    cdef int64_t key
-    cdef uint64_t slot, state = 1, mask = (<uint64_t>1 << bits) - 1
-    keys_array, weights_array = np.empty(most + 1, np.int64), np.empty(most + 1)
-    cdef int64_t[::1] keys = keys_array
-    cdef int[::1] table = np.zeros(mask + 1, np.int32)  # one more than the place among the keys
-    cdef double[::1] sums = weights_array, weights = np.empty(cells.levels)
-    cdef double[::1] tails = np.zeros(cells.levels + 1)
-    cdef int[::1] places = np.zeros(cells.levels, np.int32), levels = np.empty_like(places)
-    with nogil:
-        for g in range(cells.cells.groups):
-            count = cells.merged(g, factor, factor + 1, &places[0], &levels[0], &weights[0])
-            tails[count] = 0
-            for i in range(count - 1, -1, -1):
-                tails[i] = tails[i + 1] + weights[i]
-            for i in range(count - 1):
-                j = later_one(&tails[0], i, count, &state)
-                key = <int64_t>max(levels[i], levels[j]) << 32 | min(levels[i], levels[j])
-                slot = <uint64_t>key * 11400714819323198485ULL >> (64 - bits)
-                while table[slot] and keys[table[slot] - 1] != key:
-                    slot = (slot + 1) & mask
-                if not table[slot]:
-                    if found == most:
-                        with gil:
-                            return None
-                    keys[found], sums[found] = key, 0
-                    found += 1
-                    table[slot] = found
-                sums[table[slot] - 1] += weights[i] * (tails[i + 1] / tails[0])
-    return keys_array[:found], weights_array[:found]
+cdef class Graph:
+    """Weighted edges, each once: in a hash table, and in a list for each of its ends."""
 
-
-cdef class ApproximateCholesky:
-    # Edge e has the halves 2e and 2e + 1. Each is in one node's list, and ends at the other.
-    cdef int[::1] ends, following, heads, degrees, places, order, columns
-    cdef double[::1] weights, tails, inverse_pivots, shares
-    cdef Py_ssize_t[::1] starts
-    cdef Neighbour *neighbours
-    cdef Py_ssize_t done
+    cdef Py_ssize_t nodes, size, capacity
+    cdef int[::1] table, heads, degrees
+    cdef unsigned char[::1] edge_space, clique_space
+    cdef Edge *edges
+    cdef Neighbour *clique
+    cdef double[::1] tails
     cdef uint64_t state
 
-    def __init__(self, ends, weights, Py_ssize_t nodes):
-        """Edges have two `ends` each, and may repeat."""
-        cdef Py_ssize_t i, half
-        cdef unsigned char[::1] space = np.empty((nodes + 1) * sizeof(Neighbour), np.uint8)
-        self.neighbours, self.state = <Neighbour *>&space[0], 1
-        self.ends, self.weights = np.array(ends, np.int32).ravel(), np.array(weights)
-        self.following, self.heads = np.empty_like(self.ends), np.full(nodes, -1, np.int32)
-        self.degrees, self.places, self.order = np.zeros((3, nodes), np.int32)
-        self.tails, self.inverse_pivots = np.zeros((2, nodes + 1))
-        self.starts = np.zeros(nodes + 1, np.intp)
-        self.columns, self.shares = np.empty(0, np.int32), np.empty(0)
-        for half in range(self.ends.shape[0]):
-            self.attach(half, self.ends[half ^ 1])
-        # Nodes of low degree go first, in a scattered order, which keeps the factor short.
-        cdef int[::1] waiting
-        cdef int limit
-        left = np.random.default_rng(0).permutation(np.flatnonzero(self.degrees)).astype(np.int32)
-        while len(left):
-            degrees = np.asarray(self.degrees)[left]
-            waiting, limit = left, max(2, degrees.min(), int(0.8 * degrees.mean()))
-            self.reserve(self.starts[self.done] + limit * len(left))
-            with nogil:
-                for i in range(waiting.shape[0]):
-                    if self.degrees[waiting[i]] <= limit:
-                        self.eliminate(waiting[i])
-                        waiting[i] = -1
-            left = left[left >= 0]
-        self.ends = self.following = self.weights = None
+    def __init__(self, Py_ssize_t nodes):
+        self.nodes, self.state, self.tails = nodes, 1, np.zeros(nodes + 1)
+        self.heads, self.degrees = np.full(nodes, -1, np.int32), np.zeros(nodes, np.int32)
+        self.edge_space = np.empty(0, np.uint8)
+        self.clique_space = np.empty(nodes * sizeof(Neighbour), np.uint8)
+        self.clique = <Neighbour *>&self.clique_space[0]
+        self.grow(4 * nodes)
 
-    cdef reserve(self, Py_ssize_t size):
-        if size > self.columns.shape[0]:
-            used, size = self.starts[self.done], max(size, 2 * self.columns.shape[0])
-            columns, shares = np.empty(size, np.int32), np.empty(size)
-            columns[:used], shares[:used] = self.columns[:used], self.shares[:used]
-            self.columns, self.shares = columns, shares
+    cdef grow(self, Py_ssize_t size):
+        cdef Py_ssize_t k
+        self.capacity = 1 << int(size).bit_length()
+        space = np.empty(self.capacity * sizeof(Edge), np.uint8)
+        space[:self.edge_space.shape[0]] = self.edge_space
+        self.edge_space, self.table = space, np.full(2 * self.capacity, -1, np.int32)
+        self.edges = <Edge *>&self.edge_space[0]
+        for k in range(self.size):
+            self.slot(self.edges[k].ends[0], self.edges[k].ends[1])[0] = k
 
-    cdef inline void attach(self, Py_ssize_t half, int node) noexcept nogil:
-        self.following[half], self.heads[node] = self.heads[node], half
-        self.degrees[node] += 1
+    cdef inline int *slot(self, int low, int high) noexcept nogil:
+        """The entry of the table that has this edge, or else -1. Those of a node lie together."""
+        cdef uint64_t mask = 2 * self.capacity - 1
+        cdef uint64_t place = (<uint64_t>low * 11400714819323198485ULL >> 32) + high
+        cdef int *entry = &self.table[place & mask]
+        while entry[0] >= 0 and (self.edges[entry[0]].ends[0] != low
+                                 or self.edges[entry[0]].ends[1] != high):
+            place += 2 * low + 1
+            entry = &self.table[place & mask]
+        return entry
 
-    cdef void eliminate(self, int node) noexcept nogil:
-        """Write the node's column of the factor, and give its edges to a tree on its neighbours."""
-        cdef Py_ssize_t i, j, count = 0, start = self.starts[self.done]
-        cdef int other, half = self.heads[node]
-        cdef Neighbour *near = self.neighbours
-        while half >= 0:
-            other = self.ends[half]
-            if self.weights[half >> 1] > 0:
-                if self.places[other] < count and near[self.places[other]].node == other:
-                    near[self.places[other]].weight += self.weights[half >> 1]
-                    self.weights[half >> 1] = 0
-                    self.degrees[other] -= 1
-                else:
-                    self.places[other] = count
-                    near[count] = Neighbour(self.weights[half >> 1], other, half)
-                    count += 1
-            half = self.following[half]
-        qsort(near, count, sizeof(Neighbour), by_weight)
-        self.tails[count] = 0
+    cdef inline void add(self, int a, int b, double weight) noexcept nogil:
+        cdef int side
+        cdef int *entry = self.slot(min(a, b), max(a, b))
+        cdef Edge *edge = self.edges + self.size
+        if entry[0] >= 0:
+            self.edges[entry[0]].weight += weight
+            return
+        entry[0], edge.weight, edge.ends[0], edge.ends[1] = self.size, weight, min(a, b), max(a, b)
+        for side in range(2):
+            edge.following[side] = self.heads[edge.ends[side]]
+            self.heads[edge.ends[side]] = self.size
+            self.degrees[edge.ends[side]] += 1
+        self.size += 1
+
+    cdef int join(self, Py_ssize_t count, bint exact) except -1 nogil:
+        """Add the first nodes of `clique`: each pair by the product of its weights over the sum."""
+        cdef Py_ssize_t i, j, most = self.size + (count * count // 2 if exact else count)
+        cdef Neighbour *near = self.clique
+        cdef double *tails = &self.tails[0]
+        cdef double share
+        if most >= self.capacity:
+            with gil:
+                self.grow(most)
+        if not exact:
+            qsort(near, count, sizeof(Neighbour), by_weight)
+        tails[count] = 0
         for i in range(count - 1, -1, -1):
-            self.tails[i] = self.tails[i + 1] + near[i].weight
-        for i in range(count):
-            self.columns[start + i] = near[i].node
-            self.shares[start + i] = near[i].weight / self.tails[0]
-            half = near[i].edge
-            self.weights[half >> 1] = self.shares[start + i] * self.tails[i + 1]
-            if i < count - 1:
-                j = later_one(&self.tails[0], i, count, &self.state)
-                self.ends[half ^ 1] = near[j].node
-                self.attach(half, near[j].node)
+            tails[i] = tails[i + 1] + near[i].weight
+        for i in range(count - 1):
+            share = near[i].weight / tails[0]
+            if exact:
+                for j in range(i + 1, count):
+                    self.add(near[i].node, near[j].node, share * near[j].weight)
             else:
-                self.degrees[near[i].node] -= 1
-        # The last node of a component has no pivot: it stays at zero.
-        self.inverse_pivots[self.done] = 1 / self.tails[0] if count else 0
-        self.order[self.done] = node
-        self.done += 1
-        self.starts[self.done] = start + count
+                j = later_one(tails, i, count, &self.state)
+                self.add(near[i].node, near[j].node, share * tails[i + 1])
+        return 0
+
+    def add_groups(self, Cells cells, Py_ssize_t factor, int low):
+        """Add one factor's block of the cells' Schur complement. Its levels count from `low`."""
+        cdef Py_ssize_t g, i, count, most = cells.size // 8 + 16 * self.nodes
+        cdef double[::1] weights = np.empty(self.nodes)
+        cdef int[::1] places = np.zeros(cells.levels, np.int32), levels = np.empty_like(places)
+        with nogil:
+            for g in range(cells.cells.groups):
+                count = cells.distinct(g, factor, factor + 1, &places[0], &levels[0], &weights[0])
+                for i in range(count):
+                    self.clique[i] = Neighbour(weights[i], levels[i] - low)
+                self.join(count, count <= GROUP_CLIQUE and self.size < most)
+
+    def __iadd__(self, Graph other):
+        cdef Py_ssize_t k
+        if self.size + other.size >= self.capacity:
+            self.grow(self.size + other.size)
+        for k in range(other.size):
+            self.add(other.edges[k].ends[0], other.edges[k].ends[1], other.edges[k].weight)
+        return self
+
+
+cdef class Buckets:
+    """Nodes by their degrees, in doubly linked rings. That of degree d begins at `nodes + d`."""
+
+    cdef int[::1] before, after
+    cdef int nodes, least
+
+    def __init__(self, int nodes):
+        self.before, self.after = np.tile(np.arange(2 * nodes, dtype=np.int32), (2, 1))
+        self.nodes = self.least = nodes
+
+    cdef inline void remove(self, int node) noexcept nogil:
+        self.after[self.before[node]] = self.after[node]
+        self.before[self.after[node]] = self.before[node]
+
+    cdef inline void place(self, int node, int degree) noexcept nogil:
+        cdef int head = self.nodes + degree
+        self.remove(node)
+        self.before[node], self.after[node] = head, self.after[head]
+        self.before[self.after[head]] = node
+        self.after[head] = node
+        self.least = min(self.least, head)
+
+    cdef inline int pop(self) noexcept nogil:
+        """Remove a node of the least degree."""
+        while self.after[self.least] == self.least:
+            self.least += 1
+        cdef int node = self.after[self.least]
+        self.remove(node)
+        return node
+
+
+cdef class Cholesky:
+    cdef int[::1] order, columns
+    cdef double[::1] inverse_pivots, shares
+    cdef Py_ssize_t[::1] starts
+
+    def __init__(self, Graph graph):
+        """Eliminate nodes of the least degree in turn. It uses the graph up."""
+        cdef Py_ssize_t i, k, count, gone = 0, most = graph.size + graph.size // 4 + 1000
+        cdef int node, side, place
+        cdef Edge *edge
+        cdef Buckets buckets = Buckets(graph.nodes)
+        cdef int[::1] linked = np.flatnonzero(graph.degrees).astype(np.int32)
+        self.order, self.inverse_pivots = np.empty_like(linked), np.zeros(linked.shape[0])
+        self.starts = np.zeros(linked.shape[0] + 1, np.intp)
+        with nogil:
+            for k in range(linked.shape[0]):
+                buckets.place(linked[k], graph.degrees[linked[k]])
+            for k in range(linked.shape[0]):
+                node = self.order[k] = buckets.pop()
+                count, place, graph.degrees[node] = 0, graph.heads[node], -1
+                while place >= 0:
+                    edge = graph.edges + place
+                    side = edge.ends[1] == node
+                    place = edge.following[side]
+                    if graph.degrees[edge.ends[1 - side]] >= 0:
+                        graph.clique[count] = Neighbour(edge.weight, edge.ends[1 - side])
+                        graph.degrees[edge.ends[1 - side]] -= 1
+                        count += 1
+                gone += count
+                graph.join(count, count <= NODE_CLIQUE and graph.size - gone < most)
+                for i in range(count):
+                    buckets.place(graph.clique[i].node, graph.degrees[graph.clique[i].node])
+                # The last node of a component has no pivot: it stays at zero.
+                self.inverse_pivots[k] = 1 / graph.tails[0] if graph.tails[0] > 0 else 0
+                self.starts[k + 1] = gone
+        self.collect(graph)
+
+    cdef collect(self, Graph graph):
+        """Each edge is an entry in the column of the end that was eliminated first."""
+        cdef Py_ssize_t k, own
+        cdef int side
+        cdef Py_ssize_t[::1] turns = np.empty(graph.nodes, np.intp), places = np.array(self.starts)
+        cdef Edge *edge
+        self.columns, self.shares = np.empty(graph.size, np.int32), np.empty(graph.size)
+        for k in range(self.order.shape[0]):
+            turns[self.order[k]] = k
+        for k in range(graph.size):
+            edge = graph.edges + k
+            side = turns[edge.ends[1]] < turns[edge.ends[0]]
+            own = turns[edge.ends[side]]
+            self.columns[places[own]] = edge.ends[1 - side]
+            self.shares[places[own]] = edge.weight * self.inverse_pivots[own]
+            places[own] += 1
 
     def solve(self, double[:, ::1] x):
         """In place, for ABREAST columns. The rows of nodes without an edge are left as they are."""
@@ -175,14 +246,14 @@ cdef class ApproximateCholesky:
         cdef double share
         cdef double *row
         with nogil:
-            for k in range(self.done):
+            for k in range(self.order.shape[0]):
                 for a in range(ABREAST):
                     own[a] = x[self.order[k], a]
                 for i in range(self.starts[k], self.starts[k + 1]):
                     row, share = &x[self.columns[i], 0], self.shares[i]
                     for a in range(ABREAST):
                         row[a] += share * own[a]
-            for k in range(self.done - 1, -1, -1):
+            for k in range(self.order.shape[0] - 1, -1, -1):
                 for a in range(ABREAST):
                     own[a] = x[self.order[k], a] * self.inverse_pivots[k]
                 for i in range(self.starts[k], self.starts[k + 1]):

@@ -1,9 +1,8 @@
 """Factors as integer codes: counts, sums by level, singletons and connected components."""
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t
-from libc.string cimport memset
 
 from .rows cimport MAX_PANEL, Rows, aligned
-from .simd cimport ABREAST, simd
+from .simd cimport as_levels, level, levels_t, simd
 
 import numpy as np
 
@@ -26,66 +25,126 @@ def extremes(const integer[::1] values):
     return low, high
 
 
-def counts(const integer[::1] values, int64_t low, Py_ssize_t size):
-    """How often each of low, low + 1, ... occurs. No value is outside those."""
+def from_zero(const integer[::1] values, int64_t low, Py_ssize_t size):
+    """The values less `low`, which are then below `size`; and a mask of those that occur."""
+    cdef Py_ssize_t i
+    codes, mask = np.empty(values.shape[0], np.int32), np.zeros(size, bool)
+    cdef int[::1] codes_view = codes
+    cdef unsigned char[::1] mask_view = mask
+    cdef int *out = &codes_view[0]
+    cdef unsigned char *occurs = &mask_view[0]
+    cdef const integer *given = &values[0]
+    with nogil:
+        for i in range(codes_view.shape[0]):
+            out[i] = given[i] - low
+            occurs[given[i] - low] = True
+    return codes, mask
+
+
+def look_up(const int[::1] table, int[::1] codes):
+    """codes = table[codes]"""
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(codes.shape[0]):
+            codes[i] = table[codes[i]]
+
+
+def counts(const int[::1] codes, int low, Py_ssize_t size):
+    """How often each of low, low + 1, ... occurs. No code is outside those."""
     cdef Py_ssize_t i
     result = np.zeros(size, np.int32)
     cdef int[::1] out = result
     with nogil:
-        for i in range(values.shape[0]):
-            out[values[i] - low] += 1
+        for i in range(codes.shape[0]):
+            out[codes[i] - low] += 1
     return result
 
 
-def look_up(const integer[::1] values, int64_t low, const int[::1] table, int[::1] out):
-    """out = table[values - low]"""
-    cdef Py_ssize_t i
-    with nogil:
-        for i in range(values.shape[0]):
-            out[i] = table[values[i] - low]
+cdef inline Py_ssize_t panel_height(Rows rows) noexcept:
+    return max(min(2048 // rows.ld, MAX_PANEL), 1)
 
 
 def level_sums(Rows rows, const int[:, ::1] codes, Py_ssize_t levels, const double[::1] factors,
-               Py_ssize_t start, Py_ssize_t stop):
-    """For each level, the sum of factor * [x - shift, 1] over its rows, padded with zeros.
+               bint with_squares, Py_ssize_t start, Py_ssize_t stop):
+    """For each level, the sum of factor * [x - shift, 1] over its rows, padded with zeros. Three
+    more rows follow: on request, the `column_sums` of all rows with a y of zero.
 
     `codes` has a row for each of several factors, whose levels are numbered apart. Factors of None
     are ones.
     """
-    cdef Py_ssize_t i, f, m, ld = rows.ld, height = max(min(4096 // ld, MAX_PANEL), 1)
-    cdef double ones[MAX_PANEL]
-    result = abreast_zeros(levels, ld)
-    cdef double[:, ::1] out = result
+    cdef Py_ssize_t i, m, ld = rows.ld, height = panel_height(rows)
+    cdef levels_t own = as_levels(codes, 0)
+    cdef const double *weights = NULL if factors is None else <double *>&factors[0]
+    result = abreast_zeros(levels + 3, ld)
+    cdef double[:, ::1] out = result, pairs = np.tile([1.0, 0.0], (height, 1))
     cdef double[::1] buffer = np.zeros(height * ld + 8)
     cdef double *panel = aligned(buffer)
     with nogil:
         for i in range(height):
-            ones[i], panel[i * ld + rows.p] = 1, 1
+            panel[i * ld + rows.p] = 1
         while start < stop:
             m = min(height, stop - start)
             rows.pack_range(start, m, &rows.shift[0], panel, ld)
-            for f in range(codes.shape[0]):
-                simd.add_to_levels(panel, m, ld, &codes[f, start],
-                                   &ones[0] if factors is None else <double *> &factors[start],
-                                   &out[0, 0])
+            simd.add_to_levels(panel, m, ld, own, start, weights, &out[0, 0])
+            if with_squares:
+                for i in range(m if weights else 0):
+                    pairs[i, 0] = weights[start + i]
+                simd.column_sums(panel, m, ld, &pairs[0, 0], &out[levels, 0], ld)
             start += m
     return result
 
 
+def project(Rows rows, const int[:, ::1] codes, const double[:, ::1] effects, double[:, ::1] left,
+            double[:, ::1] right, Py_ssize_t start, Py_ssize_t stop):
+    """Write x - shift less each row's effects, a table like that of `level_sums`: its first columns
+    to `left`, and the others to `right`."""
+    cdef Py_ssize_t i, j, m, ld = rows.ld, height = panel_height(rows)
+    cdef Py_ssize_t p = left.shape[1], count = right.shape[1]
+    cdef levels_t own = as_levels(codes, 0)
+    cdef double[::1] buffer = np.zeros(height * ld + 8)
+    cdef double *panel = aligned(buffer)
+    cdef double *out
+    with nogil:
+        while start < stop:
+            m = min(height, stop - start)
+            rows.pack_range(start, m, &rows.shift[0], panel, ld)
+            simd.subtract_levels(&effects[0, 0], ld, own, start, m, panel)
+            if p:
+                simd.unpad(panel, m, ld, p, &left[start, 0])
+            for j in range(count):
+                out = &right[start, j]
+                for i in range(m):
+                    out[i * count] = panel[i * ld + p + j]
+            start += m
+
+
 def sums(const int[:, ::1] codes, const double[::1] vector, const double[::1] weights,
-         double shift, Py_ssize_t levels, Py_ssize_t start, Py_ssize_t stop):
-    """The sum of weight * (vector - shift) over each level's rows. Weights of None are ones."""
+         Py_ssize_t levels, Py_ssize_t start, Py_ssize_t stop):
+    """The sum of weight * vector over each level's rows. Weights of None are ones."""
     cdef Py_ssize_t i, f
     cdef double value
-    cdef bint weighted = weights is not None
+    cdef levels_t own = as_levels(codes, 0)
     result = np.zeros(levels)
-    cdef double[::1] out = result
+    cdef double[::1] view = result
+    cdef double *out = &view[0]
+    cdef const double *values = &vector[0]
+    cdef const double *factors = NULL if weights is None else <double *>&weights[0]
     with nogil:
         for i in range(start, stop):
-            value = (vector[i] - shift) * weights[i] if weighted else vector[i] - shift
-            for f in range(codes.shape[0]):
-                out[codes[f, i]] += value
+            value = values[i] * factors[i] if factors else values[i]
+            for f in range(own.count):
+                out[level(own, f, i)] += value
     return result
+
+
+def add_crossed(const int[::1] first, const Py_ssize_t[::1] first_places, const int[::1] second,
+                const Py_ssize_t[::1] second_places, const double[::1] weights, double[:, ::1] out):
+    """Add each row's weight to the lower triangle, at the places of its two codes."""
+    cdef Py_ssize_t i, a, b
+    with nogil:
+        for i in range(first.shape[0]):
+            a, b = first_places[first[i]], second_places[second[i]]
+            out[max(a, b), min(a, b)] += 1 if weights is None else weights[i]
 
 
 def subtract(const int[:, ::1] codes, const double[::1] effects, const double[::1] vector,
@@ -93,46 +152,18 @@ def subtract(const int[:, ::1] codes, const double[::1] effects, const double[::
     """out = vector - shift - the effects of each row's levels"""
     cdef Py_ssize_t i, f
     cdef double value
+    cdef levels_t own = as_levels(codes, 0)
     with nogil:
         for i in range(start, stop):
             value = vector[i] - shift
-            for f in range(codes.shape[0]):
-                value -= effects[codes[f, i]]
+            for f in range(own.count):
+                value -= effects[level(own, f, i)]
             out[i] = value
-
-
-def transfer(const double[:, ::1] table, const int[:, ::1] source, const int[:, ::1] target,
-             int low, Py_ssize_t levels, const double[::1] weights, Py_ssize_t start,
-             Py_ssize_t stop):
-    """For each of the `target` factors' levels, which count from `low`: minus the weighted sum over
-    its rows of the table's rows for their `source` levels. The table is ABREAST wide."""
-    cdef Py_ssize_t i, f, m
-    cdef double ones[MAX_PANEL]
-    cdef int codes[MAX_PANEL]
-    result = abreast_zeros(levels)
-    cdef double[:, ::1] out = result, panel = abreast_zeros(MAX_PANEL)
-    with nogil:
-        for i in range(MAX_PANEL):
-            ones[i] = 1
-        while start < stop:
-            m = min(MAX_PANEL, stop - start)
-            memset(&panel[0, 0], 0, m * ABREAST * sizeof(double))
-            for f in range(source.shape[0]):
-                simd.subtract_levels(&table[0, 0], ABREAST, &source[f, start], m, ABREAST,
-                                     &panel[0, 0], ABREAST)
-            for f in range(target.shape[0]):
-                for i in range(m):
-                    codes[i] = target[f, start + i] - low
-                simd.add_to_levels(&panel[0, 0], m, ABREAST, codes,
-                                   &ones[0] if weights is None else <double *> &weights[start],
-                                   &out[0, 0])
-            start += m
-    return result
 
 
 def singletons(const int[:, ::1] codes, const int[::1] level_counts):
     """A mask of the rows that are alone in a level, or become so once others that are have gone."""
-    cdef Py_ssize_t i, f, level, row, waiting = 0, n = codes.shape[1]
+    cdef Py_ssize_t i, f, place, row, waiting = 0, n = codes.shape[1]
     result = np.zeros(n, bool)
     cdef unsigned char[::1] alone = result
     cdef int[::1] left = np.array(level_counts)
@@ -142,22 +173,22 @@ def singletons(const int[:, ::1] codes, const int[::1] level_counts):
         for f in range(codes.shape[0]):
             for i in range(n):
                 rows[codes[f, i]] ^= i
-        for level in range(left.shape[0]):
-            queue[waiting] = level
-            waiting += left[level] == 1
+        for place in range(left.shape[0]):
+            queue[waiting] = place
+            waiting += left[place] == 1
         while waiting:
             waiting -= 1
-            level = queue[waiting]
-            if left[level] != 1:
+            place = queue[waiting]
+            if left[place] != 1:
                 continue
-            row = rows[level]
+            row = rows[place]
             alone[row] = True
             for f in range(codes.shape[0]):
-                level = codes[f, row]
-                left[level] -= 1
-                rows[level] ^= row
-                if left[level] == 1:
-                    queue[waiting] = level
+                place = codes[f, row]
+                left[place] -= 1
+                rows[place] ^= row
+                if left[place] == 1:
+                    queue[waiting] = place
                     waiting += 1
     return result
 
@@ -216,13 +247,20 @@ def is_nested(const int[::1] inner, const int[::1] outer, Py_ssize_t levels):
     return nested
 
 
-def grouped_order(const int[::1] codes, int low, const Py_ssize_t[::1] starts):
-    """The rows in the order of their codes, which count from `low` and begin at these `starts`."""
+def grouped_order(const int[::1] codes, const Py_ssize_t[::1] starts):
+    """The rows in the order of their codes, each of which begins at one of these `starts`. None if
+    they are in order."""
     cdef Py_ssize_t i
+    cdef int falls = 0
+    with nogil:
+        for i in range(1, codes.shape[0]):
+            falls |= codes[i] < codes[i - 1]
+    if not falls:
+        return None
     result = np.empty(codes.shape[0], np.int32)
     cdef int[::1] order = result, places = np.array(starts, np.int32)
     with nogil:
         for i in range(codes.shape[0]):
-            order[places[codes[i] - low]] = i
-            places[codes[i] - low] += 1
+            order[places[codes[i]]] = i
+            places[codes[i]] += 1
     return result

@@ -6,7 +6,7 @@ ctypedef const double *source  # an array that a loop only reads
 
 cdef extern from "simd.h" nogil:
     enum:
-        ABREAST, ENTRIES_AHEAD, LEVELS_AHEAD, STRIP, SKETCH_WIDTH, FLOAT64, FLOAT32, INT8, UINT8
+        ABREAST, ENTRIES_AHEAD, STRIP, SKETCH_WIDTH, FLOAT64, FLOAT32, INT8, UINT8
 
     ctypedef struct loss_t:
         int family
@@ -33,10 +33,14 @@ cdef extern from "simd.h" nogil:
         const double *lower
         const double *upper
 
-    ctypedef struct cells_t:
-        ptrdiff_t groups, factors
-        const ptrdiff_t *starts
+    ctypedef struct levels_t:
         const int *codes
+        ptrdiff_t count, step, rows, low
+
+    ctypedef struct cells_t:
+        ptrdiff_t groups
+        const ptrdiff_t *starts
+        levels_t levels
         const double *weights
 
     ctypedef struct simd_t:
@@ -77,10 +81,15 @@ cdef extern from "simd.h" nogil:
                              double *, double *, double *) noexcept nogil
         void pair_bytes(const char **, ptrdiff_t, ptrdiff_t, ptrdiff_t, layout_t,
                         int32_t *) noexcept nogil
-        void add_to_levels(const double *, ptrdiff_t, ptrdiff_t, const int *, const double *,
+        void pack_apart(source *, ptrdiff_t, ptrdiff_t, ptrdiff_t, source, double *,
+                        ptrdiff_t) noexcept nogil
+        void unpad(source, ptrdiff_t, ptrdiff_t, ptrdiff_t, double *) noexcept nogil
+        void add_to_levels(source, ptrdiff_t, ptrdiff_t, levels_t, ptrdiff_t, source,
                            double *) noexcept nogil
-        void subtract_levels(const double *, ptrdiff_t, const int *, ptrdiff_t, ptrdiff_t, double *,
-                             ptrdiff_t) noexcept nogil
+        void subtract_levels(source, ptrdiff_t, levels_t, ptrdiff_t, ptrdiff_t,
+                             double *) noexcept nogil
+        void subtract_means(cells_t, source, double *, ptrdiff_t) noexcept nogil
+        void spread_groups(cells_t, source, ptrdiff_t, ptrdiff_t, double *) noexcept nogil
         void schur_product(cells_t, const double *, double *) noexcept nogil
         void dot_abreast(const double *, const double *, ptrdiff_t, double *) noexcept nogil
         void axpy_abreast(const double *, const double *, double *, ptrdiff_t) noexcept nogil
@@ -91,6 +100,19 @@ cdef extern from "simd.h" nogil:
 
 cdef inline Py_ssize_t padded(Py_ssize_t width) noexcept nogil:
     return (width + 7) // 8 * 8
+
+
+cdef inline levels_t as_levels(const int[:, :] codes, Py_ssize_t low) noexcept:
+    """From a contiguous row of codes for each factor."""
+    cdef levels_t levels
+    levels.codes = &codes[0, 0] if codes.shape[1] else NULL
+    levels.count, levels.rows, levels.low = codes.shape[0], codes.shape[1], low
+    levels.step = codes.strides[0] // <Py_ssize_t>sizeof(int)
+    return levels
+
+
+cdef inline Py_ssize_t level(levels_t levels, Py_ssize_t factor, Py_ssize_t row) noexcept nogil:
+    return levels.codes[factor * levels.step + row] - levels.low
 
 
 cdef inline double clip(double x, double low, double high) noexcept nogil:

@@ -12,5 +12,9 @@ class TableRows(Rows):
     ) -> None: ...
 
 @disjoint_base
+class JoinedRows(Rows):
+    def __init__(self, base: Rows, y: Array, y_shift: Array) -> None: ...
+
+@disjoint_base
 class ProjectedRows(Rows):
     def __init__(self, base: Rows, codes: Codes, effects: Array) -> None: ...

@@ -1,14 +1,14 @@
-"""The rows of a table, whose factors are integer codes; and rows less their levels' effects."""
+"""The rows of a table, whose factors are integer codes; and rows that are made from other rows."""
 from libc.string cimport memset
 
 from .rows cimport MAX_PANEL, Rows
-from .simd cimport padded, simd
+from .simd cimport as_levels, level, levels_t, padded, simd
 
 import numpy as np
 
 cdef enum:
-    # A product of two slots' entries takes as long as this many in a dense panel.
-    SLOT_COST = 24
+    # The columns that are packed at once.
+    RUN = 8
 
 
 cdef struct Slot:
@@ -25,6 +25,7 @@ cdef class TableRows(Rows):
     cdef object owner
     cdef Slot *slots
     cdef Py_ssize_t count
+    cdef bint is_plain  # whether slot k is all of column k, for every column
 
     def __init__(self, slots, Py_ssize_t n, Py_ssize_t p):
         """Each slot is its values or None, its codes or None, and its columns."""
@@ -33,7 +34,7 @@ cdef class TableRows(Rows):
         cdef const int[::1] codes, columns
         cdef unsigned char[::1] space = np.zeros((len(slots) + 1) * sizeof(Slot), np.uint8)
         self.owner, self.slots, self.count = (slots, space), <Slot *>&space[0], len(slots)
-        self.n, self.p, self.ld = n, p, padded(p + 2)
+        self.n, self.p, self.ld, self.is_plain = n, p, padded(p + 2), len(slots) == p
         for k in range(self.count if n else 0):
             values, codes, columns = slots[k]
             self.slots[k].columns = &columns[0]
@@ -41,6 +42,7 @@ cdef class TableRows(Rows):
                 self.slots[k].values = &values[0]
             if codes is not None:
                 self.slots[k].codes = &codes[0]
+            self.is_plain &= codes is None and columns[0] == k
 
     cdef Py_ssize_t panel_height(self) noexcept:
         return MAX_PANEL
@@ -69,6 +71,20 @@ cdef class TableRows(Rows):
                 j = slot.columns[slot.codes[rows[i]]]
                 if j < self.p:
                     panel[i * ld + j] = slot.values[rows[i]] if slot.values else 1
+
+    cdef void pack_range(self, Py_ssize_t start, Py_ssize_t m, const double *shift,
+                         double *panel, Py_ssize_t ld) noexcept nogil:
+        cdef Py_ssize_t k, first = 0
+        cdef const double *columns[RUN]
+        if not self.is_plain:
+            Rows.pack_range(self, start, m, shift, panel, ld)
+            return
+        while first < self.p:
+            for k in range(min(RUN, self.p - first)):
+                columns[k] = self.slots[first + k].values
+            simd.pack_apart(columns, min(RUN, self.p - first), start, m, shift + first,
+                            panel + first, ld)
+            first += RUN
 
     cdef void multiply(self, Py_ssize_t start, Py_ssize_t m, const double *panel,
                        const double *vector, bint squared, double *out) noexcept nogil:
@@ -146,75 +162,60 @@ cdef class TableRows(Rows):
             out[ld + j] += squares
             out[2 * ld + j] += products
 
-    cdef int add_gram(self, const Py_ssize_t *rows, Py_ssize_t m, const double *y,
-                      const double *weights, double *panel, double *out) except -1 nogil:
-        """Slot by slot, with the ones and y as two more. The panel holds their entries."""
-        cdef Py_ssize_t i, j, s, t, count = self.count + 2, ld = self.ld
-        cdef double weighted[MAX_PANEL]
-        cdef int *places = <int *>(panel + count * m)
-        cdef (int *) own, other
-        cdef double *entries
-        if SLOT_COST * count * count > ld * ld:
-            return Rows.add_gram(self, rows, m, y, weights, panel, out)
-        for s in range(self.count):
-            self.gather(self.slots[s], rows, m, panel + s * m, places + s * m)
-        for i in range(m):
-            panel[self.count * m + i], places[self.count * m + i] = 1, self.p
-            panel[(count - 1) * m + i], places[(count - 1) * m + i] = y[i], self.p + 1
-        for s in range(count):
-            own = places + s * m
+
+cdef class JoinedRows(Rows):
+    """Other rows, each followed by its responses."""
+
+    cdef Rows base
+    cdef const double[:, :] y
+
+    def __init__(self, Rows base, y, y_shift):
+        """y has a column for each response."""
+        self.base, self.y, self.shift = base, y, np.r_[base.shift[:base.p], y_shift, 0.0]
+        self.n, self.p = base.n, base.p + y.shape[1]
+        self.ld = padded(self.p + 2)
+
+    cdef void pack(self, const Py_ssize_t *rows, Py_ssize_t m, const double *shift,
+                   double *panel, Py_ssize_t ld) noexcept nogil:
+        cdef Py_ssize_t i, j, p = self.base.p
+        self.base.pack(rows, m, shift, panel, ld)
+        for j in range(p, self.p):
             for i in range(m):
-                weighted[i] = panel[s * m + i] * weights[i] if weights else panel[s * m + i]
-            for t in range(s + 1):
-                other, entries = places + t * m, panel + t * m
-                if self.is_coded(s) or self.is_coded(t):
-                    for i in range(m):
-                        j = max(own[i], other[i]) * ld + min(own[i], other[i])
-                        out[j] += weighted[i] * entries[i]
-                else:
-                    j = max(own[0], other[0]) * ld + min(own[0], other[0])
-                    out[j] += simd.dot(weighted, entries, m)
-        return 0
+                panel[i * ld + j] = self.y[rows[i], j - p] - shift[j]
 
-    cdef inline bint is_coded(self, Py_ssize_t k) noexcept nogil:
-        return k < self.count and self.slots[k].codes != NULL
-
-    cdef void gather(self, Slot slot, const Py_ssize_t *rows, Py_ssize_t m, double *entries,
-                     int *places) noexcept nogil:
-        """A slot's entries less their shift, and their columns. A row without one has a zero."""
-        cdef Py_ssize_t i
-        cdef int j = slot.columns[0]
-        for i in range(m):
-            if slot.codes:
-                j = slot.columns[slot.codes[rows[i]]]
-                entries[i] = (slot.values[rows[i]] if slot.values else 1) * (j < self.p)
-                places[i] = min(j, self.p)
-            else:
-                entries[i], places[i] = slot.values[rows[i]] - self.shift[j], j
+    cdef void pack_range(self, Py_ssize_t start, Py_ssize_t m, const double *shift,
+                         double *panel, Py_ssize_t ld) noexcept nogil:
+        cdef Py_ssize_t i, j, p = self.base.p, step = self.y.strides[0] // sizeof(double)
+        cdef const double *values
+        cdef double own
+        self.base.pack_range(start, m, shift, panel, ld)
+        for j in range(p, self.p):
+            values, own = &self.y[start, j - p], shift[j]
+            for i in range(m):
+                panel[i * ld + j] = values[i * step] - own
 
 
 cdef class ProjectedRows(Rows):
     """Other rows, each less the sum of some rows of `effects`: one for each factor."""
 
     cdef Rows base
-    cdef const int[:, ::1] codes
+    cdef object codes
+    cdef levels_t levels
     cdef const double[:, ::1] effects
 
     def __init__(self, Rows base, codes, effects):
-        """`codes` has a row for each factor, which count among the rows of `effects`. Those are
-        `padded(p + 2)` long."""
-        self.base, self.codes, self.effects = base, codes, effects
+        """`codes` has a row for each factor, which count among the rows of `effects`."""
+        self.base, self.codes, self.levels, self.effects = base, codes, as_levels(codes, 0), effects
         self.n, self.p, self.ld = base.n, base.p, base.ld
 
     cdef void pack(self, const Py_ssize_t *rows, Py_ssize_t m, const double *shift,
                    double *panel, Py_ssize_t ld) noexcept nogil:
         cdef Py_ssize_t i, f
-        cdef int codes[MAX_PANEL]
+        cdef bint shifted = simd.dot(shift, shift, self.p) != 0
         self.base.pack(rows, m, &self.base.shift[0], panel, ld)
-        for f in range(self.codes.shape[0]):
-            for i in range(m):
-                codes[i] = self.codes[f, rows[i]]
-            simd.subtract_levels(&self.effects[0, 0], self.ld, codes, m, self.p, panel, ld)
-        if shift and simd.dot(shift, shift, self.p):
-            for i in range(m):
+        for i in range(m):
+            for f in range(self.levels.count):
+                simd.axpy(-1, &self.effects[level(self.levels, f, rows[i]), 0], panel + i * ld,
+                          self.p)
+            if shifted:
                 simd.axpy(-1, shift, panel + i * ld, self.p)

@@ -1,9 +1,8 @@
 """Split work into blocks that depend on the job alone, never on the number of threads."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from .._kernels import Array, Codes
 from .threads import in_order, is_nested
 
 # A block of fewer multiply-adds does not repay handing it to a thread.
@@ -15,7 +14,7 @@ _USUAL_BLOCKS = 16
 _TARGET_ENTRIES = 1 << 18
 
 _Result = TypeVar("_Result")
-_Summand = TypeVar("_Summand", Array, Codes)
+_Summand = TypeVar("_Summand", bound=Any)
 
 
 def blocks(length: int, work: float, output: int = 0) -> Sequence[tuple[int, int]]:
@@ -38,7 +37,7 @@ def in_slices(length: int, function: Callable[[slice], _Result]) -> list[_Result
 
 
 def added(parts: Iterator[_Summand]) -> _Summand:
-    """The sum of the arrays, accumulated in place in the first."""
+    """The sum of the parts, accumulated in place in the first."""
     total = next(parts)
     for part in parts:
         total += part

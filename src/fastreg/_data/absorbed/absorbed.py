@@ -10,10 +10,11 @@ from typing import Any, Self
 import numpy as np
 
 from ..._kernels import Array, Index
+from ..._kernels.rows import DenseRows
 from .. import magnitudes
 from ..weights import Weights
 from .elimination import Elimination
-from .factors import Factors
+from .factors import Factors, level_sums
 
 
 @dataclass(frozen=True)
@@ -27,12 +28,9 @@ class Response:
     """The weighted means of y - shift and of its square."""
 
     @classmethod
-    def of(cls, y: Array, weights: Weights, shift: Any = None) -> Self:
-        shift = magnitudes.pilot_response(y.T) if shift is None else shift
-        with np.errstate(over="ignore", invalid="ignore"):
-            shifted = (y - shift).T
-            square = np.vecdot(weights.times(shifted), shifted) / weights.total
-        magnitudes.check_responses(np.atleast_2d(y.T), np.ravel(shift), np.ravel(square))
+    def of(cls, y: Array, weights: Weights, shift: Any) -> Self:
+        shifted = (y - shift).T
+        square = np.vecdot(weights.times(shifted), shifted) / weights.total
         return cls(y, shift, weights.average(shifted), square)
 
     @property
@@ -42,10 +40,6 @@ class Response:
     def columns(self) -> list[tuple[Array, float]]:
         """Each target with its shift."""
         return list(zip(np.atleast_2d(self.y.T), np.ravel(self.shift).tolist(), strict=True))
-
-    def sums(self, elimination: Elimination) -> list[Array]:
-        """For each target, its weighted sums by level."""
-        return [elimination.sums(y, elimination.weights, shift) for y, shift in self.columns()]
 
     def projected(self, factors: Factors, effects: Array) -> Array:
         own = zip(self.columns(), effects.reshape(factors.levels, -1).T, strict=True)
@@ -63,7 +57,7 @@ class Absorbed:
     y_effects: Array
     """Those of least squares, whatever its coefficients."""
     null: Array | None
-    """As in `Effects`."""
+    """Random effects that add up to zero in every row, and in no row that is undetermined."""
     singleton_mass: float = 0.0
     """The weight of the rows that the fit had, and this design has not."""
 
@@ -85,10 +79,14 @@ class Absorbed:
 
     def with_targets(self, y: Array, weights: Weights) -> Self:
         """The same for another y of shape (n, k)."""
-        response = Response.of(y, weights)
-        sums = np.column_stack(response.sums(self.elimination))
-        effects = self.elimination.effects(sums, response.square * weights.total).values
-        return replace(self, response=response, y_effects=effects)
+        with np.errstate(over="ignore", invalid="ignore"):
+            response = Response.of(y, weights, magnitudes.pilot_response(y.T))
+        magnitudes.check_responses(y.T, response.shift, response.square)
+        rows, count = DenseRows(y, None, None), y.shape[1]
+        rows.set_shift(np.append(response.shift, 0.0))
+        table, _ = level_sums(rows, self.factors.codes, self.factors.levels, weights.values)
+        self.elimination.solve(table, count, response.square * weights.total)
+        return replace(self, response=response, y_effects=table[:, :count])
 
     def projected_y(self, effects: Array | None = None) -> Array:
         """y less its shift and these effects, by default those of least squares."""

@@ -5,30 +5,22 @@ solve its Schur complement (schur.py). Nothing alternates between the factors.
 """
 
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from ..._kernels import Array, Codes, abreast_zeros, levels
+from ..._kernels import Array, abreast_zeros, levels
 from ..._kernels.abreast import WIDTH
+from ..._kernels.cells import Cells
 from ..._numerics import linalg
 from ..._numerics.blocks import added
 from ..._numerics.threads import in_order
-from ..storage.base import Storage
-from .factors import Factors, level_spans, level_sums
+from .factors import Factors, level_spans
 from .schur import Schur
 
 # The error of an iterative solve, as a share of what the effects leave unexplained.
 TOL = 1e-11
 # What is left is found by subtraction, which is good to this share of the sum of squares.
 _LEAST_LEFT = 1e-7
-
-
-class Effects(NamedTuple):
-    values: Array
-    """A row for each level, and a column for each response."""
-    null: Array | None
-    """Random effects that add up to zero in every row, and in no row that they do not determine."""
 
 
 class Elimination:
@@ -38,87 +30,90 @@ class Elimination:
         self.totals = factors.counts.astype(np.float64) if weights is None else self.sums(weights)
         """The weight of each level."""
         own = self.totals[:largest]
-        self._inverse = np.divide(1, own, out=np.zeros(largest), where=own > 0)[:, None]
+        self._inverse = np.divide(1, own, out=np.zeros(largest), where=own > 0)
+
+    @cached_property
+    def _cells(self) -> list[Cells]:
+        return self.factors.cells(self.weights)
 
     @cached_property
     def schur(self) -> Schur | None:
-        return Schur(self.factors, self.weights) if len(self.factors.sizes) > 1 else None
+        return Schur(self.factors, self._cells) if len(self.factors.sizes) > 1 else None
 
     @property
     def is_direct(self) -> bool:
         """Whether its solutions are exact to rounding, and not only to `TOL`."""
         return self.schur is None or self.schur.is_dense
 
-    def sums(self, vector: Array, weights: Array | None = None, shift: float = 0.0) -> Array:
-        """The sum of weight * (vector - shift) over each level's rows."""
+    def sums(self, vector: Array, weights: Array | None = None) -> Array:
+        """The sum of weight * vector over each level's rows."""
         factors = self.factors
-        arguments = factors.codes, np.ascontiguousarray(vector), weights, shift, factors.levels
+        arguments = factors.codes, np.ascontiguousarray(vector), weights, factors.levels
         spans = level_spans(factors.n, factors.levels)
         return added(in_order(lambda span: levels.sums(*arguments, *span), spans))
 
-    def column_sums(self, storage: Storage) -> Array:
-        """The weighted sums over each level's rows of the columns, less their shifts."""
-        factors = self.factors
-        return level_sums(storage.rows, factors.codes, factors.levels, self.weights)[:, :-1]
-
     def fitted(self, vector: Array, tol: float = TOL) -> Array:
         """Each row's sum of the effects that fit this vector."""
-        effects = self.effects(self.sums(vector, self.weights)[:, None], tol=tol).values[:, 0]
+        effects = self.effects(self.sums(vector, self.weights), tol)
         return self.factors.less(np.zeros(len(vector)), 0.0, -effects)
 
-    def effects(
-        self, sums: Array, squares: Array | None = None, tol: float = TOL, with_null: bool = False
-    ) -> Effects:
-        """Those of responses whose weighted `sums` by level are these columns.
+    def effects(self, sums: Array, tol: float = TOL) -> Array:
+        """Those of one response, from its weighted sums by level."""
+        table = abreast_zeros(self.factors.levels)
+        table[:, 0] = sums
+        self.solve(table, 1, tol=tol)
+        return table[:, 0].copy()
+
+    def solve(
+        self,
+        table: Array,
+        count: int,
+        squares: Array | None = None,
+        tol: float = TOL,
+        with_null: bool = False,
+    ) -> None:
+        """In place, turn the first `count` columns of a table from `level_sums` into their effects.
 
         Given the responses' weighted sums of `squares`, `tol` is relative to what the effects leave
-        of them; otherwise, to the size of the effects' fitted values.
+        of them; otherwise, to the size of the effects' fitted values. On request, the next column
+        gets random effects that add up to zero in every row, and in no row that is undetermined.
         """
-        count = sums.shape[1]
-        if self.schur is None:
-            return Effects(sums * self._inverse, None)
-        out = np.empty((self.factors.levels, count + with_null))
+        if count < table.shape[1]:
+            table[:, count] = 0
+        energies = np.zeros(table.shape[1])
+        energies[:count] = 0 if squares is None else squares
         for first in range(0, count + with_null, WIDTH):
-            own, table = slice(first, min(first + WIDTH, count)), abreast_zeros(self.factors.levels)
-            width, energies = own.stop - own.start, np.zeros(WIDTH)
-            table[:, :width] = sums[:, own]
-            energies[:width] = 0 if squares is None else squares[own]
-            self._solve(
-                table,
-                energies,
-                tol,
-                squares is None,
-                width if with_null and width < WIDTH else None,
-            )
-            out[:, first : first + WIDTH] = table[:, : len(out.T) - first]
-        return Effects(out[:, :count], out[:, count] if with_null else None)
+            own, null = slice(first, first + WIDTH), count - first
+            null = null if with_null and null < WIDTH else -1
+            self._solve_abreast(table[:, own], energies[own], tol, squares is None, null)
 
-    def _solve(
-        self, table: Array, squares: Array, tol: float, relative: bool, null: int | None
+    def _solve_abreast(
+        self, table: Array, squares: Array, tol: float, relative: bool, null: int
     ) -> None:
-        """Turn a table of sums into effects, and its column `null`, if any, into such effects."""
-        assert self.schur is not None
-        largest, codes, schur = self.factors.sizes[0], self.factors.codes, self.schur
-        means, others = table[:largest], table[largest:]
-        explained = np.einsum("ij,ij,i->j", means, means, self._inverse[:, 0])
-        means *= self._inverse
-        right = others + self._transfer(table, codes[:1], codes[1:], largest, schur.levels)
-        floors = _LEAST_LEFT * squares
+        means, others = np.split(table, self.factors.sizes[:1])
+        if (schur := self.schur) is None:
+            means *= self._inverse[:, None]
+            return
+
+        def eliminate(block: tuple[Cells, Array, slice]) -> tuple[Array, Array]:
+            cells, sums, own = block
+            explained = self._inverse[own] @ np.square(sums)
+            sums *= self._inverse[own, None]
+            return cells.spread(sums), explained
+
+        spans = [groups.levels for groups in self.factors.groups]
+        blocks = [(cells, means[own], own) for cells, own in zip(self._cells, spans, strict=True)]
+        spread, explained = map(added, map(iter, zip(*in_order(eliminate, blocks), strict=True)))
+        right, floors = others + spread, _LEAST_LEFT * squares
         if relative:
-            floors = explained + np.einsum("ij,ij,i->j", right, right, schur.inverse_diagonal)
-        if null is not None:
+            floors = explained + schur.inverse_diagonal @ np.square(right)
+        if null >= 0:
             probe = abreast_zeros(schur.levels)
             probe[:, null] = linalg.generic_vector(schur.levels)
             right[:, null] = -schur.product(probe)[:, null]
             floors[null] = -right[:, null] @ probe[:, null]
-        others[:] = schur.solve(right, squares - explained, floors, tol)
-        if null is not None:
-            others += probe
-        means += self._transfer(table, codes[1:], codes[:1], 0, largest) * self._inverse
-
-    def _transfer(self, table: Array, source: Codes, target: Codes, low: int, count: int) -> Array:
-        """Minus the weighted sums, over the target factors' `count` levels from `low` on, of the
-        source factors' rows of the table."""
-        arguments = table, source, target, low, count, self.weights
-        spans = level_spans(self.factors.n, count)
-        return added(in_order(lambda span: levels.transfer(*arguments, *span), spans))
+        solution = schur.solve(right, squares - explained, floors, tol)
+        if null >= 0:
+            solution += probe
+        others[:] = solution
+        list(in_order(lambda block: block[0].subtract_means(solution, block[1]), blocks))

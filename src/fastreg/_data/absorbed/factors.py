@@ -1,36 +1,55 @@
 """Absorbed factors: each row's level of each, and how the levels are connected."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import NamedTuple, Self
+from itertools import pairwise
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from ..._kernels import Array, Codes, Index, Mask, levels
+from ..._kernels.cells import Cells
 from ..._kernels.rows import Rows
 from ..._numerics.blocks import added, in_slices
 from ..._numerics.threads import in_order
 
-# A pass is shared out from this many rows on, in up to this many blocks. Each block has a table of
-# its own, so it needs this many rows for each level.
-_SHARED_ROWS, _MOST_BLOCKS, _ROWS_PER_LEVEL = 50_000, 8, 4
+_Result = TypeVar("_Result")
+
+# A pass is shared out from this many rows on, in up to this many blocks.
+_SHARED_ROWS, _MOST_BLOCKS = 50_000, 8
+# Each block has a table of its own: two need this many rows for each level, and more this many.
+_ROWS_FOR_TWO, _ROWS_FOR_MORE = 2, 32
 
 
 def level_spans(n: int, count: int) -> list[tuple[int, int]]:
     """The blocks of a pass that sums n rows into `count` levels."""
-    parts = min(n // _SHARED_ROWS, n // (_ROWS_PER_LEVEL * count), _MOST_BLOCKS)
-    parts = 1 << max(parts, 1).bit_length() - 1
+    affordable = max(min(n // (_ROWS_FOR_TWO * count), 2), n // (_ROWS_FOR_MORE * count))
+    parts = 1 << max(min(n // _SHARED_ROWS, affordable, _MOST_BLOCKS), 1).bit_length() - 1
     return [(n * k // parts, n * (k + 1) // parts) for k in range(parts)]
 
 
-def level_sums(rows: Rows, codes: Codes, count: int, factors: Array | None) -> Array:
-    """For each of `count` levels, the sum of factor * [x - shift, 1] over its rows.
+def level_sums(
+    rows: Rows, codes: Codes, count: int, factors: Array | None, with_squares: bool = False
+) -> tuple[Array, Array]:
+    """For each of `count` levels, the sum of factor * [x - shift, 1] over its rows, padded; and on
+    request the sums over all rows of factor * (x - shift), and of factor * its square.
 
     `codes` has a row for each factor. Factors of None are ones.
     """
-    spans = level_spans(rows.n, count)
-    parts = in_order(lambda span: levels.level_sums(rows, codes, count, factors, *span), spans)
-    return added(parts)[:, : rows.p + 1]
+    arguments, spans = (rows, codes, count, factors, with_squares), level_spans(rows.n, count)
+    table = added(in_order(lambda span: levels.level_sums(*arguments, *span), spans))
+    return table[:count], table[count : count + 2, : rows.p]
+
+
+class Groups(NamedTuple):
+    """Some consecutive levels of the largest factor, with their rows in that order."""
+
+    levels: slice
+    rows: Codes | slice
+    starts: Index
+    """Where each level's begin among those."""
+    codes: Codes
+    """Of the other factors."""
 
 
 class Components(NamedTuple):
@@ -81,13 +100,42 @@ class Factors:
     @cached_property
     def counts(self) -> Codes:
         """The rows of each level."""
-        return added(in_order(lambda codes: levels.counts(codes, 0, self.levels), list(self.codes)))
+
+        def count(k: int) -> Codes:
+            return levels.counts(self.codes[k], self.starts[k], self.sizes[k])
+
+        return np.concatenate(self._for_each(count, range(len(self.sizes))))
+
+    def _for_each(self, function: Callable[[int], _Result], which: Sequence[int]) -> list[_Result]:
+        return list((in_order if self.n >= _SHARED_ROWS else map)(function, which))
 
     @cached_property
-    def groups(self) -> tuple[Codes, Index]:
-        """The rows in the order of the largest factor's levels, and where each level's begin."""
-        starts = np.append(0, np.cumsum(self.counts[self.span(0)], dtype=np.intp))
-        return levels.grouped_order(self.codes[0], 0, starts), starts
+    def groups(self) -> list[Groups]:
+        """All the largest factor's levels, in blocks for threads."""
+        low, others = self.sizes[0], self.codes[1:]
+        starts = np.append(0, np.cumsum(self.counts[:low], dtype=np.intp))
+        order = levels.grouped_order(self.codes[0], starts)
+        cuts = np.searchsorted(starts, [a for a, _ in level_spans(self.n, self.levels - low)])
+
+        def block(span: tuple[int, int]) -> Groups:
+            own = starts[span[0] : span[1] + 1]
+            if order is None:
+                rows = slice(own[0], own[-1])
+                return Groups(slice(*span), rows, own - own[0], others[:, rows])
+            taken = order[own[0] : own[-1]]
+            return Groups(slice(*span), taken, own - own[0], others.take(taken, 1, mode="wrap"))
+
+        return list(in_order(block, list(pairwise(sorted({*cuts.tolist(), low})))))
+
+    def cells(self, weights: Array | None) -> list[Cells]:
+        """The rows of each of `groups`, with these weights."""
+        low = self.sizes[0]
+
+        def block(groups: Groups) -> Cells:
+            own = None if weights is None else weights[groups.rows]
+            return Cells(groups.codes, low, self.levels - low, own, groups.starts)
+
+        return list(in_order(block, self.groups))
 
     def singletons(self) -> Mask | None:
         """The rows that are alone in a level, found repeatedly; None if there are none."""
@@ -102,7 +150,7 @@ class Factors:
     def parameters(self, among: Sequence[int]) -> int:
         """The degrees of freedom of some factors: exact for up to two, and else a bound on them."""
         total = sum(int(np.count_nonzero(self.counts[self.span(k)])) for k in among)
-        others = in_order(lambda k: len(self.components(among[0], k).anchors), among[1:])
+        others = self._for_each(lambda k: len(self.components(among[0], k).anchors), among[1:])
         return total - sum(others)
 
     def not_nested_in(self, clusters: Sequence[Codes]) -> list[int]:

@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._kernels import EPS, Array, Index
+from ..._kernels import EPS, Array, Index, levels
+from ..._kernels.rows import Rows
+from ..._kernels.table_rows import JoinedRows
 from ..._numerics.blocks import blocks
 from ..._numerics.threads import in_order
 from .. import magnitudes
@@ -17,7 +19,7 @@ from ..storage.projected import ProjectedStorage
 from ..weights import Weights
 from .absorbed import Absorbed, Response
 from .elimination import Elimination
-from .factors import Factors
+from .factors import Factors, level_sums
 
 # What a projection may leave of a column that the factors make up, as a share of its deviation.
 _DIRECT_NOISE, _ITERATIVE_NOISE = 1e-11, 1e-8
@@ -41,52 +43,56 @@ def absorb(
             f"{describe_array(factors.levels, p)}: absorb the terms' large factors too"
         )
     storage.set_shift(storage.rows.pilot()[:-1])
-    response, elimination = Response.of(y, weights), Elimination(factors, weights.values)
+    targets, elimination = y.reshape(len(y), -1), Elimination(factors, weights.values)
+    shift = magnitudes.pilot_response(targets.T)
+    rows = JoinedRows(storage.rows, targets, shift)
     with np.errstate(over="ignore", invalid="ignore"):
-        mean, square, _ = storage.column_sums(*_first(response), weights.values) / weights.total
+        table, moments = level_sums(rows, factors.codes, factors.levels, weights.values, True)
+        (mean, y_mean), (square, y_square) = (np.split(own / weights.total, [p]) for own in moments)
         magnitudes.check_columns(storage, names, square)
-    sums = np.column_stack([elimination.column_sums(storage), *response.sums(elimination)])
-    squares = np.append(square, response.square) * weights.total
-    effects, null = elimination.effects(sums, squares, with_null=True)
-    y_effects = effects[:, p] if y.ndim == 1 else effects[:, p:]
-    absorbed = Absorbed(elimination, storage.shift, effects[:, :p], response, y_effects, null)
+    magnitudes.check_responses(targets.T, shift, y_square)
+    elimination.solve(table, rows.p, moments[1], with_null=True)
 
-    projected = without_effects(storage, factors, absorbed.x_effects).with_precision_of(storage)
+    own = 0 if y.ndim == 1 else slice(None)
+    response, y_effects = Response(y, shift[own], y_mean[own], y_square[own]), table[:, p : rows.p]
+    null = None if elimination.schur is None else table[:, rows.p]
+    absorbed = Absorbed(elimination, storage.shift, table[:, :p], response, y_effects[:, own], null)
+    projected, projected_y = _less_effects(storage, rows, factors, table)
+    projected.with_precision_of(storage)
     if storage.source is None:
         unit = 2 * (storage.epsilon if storage.single is None else storage.single * storage.epsilon)
         noise = np.maximum(unit, 2 * EPS) * np.sqrt(square + storage.shift**2)
         noise += (_DIRECT_NOISE if elimination.is_direct else _ITERATIVE_NOISE) * np.sqrt(square)
         projected.source = Source(np.sqrt(np.maximum(square - mean**2, 0)), noise)
-    design = Design(projected, absorbed.projected_y(), given, False, names)
+    y = absorbed.projected_y() if projected_y is None else projected_y[:, own]
+    design = Design(projected, y, given, False, names)
     design.absorbed = absorbed
     return design
 
 
-def _first(response: Response) -> tuple[Array, float]:
-    y, shift = response.columns()[0]
-    return np.ascontiguousarray(y), shift
+def _less_effects(
+    storage: Storage, rows: Rows, factors: Factors, table: Array
+) -> tuple[Storage, Array | None]:
+    """X - shift - D @ effects, and likewise any responses that follow it in the `rows`.
 
-
-def without_effects(storage: Storage, factors: Factors, effects: Array) -> Storage:
-    """X - shift - D @ effects: written out if that takes little memory, which speeds every pass."""
-    projected = ProjectedStorage(storage, factors.codes, effects)
+    They are written out if that takes little memory, which speeds every pass. If not, the effects
+    are subtracted as X is read, and the responses are left to the caller.
+    """
     n, p = factors.n, storage.rows.p
     if n * p > _MOST_GROWTH * storage.entries:
-        return projected
-    projected.set_shift(np.zeros(p))
-    out = np.empty((n, p))
-
-    def write(span: tuple[int, int]) -> None:
-        projected.rows.write(np.arange(*span), out[slice(*span)], None)
-
-    list(in_order(write, blocks(n, MISS * n * p)))
-    return DenseStorage(out)
+        return ProjectedStorage(storage, factors.codes, table[:, :p]), None
+    X, y = np.empty((n, p)), np.empty((n, rows.p - p))
+    arguments = rows, factors.codes, table, X, y
+    list(in_order(lambda span: levels.project(*arguments, *span), blocks(n, MISS * n * rows.p)))
+    return DenseStorage(X), y
 
 
 def reprojected(design: Design, elimination: Elimination) -> tuple[Storage, Array]:
     """The design's columns less their effects under other weights; and those effects."""
-    effects = elimination.effects(elimination.column_sums(design.storage)).values
-    return without_effects(design.storage, elimination.factors, effects), effects
+    storage, factors = design.storage, elimination.factors
+    table, _ = level_sums(storage.rows, factors.codes, factors.levels, elimination.weights)
+    elimination.solve(table, design.p)
+    return _less_effects(storage, storage.rows, factors, table)[0], table[:, : design.p]
 
 
 def without_singletons(design: Design) -> tuple[Design, Index | None]:

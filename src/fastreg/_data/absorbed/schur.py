@@ -1,135 +1,192 @@
-"""Solve with what is left of several factors' normal equations once the largest is eliminated.
+"""Solve with S, what is left of several factors' normal equations once the largest is eliminated.
 
-The method is conjugate gradients, on eight right-hand sides at once. With few levels, a dense
-Cholesky factor makes one step enough. With many, the diagonal is the preconditioner while the
-levels mix well, and an approximate Cholesky factor of each factor's own block where they do not.
+The method is conjugate gradients, on eight right-hand sides at once. The columns of S for factors of
+few levels are held dense, and eliminated by a Cholesky factor: if those are all, one step is enough.
+For the others the preconditioner is the diagonal while their levels mix well, and a sparse Cholesky
+factor of each one's own block where they do not.
 """
 
 from collections.abc import Callable
 from functools import cached_property, partial
 from itertools import pairwise
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import lapack
 
 from ..._kernels import TINY, Array, Index, abreast_zeros
+from ..._kernels.abreast import WIDTH
 from ..._kernels.cells import Cells
-from ..._kernels.laplacian import ApproximateCholesky, sampled_edges
+from ..._kernels.laplacian import Cholesky, Graph
 from ..._numerics import linalg
 from ..._numerics.blocks import added
 from ..._numerics.threads import check_cancelled, in_order
 from ..memory import require_square
-from .factors import Factors, level_spans
+from .factors import Factors
 
-# Up to the first count of levels a dense factor is always quick; up to the second, if it takes no
-# more than the third number of multiply-adds for each row.
+# Up to the first count of levels all of S is always quick; up to the second, if it takes no more
+# than the third number of multiply-adds for each row.
 _FEW_LEVELS, _DENSE_LEVELS, _DENSE_WORK = 300, 1500, 100
+# Otherwise up to this many columns are dense, if they have no more entries than this for each row.
+_BORDER_LEVELS, _BORDER_ENTRIES = 48, 2
 # A pivot below this share of its diagonal entry is a dependence among the factors.
 _DEPENDENT = 1e-11
-# A factor of up to this many levels adds few steps, however they are joined.
-_SMALL_FACTOR = 32
-# With more than this many cells for each distinct edge, the levels are unlikely to mix well.
-_CELLS_PER_EDGE = 12
-# The steps after which the diagonal gives way, and those without progress that end the search.
-_DIAGONAL_STEPS, _STALLED, _MOST_STEPS = 30, 60, 20_000
+# The diagonal gives way if it would need more steps than the first number. The second many without
+# progress end the search.
+_DIAGONAL_STEPS, _STALLED, _MOST_STEPS = 20, 60, 20_000
+
+
+class PivotedFactor(NamedTuple):
+    independent: Index
+    scale: Array
+    upper: Array
+    """The Cholesky factor of the independent rows and columns, each times its scale."""
+
+    @classmethod
+    def of(cls, matrix: Array, sizes: Array) -> Self:
+        """That of a semi-definite matrix, whose diagonal is at most `sizes`."""
+        scale = np.sqrt(_inverse(sizes))
+        scaled = matrix * scale * scale[:, None]
+        upper, order, rank, _ = lapack.dpstrf(scaled.T, tol=_DEPENDENT, overwrite_a=True)
+        rank *= scaled.size > 0 and upper[0, 0] ** 2 > _DEPENDENT  # LAPACK takes any first pivot
+        kept = order[:rank] - 1
+        return cls(kept, scale[kept, None], np.asfortranarray(np.triu(upper[:rank, :rank])))
+
+    def solve(self, right: Array) -> Array:
+        out = np.zeros(right.shape)
+        if len(kept := self.independent):
+            out[kept] = self.scale * linalg.cholesky_solve(self.upper, self.scale * right[kept])
+        return out
+
+
+def _inverse(values: Array) -> Array:
+    return np.divide(1, values, out=np.zeros(len(values)), where=values > 0)
+
+
+def _count_sparse(factors: Factors) -> int:
+    """How many of the factors after the largest are too large for dense columns."""
+    sizes, m = factors.sizes[1:], factors.levels - factors.sizes[0]
+    if m <= _FEW_LEVELS:
+        return 0
+    if m <= _DENSE_LEVELS:
+        listed = len(sizes) * factors.counts[factors.span(0)].astype(np.float64)
+        if m**3 / 60 + np.minimum(listed, m / 6) @ np.minimum(listed, m / 6) / 2 <= (
+            _DENSE_WORK * factors.n
+        ):
+            return 0
+    most = min(_BORDER_LEVELS, _BORDER_ENTRIES * factors.n / m)
+    return int(np.count_nonzero(np.cumsum(sizes[::-1]) > most))
 
 
 class Schur:
-    def __init__(self, factors: Factors, weights: Array | None) -> None:
-        self.factors, low = factors, factors.sizes[0]
-        self.levels, (order, starts) = factors.levels - low, factors.groups
-        spans = level_spans(factors.n, self.levels)
-        edges = [*np.searchsorted(starts, [start for start, _ in spans]).tolist(), low]
-        shared = factors.codes[1:], low, self.levels, weights, order, starts
+    def __init__(self, factors: Factors, rows: list[Cells]) -> None:
+        """`rows` are the factors' `cells`."""
+        self._rows, self._starts = rows, [own - factors.sizes[0] for own in factors.starts[1:]]
+        self.levels, count = self._starts[-1], _count_sparse(factors)
+        self._split, self.is_dense = self._starts[count], not count
+        self._border, self._corner = self._columns_from(count)
+        self._blocks: list[tuple[slice, Cholesky]] = []
+        self._graphs = list(enumerate(pairwise(self._starts[: count + 1])))
+        self._cells, diagonal = rows, np.zeros(0)
+        if count:
+            self._cells = list(in_order(lambda own: own.merged(count, self._split), rows))
+            diagonal = added(in_order(Cells.diagonal, self._cells))
+        self.inverse_diagonal = _inverse(np.append(diagonal, self._corner.diagonal()))
+        self._coupling: Array | None = None
+        """What the sparse blocks' factors make of the border."""
+        self._last = PivotedFactor.of(self._corner, self._corner.diagonal())
 
-        def build(span: tuple[int, int]) -> tuple[Cells, Array]:
-            return (cells := Cells(*shared, *span)), cells.diagonal()
-
-        built = list(in_order(build, list(pairwise(edges))))
-        self._parts, self.diagonal = [cells for cells, _ in built], added(own for _, own in built)
-        self.inverse_diagonal = np.divide(
-            1, self.diagonal, out=0 * self.diagonal, where=self.diagonal > 0
-        )
-        m, pairs = self.levels, sum(cells.pairs for cells in self._parts)
-        work = m**3 / 60 + min(pairs, low * m * m / 8) / 2
-        self.is_dense = m <= _FEW_LEVELS or (m <= _DENSE_LEVELS and work <= _DENSE_WORK * factors.n)
-        self._blocks: dict[int, ApproximateCholesky] = {}
-        if not self.is_dense:
-            self._factor_blocks(_CELLS_PER_EDGE)
-
-    def product(self, x: Array) -> Array:
-        return added(in_order(lambda cells: cells.product(x), self._parts))
+    def _columns_from(self, first: int) -> tuple[Array, Array]:
+        """Those of S for the factors from the `first` on: the other rows, and their own."""
+        split = self._starts[first]
+        if split == self.levels:
+            return np.zeros((split, 0)), np.zeros((0, 0))
+        columns = added(in_order(lambda own: own.last_columns(first, split), self._rows))
+        corner = np.tril(columns[split:], -1)
+        corner += corner.T
+        # The rows of a factor's own block add up to zero, which gives a diagonal that is exact.
+        for start, stop in pairwise(self._starts[first:]):
+            own = slice(start - split, stop - split)
+            np.fill_diagonal(corner[own, own], -corner[own, own].sum(axis=1))
+        return columns[:split], corner
 
     @cached_property
-    def dense_factor(self) -> tuple[Index, Array, Array]:
-        """The levels that are independent, what scales each, and their upper Cholesky factor."""
+    def dense_factor(self) -> PivotedFactor:
+        """That of all of S."""
+        if self.is_dense:
+            return self._last
         require_square(self.levels, "the levels of the absorbed factors but the largest")
-        scale = np.sqrt(self.inverse_diagonal)
-        lower = added(in_order(Cells.dense, self._parts))
-        lower *= scale
-        lower *= scale[:, None]
-        np.fill_diagonal(lower, scale > 0)
-        factor, order, rank, _ = lapack.dpstrf(lower.T, tol=_DEPENDENT, overwrite_a=True)
-        kept = order[:rank] - 1
-        return kept, scale[kept, None], np.asfortranarray(np.triu(factor[:rank, :rank]))
+        whole = self._columns_from(0)[1]
+        return PivotedFactor.of(whole, whole.diagonal())
 
-    def _own_levels(self, k: int) -> slice:
-        span, low = self.factors.span(k), self.factors.sizes[0]
-        return slice(span.start - low, span.stop - low)
+    def _by_cells(self, x: Array) -> Array:
+        return added(in_order(lambda cells: cells.product(x), self._cells))
 
-    def _factor_blocks(self, cells_per_edge: int) -> None:
-        """Find an approximate factor for each large factor whose graph has few enough edges."""
-        size = sum(cells.size for cells in self._parts)
-        for k, count in list(enumerate(self.factors.sizes))[1:]:
-            if count <= _SMALL_FACTOR or k in self._blocks:
-                continue
-            most = max(size // cells_per_edge, 2 * count)  # a few edges a level are always cheap
-            found = list(in_order(partial(_edges, k - 1, most), self._parts))
-            if all(own is not None for own in found):
-                keys, weights = map(np.concatenate, zip(*found, strict=True))
-                keys, places = np.unique(keys, return_inverse=True)
-                ends = np.column_stack(np.divmod(keys, 1 << 32)) - self._own_levels(k).start
-                merged = np.bincount(places, weights, len(keys)).astype(np.float64)
-                self._blocks[k] = ApproximateCholesky(ends, merged, count)
+    def product(self, x: Array) -> Array:
+        if self.is_dense or not self._corner.size:
+            return self._by_cells(x)
+        first, last = np.split(x, [self._split])
+        out = abreast_zeros(self.levels)
+        np.add(self._by_cells(first), self._border @ last, out=out[: self._split])
+        np.add(self._border.T @ first, self._corner @ last, out=out[self._split :])
+        return out
+
+    def _factor_blocks(self) -> None:
+        """Factor each sparse block, and eliminate them from the dense columns."""
+        for k, (start, stop) in self._graphs:
+            graphs = in_order(partial(_graph, k, start, stop), self._cells)
+            self._blocks.append((slice(start, stop), Cholesky(added(graphs))))
+        self._coupling, images = np.zeros((2, *self._border.shape))
+        for first in range(0, self._border.shape[1], WIDTH):
+            given, table = self._border[:, first : first + WIDTH], abreast_zeros(self._split)
+            table[:, : given.shape[1]] = given
+            solved, own = self._by_blocks(table), slice(first, first + WIDTH)
+            self._coupling[:, own] = solved[:, : given.shape[1]]
+            images[:, own] = self._by_cells(solved)[:, : given.shape[1]]
+        # As S on the columns [-coupling, I], this is semi-definite even if the factors are rough.
+        across = self._coupling.T @ self._border
+        left = self._corner - across - across.T + self._coupling.T @ images
+        self._last = PivotedFactor.of(left, self._corner.diagonal())
+
+    def _by_blocks(self, residual: Array) -> Array:
+        """The sparse factors' part of a preconditioned residual, in a table of as many rows."""
+        out, inverse = abreast_zeros(len(residual)), self.inverse_diagonal[: self._split, None]
+        own = slice(self._split)
+        np.multiply(residual[own], inverse > 0 if self._blocks else inverse, out=out[own])
+        for own, block in self._blocks:
+            block.solve(out[own])
+        return out
 
     def _preconditioned(self, residual: Array) -> Array:
-        out = abreast_zeros(self.levels)
-        if self.is_dense:
-            kept, scale, factor = self.dense_factor
-            out[kept] = scale * linalg.cholesky_solve(factor, scale * residual[kept])
-            return out
-        np.multiply(residual, self.inverse_diagonal[:, None], out=out)
-        for k, block in self._blocks.items():
-            own = self._own_levels(k)
-            np.multiply(residual[own], self.diagonal[own, None] > 0, out=out[own])
-            block.solve(out[own])
+        out, (first, last) = self._by_blocks(residual), np.split(residual, [self._split])
+        if self._coupling is None:
+            out[self._split :] = self._last.solve(last)
+        elif last.size:
+            out[self._split :] = self._last.solve(last - self._coupling.T @ first)
+            out[: self._split] -= self._coupling @ out[self._split :]
         return out
 
     def solve(self, right: Array, left: Array, floors: Array, tol: float) -> Array:
         """The solutions for eight columns. Each belongs to a least-squares fit, and lowers the sum
         of squares that is `left`. Its error is `tol` of the root of that, or of its floor."""
         x, residual, left = abreast_zeros(self.levels), right.copy(), left.copy()
-        large = sum(count > _SMALL_FACTOR for count in self.factors.sizes[1:])
 
         def goals() -> Array:
             return tol**2 * np.maximum(left, floors)
 
-        steps = _MOST_STEPS if self.is_dense or len(self._blocks) == large else _DIAGONAL_STEPS
-        if not self._iterate(x, residual, left, goals, steps) and steps < _MOST_STEPS:
-            self._factor_blocks(1)
-            self._iterate(x, residual, left, goals, _MOST_STEPS)
+        if not self._iterate(x, residual, left, goals):
+            self._factor_blocks()
+            self._iterate(x, residual, left, goals)
         return x
 
-    def _iterate(
-        self, x: Array, residual: Array, left: Array, goals: Callable[[], Array], most: int
-    ) -> bool:
-        """Conjugate gradients, in place. Returns whether they have ended before `most` steps."""
+    def _iterate(self, x: Array, residual: Array, left: Array, goals: Callable[[], Array]) -> bool:
+        """Conjugate gradients, in place. Returns False if the diagonal has proved too slow."""
         direction = self._preconditioned(residual)
         energy = best = np.einsum("ij,ij->j", residual, direction)
         going, waited = energy > goals(), np.zeros(len(energy), dtype=int)
-        for _ in range(most):
+        for step in range(_MOST_STEPS):
             if not going.any():
-                return True
+                break
             check_cancelled()
             image = self.product(direction)
             curvature = np.einsum("ij,ij->j", direction, image)
@@ -144,10 +201,16 @@ class Schur:
             # At the level of rounding, a singular system begins to diverge.
             patience = 1 if self.is_dense else _STALLED
             going &= (energy > goals()) & (waited < patience) & (energy < 1e6 * best)
-            direction *= np.divide(energy, earlier, out=0 * energy, where=going)
+            rate = np.divide(energy, earlier, out=0 * energy, where=going)
+            if step and self._graphs and not self._blocks:
+                forecast = energy * np.minimum(rate, 1) ** _DIAGONAL_STEPS
+                if (forecast > goals())[going].any():
+                    return False
+            direction *= rate
             direction += preconditioned
-        return not going.any()
+        return True
 
 
-def _edges(factor: int, most: int, cells: Cells) -> tuple[Index, Array] | None:
-    return sampled_edges(cells, factor, min(most, cells.size))
+def _graph(factor: int, start: int, stop: int, cells: Cells) -> Graph:
+    (graph := Graph(stop - start)).add_groups(cells, factor, start)
+    return graph

@@ -51,6 +51,8 @@ class Storage(ABC):
     entry_flops: ClassVar[float]
     """The time that a pass spends on an entry, in flops of a dense matrix product."""
 
+    copies_columns: ClassVar[bool] = True
+    """Whether a copy of some columns takes about the time and the memory that they do here."""
     matrix_batch: ClassVar[int]
     """From this many vectors on, a `multiplier` beats one product after another."""
 

@@ -2,7 +2,9 @@
 
 from typing import Self
 
-from ..._kernels import Array, Codes, Index, padded_table
+import numpy as np
+
+from ..._kernels import Array, Codes, Index
 from ..._kernels.table_rows import ProjectedRows
 from .base import Storage
 
@@ -16,7 +18,7 @@ class ProjectedStorage(Storage):
         """`effects` has a column for each of the base's, less its shift, and a row for each of
         the levels that the rows of `codes` count."""
         self._base, self._codes, self._effects = base, codes, effects
-        self.rows = ProjectedRows(base.rows, codes, padded_table(effects))
+        self.rows = ProjectedRows(base.rows, codes, np.ascontiguousarray(effects))
         self.entries, self.epsilon = base.rows.n * base.rows.p, base.epsilon
 
     def take(self, rows: Index) -> Self:

@@ -7,9 +7,13 @@ import numpy as np
 from scipy import sparse
 
 from ..._kernels import EPS, Array, Codes, Index, levels
-from ..._kernels.table_rows import TableRows
+from ..._kernels.table_rows import JoinedRows, TableRows
+from ..._numerics.threads import in_order
 from .base import Storage
 from .sparse import SparseStorage
+
+# A product of two slots' entries takes as long as this many in a dense panel.
+_SLOT_COST = 16
 
 
 class Slot(NamedTuple):
@@ -26,6 +30,7 @@ class Slot(NamedTuple):
 class TableStorage(Storage):
     rows: TableRows
     is_dense, entry_flops, matrix_batch, entry_bytes = False, 120, 1 << 30, 6
+    copies_columns = False
 
     def __init__(self, slots: Sequence[Slot], n: int, p: int) -> None:
         """A column that no slot has is zero."""
@@ -39,7 +44,35 @@ class TableStorage(Storage):
 
     @property
     def gram_cost(self) -> float:
-        return 1 + len(self.slots) / (8 if self._full.all() else 2)
+        return 1 + self.rows.p**2 / max(len(self.slots), 1) / 8
+
+    def lower_gram(self, weights: Array | None, y: Array, y_shift: float) -> Array:
+        """With many levels, slot by slot: each fills entries of its own, so threads share one."""
+        coded, p = [slot for slot in self.slots if slot.codes is not None], self.rows.p
+        if not coded or _SLOT_COST * len(coded) * (len(coded) + 16) > p * p:
+            return super().lower_gram(weights, y, y_shift)
+        full, out = np.flatnonzero(self._full), np.zeros((p + 3, p + 3))
+        plain, others = self._part(full), np.append(full, [p, p + 1])
+        out[np.ix_(others, others)] = plain.lower_gram(weights, y, y_shift)
+        rows, others = JoinedRows(plain.rows, y[:, None], np.array([y_shift])), np.r_[full, p + 1, p]
+        places = [np.where(slot.columns < 0, p + 2, slot.columns) for slot in coded]
+
+        def add(k: int) -> None:
+            (values, codes, _), own = coded[k], places[k]
+            assert codes is not None
+            factors, span = _times(weights, values), (0, len(y))
+            sums = levels.level_sums(rows, codes[None], len(own), factors, False, *span)[: len(own)]
+            lower = np.maximum.outer(own, others), np.minimum.outer(own, others)
+            out[lower], out[own, own] = sums[:, : len(others)], sums[:, rows.p]
+            if values is not None:
+                out[own, own] = levels.sums(codes[None], values, factors, len(own), *span)
+            for earlier, where in zip(coded[:k], places, strict=False):
+                assert earlier.codes is not None
+                both = _times(factors, earlier.values)
+                levels.add_crossed(codes, own, earlier.codes, where, both, out)
+
+        list(in_order(add, range(len(coded))[::-1]))
+        return out[:-1, :-1]
 
     def set_shift(self, shift: Array) -> None:
         super().set_shift(np.where(self._full, shift, 0.0))  # a shift would fill an indicator in
@@ -98,3 +131,8 @@ class TableStorage(Storage):
 
     def by_column(self, row_scale: Array, columns: Index) -> Any:
         return self._part(columns)._as_sparse().by_column(row_scale, np.arange(len(columns)))
+
+
+def _times(first: Array | None, second: Array | None) -> Array | None:
+    """None stands for ones."""
+    return second if first is None else first if second is None else first * second

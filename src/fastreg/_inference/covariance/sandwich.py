@@ -30,7 +30,7 @@ def group_scores(whitened: Whitened, derivatives: Array, groups: Codes) -> Itera
     batch = max(_BATCH_ENTRIES, design.storage.entries // 4) // (design.p + 1) + 1
 
     def scores(rows: Rows, codes: Codes, count: int, factors: Array) -> Array:
-        sums = level_sums(rows, codes[None], count, factors)
+        sums = level_sums(rows, codes[None], count, factors)[0][:, : design.p + 1]
         tile = sums[:, :-1] - np.outer(sums[:, -1], mean) if mean.any() else sums[:, :-1]
         return whitened.scores(tile, sums[:, -1]) / design.weights.total
 

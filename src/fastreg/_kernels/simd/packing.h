@@ -109,6 +109,35 @@ static void pack(const char **rows, ptrdiff_t m, ptrdiff_t p, layout_t layout,
     else PACK(pack_scattered);
 }
 
+static void pack_apart(const double *const *columns, ptrdiff_t count, ptrdiff_t start, ptrdiff_t m,
+                       const double *shift, double *panel, ptrdiff_t ld) {
+    for (ptrdiff_t first = 0; first < count; first += LANES) {
+        const ptrdiff_t width = count - first < LANES ? count - first : LANES;
+        const double *own[LANES];
+        vec shifts;
+        flags wanted;
+        for (int j = 0; j < LANES; j++) {
+            own[j] = columns[first + (j < width ? j : 0)] + start;
+            shifts[j] = j < width ? shift[first + j] : 0, wanted[j] = -(j < width);
+        }
+        ptrdiff_t i = 0;
+        for (; i + LANES <= m && ld % 8 == 0; i += LANES) {
+            vec square[LANES];
+            UNROLL for (int j = 0; j < LANES; j++) {
+                PREFETCH(own[j] + i + 128);
+                square[j] = AT(own[j] + i);
+            }
+            transpose_square(square);
+            UNROLL for (int k = 0; k < LANES; k++) {
+                double *row = panel + (i + k) * ld + first;
+                AT(row) = (vec)(((flags)(square[k] - shifts) & wanted) | ((flags)AT(row) & ~wanted));
+            }
+        }
+        for (; i < m; i++)
+            for (int j = 0; j < width; j++) panel[i * ld + first + j] = own[j][i] - shifts[j];
+    }
+}
+
 static void scale(double *panel, ptrdiff_t m, ptrdiff_t ld, const double *factors) {
     for (ptrdiff_t i = 0; i < m; i++)
         for (ptrdiff_t j = 0; j < ld; j += LANES) AT(panel + i * ld + j) *= factors[i];

@@ -50,11 +50,17 @@ typedef struct {
     const double *mean, *std, *l1, *l2, *lower, *upper;
 } columns_t;
 
-/* Groups of cells, each with a weight and a code for each factor. LEVELS_AHEAD more follow. */
+/* The levels of some rows: for each of `count` factors, `step` apart, codes that begin at `low`. */
 typedef struct {
-    ptrdiff_t groups, factors;
-    const ptrdiff_t *starts;
     const int *codes;
+    ptrdiff_t count, step, rows, low;
+} levels_t;
+
+/* Groups of consecutive cells, each with its levels and a weight. Weights of null are ones. */
+typedef struct {
+    ptrdiff_t groups;
+    const ptrdiff_t *starts;
+    levels_t levels;
     const double *weights;
 } cells_t;
 
@@ -151,12 +157,22 @@ typedef struct {
     /* Pairs of rows of bytes, in `width` columns from `first`, as a block for `sketch_product` */
     void (*pair_bytes)(const char *const *rows, ptrdiff_t pairs, ptrdiff_t first, ptrdiff_t width,
                        layout_t layout, int32_t *out);
-    /* table[codes[i]] += factors[i] * panel[i]; both have rows of ld */
-    void (*add_to_levels)(const double *panel, ptrdiff_t m, ptrdiff_t ld, const int *codes,
-                          const double *factors, double *table);
-    /* panel[i, :p] -= table[codes[i], :p] */
-    void (*subtract_levels)(const double *table, ptrdiff_t table_ld, const int *codes, ptrdiff_t m,
-                            ptrdiff_t p, double *panel, ptrdiff_t ld);
+    /* panel[:m, :count] = columns[:, start:start + m].T - shift, for columns stored apart */
+    void (*pack_apart)(const double *const *columns, ptrdiff_t count, ptrdiff_t start, ptrdiff_t m,
+                       const double *shift, double *panel, ptrdiff_t ld);
+    /* out = panel[:m, :p], contiguous */
+    void (*unpad)(const double *panel, ptrdiff_t m, ptrdiff_t ld, ptrdiff_t p, double *out);
+    /* For a panel of the m rows from `start` on, and a table whose rows are as long: add each row,
+     * times its factor (1, if null), to the table at its levels; or take those from the row. */
+    void (*add_to_levels)(const double *panel, ptrdiff_t m, ptrdiff_t ld, levels_t levels,
+                          ptrdiff_t start, const double *factors, double *table);
+    void (*subtract_levels)(const double *table, ptrdiff_t ld, levels_t levels, ptrdiff_t start,
+                            ptrdiff_t m, double *panel);
+    /* out[group, :ABREAST] -= the weighted mean over its cells of the sum of x at their levels */
+    void (*subtract_means)(cells_t cells, const double *x, double *out, ptrdiff_t ld);
+    /* table[level] -= weight * values[group, :width], for each level of each cell */
+    void (*spread_groups)(cells_t cells, const double *values, ptrdiff_t ld, ptrdiff_t width,
+                          double *table);
     /* out += S @ x, for the Schur complement of cells.pyx and ABREAST columns */
     void (*schur_product)(cells_t cells, const double *x, double *out);
 } simd_t;

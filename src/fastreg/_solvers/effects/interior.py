@@ -124,7 +124,7 @@ class InteriorPoint:
         pulls = penalty_rows.aim(target, corrected) * penalty_rows.weights
         neg_gradient[0, self.penalised] += pulls * self._units / total
         coef = self._space.solve(neg_gradient[0]) / self._mean_curvature
-        effects = self._elimination.effects(self._elimination.sums(duals)[:, None]).values[:, 0]
+        effects = self._elimination.effects(self._elimination.sums(duals))
         effects -= self._x_effects @ coef
         change = self.factors.less(design.multiply(np.append(-coef, 0.0)), 0.0, effects)
         own_change = -self._units * coef[self.penalised]

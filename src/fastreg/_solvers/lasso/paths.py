@@ -217,9 +217,11 @@ def working_set_path(problem: Problem, alphas: Array, start: Array | None) -> It
                 return
             screen.expect_passes()
             needed = np.append(np.flatnonzero(theta[:-1] != 0), missing)
-            theta, neg_gradient, needed = _rough_fits(
-                subsets, screen, alpha, theta, state[0].neg_gradient, needed
-            )
+            if design.storage.copies_columns:
+                rough = _rough_fits(subsets, screen, alpha, theta, state[0].neg_gradient, needed)
+            else:
+                rough = _rough_steps(problem.at(alpha), theta, state[0].neg_gradient)
+            theta, neg_gradient, needed = rough
         else:
             missing = np.union1d(missing, _coming(problem, batch, state, good + 1, columns))
             needed = np.append(columns[thetas[last:, :-1].any(axis=0)], missing)
@@ -248,6 +250,27 @@ def _rough_fits(
         if len(missing) <= _STILL_MISSING * np.count_nonzero(coef):
             break
     return theta, score, needed
+
+
+def _rough_steps(problem: Problem, theta: Array, score: Array) -> tuple[Array, Array, Index]:
+    """As `_rough_fits`, by proximal gradient steps on all the standardised columns where they lie."""
+    design, regularizer, step = problem.design, problem.separable, 1.0
+    coef, variance = theta[:-1], design.column_std**2
+    inverse = np.divide(1, variance, out=np.zeros(design.p), where=variance > 0)
+    for _ in range(2 * _ROUGH_EPOCHS):
+        moved, strength = coef + step * inverse * score, step * inverse * problem.alpha
+        moved -= moved.clip(-strength * regularizer.l1, strength * regularizer.l1)
+        moved = regularizer.clip(moved / (1 + strength * regularizer.l2))
+        (state,) = squared_states(design, design.coordinates.theta(moved)[None])
+        change = moved - coef
+        if step * (score - state.neg_gradient) @ change > 1.5 * variance @ change**2:
+            step /= 2  # it was too long
+            continue
+        switched = np.count_nonzero((moved == 0) != (coef == 0))
+        coef, score = moved, state.neg_gradient
+        if switched <= _STILL_MISSING * np.count_nonzero(coef):
+            break
+    return np.append(coef, 0.0), score, np.flatnonzero((coef != 0) | (problem.kkt_excesses(score) > 0))
 
 
 def _coming(
