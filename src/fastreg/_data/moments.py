@@ -38,6 +38,12 @@ class Moments:
             gram=None if self.gram is None else self.gram[np.ix_(columns, columns)],
         )
 
+    def of_mass(self, mass: float) -> Self:
+        """Those about zero once rows of zeros have gone, which leaves this weight."""
+        names = "variance", "y_variance", "cross", *["gram"] * (self.gram is not None)
+        sums = {name: getattr(self, name) * (self.mass / mass) for name in names}
+        return replace(self, mass=mass, **sums)
+
     def target(self, which: int | slice | Index) -> Self:
         """The moments with one or some of several targets."""
         names = "y_shift", "y_mean", "y_variance", "cross"

@@ -33,6 +33,9 @@ class Weights:
         """The square root of each row's share of the weight."""
         return np.sqrt(self.times(np.ones(self.n)) / self.total)
 
+    def mass_of(self, rows: Index) -> float:
+        return float(len(rows) if self.given is None else self.given[rows].sum())
+
     def of(self, rows: Index | Mask | slice) -> Array | None:
         """The `values` of some rows."""
         return None if self.values is None else self.values[rows]

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._kernels import Array
 from .aliases import restored
 from .arithmetic import LOGIC
 from .columns import conformed, require_integers, some, unseen_categories
@@ -44,6 +45,9 @@ class Batch:
         """Those that have been needed, as pandas series with their training dtypes."""
 
     def factor(self, text: str, expression: Expression) -> Factor:
+        if (numbers := self._plain_numbers(text, expression)) is not None:
+            self.state["fields"][text] = None
+            return Numbers(numbers[None], None)
         if not self._goes_by_level(expression):
             return self._evaluated(text, expression)
         (name,) = expression.columns
@@ -51,6 +55,14 @@ class Batch:
         factor = self._of_values({name: distinct})._evaluated(text, expression)
         assert isinstance(factor, Levels)
         return replace(factor, codes=factor.codes.take(codes))
+
+    def _plain_numbers(self, text: str, expression: Expression) -> Array | None:
+        """Its values where they lie, if it is a numeric column that is taken as such."""
+        if not expression.is_column or text in self.state["levels"]:
+            return None
+        (name,) = expression.columns
+        is_plain = self.state["dtypes"][name]["kind"] == "numeric" and name not in self.reference
+        return self.given[name].numbers if is_plain else None
 
     def _goes_by_level(self, expression: Expression) -> bool:
         """Whether it is a column taken as levels, so that its distinct values are enough."""

@@ -32,7 +32,7 @@ class Numbers:
     @classmethod
     def of(cls, value: Any, rows: int) -> Self:
         if isinstance(value, pd.Series) and value.dtype == np.float64 and len(value) == rows:
-            return cls(np.ascontiguousarray(value.to_numpy())[None], None)  # where it lies
+            return cls(np.ascontiguousarray(value.to_numpy())[None], None)
         parts = as_columns(value)
         several = isinstance(parts, dict)
         columns = [_as_series(part, rows) for part in (parts.values() if several else [parts])]

@@ -1,7 +1,8 @@
 """A frame of any library, whose columns are converted only as far as they are needed."""
 
+import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from copy import copy
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 
 from .._data import frames
 from .._data.validation import refuse_dask
-from .._kernels import Codes, Index, Mask, levels
+from .._kernels import Array, Codes, Index, Mask, levels
 from .._numerics.threads import in_order
 from .columns import Dtype, dtype_of, some
 
@@ -32,7 +33,7 @@ class Encoded(NamedTuple):
 def encoded_integers(values: NDArray[Any]) -> tuple[Codes, NDArray[Any]]:
     """Each signed integer's place among the distinct ones, and those."""
     values = np.ascontiguousarray(values)
-    low, high = levels.extremes(values)
+    low, high = int(values.min()), int(values.max())
     if high - low >= _MOST_RANGE * len(values) + 1000:
         places, distinct = pd.factorize(values)
         return places.astype(np.int32), distinct
@@ -91,16 +92,30 @@ class Column:
     @cached_property
     def missing(self) -> Mask | None:
         """None if no value is."""
-        if self._has_labels or "encoded" in vars(self):
+        if self._is_encoded:
             return None if self.encoded.codes.min() >= 0 else self.encoded.codes < 0
-        if self.values.dtype == np.float64 and not np.isnan(self.values.to_numpy().min()):
-            return None
+        if self.numbers is not None:
+            return np.isnan(self.numbers) if math.isnan(self.numbers.min()) else None
         missing: Mask = np.asarray(pd.isna(self.values.array))
         return missing if missing.any() else None
 
     @cached_property
     def dtype(self) -> Dtype:
-        return dtype_of(self.encoded.distinct if self._has_labels else self.values)
+        if self._is_encoded:
+            return dtype_of(self.encoded.distinct)
+        return dtype_of(self.values if self.numbers is None else self._source)
+
+    @property
+    def _is_encoded(self) -> bool:
+        return self._has_labels or "encoded" in vars(self)
+
+    @cached_property
+    def numbers(self) -> Array | None:
+        """Its values as float64, if NumPy holds them as numbers."""
+        dtype = self._source.dtype
+        if self._is_foreign or not isinstance(dtype, np.dtype) or dtype.kind not in "fiub":
+            return None
+        return np.ascontiguousarray(self._source.to_numpy(), np.float64)
 
     @property
     def is_single(self) -> bool:
@@ -122,6 +137,10 @@ class _SomeRows(Column):
         values = self._whole.values
         taken = values.array.take(self._rows)
         return pd.Series(taken, dtype=values.dtype, name=self.name, copy=False)
+
+    @cached_property
+    def numbers(self) -> Array | None:
+        return None if self._whole.numbers is None else self._whole.numbers.take(self._rows)
 
     @cached_property
     def encoded(self) -> Encoded:
@@ -170,16 +189,21 @@ class Frame:
             )
         return self._columns[name]
 
-    def encode(self, names: Sequence[str]) -> None:
-        """Code these columns now, on threads. Their missing values then follow from the codes."""
-        columns = [self.column(name) for name in dict.fromkeys(names)]
-        run = in_order if self.rows >= _THREADED_ROWS else map
-        list(run(lambda column: column.encoded, columns))
+    def read(self, names: Sequence[str], factors: Collection[str]) -> None:
+        """Look at these columns now, on threads: code the `factors`, and find missing values."""
+
+        def look_at(column: Column) -> Any:
+            return column.encoded if column.name in factors else column.numbers, column.missing
+
+        self.require(names)
+        columns = [self.column(name) for name in names]
+        list((in_order if self.rows >= _THREADED_ROWS else map)(look_at, columns))
 
     def _source(self, name: str) -> Any:
         if not frames.is_pandas(self.table):
             return self.table[name]
-        column = self.table.iloc[:, self.places[name]]
+        labels, place = self.table.columns, self.places[name]
+        column = self.table[name] if labels[place] is name else self.table.iloc[:, place]
         if isinstance(column.dtype, pd.ArrowDtype):
             return frames.as_series(column.array.__arrow_array__())
         return column.sparse.to_dense() if isinstance(column.dtype, pd.SparseDtype) else column

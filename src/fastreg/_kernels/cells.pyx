@@ -19,6 +19,22 @@ cdef enum:
     DENSE_SHARE = 6
     # The groups of one such product.
     BATCH = 64
+    # The groups that are remembered, by their first and last levels, in case one comes again.
+    RECENT = 16384
+
+
+cdef inline bint alike(int[:, ::1] codes, double[::1] weights, Py_ssize_t start, Py_ssize_t stop,
+                       Py_ssize_t other, Py_ssize_t other_stop) noexcept nogil:
+    cdef Py_ssize_t k, f
+    if stop - start != other_stop - other:
+        return False
+    for k in range(stop - start):
+        for f in range(codes.shape[0]):
+            if codes[f, start + k] != codes[f, other + k]:
+                return False
+        if weights[start + k] != weights[other + k]:
+            return False
+    return True
 
 
 cdef class Cells:
@@ -33,7 +49,7 @@ cdef class Cells:
 
     def merged(self, Py_ssize_t factors, Py_ssize_t levels):
         """The same S for the first few factors, which have so many levels, in fewer cells. A group
-        of one cell adds nothing, and is left out."""
+        of one cell adds nothing, and is left out. Groups that are alike become one."""
         cdef Py_ssize_t g, f, k, row, begin, size = 0, groups = 0, step = self.size + 1
         cdef cells_t cells = self.cells
         codes_array, weights_array = np.empty((factors, step), np.int32), np.empty(step)
@@ -42,6 +58,7 @@ cdef class Cells:
         cdef double[::1] weights = weights_array
         cdef Py_ssize_t[::1] starts = starts_array
         cdef int[::1] latest = np.full(levels, -1, np.int32)  # the last cell with each level
+        cdef int[::1] recent = np.zeros(RECENT, np.int32), repeats = np.empty(cells.groups, np.int32)
         with nogil:
             for g in range(cells.groups):
                 begin = size
@@ -58,9 +75,17 @@ cdef class Cells:
                     weights[k] += cells.weights[row] if cells.weights else 1
                 if size - begin < 2:
                     size = begin
+                    continue
+                k = (<Py_ssize_t>codes[0, begin] * 40502 + codes[0, size - 1]) % RECENT
+                f = recent[k]
+                if f < groups and alike(codes, weights, starts[f], starts[f + 1], begin, size):
+                    size, repeats[f] = begin, repeats[f] + 1
                 else:
+                    recent[k], repeats[groups], starts[groups + 1] = groups, 1, size
                     groups += 1
-                    starts[groups] = size
+            for g in range(groups):
+                for k in range(starts[g], starts[g + 1] if repeats[g] > 1 else 0):
+                    weights[k] *= repeats[g]
         return Cells(codes_array[:, :size], 0, levels, weights_array, starts_array[:groups + 1])
 
     def product(self, const double[:, ::1] x):

@@ -15,16 +15,6 @@ ctypedef fused integer:
     int64_t
 
 
-def extremes(const integer[::1] values):
-    """The least and the largest."""
-    cdef Py_ssize_t i
-    cdef integer low = values[0], high = values[0]
-    with nogil:
-        for i in range(values.shape[0]):
-            low, high = min(low, values[i]), max(high, values[i])
-    return low, high
-
-
 def from_zero(const integer[::1] values, int64_t low, Py_ssize_t size):
     """The values less `low`, which are then below `size`; and a mask of those that occur."""
     cdef Py_ssize_t i
@@ -200,9 +190,12 @@ cdef inline int root_of(int *parents, int node) noexcept nogil:
     return node
 
 
-def components(const int[::1] first, const int[::1] second, Py_ssize_t levels):
+def components(const int[::1] first, const int[::1] second, Py_ssize_t levels, Py_ssize_t joins):
     """For two factors whose levels are numbered apart: the connected component of each level, or -1
-    for one of neither; and for each component, the second factor's level in its first row."""
+    for one of neither; and for each component, the second factor's level in its first row.
+
+    None once the second factor's levels have been joined `joins` times, which connects them all.
+    """
     cdef Py_ssize_t i, count = 0
     cdef int own, other
     result, anchors = np.full((2, levels), -1, np.int32)
@@ -220,6 +213,10 @@ def components(const int[::1] first, const int[::1] second, Py_ssize_t levels):
             elif parents[other] != parents[second[i]]:
                 own, other = root_of(&parents[0], second[i]), root_of(&parents[0], other)
                 parents[max(own, other)] = min(own, other)
+                joins -= own != other
+                if not joins:
+                    with gil:
+                        return None
         for i in range(seen):
             own = root_of(&parents[0], partners[met[i]])
             if labels[own] < 0:

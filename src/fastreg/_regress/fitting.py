@@ -45,7 +45,7 @@ def fit_setup(title: str, setup: Setup, estimator: LinearModel, request: Request
         _certify_effects(estimator, problems)
     summary = summaries_of(title, setup, estimator, data, rows, problems, request, predictor, notes)
 
-    residuals = np.zeros((design.n, len(problems)))
+    residuals = np.zeros((len(problems), design.n)).T
     for own, solved in zip(residuals.T, problems, strict=True):
         own[slice(None) if rows is None else rows] = solved.residuals
     predictor.fits = [

@@ -62,13 +62,14 @@ def set_up(
         taken = {*names, *weighing, *(name for own in parts.absorbed.values() for name in own)}
         parsed = parse(parts.terms, frame.names, frame.rows, taken)
         names += used_columns(parsed.terms, frame.names)
-    frame.encode(grouping)
     names = list(dict.fromkeys(names + grouping + weighing))
+    frame.read(names, grouping)
     sample = choose_rows(
         frame, names, next(iter(weighing), None), drops_missing, estimator._weights
     )
     frame = sample.frame
-    frame.encode(grouping)
+    if frame.rows < sample.total:
+        frame.read(names, grouping)
     y = responses_of(formula, responses, frame)
     columns = columns_of(formula, parsed, frame, bool(parts.absorbed), estimator._shrinks())
     absorbed = {name: cells_of(frame, own) for name, own in parts.absorbed.items()}

@@ -1,7 +1,7 @@
 """Absorbed factors: each row's level of each, and how the levels are connected."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import NamedTuple, Self, TypeVar
 
@@ -84,7 +84,9 @@ class Factors:
 
     def take(self, rows: Index) -> Self:
         """Some rows. Levels keep their numbers, even if they are left with no row."""
-        return type(self)(self.codes.take(rows, axis=1), self.sizes, self.order)
+        codes = np.empty((len(self.codes), len(rows)), np.int32)
+        self._for_each(lambda k: self.codes[k].take(rows, 0, codes[k], "clip"), range(len(codes)))
+        return type(self)(codes, self.sizes, self.order)
 
     def span(self, k: int) -> slice:
         """The levels of the k-th largest factor."""
@@ -123,7 +125,7 @@ class Factors:
                 rows = slice(own[0], own[-1])
                 return Groups(slice(*span), rows, own - own[0], others[:, rows])
             taken = order[own[0] : own[-1]]
-            return Groups(slice(*span), taken, own - own[0], others.take(taken, 1, mode="wrap"))
+            return Groups(slice(*span), taken, own - own[0], others.take(taken, 1, mode="clip"))
 
         return list(in_order(block, list(pairwise(sorted({*cuts.tolist(), low})))))
 
@@ -143,7 +145,12 @@ class Factors:
 
     def components(self, first: int, second: int) -> Components:
         if (first, second) not in self._components:
-            found = levels.components(self.codes[first], self.codes[second], self.levels)
+            own = np.zeros(self.levels, dtype=bool)
+            for k in (first, second):
+                own[self.span(k)] = self.counts[self.span(k)] > 0
+            joins = int(np.count_nonzero(own[self.span(second)])) - 1
+            found = levels.components(self.codes[first], self.codes[second], self.levels, joins)
+            found = found or (own.astype(np.int32) - 1, self.codes[second, :1])
             self._components[first, second] = Components(*found)
         return self._components[first, second]
 
@@ -165,8 +172,8 @@ class Factors:
         """In place, and keeping the sums: leave every factor but the user's first a zero in each
         of its components with that, at the level of the component's first row."""
         first, *others = self.order
-        for k in others:
-            labels, anchors = self.components(first, k)
+        found = self._for_each(partial(self.components, first), others)
+        for k, (labels, anchors) in zip(others, found, strict=True):
             shifts = effects[anchors]
             effects[self.span(k)] -= shifts[labels[self.span(k)]]
             effects[self.span(first)] += shifts[labels[self.span(first)]]

@@ -108,7 +108,9 @@ def without_singletons(design: Design) -> tuple[Design, Index | None]:
             "every row is alone in a level of an absorbed factor, so the effects fit all rows and "
             "leave nothing to estimate: absorb factors with fewer levels"
         )
-    part = design.take(rows)
+    # Those rows are zero, so the others' sums of products are those of all.
+    moments = design.moments.of_mass(design.weights.mass_of(rows))
+    part = design.take(rows, moments)
     part.absorbed = replace(
         absorbed,
         elimination=Elimination(absorbed.factors.take(rows), part.weights.values),

@@ -26,7 +26,7 @@ _SUSPECT = 1e-6
 def is_singular(meat: Array, whitened: Whitened, derivatives: Array) -> bool:
     """Whether the sandwich's meat is nearly singular, as absorbed noise always leaves it."""
     design, values = whitened.design, np.linalg.eigvalsh(meat)
-    usual = design.weights.average(np.square(derivatives)) / design.n
+    usual = design.weights.times(derivatives) @ derivatives / design.weights.total / design.n
     return bool(len(values) and values[0] <= _SUSPECT * max(values[-1], usual))
 
 

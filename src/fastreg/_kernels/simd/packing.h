@@ -39,6 +39,20 @@ INLINE void pack_contiguous(const char **rows, ptrdiff_t m, ptrdiff_t p, layout_
     }
 }
 
+/* Rows shorter than a vector, as far as one that begins there ends within the last row. */
+static ptrdiff_t pack_narrow(const char **rows, ptrdiff_t m, ptrdiff_t p, layout_t layout,
+                             const double *shift, double *panel, ptrdiff_t ld) {
+    vec shifts;
+    flags wanted;
+    for (int j = 0; j < LANES; j++) shifts[j] = j < p ? shift[j] : 0, wanted[j] = -(j < p);
+    ptrdiff_t i = 0;
+    for (; i < m && rows[m - 1] - rows[i] >= 8 * (LANES - p); i++, panel += ld) {
+        PREFETCH(rows[i] + 4 * layout.bytes_ahead);
+        AT(panel) = chosen(wanted, AT(rows[i]) - shifts, AT(panel));
+    }
+    return i;
+}
+
 /* Up to eight columns, of LANES rows that are neighbours in memory. */
 INLINE void pack_square(const char *row, const ptrdiff_t *offsets, int count, ptrdiff_t ahead,
                         int type, const double *shift, double *panel, ptrdiff_t ld) {
@@ -104,6 +118,10 @@ static void pack(const char **rows, ptrdiff_t m, ptrdiff_t p, layout_t layout,
 #define AS(known, way) if (layout.type == known) way(rows, m, p, layout, known, shift, panel, ld);
 #define PACK(way) do { AS(FLOAT64, way) AS(FLOAT32, way) AS(INT8, way) AS(UINT8, way) } while (0)
     int row_major = layout.step == size_of(layout.type);
+    if (row_major && !layout.columns && layout.type == FLOAT64 && p < LANES && ld % 8 == 0) {
+        const ptrdiff_t done = pack_narrow(rows, m, p, layout, shift, panel, ld);
+        rows += done, m -= done, panel += done * ld;
+    }
     if (row_major && layout.columns) PACK(pack_chosen);
     else if (row_major && p >= LANES) PACK(pack_contiguous);
     else PACK(pack_scattered);
@@ -130,7 +148,7 @@ static void pack_apart(const double *const *columns, ptrdiff_t count, ptrdiff_t 
             transpose_square(square);
             UNROLL for (int k = 0; k < LANES; k++) {
                 double *row = panel + (i + k) * ld + first;
-                AT(row) = (vec)(((flags)(square[k] - shifts) & wanted) | ((flags)AT(row) & ~wanted));
+                AT(row) = chosen(wanted, square[k] - shifts, AT(row));
             }
         }
         for (; i < m; i++)

@@ -60,6 +60,11 @@ INLINE uint64_t lane_bits(flags v) {
 #endif
 }
 
+/* x in the lanes where a comparison holds, and y in the others. */
+INLINE vec chosen(flags where, vec x, vec y) {
+    return (vec)(((flags)x & where) | ((flags)y & ~where));
+}
+
 INLINE vec evens(vec a, vec b) { return (vec){EVERY_OTHER(a, 0), EVERY_OTHER(b, 0)}; }
 INLINE vec odds(vec a, vec b) { return (vec){EVERY_OTHER(a, 1), EVERY_OTHER(b, 1)}; }
 
