@@ -29,6 +29,7 @@ class Peer:
     order: str = "F"
     in_r: bool = False
     same_objective: bool = True
+    script: str = "peers.py"
 
     def command(self, job, folder):
         arguments = [self.function, self.package, job, str(folder)]
@@ -36,8 +37,8 @@ class Peer:
             if not shutil.which("Rscript"):
                 raise Unavailable("R is not installed")
             return ["Rscript", str(HERE / "peers.R"), *arguments]
-        python = os.environ.get("ADELIE_PYTHON") if self.package == "adelie" else None
-        return [python or sys.executable, str(HERE / "peers.py"), *arguments, self.order]
+        python = os.environ.get(f"{self.package.upper()}_PYTHON")
+        return [python or sys.executable, str(HERE / self.script), *arguments, self.order]
 
 
 def powers(loosest, tightest):
@@ -59,6 +60,9 @@ FN, PFN, PFNB = (
 CONQUER = Peer("conquer", "conquer", "conquer", powers(3, 4), in_r=True, same_objective=False)
 # It finds its scale in another way, so its optimum differs; it runs at its default tolerance.
 JOINT_HUBER = replace(EXACT, settings=(1e-5,), same_objective=False)
+SFN = replace(FN, label="quantreg sfn", function="sfn")
+FEREG = Peer("fereg", "fereg", "fereg", script="table_peers.py")
+PYFIXEST = Peer("pyfixest", "pyfixest", "pyfixest", powers(3, 8), script="table_peers.py")
 LASSO = [ADELIE, GLMNET, CELER, SKLEARN]
 
 # The likeliest winner comes first, so that the others can be stopped early.
@@ -104,9 +108,13 @@ RACES = {
     "genes-median-path": ("median-path", [EXACT]),
     "demand-quantile-path": ("quantile-path", [replace(FN, label="quantreg lasso", function="lasso",
                                                        settings=powers(4, 8))]),
-    "flights-quantile": ("quantiles", [replace(FN, label="quantreg sfn", function="sfn")]),
+    "flights-quantile": ("quantiles", [SFN]),
     "mm": ("mm", [Peer("robustbase lmrob", "lmrob", "robustbase", (1e-7,), in_r=True,
                        same_objective=False)]),
+    **dict.fromkeys(["fe-small", "fe-flights", "fe-random", "fe-ring", "fe-mobility"],
+                    (None, [FEREG, PYFIXEST])),
+    "fe-quantile": ("quantiles", [SFN]),
+    "table-lasso": (None, [Peer("glum", "glum", "glum", powers(2, 8), script="table_peers.py")]),
 }  # fmt: skip
 
 

@@ -8,6 +8,7 @@ import os
 import sys
 import time
 import warnings
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -179,10 +180,22 @@ def as_rows(result):
     return np.asarray(result, dtype=float)
 
 
-def serve(function, distribution, job, folder, order):
+def answer(fit, distribution, folder):
+    """Run the fit at each tolerance that comes in."""
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # some peers print
     warnings.simplefilter("ignore")
+    print(version(distribution), file=answers)
+    for line in sys.stdin:
+        tol = float(line) if line[0].isdigit() else line.strip()
+        start = time.perf_counter()
+        result = fit(tol)
+        seconds = time.perf_counter() - start
+        as_rows(result).tofile(folder / "result.bin")
+        print(seconds, file=answers)
+
+
+def serve(function, distribution, job, folder, order):
     n, p, stored, size = np.fromfile(folder / "shape.bin").astype(int)
     X = np.fromfile(folder / "X.bin", {1: np.int8, 4: np.float32, 8: float}[size])
     if stored:
@@ -192,14 +205,7 @@ def serve(function, distribution, job, folder, order):
         X = np.asarray(X.reshape(p, n).T, order=order)
     y, alphas = np.fromfile(folder / "y.bin"), np.fromfile(folder / "alphas.bin")
     y = y if len(y) == n else y.reshape(n, -1).astype(X.dtype)
-    print(version(distribution), file=answers)
-    for line in sys.stdin:
-        tol = float(line) if line[0].isdigit() else line.strip()
-        start = time.perf_counter()
-        result = function(job, X, y, alphas, tol)
-        seconds = time.perf_counter() - start
-        as_rows(result).tofile(folder / "result.bin")
-        print(seconds, file=answers)
+    answer(partial(function, job, X, y, alphas), distribution, folder)
 
 
 if __name__ == "__main__":

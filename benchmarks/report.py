@@ -8,8 +8,8 @@ import re
 import sys
 from pathlib import Path
 
+from contenders import RACES
 from matplotlib.figure import Figure
-from workloads import WORKLOADS
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 
@@ -20,7 +20,7 @@ def duration(seconds):
 
 def read(files):
     """For each workload, each contender's facts."""
-    races = {name: {} for name in WORKLOADS}
+    races = {name: {} for name in RACES}
     for file in files:
         report = json.loads(Path(file).read_text())
         for run in report["benchmarks"]:

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from datasets import SHARED
+from scipy import sparse
+from sklearn.preprocessing import OneHotEncoder
 
 import fastreg as fr
 
@@ -75,6 +77,15 @@ def categories(n=1_000_000, seed=0):
         y += rng.standard_normal(count)[codes]
         columns[f"f{j}"] = pd.Categorical(codes)
     return pd.DataFrame({"y": y, **columns})
+
+
+def explicit(frame, formula):
+    """The sparse matrix of the formula's columns. An absorbed factor has a reference level."""
+    terms, _, absorbed = formula.replace("+", " ").partition("~")[2].partition("|")
+    numbers = [name for name in terms.split() if frame[name].dtype == float]
+    factors = absorbed.split() or [name for name in terms.split() if name not in numbers]
+    dummies = OneHotEncoder(drop="first" if absorbed else None).fit_transform(frame[factors])
+    return sparse.csr_array(sparse.hstack([frame[numbers].to_numpy(), dummies]))
 
 
 @dataclass

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy import sparse
-from workloads import WORKLOADS, Job
+from tables import TABLES, panel
+from workloads import WORKLOADS
 
 
 def size(X):
@@ -42,13 +43,23 @@ def test_memory(name, layout, tmp_path):
         job.X = job.X.tocsc() if sparse.issparse(job.X) else np.asfortranarray(job.X)
     if layout == "float32":
         job.X = job.X.astype(np.float32)
-    stored = tmp_path / "job.pickle"
-    with stored.open("wb") as file:
-        pickle.dump((job.X, job.y, job.alphas), file, protocol=5)
+    require_below(LIMITS[name](job), name, job, tmp_path)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+@pytest.mark.parametrize("name", [name for name in TABLES if name != "fe-small"])
+def test_memory_of_tables(name, tmp_path):
+    frame = TABLES[name].frame()
+    require_below(3 * frame.memory_usage(deep=True).sum(), name, frame, tmp_path)
+
+
+def require_below(limit, name, data, folder):
+    with (stored := folder / "job.pickle").open("wb") as file:
+        pickle.dump(data, file, protocol=5)
     used = int(subprocess.check_output([sys.executable, __file__, name, stored]))
     stored.unlink()
-    print(f"{name} {layout}: {used / 1e6:.1f} MB of {LIMITS[name](job) / 1e6:.1f}")
-    assert used < LIMITS[name](job)
+    print(f"{name}: {used / 1e6:.1f} MB of {limit / 1e6:.1f}")
+    assert used < limit
 
 
 def status(field):
@@ -58,8 +69,10 @@ def status(field):
 
 if __name__ == "__main__":
     with open(sys.argv[2], "rb") as file:
-        job = Job(*pickle.load(file))
+        data = pickle.load(file)
+    if sys.argv[1] in TABLES:
+        TABLES["fe-random"].fit(panel("random", 100))  # which imports what formulas need
     Path("/proc/self/clear_refs").write_text("5")  # the peak starts again from here
     before = status("VmRSS")
-    WORKLOADS[sys.argv[1]].fit(job)
+    (WORKLOADS | TABLES)[sys.argv[1]].fit(data)
     print(status("VmHWM") - before)

@@ -1,5 +1,6 @@
 """Every workload, fastreg beside its peers at equal accuracy. See docs/benchmarks.md."""
 
+import json
 import shutil
 import time
 from functools import lru_cache, partial
@@ -10,7 +11,8 @@ import pytest
 from contenders import RACES, Process, Unavailable, write
 from peers import as_rows
 from scipy import sparse
-from workloads import WORKLOADS
+from tables import TABLES, explicit
+from workloads import WORKLOADS, Job
 
 # Rounds go on for about this many seconds; a fit slower than three times that is timed once.
 ROUND_SECONDS = 2.0
@@ -29,12 +31,15 @@ STOPWATCH = Stopwatch()
 
 
 class Race:
+    fastest_peer = np.inf
+
     def __init__(self, name, folder):
         self.name, self.workload, self.folder = name, WORKLOADS[name], folder
         self.job = self.workload.job()
         self.result = as_rows(self.workload.fit(self.job))
         self.best = self.workload.objective(self.job, self.result)
-        self.fastest_peer = np.inf
+        self.task, self.fit = RACES[name][0], partial(self.workload.fit, self.job)
+        self.target, self.accuracy = self.workload.target, self.workload.accuracy
         write(self.job, folder)
 
     def error(self, result):
@@ -54,11 +59,44 @@ class Race:
         return max(flops / machine[0], size / machine[1])
 
 
+class TableRace:
+    """A race from a frame. Clustered fits are judged by their slopes, others by their objective."""
+
+    fastest_peer, accuracy = np.inf, 1e-6
+
+    def __init__(self, name, folder):
+        self.name, self.folder, self.table = name, folder, TABLES[name]
+        self.frame, self.target = self.table.frame(), self.table.target
+        self.fit = partial(self.table.fit, self.frame)
+        self.result, self.estimator = self.fit(), self.table.options.get("estimator")
+        option = self.table.options.get("cluster") or self.estimator.alpha
+        self.task = RACES[name][0] or json.dumps([self.table.formula, option])
+        self.frame.to_pickle(folder / "frame.pickle")
+        if self.estimator is not None:
+            self.X, self.y = explicit(self.frame, self.table.formula), self.frame["y"].to_numpy()
+            write(Job(self.X, self.y, np.array([getattr(self.estimator, "quantile", 0)])), folder)
+
+    def objective(self, residuals, coef):
+        if (q := getattr(self.estimator, "quantile", None)) is not None:
+            return np.maximum(q * residuals, (q - 1) * residuals).mean()
+        return (residuals**2).mean() / 2 + self.estimator.alpha * np.abs(coef[1:]).sum()
+
+    def error(self, result):
+        own = self.result.coef.to_numpy()
+        if self.estimator is None:
+            return float(np.abs(result / own - 1).max())
+        theirs = self.objective(self.y - result[0] - self.X @ result[1:], result)
+        return float(theirs / self.objective(self.result.residuals, own) - 1)
+
+    def floor(self, machine):
+        return self.frame.memory_usage().sum() / machine[1]
+
+
 @pytest.fixture(scope="module")
 def races(tmp_path_factory):
     """From a workload's name to its race. Only the last is kept, since the data is large."""
     folder = tmp_path_factory.mktemp("race")
-    yield lru_cache(1)(partial(Race, folder=folder))
+    yield lru_cache(1)(lambda name: (TableRace if name in TABLES else Race)(name, folder))
     shutil.rmtree(folder)
 
 
@@ -96,10 +134,10 @@ def test_speed(benchmark, race, peer, machine, request):
 
         def run():
             start = time.perf_counter()
-            race.workload.fit(race.job)
+            race.fit()
             return time.perf_counter() - start
 
-        facts.update(label="fastreg", version=version("fastreg"), target=race.workload.target)
+        facts.update(label="fastreg", version=version("fastreg"), target=race.target)
         facts.update(floor=race.floor(machine), flops=machine[0], bandwidth=machine[1])
         record(benchmark, run, run())
         return
@@ -107,11 +145,11 @@ def test_speed(benchmark, race, peer, machine, request):
     # A peer that is far behind another is stopped early.
     limit = min(request.config.getoption("--peer-limit"), max(1.5 * race.fastest_peer, 12))
     try:
-        with Process(peer, RACES[race.name][0], race.folder, limit) as process:
+        with Process(peer, race.task, race.folder, limit) as process:
             facts.update(label=peer.label, version=process.answer())
             for setting in peer.settings:
                 seconds, error = process.run(setting), race.error(process.result())
-                if error <= race.workload.accuracy:
+                if error <= race.accuracy:
                     break
             else:
                 if peer.same_objective:
