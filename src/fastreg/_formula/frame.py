@@ -168,6 +168,7 @@ class Frame:
                 raise TypeError("X is a lazy frame: pass X.collect()")
             raise TypeError(f"X must be a data frame with named columns; got {type(X).__name__}")
         self.names = [str(label) for label in labels]
+        self._texts = {label for label in labels if type(label) is str}  # the quickest to look up
         self.places = {name: j for j, name in enumerate(self.names)}
         if len(self.places) < len(self.names):
             repeated = Counter(self.names).most_common(1)[0][0]
@@ -202,8 +203,7 @@ class Frame:
     def _source(self, name: str) -> Any:
         if not frames.is_pandas(self.table):
             return self.table[name]
-        labels, place = self.table.columns, self.places[name]
-        column = self.table[name] if labels[place] is name else self.table.iloc[:, place]
+        column = self.table[name] if name in self._texts else self.table.iloc[:, self.places[name]]
         if isinstance(column.dtype, pd.ArrowDtype):
             return frames.as_series(column.array.__arrow_array__())
         return column.sparse.to_dense() if isinstance(column.dtype, pd.SparseDtype) else column
@@ -214,6 +214,10 @@ class Frame:
         part.rows, part.row_numbers = len(rows), rows
         part._columns = {name: column.take(rows) for name, column in self._columns.items()}
         return part
+
+    def release(self) -> None:
+        """Forget the columns that have been read."""
+        self._columns = {}
 
     def row_number(self, row: Any) -> int:
         return int(row if self.row_numbers is None else self.row_numbers[row])

@@ -73,7 +73,7 @@ class Options:
     lags: int | None
     block: int | None
     n_resamples: int
-    rng: np.random.Generator
+    random_state: Any
     verbose: bool
     influence: bool
     kept: Index | None
@@ -104,12 +104,16 @@ class Options:
             None if lags is None else check_count(lags, "lags", 0),
             None if block is None else check_count(block, "block"),
             check_count(n_resamples, "n_resamples", 2),
-            as_generator(random_state),
+            random_state,
             check_flag(verbose, "verbose"),
             check_flag(influence, "influence"),
             kept,
             rows,
         )
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        return as_generator(self.random_state)
 
     @cached_property
     def n_groups(self) -> int:

@@ -13,7 +13,6 @@ from .._data.absorbed.variances import EffectVariances, table_size
 from .._data.build import Data
 from .._data.design import Design
 from .._estimators.base import LinearModel
-from .._formula.cells import plain_labels
 from .._inference.report import FittedProblem
 from .._stored import to_state
 from .collinear import Dependences
@@ -31,7 +30,7 @@ _KEPT_VARIANCES = 1 << 19
 def fit_setup(title: str, setup: Setup, estimator: LinearModel, request: Request) -> Regression:
     """It fits the estimator, which must be the caller's own."""
     columns, notes = setup.columns, list(setup.sample.notes)
-    predictor = Predictor(columns.state, columns.names, estimator._shrinks(), [])
+    predictor = Predictor(columns.state, columns.names, estimator._shrinks(), [], setup.absorbed)
     design = _estimable_design(setup, estimator, predictor, notes)
     estimator.fit_intercept = setup.has_intercept
     whole = estimator._accepted(Data(None, design.y, design.weights.given, None, design))
@@ -51,7 +50,7 @@ def fit_setup(title: str, setup: Setup, estimator: LinearModel, request: Request
     predictor.fits = [
         _linear(design.target(k % whole.targets), solved) for k, solved in enumerate(problems)
     ]
-    variances = _remember_factors(predictor, setup, design, problems[0].family == "squared")
+    variances = _remember_factors(predictor, design, problems[0].family == "squared")
     _align_with_data(estimator, setup)
     fitted = setup.y.reshape(design.n, -1) - residuals
     shape = (-1, *summary.coef.shape[:-1])
@@ -121,18 +120,12 @@ def _linear(design: Design, solved: FittedProblem) -> Linear:
 
 
 def _remember_factors(
-    predictor: Predictor, setup: Setup, design: Design, is_least_squares: bool
+    predictor: Predictor, design: Design, is_least_squares: bool
 ) -> dict[str, Any] | str | None:
-    """Add the absorbed factors to the predictor. Returns the state of their `EffectVariances`, or
-    why there are none."""
+    """Tell the predictor what the absorbed factors determine. Returns the state of their
+    `EffectVariances`, or why there are none."""
     if (absorbed := design.absorbed) is None:
         return None
-    for name, cells in setup.absorbed.items():
-        dtypes = {own: setup.sample.frame.column(own).dtype for own in setup.crossed[name]}
-        predictor.absorbed[name] = {
-            "dtypes": dtypes,
-            "labels": list(map(plain_labels, cells.labels)),
-        }
     if absorbed.null is not None:
         probe = np.zeros(design.p), 0.0, absorbed.null.copy()
         predictor.probes.append((probe, _DETERMINED))

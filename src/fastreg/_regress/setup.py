@@ -12,7 +12,7 @@ from .._data.storage.table import TableStorage
 from .._estimators.base import LinearModel
 from .._formula.aliases import no_column, restored
 from .._formula.batch import named_errors
-from .._formula.cells import Cells, cells_of
+from .._formula.cells import Cells, cells_of, plain_labels
 from .._formula.frame import Frame
 from .._formula.materialize import used_columns
 from .._formula.parts import crossing, split
@@ -29,9 +29,8 @@ class Setup:
     y: Array
     columns: Columns
     has_intercept: bool
-    crossed: dict[str, list[str]]
-    """The columns that each absorbed factor crosses."""
-    absorbed: dict[str, Cells]
+    absorbed: dict[str, dict[str, Any]]
+    """As in `Predictor`."""
     factors: Factors | None
     clusters: dict[str, Cells]
 
@@ -64,31 +63,43 @@ def set_up(
         names += used_columns(parsed.terms, frame.names)
     names = list(dict.fromkeys(names + grouping + weighing))
     frame.read(names, grouping)
-    sample = choose_rows(
-        frame, names, next(iter(weighing), None), drops_missing, estimator._weights
-    )
+    whole, weight = frame, next(iter(weighing), None)
+    sample = choose_rows(whole, names, weight, drops_missing, estimator._weights)
     frame = sample.frame
     if frame.rows < sample.total:
         frame.read(names, grouping)
     y = responses_of(formula, responses, frame)
     columns = columns_of(formula, parsed, frame, bool(parts.absorbed), estimator._shrinks())
-    absorbed = {name: cells_of(frame, own) for name, own in parts.absorbed.items()}
-    factors = None
-    if absorbed:
-        factors = Factors.of(
-            *zip(*((own.codes, own.size) for own in absorbed.values()), strict=True)
-        )
-    return Setup(
+    absorbed, factors = _absorbed(frame, parts.absorbed)
+    setup = Setup(
         sample,
         [restored(text, frame.names) for text in responses],
         y,
         columns,
         INTERCEPT in parsed.terms and not absorbed,
-        parts.absorbed,
         absorbed,
         factors,
         {name: cells_of(frame, own) for name, own in clusters.items()},
     )
+    for own in (whole, frame):
+        own.release()
+    return setup
+
+
+def _absorbed(
+    frame: Frame, crossed: dict[str, list[str]]
+) -> tuple[dict[str, dict[str, Any]], Factors | None]:
+    """From the columns that each factor crosses: what a fit remembers of them, and their codes."""
+    cells = [cells_of(frame, names) for names in crossed.values()]
+    remembered = {
+        name: {
+            "dtypes": {column: frame.column(column).dtype for column in columns},
+            "labels": list(map(plain_labels, own.labels)),
+        }
+        for (name, columns), own in zip(crossed.items(), cells, strict=True)
+    }
+    codes, sizes = [own.codes for own in cells], [own.size for own in cells]
+    return remembered, Factors.of(codes, sizes) if cells else None
 
 
 def column_named(name: Any, argument: str, frame: Frame) -> str:
