@@ -22,9 +22,11 @@ from ._functions.regress import regress
 from ._functions.risk import Risk, risk
 from ._functions.rolling import RollingFit, rolling
 from ._functions.summary import summary
+from ._functions.table import table
 from ._inference.bayes.posterior import PosteriorSample
 from ._inference.tables.summaries import Summaries
 from ._inference.tables.summary import Contrast, Summary, WaldTest
+from ._regress.comparison import Table
 from ._regress.regression import Regression
 from ._results import Path, Solution
 
@@ -60,6 +62,7 @@ __all__ = [
     "StudentTRegressor",
     "Summaries",
     "Summary",
+    "Table",
     "WaldTest",
     "basis",
     "losses",
@@ -72,4 +75,5 @@ __all__ = [
     "show_config",
     "solve",
     "summary",
+    "table",
 ]

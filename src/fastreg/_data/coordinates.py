@@ -56,6 +56,12 @@ class Coordinates:
         """The columns' means; zeros without an intercept."""
         return self._design.moments.shift + self._design.moments.mean
 
+    @property
+    def users_centre(self) -> Array:
+        """The same in the user's X, which pseudo-rows have been moved from."""
+        origin = self._design.origin
+        return self.centre if origin is None else origin.x[0] + (origin.x[1] + self.centre)
+
     def theta(self, coefs: Array, mean_fit: float | Array | None = None) -> Array:
         """Append the offset at which the mean fitted value is `mean_fit`, by default that of y."""
         moments = self._design.moments

@@ -188,6 +188,7 @@ class Design:
         sibling = copy.copy(self)
         sibling.absorbed = self.absorbed and self.absorbed.with_targets(y, self.weights)
         sibling.y = y if sibling.absorbed is None else sibling.absorbed.projected_y()
+        sibling.origin = self.origin and replace(self.origin, y=np.zeros((2, y.shape[1])))
         sibling._adopt(moments)
         return sibling
 

@@ -84,6 +84,15 @@ def column_names(X: Any) -> tuple[Any, ...] | None:
     return None if table is None else tuple(table.columns)
 
 
+def each_column(values: Any) -> list[Any]:
+    """The columns of a frame of any library, or of a 2-D array, each with its own type."""
+    if is_pandas(values):
+        return [column for _, column in values.items()]
+    if (table := as_table(values)) is not None:
+        return [column.to_native() for column in table.iter_columns()]
+    return list(entries(values).T)
+
+
 def series_name(values: Any) -> Any:
     """The name of a series of any library; None if it has none, or is not a series."""
     has_name = _is_a(values, "pandas", "Series") or _is_a(values, "xarray", "DataArray")

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.build import Data
-from .._data.validation import check_flag
+from .._data.validation import check_flag, refuse_dask
 from .._inference.report import FittedProblem, Options, Report
 from .._inference.same_data import require_same_data
 from .._inference.summarise import NO_ERRORS
@@ -71,6 +71,7 @@ class Bayesian(LinearModel):
         """
         check_is_fitted(self)
         if not (X is None and y is None and sample_weight is None):
+            refuse_dask(X, "X", "summary")
             data = read_again(self, X, y, sample_weight)
             with own_threads(data.design.n * data.design.p):
                 fit = self.coef_, self.intercept_, self.certificate_

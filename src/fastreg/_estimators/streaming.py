@@ -29,6 +29,7 @@ class Streaming(LinearModel):
     """A subclass's `_fit` may be given `PseudoRows` data, which has only the rows' moments."""
 
     half_life: float | None
+    _summarises_dask = True
     _stored_keys = LinearModel._stored_keys | keys("_stream_")
 
     def _half_life(self) -> float | None:

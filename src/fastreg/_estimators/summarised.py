@@ -10,11 +10,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._certify.certificate import Certificates
 from .._data.build import Data
+from .._data.dask.blocks import Blocks, header
 from .._data.design import Design
 from .._data.feature_names import fitted_columns, require_fitted_columns
-from .._data.frames import column_names, warn_if_reordered
+from .._data.frames import column_names, is_dask, warn_if_reordered
 from .._data.labels import listed
+from .._data.stream.pseudo_rows import PseudoRows
 from .._data.validation import refuse_dask
+from .._inference import remote
 from .._inference.covariance.bootstrap import Refit
 from .._inference.report import FittedProblem, Options, Report
 from .._inference.summarise import number_groups, summarise
@@ -34,6 +37,7 @@ class Summarised:
 
     _family: str | None = None
     """A key of `summarise.METHODS`, where the loss does not tell."""
+    _summarises_dask = False
     _model: Callable[[], Model]
     _fit: Callable[[Model, Data], Fitted]
 
@@ -100,7 +104,7 @@ class Summarised:
         groups: Any = None,
         lags: int | None = None,
         block: int | None = None,
-        n_resamples: int = 500,
+        n_resamples: int | None = None,
         random_state: Any = 0,
         verbose: bool = False,
         influence: bool = False,
@@ -121,19 +125,22 @@ class Summarised:
         cov : str, optional
             How to estimate the covariance. The first for each loss is its default.
 
-            - Least squares: "classical", "HC0" to "HC3", "cluster", "HAC".
+            - Least squares: "classical", "HC0" to "HC3", "cluster", "CR2", "CR3", "wild", "HAC".
+              On Dask, those up to "cluster", in two passes.
             - Huber: "H1", "sandwich". Student's t: "information", "sandwich". With unequal
               weights, and for MM and other smooth losses, only "sandwich".
             - L1 and quantile: "nid", "kernel".
             - Any loss: "bootstrap", or "none" for no errors.
         groups : array of shape (n,), optional
-            Labels of rows that may depend on each other, for "cluster" or "bootstrap".
+            Labels of rows that may depend on each other, for "cluster", "CR2", "CR3", "wild" or
+            "bootstrap". "cluster" also takes shape (n, k), for k kinds of group.
         lags : int, optional
             For "HAC": how many rows apart noise may still be correlated.
         block : int, optional
             For "bootstrap" on rows in order of time: resample runs of this many.
         n_resamples, random_state, verbose
-            For "bootstrap": how many refits, their seed, and whether to show a progress bar.
+            For "bootstrap" and "wild": how many draws (by default 500 and 9,999), and their seed.
+            For the first, also whether to show a progress bar.
         influence : bool
             For least squares: also find leverages, studentised residuals and Cook's distances.
         names : list of str, optional
@@ -145,13 +152,22 @@ class Summarised:
         -------
         Summary, or Summaries for a list of quantiles or a 2-D y
         """
+        if not (self._summarises_dask and getattr(self, "half_life", None) is None):
+            refuse_dask(X, "X", "summary")
+        elif is_dask(X):
+            remote.check_options(cov, groups is not None, lags or block or influence)
         data = read_again(self, X, y, sample_weight, groups)
-        labels = labels_of(self, X, names, terms)
-        numbered = None if groups is None else number_groups(groups, data)
+        labels = labels_of(self, header(X), names, terms)
+        numbered = [] if is_dask(X) else number_groups(groups, data)
         rest = lags, block, n_resamples, random_state, verbose, influence
         options = Options.checked(cov, numbered, data.kept, len(data.y), *rest)
         with own_threads(data.design.n * data.design.p):
-            reports, correlation = self._reports(self._fitted_problems(data), data, options)
+            problems, correlation = self._fitted_problems(data), None
+            if isinstance(data, PseudoRows):
+                rows = remote.Rows(Blocks(X, y, sample_weight, groups), remote.read_arrays)
+                reports = remote.summarise(problems, data, options, rows)
+            else:
+                reports, correlation = self._reports(problems, data, options)
         targets = None if data.y.ndim == 1 else list(column_names(y) or range(data.targets))
         return self._tables(type(self).__name__, reports, correlation, labels, targets)
 
@@ -207,10 +223,9 @@ def _parameter_rows(attributes: dict[str, Any]) -> Array:
 def read_again(estimator: Any, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Data:
     """The data of a call to `summary`, read as `fit` reads it and checked against the fit."""
     check_is_fitted(estimator)
-    refuse_dask(X, "X", "summary")
     warn_if_reordered(3, X=X, y=y, sample_weight=sample_weight, groups=groups)
     data: Data = estimator._read(X, y, sample_weight)
-    require_fitted_columns(estimator, X)
+    require_fitted_columns(estimator, header(X))
     require_fitted_targets(estimator, y)
     return data
 

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from .._data.codes import encoded_integers
 from .._kernels import Codes
 from .columns import Dtype, conformed, is_whole
-from .frame import Frame, encoded_integers
+from .frame import Frame
 
 
 class Cells(NamedTuple):
@@ -27,7 +28,7 @@ def cells_of(frame: Frame, names: Sequence[str]) -> Cells:
     labels = [first]
     for name in names[1:]:
         own, distinct = frame.column(name).encoded
-        codes, pairs = encoded_integers(codes * np.int64(len(distinct)) + own)
+        codes, pairs = encoded_integers(codes * np.int64(len(distinct)) + own, pd.factorize)
         earlier, last = np.divmod(pairs, len(distinct))
         labels = [*(values.take(earlier) for values in labels), distinct.take(last)]
     return Cells(codes, labels)

@@ -59,7 +59,7 @@ class Expression:
 
     `columns` are those that it uses, and `coded` those of which it uses the accessor `.cat`.
     `makes_text` is whether it may print numbers, as `k.astype(str)` does. `is_levels` is whether it
-    only takes a column as levels, as `C(k)` does.
+    only takes a column as levels, as `C(k)` does. `learns` is whether it calls a stateful function.
     """
 
     def __init__(self, text: str, names: Sequence[str]) -> None:
@@ -70,6 +70,7 @@ class Expression:
         self.columns = list(dict.fromkeys(rewriter.symbols.values()))
         self.coded = rewriter.coded
         self.makes_text = bool(_MAKES_TEXT.search(text))
+        self.learns = "_stateful_" in self._code.co_names
         self.is_column = column_of(text, names) != text
         self.is_levels = operand in rewriter.symbols and rewriter.uses == 1
 

@@ -13,13 +13,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from .._data import frames
+from .._data.codes import encoded_integers
 from .._data.validation import refuse_dask
-from .._kernels import Array, Codes, Index, Mask, levels
+from .._kernels import Array, Codes, Index, Mask
 from .._numerics.threads import in_order
 from .columns import Dtype, dtype_of, some
 
-# Whole numbers are coded through a table if their range is at most this many times their count.
-_MOST_RANGE = 4
 _THREADED_ROWS = 50_000
 
 
@@ -28,19 +27,6 @@ class Encoded(NamedTuple):
     """Each row's place among the `distinct` values; -1 if it is missing."""
     distinct: Any
     """A pandas series of the values that occur."""
-
-
-def encoded_integers(values: NDArray[Any]) -> tuple[Codes, NDArray[Any]]:
-    """Each signed integer's place among the distinct ones, and those."""
-    values = np.ascontiguousarray(values)
-    low, high = int(values.min()), int(values.max())
-    if high - low >= _MOST_RANGE * len(values) + 1000:
-        places, distinct = pd.factorize(values)
-        return places.astype(np.int32), distinct
-    codes, occurs = levels.from_zero(values, low, high - low + 1)
-    if not occurs.all():
-        levels.look_up(np.cumsum(occurs, dtype=np.int32) - np.int32(1), codes)
-    return codes, np.flatnonzero(occurs) + low
 
 
 def _without_unused(codes: NDArray[Any], distinct: Any) -> Encoded:
@@ -84,7 +70,7 @@ class Column:
             every = pd.Categorical.from_codes(np.arange(len(dtype.categories)), dtype=dtype)
             return _without_unused(values.array.codes, pd.Series(every, name=self.name))
         if isinstance(dtype, np.dtype) and dtype.kind == "i" and dtype.isnative:
-            codes, distinct = encoded_integers(values.to_numpy())
+            codes, distinct = encoded_integers(values.to_numpy(), pd.factorize)
             return Encoded(codes, pd.Series(distinct, name=self.name, copy=False))
         places, distinct = pd.factorize(values)
         return Encoded(places.astype(np.int32), pd.Series(distinct, dtype=dtype, name=self.name))
@@ -167,12 +153,9 @@ class Frame:
             if frames.is_lazy_frame(X):
                 raise TypeError("X is a lazy frame: pass X.collect()")
             raise TypeError(f"X must be a data frame with named columns; got {type(X).__name__}")
-        self.names = [str(label) for label in labels]
+        self.names = self.names_of(X)
         self._texts = {label for label in labels if type(label) is str}  # the quickest to look up
         self.places = {name: j for j, name in enumerate(self.names)}
-        if len(self.places) < len(self.names):
-            repeated = Counter(self.names).most_common(1)[0][0]
-            raise ValueError(f"X has two columns named {repeated!r}: rename or drop one")
         table: Any = X if frames.is_pandas(X) else frames.as_table(X)
         self.table, self.rows = table, len(table)
         self.entries = self.rows * len(self.names)
@@ -181,6 +164,14 @@ class Frame:
         self._columns: dict[str, Column] = {}
         if not self.rows:
             raise ValueError("X has no rows")
+
+    @staticmethod
+    def names_of(X: Any) -> list[str]:
+        names = [str(label) for label in frames.column_names(X) or ()]
+        if len(set(names)) < len(names):
+            repeated = Counter(names).most_common(1)[0][0]
+            raise ValueError(f"X has two columns named {repeated!r}: rename or drop one")
+        return names
 
     def column(self, name: str) -> Column:
         if name not in self._columns:
@@ -213,6 +204,12 @@ class Frame:
         part = copy(self)
         part.rows, part.row_numbers = len(rows), rows
         part._columns = {name: column.take(rows) for name, column in self._columns.items()}
+        return part
+
+    def among(self, names: list[str]) -> Self:
+        """The same, as some of the columns of a frame with these names."""
+        part = copy(self)
+        part.names = names
         return part
 
     def release(self) -> None:

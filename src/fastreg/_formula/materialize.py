@@ -8,6 +8,7 @@ this package nor formulaic:
 - `layout`, the terms and how each is coded, and `intercept`, what they assume of the estimator;
 - `levels` of each categorical factor, and `fields` of each numeric one;
 - `transforms`, the states of calls such as `center(a)`;
+- `unsteady`, the factors whose value in a row depends on the other rows;
 - `revision`, of the rules of evaluation. A state without one keeps those that it was fitted by.
 """
 
@@ -70,12 +71,16 @@ def learn_factors(
     batch = Batch(state, columns, frame.rows, reference)
     factors = {text: batch.factor(text, own) for text, own in expressions.items()}
     cautions = [f"In the formula {formula!r}, {caution}" for caution in parsed.cautions]
+    state["unsteady"] = [
+        text
+        for text, own in expressions.items()
+        if batch.depends_on_batch(text, own, factors[text])
+    ]
     cautions += [
         f"{restored(text, frame.names)!r} depends on the other rows of its batch, so new rows will "
         "not be treated as in training: use center(...) or scale(...), which remember the training "
         "data, or add the result to X as a column"
-        for text, own in expressions.items()
-        if batch.depends_on_batch(text, own, factors[text])
+        for text in state["unsteady"]
     ]
     return state, factors, cautions
 

@@ -1,4 +1,4 @@
-"""Split a whole formula, `responses ~ terms | absorbed factors`, into its parts."""
+"""Split a whole formula, `responses ~ terms | absorbed | endogenous ~ instruments`, into its parts."""
 
 import re
 from collections.abc import Sequence
@@ -19,15 +19,22 @@ class Parts:
     terms: str
     absorbed: dict[str, list[str]]
     """From each factor's name to the columns whose levels it crosses."""
+    instrumented: tuple[str, str] | None
+    """The endogenous terms, and the instruments."""
 
 
 def split(formula: str, columns: Sequence[str]) -> Parts:
     left, *rest = _apart(formula, "~")
     if not (rest and left):
         raise ValueError(f"it has no response: {_FORM}")
+    (terms, *others), instrumented = _apart(rest[0], "|"), None
     if len(rest) > 1:
-        raise ValueError(f"it has several '~', and instruments are not supported: {_FORM}")
-    terms, *others = _apart(rest[0], "|")
+        if len(rest) > 2 or not (others and others[-1] and rest[1]) or _apart(rest[1], "|")[1:]:
+            raise ValueError(
+                "instruments come last, as in 'y ~ terms | absorbed factors | endogenous ~ "
+                "instruments' or 'y ~ 1 | endogenous ~ instruments'"
+            )
+        instrumented = others.pop(), rest[1]
     if len(others) > 1:
         raise ValueError("it has several '|': join the absorbed factors with +")
     if not terms:
@@ -38,7 +45,7 @@ def split(formula: str, columns: Sequence[str]) -> Parts:
     responses = _apart(bound[1], ",") if bound else _apart(left, "+")
     factors = _apart(others[0], "+") if others and others[0] != "0" else []
     crossed = {frozenset(own): own for own in (crossing(text, columns) for text in factors)}
-    return Parts(responses, terms, {":".join(own): own for own in crossed.values()})
+    return Parts(responses, terms, {":".join(own): own for own in crossed.values()}, instrumented)
 
 
 def crossing(text: str, columns: Sequence[str]) -> list[str]:

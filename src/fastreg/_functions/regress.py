@@ -6,7 +6,7 @@ from typing import Any
 
 from sklearn.base import clone
 
-from .._data.frames import warn_if_reordered
+from .._data.frames import is_dask_frame, warn_if_reordered
 from .._data.validation import check_choice
 from .._estimators.base import LinearModel
 from .._estimators.least_squares import LinearRegression
@@ -31,6 +31,8 @@ def regress(
     weights: str | None = None,
     cov: str | None = None,
     cluster: Any = None,
+    time: str | None = None,
+    unit: Any = None,
     missing: str = "drop",
     **options: Any,
 ) -> Regression:
@@ -42,21 +44,25 @@ def regress(
     Parameters
     ----------
     formula : str
-        "response ~ terms", or "response ~ terms | absorbed factors". The terms are those of
-        `basis.Formula`. An absorbed factor gets an effect for each level, and `a:b` or `a^b` for
-        each pair of levels. Join several responses with +.
+        "response ~ terms | absorbed factors | endogenous ~ instruments", where either later part
+        may be left out. The terms are those of `basis.Formula`. An absorbed factor gets an effect
+        for each level, and `a:b` or `a^b` for each pair of levels. Join several responses with +.
     data : pandas, polars or Arrow frame, or a dict of columns
-        It is not changed.
+        It is not changed. A Dask frame takes least squares without the later parts.
     estimator : a linear estimator of fastreg, optional
         Least squares by default. It is cloned, and the formula decides its intercept. Under a
         penalty every level of a factor has a column; otherwise the first is the reference.
     weights : str, optional
         The column of the rows' precisions. A row of weight 0 is dropped.
     cov : str, optional
-        As in the estimator's `summary`; "none" skips the errors.
-    cluster : str, optional
-        The column whose levels are independent of each other. Alone it means `cov="cluster"`. It
-        also gives the groups of `cov="bootstrap"`, and of a splitter such as `GroupKFold`.
+        As in the estimator's `summary`, or "DK" for Driscoll and Kraay's. "none" skips the errors.
+    cluster : str or list of str, optional
+        The column whose levels are independent of each other. Alone it means `cov="cluster"`, which
+        takes several too. It also gives the groups of "CR2", "CR3", "wild" and "bootstrap", and of
+        a splitter such as `GroupKFold`.
+    time, unit : str, optional
+        For `cov="HAC"` or `"DK"`, the column of numbers or dates that `lags` counts in; and for
+        "HAC" on a panel, the column of the units.
     missing : "drop" or "raise"
         What becomes of a row with a missing value in a column that the call uses.
     **options
@@ -77,9 +83,11 @@ def regress(
     """
     require_extra("regress")
     from .._formula.frame import Frame
-    from .._regress.fitting import fit_setup
+    from .._regress.fitting import Fitting
+    from .._regress.instruments import check_estimator, fit_instrumented
+    from .._regress.remote import fit_remote
+    from .._regress.request import checked_request
     from .._regress.setup import set_up
-    from .._regress.summaries import Request
 
     if not isinstance(formula, str):
         raise TypeError(f"formula must be a string, such as 'y ~ x'; got {type(formula).__name__}")
@@ -92,13 +100,32 @@ def regress(
         raise TypeError(f"regress has no argument {unknown[0]!r}; its options are {_OPTIONS}")
     check_choice(missing, "missing", ("drop", "raise"))
     own = LinearRegression() if estimator is None else clone(estimator)
+    arguments = {"weights": weights, "cov": cov, "cluster": cluster, "time": time, "unit": unit}
+    arguments |= options | {"missing": missing}
+    if is_dask_frame(data):
+        with called("data"):
+            names = Frame.names_of(data)
+            request = checked_request(formula, names, 1, own, **arguments)
+            regression, cautions = fit_remote(request, data, own)
+        _warn(cautions)
+        return regression
     with called("data"):
         frame = Frame(data)
         warn_if_reordered(2, **frame.parts)
+        request = checked_request(formula, frame.names, frame.rows, own, **arguments)
+        if request.first_stage is not None:
+            check_estimator(own)
         with own_threads(frame.entries):
-            setup = set_up(formula, frame, own, weights, cluster, missing == "drop")
-    for caution in setup.columns.cautions:
-        warnings.warn(renamed(caution, "data"), stacklevel=2)
-    request = Request.checked(own, cov, list(setup.clusters), options)
+            setup = set_up(request, frame, own)
+    _warn([*setup.columns.cautions, *(setup.instruments.cautions if setup.instruments else ())])
     with own_threads(setup.sample.frame.rows * setup.columns.table.rows.p):
-        return fit_setup(f"{formula}\n{type(own).__name__}", setup, own, request)
+        if setup.instruments is not None:
+            return fit_instrumented(setup, own)
+        fitting = Fitting(setup, own).fit()
+        title = f"{formula}\n{type(own).__name__}"
+        return fitting.regression(fitting.tables(title, fitting.reports()))
+
+
+def _warn(cautions: list[str]) -> None:
+    for caution in dict.fromkeys(cautions):
+        warnings.warn(renamed(caution, "data"), stacklevel=3)

@@ -3,16 +3,18 @@
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from .._certify.certificate import Certificate
 from .._data.design import Design
+from .._data.stream.sufficient_statistics import SufficientStatistics
 from .._data.validation import as_generator, check_count, check_flag
 from .._kernels import EPS, Array, Codes, Index
 from .._problem.loss import SQUARED
 from .._problem.problem import Problem
+from .reference import Student
 from .uncertainty import Uncertainty
 
 
@@ -32,6 +34,14 @@ class FittedProblem:
     estimated_df: bool = False
     effects: Array | None = None
     """Of absorbed factors; None for those of least squares."""
+    is_instrumented: bool = False
+    """Whether it is a second stage, whose `residuals` have been set to those of the true columns."""
+    summarised: SufficientStatistics | None = None
+    """The rows that the design's stand for, if those are pseudo-rows."""
+
+    @property
+    def n(self) -> int:
+        return self.design.n if self.summarised is None else self.summarised.count
 
     @property
     def design(self) -> Design:
@@ -50,8 +60,10 @@ class FittedProblem:
     @property
     def log_weights(self) -> float:
         """The sum of the logarithms of the design's scaled weights, which a likelihood needs."""
-        values = self.design.weights.values
-        return 0.0 if values is None else float(np.log(values).sum())
+        weights = self.design.weights
+        if self.summarised is not None:
+            return self.summarised.log_weights - self.n * math.log(weights.mass / weights.total)
+        return 0.0 if weights.values is None else float(np.log(weights.values).sum())
 
     @cached_property
     def rounding(self) -> float:
@@ -63,16 +75,28 @@ class FittedProblem:
         return float(1e-11 * self.design.coordinates.size(self.theta) + 4 * EPS * magnitude)
 
 
+class Panel(NamedTuple):
+    """When each row was observed."""
+
+    times: Codes
+    """Its place among the distinct times, which rise."""
+    order: Index
+    """The rows by unit, and then by time."""
+    gaps: Array
+    """In steps, between consecutive rows of that order, or for "DK" between consecutive times.
+    Between units they are infinite."""
+
+
 @dataclass
 class Options:
     """The arguments of `summary`, checked."""
 
     cov: str | None
-    groups: Codes | None
-    """Numbered from 0, for the rows of positive weight."""
+    clusters: list[Codes]
+    """The groups of each kind, numbered from 0, for the rows of positive weight."""
     lags: int | None
     block: int | None
-    n_resamples: int
+    n_resamples: int | None
     random_state: Any
     verbose: bool
     influence: bool
@@ -82,28 +106,30 @@ class Options:
     """How many rows the user gave."""
     is_fit_data: bool = False
     """Whether the data is known to be that of the fit, which spares the check."""
+    panel: Panel | None = None
+    warns: bool = True
 
     @classmethod
     def checked(
         cls,
         cov: str | None,
-        groups: Codes | None,
+        clusters: list[Codes],
         kept: Index | None,
         rows: int,
         /,
         lags: Any = None,
         block: Any = None,
-        n_resamples: Any = 500,
+        n_resamples: Any = None,
         random_state: Any = 0,
         verbose: Any = False,
         influence: Any = False,
     ) -> Self:
         return cls(
             cov,
-            groups,
+            clusters,
             None if lags is None else check_count(lags, "lags", 0),
             None if block is None else check_count(block, "block"),
-            check_count(n_resamples, "n_resamples", 2),
+            None if n_resamples is None else check_count(n_resamples, "n_resamples", 2),
             random_state,
             check_flag(verbose, "verbose"),
             check_flag(influence, "influence"),
@@ -117,7 +143,8 @@ class Options:
 
     @cached_property
     def n_groups(self) -> int:
-        return 0 if self.groups is None else int(self.groups.max()) + 1
+        """The fewest of any kind."""
+        return min((int(own.max()) + 1 for own in self.clusters), default=0)
 
 
 @dataclass
@@ -128,7 +155,7 @@ class Report:
     intercept: float | None
     uncertainty: Uncertainty | None = None
     df: float = math.nan
-    """Of the t distribution that intervals and tests use."""
+    """Of the t distribution that intervals and tests use, unless there is another `reference`."""
     method: str | None = None
     statistics: dict[str, float] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
@@ -145,6 +172,7 @@ class Report:
     column_std: Array | None = None
     dropped: list[int] = field(default_factory=list)
     """The columns that could not be estimated, and were fitted as zeros."""
+    reference: Student | None = None
 
     def add_likelihood(self, log_likelihood: float, parameters: float) -> None:
         """Record it, with AIC and BIC. As in statsmodels, `parameters` omits the noise's scale."""

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from .._data.build import Data
+from .._data.codes import encoded_integers
+from .._data.frames import each_column
 from .._data.products import with_intercept
 from .._data.validation import as_labels, check_choice, missing_labels
 from .._kernels import Array, Codes
@@ -19,9 +21,10 @@ from .effective_df import effective_df
 from .report import FittedProblem, Options, Report
 from .same_data import require_same_data
 
+BY_GROUP = ("cluster", "CR2", "CR3", "wild", "bootstrap")
 # For each family the default comes first. Every family also has the bootstrap.
 METHODS: dict[str, tuple[str, ...]] = {
-    "squared": ("classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"),
+    "squared": ("classical", "HC0", "HC1", "HC2", "HC3", *BY_GROUP[:-1], "HAC", "DK"),
     "huber": ("H1", "sandwich"),
     "student": ("information", "sandwich"),
     "smooth": ("sandwich",),
@@ -29,6 +32,7 @@ METHODS: dict[str, tuple[str, ...]] = {
     "tube": (),
     "minimax": (),
 }
+_INSTRUMENTED = ("classical", "HC0", "HC1", "cluster", "HAC", "DK")
 NO_ERRORS = "none"
 # They take every row's noise to be alike, which unequal precisions deny.
 _UNWEIGHTED = ("H1", "information")
@@ -80,12 +84,12 @@ def summarise(
         require_same_data(solved)
     if restriction:
         return [_without_errors(s, effective_df(s), restriction) for s in problems], None
-    n = first.design.n
+    n = first.n
     saturated = (first.certificate.rank or 0) + first.design.offsets >= n
     if saturated and not options.influence:
         return [_without_errors(solved, n, _SATURATED) for solved in problems], None
 
-    whitened = Whitened(first.design)
+    whitened = Whitened(first.design, n)
     if first.family == "squared" and not first.design.has_offset:
         least_squares.constant_coef(first.design)  # cheap now, even for a wide X
     reports = [_without_errors(s, whitened.parameters, "") for s in problems]
@@ -117,11 +121,9 @@ def _add_covariances(
     family, correlation = problems[0].family, None
     for report in reports:
         report.method, report.df = options.cov, whitened.residual_df
-    if 0 < (count := options.n_groups) < _FEW_GROUPS:
-        note = f"With only {count} groups, the standard errors are noisy and tend to be too small."
-        warnings.warn(note, stacklevel=5)
-        for report in reports:
-            report.notes.append(note)
+    if options.cov in ("cluster", "bootstrap"):
+        has_cure = len(options.clusters) == 1 and not problems[0].is_instrumented
+        note_few_groups(reports, options.n_groups, has_cure and family == "squared", options.warns)
     if options.cov == "bootstrap":
         assert refit is not None
         bootstrap.add_covariances(reports, problems, whitened, options, refit)
@@ -143,6 +145,17 @@ def _add_covariances(
     return correlation
 
 
+def note_few_groups(reports: list[Report], count: int, has_cure: bool, warns: bool = True) -> None:
+    if not 0 < count < _FEW_GROUPS:
+        return
+    note = f"With only {count} groups, the standard errors are noisy and tend to be too small."
+    note += " Prefer cov='CR2', or the wild bootstrap, cov='wild'." * has_cure
+    if warns:
+        warnings.warn(note, stacklevel=6)
+    for report in reports:
+        report.notes.append(note)
+
+
 def _known_parameters(solved: FittedProblem) -> float:
     """Their number, if the fit has found it on its way."""
     problem, rank = solved.problem, solved.certificate.rank
@@ -156,8 +169,8 @@ def _without_errors(solved: FittedProblem, parameters: float, refusal: str) -> R
     design = solved.design
     report = Report(solved.coef, solved.intercept if design.fit_intercept else None)
     report.refusal, report.column_std = refusal, with_intercept(design).column_std
-    report.statistics = {"n_rows": design.n, "effective_df": parameters}
-    if parameters < design.n and _lies_on_fit(solved):
+    report.statistics = {"n_rows": solved.n, "effective_df": parameters}
+    if parameters < solved.n and _lies_on_fit(solved):
         report.notes.append(
             "Every row lies on the fit, so errors and tests measure only rounding. Check that y is "
             "the observed response, and not the model's predictions."
@@ -198,7 +211,7 @@ def _restriction(solved: FittedProblem, chosen: bool) -> str:
     reason = _BOUNDED if bounded else _LEFT_OUT
     if penalised:
         reason = _PENALISED + f" {_SELECTED}" * regularizer.has_l1
-    if design.n > used.sum() + design.offsets:
+    if solved.n > used.sum() + design.offsets:
         refit = "refit all the columns"
         if not used.all():
             refit = "drop the columns that are always held at zero, and refit the others"
@@ -235,33 +248,58 @@ def _method(solved: FittedProblem, options: Options, restriction: str) -> str | 
         formulas = tuple(name for name in formulas if name not in _UNWEIGHTED)
     if solved.design.absorbed is not None and solved.family == "quantile":
         formulas = formulas[::-1]  # nid takes two more fits, and few rows a level make it noisy
-    if cov == "cluster" and cov not in formulas:
+    if cov in BY_GROUP[:-1] and cov not in formulas:
         raise ValueError(
-            "cov='cluster' is for least squares: pass cov='bootstrap' to resample groups"
+            f"cov={cov!r} is for least squares: pass cov='bootstrap' to resample groups"
         )
     if cov is not None:
         check_choice(cov, "cov, for this loss,", (*formulas, "bootstrap"))
-    if options.influence and solved.family != "squared":
-        raise ValueError("influence=True is for least squares; a robust fit has weights_ instead")
-    for name, value, methods in (
-        ("groups", options.groups, ("cluster", "bootstrap")),
-        ("lags", options.lags, ("HAC",)),
-        ("block", options.block, ("bootstrap",)),
+    if options.influence and (solved.family != "squared" or solved.is_instrumented):
+        raise ValueError(
+            "influence=True is for least squares without instruments; a robust fit has weights_ "
+            "instead"
+        )
+    _check_options(options, solved.n)
+    return cov or next(iter(formulas), None)
+
+
+def check_instrumented(cov: str | None) -> None:
+    check_choice(cov or "classical", "cov, with instruments,", _INSTRUMENTED)
+
+
+def _check_options(options: Options, n: int) -> None:
+    """Refuse those that the covariance would ignore, and ask for those that it needs."""
+    cov = options.cov
+    for name, value, methods, needing in (
+        ("groups", options.clusters or None, BY_GROUP, BY_GROUP[:-1]),
+        ("lags", options.lags, ("HAC", "DK"), ("HAC", "DK")),
+        ("block", options.block, ("bootstrap",), ()),
     ):
         if value is not None and cov not in methods:
             choices = " or ".join(f"cov={method!r}" for method in methods)
             raise ValueError(f"{name} would be ignored with cov={cov!r}: it is for {choices}")
-        if value is None and cov == methods[0] != "bootstrap":
+        if value is None and cov in needing:
             raise ValueError(f"cov={cov!r} needs {name}=")
-        if isinstance(value, int) and value >= solved.design.n:
-            raise ValueError(f"{name} is {value}, but must be below the {solved.design.n} rows")
-    if options.groups is not None and options.block is not None:
+        if isinstance(value, int) and value >= n:
+            raise ValueError(f"{name} is {value}, but must be below the {n} rows")
+    if cov == "DK" and options.panel is None:
+        raise ValueError("cov='DK' needs time=, the name of a column in a call to regress")
+    if options.clusters and options.block is not None:
         raise ValueError("groups and block are two ways to resample: pass one of them")
-    return cov or next(iter(formulas), None)
+    if len(options.clusters) > 1 and cov != "cluster":
+        raise ValueError(f"cov={cov!r} takes one kind of group: several need cov='cluster'")
 
 
-def number_groups(groups: Any, data: Data) -> Codes:
-    """From labels of any kind to numbers from 0, for the rows of positive weight."""
+def number_groups(groups: Any, data: Data) -> list[Codes]:
+    """From labels of any kind, or columns of them, to numbers from 0 for the rows that count."""
+    if isinstance(groups, list | tuple) and groups and isinstance(groups[0], list):
+        groups = np.array(groups, dtype=object)
+    if len(shape := getattr(groups, "shape", ())) == 2 and shape[0] == len(data.y) and shape[1]:
+        return [_numbered(own, data) for own in each_column(groups)]
+    return [] if groups is None else [_numbered(groups, data)]
+
+
+def _numbered(groups: Any, data: Data) -> Codes:
     labels = as_labels(groups, "groups", len(data.y))
     labels = labels if data.kept is None else labels[data.kept]
     if (missing := missing_labels(labels)).any():
@@ -269,10 +307,18 @@ def number_groups(groups: Any, data: Data) -> Codes:
         raise ValueError(
             f"groups has missing labels, the first in row {row}: label those rows, or drop them"
         )
+    numbers, distinct = encoded_labels(labels)
+    if len(distinct) < 2:
+        raise ValueError("groups has only one group, whose variance cannot be estimated")
+    return numbers
+
+
+def encoded_labels(labels: Any) -> tuple[Codes, Any]:
+    """Each one's place among the distinct ones, which are sorted; and those."""
+    if labels.dtype.kind == "i" and labels.dtype.isnative:
+        return encoded_integers(labels)
     try:
         distinct, numbers = np.unique(labels, return_inverse=True)
     except TypeError as error:
         raise ValueError("groups has labels of mixed types: convert them to one") from error
-    if len(distinct) < 2:
-        raise ValueError("groups has only one group, whose variance cannot be estimated")
-    return numbers.astype(np.int32)
+    return numbers.astype(np.int32), distinct

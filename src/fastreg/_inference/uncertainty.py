@@ -17,6 +17,8 @@ from .._kernels import EPS, Array, Mask
 from .._numerics.threads import in_order
 from .._stored import keys
 
+# A leverage this near 1 is 1: the residual is rounding, and says nothing of the row's variance.
+LEVERAGE_TOL = 1e-9
 _TILE = 1 << 16
 # Hypotheses whose unit loadings have a singular value below this repeat one another.
 _REPEATED = 1e-13

@@ -17,6 +17,9 @@ def level_sums(
     start: int,
     stop: int,
 ) -> Array: ...
+def level_grams(
+    rows: Rows, codes: Codes, levels: int, y: Array, weights: Array | None, start: int, stop: int
+) -> Array: ...
 def project(
     rows: Rows, codes: Codes, effects: Array, left: Array, right: Array, start: int, stop: int
 ) -> None: ...

@@ -2,7 +2,7 @@
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t
 
 from .rows cimport MAX_PANEL, Rows, aligned
-from .simd cimport as_levels, level, levels_t, simd
+from .simd cimport STRIP, as_levels, level, levels_t, simd
 
 import numpy as np
 
@@ -82,6 +82,46 @@ def level_sums(Rows rows, const int[:, ::1] codes, Py_ssize_t levels, const doub
                 simd.column_sums(panel, m, ld, &pairs[0, 0], &out[levels, 0], ld)
             start += m
     return result
+
+
+def level_grams(Rows rows, const int[::1] codes, Py_ssize_t levels, const double[::1] y,
+                const double[::1] weights, Py_ssize_t start, Py_ssize_t stop):
+    """For each level, the lower triangle of the weighted Gram matrix of its [x - shift, 1, y].
+
+    Rows are sorted by level a run at a time, so that they are gathered from the cache.
+    """
+    cdef Py_ssize_t i, g, m, first, ld = rows.ld, run = min(max(8192, 64 * levels), stop - start)
+    cdef Py_ssize_t height = MAX_PANEL if ld > 256 else 64
+    cdef double[MAX_PANEL] chosen_y, chosen_weights
+    cdef bint weighted = weights is not None
+    result = np.zeros((levels, ld, ld))
+    cdef double[:, :, ::1] out = result
+    cdef double[::1] buffer = np.zeros(height * (ld + STRIP) + 8)
+    cdef Py_ssize_t[::1] order = np.empty(run, np.intp), ends = np.empty(levels + 1, np.intp)
+    with nogil:
+        while start < stop:
+            run = min(run, stop - start)
+            ends[:] = 0
+            for i in range(start, start + run):
+                ends[codes[i] + 1] += 1
+            for g in range(levels):
+                ends[g + 1] += ends[g]
+            for i in range(start, start + run):
+                order[ends[codes[i]]] = i
+                ends[codes[i]] += 1
+            first = 0
+            for g in range(levels):
+                while first < ends[g]:
+                    m = min(height, ends[g] - first)
+                    for i in range(m):
+                        chosen_y[i] = y[order[first + i]]
+                        chosen_weights[i] = weights[order[first + i]] if weighted else 1
+                    rows.add_gram(&order[first], m, chosen_y,
+                                  &chosen_weights[0] if weighted else NULL, aligned(buffer),
+                                  &out[g, 0, 0])
+                    first += m
+            start += run
+    return result[:, :rows.p + 2, :rows.p + 2]
 
 
 def project(Rows rows, const int[:, ::1] codes, const double[:, ::1] effects, double[:, ::1] left,

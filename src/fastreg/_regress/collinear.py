@@ -39,7 +39,7 @@ class Dependences:
         """A mixture of `null`, in which each dropped column counts by its own size."""
         source, absorbed = design.storage.source, design.absorbed
         spread = design.column_std if source is None else source.column_std
-        size = np.abs(design.coordinates.centre if absorbed is None else absorbed.x_shift)
+        size = np.abs(design.coordinates.users_centre if absorbed is None else absorbed.x_shift)
         units = np.where(spread > _INVOLVED * size, spread, np.where(size > 0, size, 1.0))
         return self.null @ (linalg.generic_vector(len(self.dropped)) / units[self.dropped])
 

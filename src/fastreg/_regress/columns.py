@@ -11,6 +11,7 @@ from .._data.storage.table import TableStorage
 from .._formula import coding
 from .._formula.aliases import aliases_for, restored
 from .._formula.batch import named_errors
+from .._formula.expressions import compiled
 from .._formula.factors import Levels
 from .._formula.frame import Frame
 from .._formula.functions import State
@@ -27,7 +28,7 @@ _MOST_PENALISED = 1 << 23
 @dataclass
 class Columns:
     state: State
-    """What materialize.py has learnt."""
+    """What materialize.py has learnt, and the `ranges` of the numeric columns in expressions."""
     terms: dict[str, list[str]]
     names: list[str]
     table: TableStorage
@@ -84,4 +85,14 @@ def columns_of(
         for text, factor in factors.items()
         if isinstance(factor, Levels) and len(factor.levels) == 1 and label(text) not in named
     ]
+    state["ranges"] = _ranges(state, frame)
     return Columns(state, named, names, table_of(state, factors, frame, names), cautions)
+
+
+def _ranges(state: State, frame: Frame) -> dict[str, tuple[float, float]]:
+    """Within these, every expression is known to be defined."""
+    expressions = (compiled(text, tuple(frame.names)) for text in state["fields"])
+    names = {name for own in expressions if not own.is_column for name in own.columns}
+    numeric = (name for name in names if state["dtypes"][name]["kind"] == "numeric")
+    columns = {name: frame.column(name).values for name in numeric}
+    return {name: (float(own.min()), float(own.max())) for name, own in columns.items()}

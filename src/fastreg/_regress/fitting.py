@@ -1,7 +1,7 @@
 """Fit a formula: drop what cannot be estimated, fit, summarise, and keep what predictions need."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.model_selection import PredefinedSplit
@@ -13,72 +13,96 @@ from .._data.absorbed.variances import EffectVariances, table_size
 from .._data.build import Data
 from .._data.design import Design
 from .._estimators.base import LinearModel
-from .._inference.report import FittedProblem
+from .._inference.report import FittedProblem, Report
+from .._inference.tables.summaries import Summaries
+from .._inference.tables.summary import Summary
+from .._kernels import Array
 from .._stored import to_state
 from .collinear import Dependences
-from .predictor import Linear, Predictor, values_of
+from .predictor import DETERMINED, Linear, Predictor, values_of
 from .regression import Regression
 from .setup import Setup
-from .summaries import Request, summaries_of
+from .summaries import factor_notes, options_of, tables_of
 
-# A row is undetermined if a probe, which is about 1 in such rows, exceeds this and its rounding.
-_DETERMINED, _MARGIN = 1e-6, 10
 # What intervals need of several factors is kept if it has no more entries than this, or the rows.
 _KEPT_VARIANCES = 1 << 19
 
 
-def fit_setup(title: str, setup: Setup, estimator: LinearModel, request: Request) -> Regression:
-    """It fits the estimator, which must be the caller's own."""
-    columns, notes = setup.columns, list(setup.sample.notes)
-    predictor = Predictor(columns.state, columns.names, estimator._shrinks(), [], setup.absorbed)
-    design = _estimable_design(setup, estimator, predictor, notes)
-    estimator.fit_intercept = setup.has_intercept
-    whole = estimator._accepted(Data(None, design.y, design.weights.given, None, design))
-    part, rows = without_singletons(whole.design)
-    _fit(estimator, whole, setup)
+class Fitting:
+    """Its steps are `fit`, `reports` and `regression`. It fits the estimator, which is its own."""
 
-    data = whole if rows is None else Data(None, part.y, part.weights.given, None, part)
-    problems = estimator._fitted_problems(data)
-    estimator.__dict__.pop("_effects_", None)
-    if part.absorbed is not None:
-        _certify_effects(estimator, problems)
-    summary = summaries_of(title, setup, estimator, data, rows, problems, request, predictor, notes)
+    def __init__(self, setup: Setup, estimator: LinearModel) -> None:
+        self.setup, self.estimator, self.notes = setup, estimator, list(setup.notes)
+        columns, self.table = setup.columns, setup.columns.table
+        self.predictor = Predictor(
+            columns.state, columns.names, estimator._shrinks(), [], setup.absorbed
+        )
+        self.design = setup.design(self.table)
+        if columns.names and not self.predictor.penalised:
+            self._drop_dependences()
 
-    residuals = np.zeros((len(problems), design.n)).T
-    for own, solved in zip(residuals.T, problems, strict=True):
-        own[slice(None) if rows is None else rows] = solved.residuals
-    predictor.fits = [
-        _linear(design.target(k % whole.targets), solved) for k, solved in enumerate(problems)
-    ]
-    variances = _remember_factors(predictor, design, problems[0].family == "squared")
-    _align_with_data(estimator, setup)
-    fitted = setup.y.reshape(design.n, -1) - residuals
-    shape = (-1, *summary.coef.shape[:-1])
-    fitted, residuals = (setup.sample.expanded(own).reshape(shape) for own in (fitted, residuals))
-    return Regression(estimator, summary, part.n, fitted, residuals, to_state(predictor), variances)
+    def _drop_dependences(self) -> None:
+        """Put zeros in the columns that cannot be estimated."""
+        design, table, names = self.design, self.table, self.setup.columns.names
+        if (found := Dependences.of(design)) is None:
+            return
+        if (
+            self.estimator._model().regularizer(design.p).is_bounded
+        ):  # no column can replace another
+            self.notes.append(found.undetermined(names))
+            return
+        self.notes += found.notes(design, names)
+        self.table, factors = table.without(found.dropped), self.setup.factors
+        self.predictor.drop(found, design, lambda own: np.abs(values_of(own, table, factors)).max())
+        self.design = self.setup.design(self.table)
 
+    def fit(self) -> Self:
+        """It sets `data`, that of the `rows` that count, and the `problems` that were solved."""
+        estimator, design = self.estimator, self.design
+        estimator.fit_intercept = self.setup.request.has_intercept
+        self.data = estimator._accepted(Data(None, design.y, design.weights.given, None, design))
+        part, self.rows = without_singletons(design)
+        _fit(estimator, self.data, self.setup)
+        if self.rows is not None:
+            self.data = Data(None, part.y, part.weights.given, None, part)
+        self.problems = estimator._fitted_problems(self.data)
+        estimator.__dict__.pop("_effects_", None)
+        if part.absorbed is not None:
+            _certify_effects(estimator, self.problems)
+        self.options, notes = options_of(self.setup, self.rows)
+        self.notes = [*factor_notes(self.setup, self.data, self.predictor), *self.notes, *notes]
+        return self
 
-def _estimable_design(
-    setup: Setup, estimator: LinearModel, predictor: Predictor, notes: list[str]
-) -> Design:
-    """The design, with zeros for the columns that cannot be estimated. It tells the others."""
-    table, names = setup.columns.table, setup.columns.names
-    design = setup.design(table)
-    if predictor.penalised or not names or (found := Dependences.of(design)) is None:
-        return design
-    if estimator._model().regularizer(design.p).is_bounded:  # then no column can replace another
-        notes.append(found.undetermined(names))
-        return design
-    notes += found.notes(design, names)
-    coef, absorbed = found.probe(design), design.absorbed
-    probe: Linear = coef, -float(coef @ design.coordinates.centre), None
-    if absorbed is not None:
-        probe = coef, -float(coef @ absorbed.x_shift), -absorbed.x_effects @ coef
-    reduced = table.without(found.dropped)
-    rounding = float(np.abs(values_of(probe, table, setup.factors)).max())
-    predictor.probes.append((probe, max(_DETERMINED, _MARGIN * rounding)))
-    predictor.dropped = found.dropped.tolist()
-    return setup.design(reduced)
+    def residuals(self) -> Array:
+        """For all rows of the sample, a column for each fit."""
+        residuals = np.zeros((len(self.problems), self.design.n))
+        for own, solved in zip(residuals, self.problems, strict=True):
+            own[slice(None) if self.rows is None else self.rows] = solved.residuals
+        return residuals.T
+
+    def reports(self) -> tuple[list[Report], Array | None]:
+        return self.estimator._reports(self.problems, self.data, self.options)
+
+    def tables(self, title: str, found: tuple[list[Report], Array | None]) -> Summary | Summaries:
+        described = self.setup.responses, self.setup.columns, self.predictor.dropped, self.notes
+        return tables_of(title, self.estimator, found, *described)
+
+    def regression(self, summary: Summary | Summaries) -> Regression:
+        setup, design, predictor, problems = self.setup, self.design, self.predictor, self.problems
+        predictor.fits = [
+            _linear(design.target(k % self.data.targets), own) for k, own in enumerate(problems)
+        ]
+        variances = _remember_factors(predictor, design, problems[0].family == "squared")
+        _align_with_data(self.estimator, setup)
+        clusters = list(setup.clusters) if self.options.clusters else []
+        kept = to_state(predictor), variances, setup.responses, clusters
+        regression = Regression(self.estimator, summary, self.data.design.n, *kept)
+        residuals, shape = self.residuals(), (-1, *summary.coef.shape[:-1])
+        regression.fitted, regression.residuals = (
+            setup.sample.expanded(own).reshape(shape)
+            for own in (setup.y.reshape(design.n, -1) - residuals, residuals)
+        )
+        return regression
 
 
 def _fit(estimator: LinearModel, data: Data, setup: Setup) -> None:
@@ -128,7 +152,7 @@ def _remember_factors(
         return None
     if absorbed.null is not None:
         probe = np.zeros(design.p), 0.0, absorbed.null.copy()
-        predictor.probes.append((probe, _DETERMINED))
+        predictor.probes.append((probe, DETERMINED))
     if not is_least_squares or predictor.penalised:
         return "intervals with absorbed factors need least squares: make the factors terms"
     if (size := table_size(absorbed.factors)) > max(_KEPT_VARIANCES, design.n):

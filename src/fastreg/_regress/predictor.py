@@ -1,5 +1,6 @@
 """What a fitted formula remembers in order to predict, and the new rows that it can predict."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,7 +22,11 @@ from .._formula.materialize import factors_of
 from .._formula.slots import table_of
 from .._kernels import Array, Codes, Index
 from .._stored import keys
-from .sample import incomplete_rows
+from .collinear import Dependences
+from .sample import by_column, incomplete_rows
+
+# A row is undetermined if a probe, which is about 1 in such rows, exceeds this and its rounding.
+DETERMINED, _MARGIN = 1e-6, 10
 
 # Coefficients, an intercept, and the effects of all levels or None.
 Linear = tuple[Array, float, Array | None]
@@ -59,7 +64,26 @@ class Predictor:
     dropped: list[int] = field(default_factory=list)
     projection: tuple[Array, Array] | None = None
     """The columns' shifts, and their own effects."""
-    _stored_keys = keys("terms names penalised fits absorbed probes dropped projection")
+    null: tuple[Index, Array] | None = None
+    """The columns that are collinear, and their rows of `Dependences.null`."""
+    _stored_keys = keys("terms names penalised fits absorbed probes dropped projection null")
+
+    def null_vectors(self) -> Array:
+        """For each dropped column, coefficients that fit nothing."""
+        vectors = np.zeros((len(self.names), len(self.dropped)))
+        if self.null is not None:
+            vectors[self.null[0]] = self.null[1]
+        return vectors
+
+    def drop(self, found: Dependences, design: Design, rounding: Callable[[Linear], float]) -> None:
+        """Remember the design's dependences. `rounding` gives a function's largest size in it."""
+        coef, absorbed = found.probe(design), design.absorbed
+        probe: Linear = coef, -float(coef @ design.coordinates.users_centre), None
+        if absorbed is not None:
+            probe = coef, -float(coef @ absorbed.x_shift), -absorbed.x_effects @ coef
+        self.probes.append((probe, max(DETERMINED, _MARGIN * rounding(probe))))
+        involved = np.flatnonzero(found.null.any(axis=1))
+        self.dropped, self.null = found.dropped.tolist(), (involved, found.null[involved])
 
     def levels(self, name: str) -> Any:
         """An absorbed factor's, as a pandas index."""
@@ -88,7 +112,7 @@ class Predictor:
         missing, counts = incomplete_rows(frame, list(dict.fromkeys(used)))
         numbers = np.arange(frame.rows)
         if missing is not None:
-            cautions.append(_nan_for(missing, f"values are missing: {counts}"))
+            cautions.append(_nan_for(missing, f"values are missing: {by_column(counts)}"))
             if not len(numbers := np.flatnonzero(~missing)):
                 return None
             frame = frame.take(numbers)

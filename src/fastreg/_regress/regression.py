@@ -35,7 +35,11 @@ class Regression(Stored):
     n_rows : int
         The rows that count: complete, of positive weight, and not alone in an absorbed level.
     fitted, residuals : ndarray
-        As long as the data, with NaN where a row was dropped.
+        As long as the data, with NaN where a row was dropped. None for a Dask frame.
+    first_stage : dict
+        With instruments, from each endogenous column to the `Summary` of its first stage.
+    first_stage_f : pandas.Series
+        For each, the F of the excluded instruments, under the fit's covariance.
     effects : mapping
         From each absorbed factor to a Series of its effects by level. The first factor is free.
         Each other has a zero in each connected component, at the level of its first row.
@@ -52,22 +56,25 @@ class Regression(Stored):
     """
 
     __module__ = "fastreg"
-    _stored_keys = keys("_predictor_state _variances")
+    _stored_keys = keys("_predictor_state _variances _responses _clusters _first_stage_f")
 
     def __init__(
         self,
         estimator: Any,
         summary: Summary | Summaries,
         n_rows: int,
-        fitted: Array,
-        residuals: Array,
         predictor: dict[str, Any],
         variances: dict[str, Any] | str | None,
+        responses: list[str],
+        clusters: list[str],
     ) -> None:
         self.estimator, self.certificate = estimator, estimator.certificate_
         self.summary, self.n_rows = summary, n_rows
-        self.fitted, self.residuals = fitted, residuals
+        self.fitted: Any = None
+        self.residuals: Any = None
+        self.first_stage: dict[str, Summary] = {}
         self._predictor_state, self._variances = predictor, variances
+        self._responses, self._clusters, self._first_stage_f = responses, clusters, np.zeros(0)
 
     @property
     def _predictor(self) -> "Predictor":
@@ -100,6 +107,12 @@ class Regression(Stored):
     def effects(self) -> Mapping[str, Any]:
         return _Effects(self)
 
+    @property
+    def first_stage_f(self) -> Any:
+        import pandas as pd
+
+        return pd.Series(self._first_stage_f, list(self.first_stage), name="F", copy=True)
+
     def _only_summary(self, method: str) -> Summary:
         if isinstance(self.summary, Summaries):
             raise ValueError(
@@ -109,8 +122,42 @@ class Regression(Stored):
         return self.summary
 
     def test(self, R: Any, r: Any = 0.0) -> WaldTest:
-        """`Summary.test`: of named columns or terms, or that `R @ coef == r`."""
+        """`Summary.test`: of named columns or terms, of text such as "a = 2 * b", or of R and r."""
         return self._only_summary("test").test(R, r)
+
+    def anova(self) -> Any:
+        """A frame of `df`, `statistic` and `pvalue`, with an F test for each term.
+
+        Each is tested given all terms that do not contain it (type II), under the fit's covariance,
+        so no test depends on a reference level.
+        """
+        from .anova import anova
+
+        return anova(self._only_summary("anova"), self._predictor)
+
+    def slopes(self, name: str, data: Any, at: Any = None, level: float = 0.95) -> Any:
+        """The average effect of a column: `estimate`, `stderr`, `pvalue`, `lower` and `upper`.
+
+        Parameters
+        ----------
+        name : str
+            For a numeric column, the frame has the derivative of the prediction. For a factor or a
+            flag, it has a row for each level's difference from the reference.
+        data : data frame, or dict of columns
+            The rows to average over, with equal weights. Those that lack a value that the terms use
+            are left out.
+        at : mapping, optional
+            From columns to values that every row is given. There are rows for each combination.
+        level : float
+        """
+        from .._formula.frame import Frame
+        from .slopes import slopes
+
+        summary = self._only_summary("slopes")
+        with called("data"):
+            frame = Frame(data)
+            warn_if_reordered(2, **frame.parts)
+            return slopes(summary, self._predictor, str(name), frame, at, level)
 
     def _read(self, new: Any) -> tuple["Frame", "NewRows | None"]:
         from .._formula.frame import Frame
@@ -135,7 +182,7 @@ class Regression(Stored):
         out = np.full((frame.rows, len(self._predictor.fits)), np.nan)
         if rows is not None:
             out[rows.numbers] = self._predictor.fitted(rows)
-        return out.reshape(frame.rows, *self.fitted.shape[1:])
+        return out.reshape(frame.rows, *self.summary.coef.shape[:-1])
 
     def predict_interval(
         self, new: Any, level: float = 0.95, kind: str = "observation", weights: str | None = None
@@ -152,8 +199,8 @@ class Regression(Stored):
         weights : str, optional
             The column of `new` that has the precisions of the new responses; 1 unless given.
         """
+        from .request import column_named
         from .sample import weights_in
-        from .setup import column_named
 
         tables = list(self.summary) if isinstance(self.summary, Summaries) else [self.summary]
         tables[0]._check_kind(kind)
@@ -165,7 +212,7 @@ class Regression(Stored):
             precisions = variances = None
             if weights is not None:
                 with called("new"):
-                    name = column_named(weights, "weights", frame)
+                    name = column_named(weights, "weights", frame.names)
                     (complete := frame.take(rows.numbers)).complete_columns([name])
                     precisions = weights_in(complete, name)
             if self._variances is not None and rows.factors is not None:
@@ -174,7 +221,7 @@ class Regression(Stored):
             for k, table in enumerate(tables):
                 ends = table._around(fitted[:, k], design, level, kind, precisions, variances)
                 out[rows.numbers, k] = ends
-        return out.reshape(frame.rows, *self.fitted.shape[1:], 2)
+        return out.reshape(frame.rows, *self.summary.coef.shape[:-1], 2)
 
     def __repr__(self) -> str:
         return repr(self.summary)

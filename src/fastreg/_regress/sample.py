@@ -1,7 +1,9 @@
 """The rows of a frame that a fit uses: those that are complete, and of positive weight."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -14,12 +16,52 @@ from .._kernels import Array, Index, Mask
 
 
 @dataclass
+class Dropped:
+    """The rows that were given, and those that are not used."""
+
+    total: int
+    incomplete: int = 0
+    missing: Counter[str] = field(default_factory=Counter)
+    """By column."""
+    idle: int = 0
+    """Complete, but of weight 0."""
+
+    def __add__(self, other: "Dropped") -> "Dropped":
+        return Dropped(*map(add, vars(self).values(), vars(other).values()))
+
+    def notes(self, weights: str | None) -> list[str]:
+        """A fit needs some row."""
+        total, counts, notes = self.total, by_column(self.missing), []
+        if self.incomplete == total:
+            raise ValueError(
+                f"no rows are left, as each of the {total:,} has a missing value ({counts}): "
+                "impute them, or leave the emptiest column out"
+            )
+        if self.incomplete + self.idle == total:
+            raise ValueError(f"no rows are left, as the weights in {weights!r} are all 0")
+        if self.incomplete:
+            notes.append(
+                f"Dropped {self.incomplete:,} of {total:,} rows for missing values: {counts}."
+            )
+        if self.idle:
+            notes.append(f"Dropped {self.idle:,} row{'s' * (self.idle > 1)} of weight 0.")
+        return notes
+
+
+def by_column(counts: Counter[str]) -> str:
+    return listed([f"{name} {count:,}" for name, count in counts.items()], 40)
+
+
+@dataclass
 class Sample:
     frame: Frame
     weights: Array | None
-    total: int
-    """The rows that the user gave."""
-    notes: list[str]
+    dropped: Dropped
+
+    @property
+    def total(self) -> int:
+        """The rows that the user gave."""
+        return self.dropped.total
 
     def numbers(self, rows: Index | None = None) -> Index | None:
         """The user's numbers of its rows, or of some of them; None if they are all the user's."""
@@ -35,12 +77,12 @@ class Sample:
         return every
 
 
-def incomplete_rows(frame: Frame, names: Sequence[str]) -> tuple[Mask | None, str]:
+def incomplete_rows(frame: Frame, names: Sequence[str]) -> tuple[Mask | None, Counter[str]]:
     """The rows with a missing value in one of these columns, if any; and their count by column."""
     frame.require(names)
     masks = {name: own for name in names if (own := frame.column(name).missing) is not None}
-    counts = [f"{name} {np.count_nonzero(own):,}" for name, own in masks.items()]
-    return np.logical_or.reduce(list(masks.values())) if masks else None, listed(counts, 40)
+    counts = Counter({name: int(np.count_nonzero(own)) for name, own in masks.items()})
+    return np.logical_or.reduce(list(masks.values())) if masks else None, counts
 
 
 def choose_rows(
@@ -51,40 +93,31 @@ def choose_rows(
     reweigh: Callable[[Array | None, int], Array | None],
 ) -> Sample:
     """`names` are the columns in use, that of the `weights` among them. `reweigh` turns the
-    weights of all n rows into those of the fit."""
-    total, notes = frame.rows, []
+    weights of all n rows into those of the fit. The sample may have no rows."""
     if not drops_missing:
         frame.complete_columns(names)
     unused, counts = incomplete_rows(frame, names)
-    if unused is not None:
-        if unused.all():
-            raise ValueError(
-                f"no rows are left, as each of the {total:,} has a missing value ({counts}): "
-                "impute them, or leave the emptiest column out"
-            )
-        dropped = np.count_nonzero(unused)
-        notes.append(f"Dropped {dropped:,} of {total:,} rows for missing values: {counts}.")
-    values = reweigh(None if weights is None else _weights(frame, weights, unused), total)
+    dropped = Dropped(frame.rows, 0 if unused is None else int(np.count_nonzero(unused)), counts)
+    values = None
+    if dropped.incomplete < frame.rows:
+        values = None if weights is None else _weights(frame, weights, unused)
+        values = reweigh(values, frame.rows) if values is None or values.any() else values
     if values is not None:
         idle = values == 0 if unused is None else (values == 0) & ~unused
         if count := int(np.count_nonzero(idle)):
-            unused = idle if unused is None else idle | unused
-            notes.append(f"Dropped {count:,} row{'s' * (count > 1)} of weight 0.")
+            unused, dropped.idle = idle if unused is None else idle | unused, count
     if unused is None:
-        return Sample(frame, values, total, notes)
+        return Sample(frame, values, dropped)
     rows = np.flatnonzero(~unused)
-    return Sample(frame.take(rows), None if values is None else values[rows], total, notes)
+    return Sample(frame.take(rows), None if values is None else values[rows], dropped)
 
 
 def _weights(frame: Frame, name: str, unused: Mask | None) -> Array:
     """Those in a column, with zeros in the `unused` rows."""
-    values = weights_in(frame if unused is None else frame.take(np.flatnonzero(~unused)), name)
-    if not values.any():
-        raise ValueError(f"no rows are left, as the weights in {name!r} are all 0")
     if unused is None:
-        return values
+        return weights_in(frame, name)
     every = np.zeros(frame.rows)
-    every[~unused] = values
+    every[~unused] = weights_in(frame.take(np.flatnonzero(~unused)), name)
     return every
 
 

@@ -1,96 +1,77 @@
 """The table of a fitted formula: its covariance, and notes on its rows and columns."""
 
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from .._data.build import Data
+from .._data.codes import encoded_integers
 from .._data.labels import listed
 from .._estimators.base import LinearModel
-from .._formula.frame import encoded_integers
-from .._inference.report import FittedProblem, Options, Report
-from .._inference.summarise import NO_ERRORS
+from .._inference.report import Options, Report
+from .._inference.summarise import BY_GROUP, NO_ERRORS
 from .._inference.tables.labels import Labels
 from .._inference.tables.summaries import Summaries
 from .._inference.tables.summary import Summary
-from .._kernels import Codes, Index
+from .._kernels import Array, Codes, Index
+from .columns import Columns
 from .predictor import Predictor
 from .setup import Setup
 
 
-@dataclass
-class Request:
-    """The arguments of `regress` that concern the errors."""
-
-    cov: str | None
-    options: dict[str, Any]
-
-    @classmethod
-    def checked(
-        cls, estimator: LinearModel, cov: str | None, clusters: list[str], options: dict[str, Any]
-    ) -> Self:
-        if cov == "cluster" and not clusters:
-            raise ValueError("cov='cluster' needs cluster=, the name of a column")
-        if clusters and cov is None and not estimator._splits_by_group():
-            cov = "cluster"
-        if clusters and cov not in ("cluster", "bootstrap", NO_ERRORS, None):
-            raise ValueError(
-                f"cluster would be ignored with cov={cov!r}: it is for cov='cluster' or "
-                "cov='bootstrap'"
-            )
-        if len(clusters) > 1:
-            raise ValueError("cluster names several columns, but only one is supported")
-        return cls(cov, options)
+def options_of(setup: Setup, rows: Index | None) -> tuple[Options, list[str]]:
+    """The request's, for those `rows` of the sample that count; and notes that describe them."""
+    request, sample, notes = setup.request, setup.sample, []
+    clusters = _clusters(setup, rows) if request.cov in BY_GROUP else []
+    given = request.cov, clusters, sample.numbers(rows), sample.total
+    options = Options.checked(*given, **request.options)
+    options.is_fit_data = True
+    if clusters:
+        notes.append(clustered_by(list(setup.clusters)))
+    if setup.timing is not None and request.cov != NO_ERRORS:
+        options.panel, note = setup.timing.panel(rows, by_time=request.cov == "DK")
+        notes.append(note)
+    return options, notes
 
 
-def summaries_of(
+def clustered_by(names: list[str]) -> str:
+    return f"Clustered by {' and '.join(names)}."
+
+
+def tables_of(
     title: str,
-    setup: Setup,
     estimator: LinearModel,
-    data: Data,
-    rows: Index | None,
-    problems: list[FittedProblem],
-    request: Request,
-    predictor: Predictor,
+    found: tuple[list[Report], Array | None],
+    responses: list[str],
+    columns: Columns,
+    dropped: list[int],
     notes: list[str],
 ) -> Summary | Summaries:
-    """`data` has those `rows` of the sample that count."""
-    sample, names = setup.sample, setup.columns.names
-    groups = _groups(setup, rows) if request.cov in ("cluster", "bootstrap") else None
-    options = Options.checked(
-        request.cov, groups, sample.numbers(rows), sample.total, **request.options
-    )
-    options.is_fit_data = True
-    reports, correlation = estimator._reports(problems, data, options)
-    notes = [*_factor_notes(setup, data, predictor), *notes]
-    if groups is not None:
-        notes.append(f"Clustered by {' and '.join(setup.clusters)}.")
+    """From what the estimator's `_reports` has `found`."""
     if hasattr(estimator, "cv_alphas_"):
         chosen = listed([f"{alpha:.5g}" for alpha in np.ravel(vars(estimator)["alpha_"])])
-        notes.append(f"Cross-validation chose alpha {chosen}.")
-    for report in reports:
-        report.notes[:0], report.dropped = notes, predictor.dropped
-        if not names:
+        notes = [*notes, f"Cross-validation chose alpha {chosen}."]
+    for report in found[0]:
+        report.notes[:0], report.dropped = notes, dropped
+        if not columns.names:
             _remove_placeholder(report)
-    targets = setup.responses if len(setup.responses) > 1 else None
-    labels = Labels(names, setup.columns.terms, None)
-    tables = estimator._tables(title, reports, correlation, labels, targets)
+    targets: Any = responses if len(responses) > 1 else None
+    tables = estimator._tables(title, *found, Labels(columns.names, columns.terms, None), targets)
     for table in tables if isinstance(tables, Summaries) else [tables]:
         table._is_of_formula = True
     return tables
 
 
-def _groups(setup: Setup, rows: Index | None) -> Codes | None:
+def _clusters(setup: Setup, rows: Index | None) -> list[Codes]:
+    found = []
     for name, cells in setup.clusters.items():
-        codes = cells.codes if rows is None else encoded_integers(cells.codes[rows])[0]
-        if not codes.any():
+        found.append(cells.codes if rows is None else encoded_integers(cells.codes[rows])[0])
+        if not found[-1].any():
             raise ValueError(f"cluster {name!r} has only one level, so it shows no variance")
-        return codes
-    return None
+    return found
 
 
-def _factor_notes(setup: Setup, data: Data, predictor: Predictor) -> list[str]:
+def factor_notes(setup: Setup, data: Data, predictor: Predictor) -> list[str]:
     design = data.design
     if design.absorbed is None:
         return []

@@ -92,6 +92,10 @@ class Factors:
         """The levels of the k-th largest factor."""
         return slice(self.starts[k], self.starts[k + 1])
 
+    def own_codes(self, k: int) -> Codes:
+        """The k-th largest factor's, counted from zero."""
+        return self.codes[k] - np.int32(self.starts[k])
+
     def less(self, vector: Array, shift: float, effects: Array) -> Array:
         """A new vector: this one less the shift, and less each row's effects."""
         out, effects = np.empty(self.n), np.ascontiguousarray(effects)

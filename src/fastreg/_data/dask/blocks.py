@@ -18,7 +18,7 @@ from scipy import sparse
 
 from ..._kernels import Index
 from ..frames import is_dask, is_dask_array, is_dask_frame, is_pandas, unwrapped
-from ..validation import as_vectors, as_weights, length_of
+from ..validation import as_labels, as_vectors, as_weights, length_of
 from . import order
 
 _Result = TypeVar("_Result")
@@ -58,12 +58,14 @@ class Blocks:
     Blocks of unknown length are taken to match if they are as many, until a pass shows otherwise.
     """
 
-    def __init__(self, X: Any, y: Any, sample_weight: Any) -> None:
+    def __init__(self, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> None:
         header(X)
         given = {"X": X, "y": y}
         self._constant, n_weights = _constant_weight(sample_weight)
         if sample_weight is not None and self._constant is None:
             given["sample_weight"] = sample_weight
+        if groups is not None:
+            given["groups"] = groups
         self._sources = {name: by_rows(values, name) for name, values in given.items()}
         self._starts: Index | None = None
         order.warn_if_sorted(given)
@@ -83,14 +85,14 @@ class Blocks:
 
     def reduce(
         self,
-        task_for: Callable[[int], Callable[[Any, Any, Any], _Result]],
+        task_for: Callable[[int], Callable[..., _Result]],
         merge: Callable[[Sequence[_Result]], _Result],
     ) -> _Result:
-        """Run each block's task on its X, y and weights, and merge the results in order."""
+        """Run each block's task on its X, y, weights and any groups; merge the results in order."""
         from dask.delayed import delayed
 
         level = [
-            delayed(partial(_run, task_for(number), number, self._constant))(
+            delayed(partial(_run, task_for(number), number, self._constant, list(self._sources)))(
                 *block, dask_key_name=_key("block")
             )
             for number, block in enumerate(self._blocks)
@@ -163,7 +165,9 @@ def _key(kind: str) -> str:
 def by_rows(values: Any, name: str) -> Any:
     """A collection whose blocks hold whole rows, or checked values in memory."""
     if not is_dask(values := unwrapped(values)):
-        array = as_vectors(values, name, length_of(values) or 0)
+        array = (as_labels if name == "groups" else as_vectors)(
+            values, name, length_of(values) or 0
+        )
         return values if is_pandas(values) else array  # its index may show rows out of order
     if _dimensions(values) not in (1, 2):
         raise ValueError(f"{name} must have one or two dimensions; got {values!r}")
@@ -276,13 +280,15 @@ def cut(values: Any, start: int, stop: int) -> Any:
     return rows[start:stop]
 
 
-def _run(task: Callable[..., Any], number: int, weight: Any, *parts: Any) -> Any:
+def _run(task: Callable[..., Any], number: int, weight: Any, names: list[str], *parts: Any) -> Any:
     """The task's result on one block, and its `index_differences`; None if lengths differ."""
     X, *others = parts[0] if len(parts) == 1 else parts
     if any(length_of(other) != length_of(X) for other in others):
         return None
-    differences = in_block(number, order.index_differences, X, others)
-    return in_block(number, task, X, *[*others, weight][:2]), differences
+    named = dict(zip(names[1:], others, strict=True))
+    differences = in_block(number, order.index_differences, X, named)
+    arguments = {"y": None, "sample_weight": weight} | named
+    return in_block(number, task, X, *arguments.values()), differences
 
 
 def _merge(merge: Callable[..., Any], *results: Any) -> Any:

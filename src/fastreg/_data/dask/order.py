@@ -136,10 +136,10 @@ def warn_if_sorted(arguments: Mapping[str, Any]) -> None:
                 )
 
 
-def index_differences(X: Any, others: Sequence[Any]) -> Counter[str]:
-    """For each of a block's y and weights whose index is not X's, its checksum less that of X."""
+def index_differences(X: Any, others: Mapping[str, Any]) -> Counter[str]:
+    """For each of a block's other arguments whose index is not X's, its checksum less that of X."""
     differences: Counter[str] = Counter()
-    for name, other in zip(("y", "sample_weight"), others, strict=False):
+    for name, other in others.items():
         if is_pandas(X) and is_pandas(other) and not X.index.equals(other.index):
             if is_reordering(X.index, other.index):
                 raise _reordered(name)

@@ -54,7 +54,10 @@ class TableStorage(Storage):
         full, out = np.flatnonzero(self._full), np.zeros((p + 3, p + 3))
         plain, others = self._part(full), np.append(full, [p, p + 1])
         out[np.ix_(others, others)] = plain.lower_gram(weights, y, y_shift)
-        rows, others = JoinedRows(plain.rows, y[:, None], np.array([y_shift])), np.r_[full, p + 1, p]
+        rows, others = (
+            JoinedRows(plain.rows, y[:, None], np.array([y_shift])),
+            np.r_[full, p + 1, p],
+        )
         places = [np.where(slot.columns < 0, p + 2, slot.columns) for slot in coded]
 
         def add(k: int) -> None:

@@ -5,29 +5,59 @@ fit absorbs its noise, and the sandwich would call that parameter exact. What mo
 gets no standard error.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
-import scipy.linalg
 
 from ..._data.labels import listed
 from ..._data.products import reweighted
-from ..._kernels import Array, Codes, Mask
+from ..._factor.column_space import column_space
+from ..._kernels import Array, Codes, Mask, levels
 from ..report import Options, Report
-from ..uncertainty import tile_height
-from .whitened import Whitened
+from ..uncertainty import LEVERAGE_TOL
+from .group_blocks import GroupBlocks
+from .whitened import Whitened, null_directions
 
-# A leverage this near 1 is 1: the residual is rounding, and says nothing of the row's variance.
-LEVERAGE_TOL = 1e-9
 # A row counts in an estimate if the cosine between them, in z, is above this.
 _ORTHOGONAL = 1e-8
 # A variance below this share of the usual one is worth a pass for the leverages.
 _SUSPECT = 1e-6
+# Projecting out absorbed factors spreads a group's own column over other rows, but leaves the group
+# at least this share of it, or half the other groups' share of the weight.
+_LEFT_AT_HOME = 0.3
+
+# Moves of the fit's parameters, as columns, and the rounding of each entry.
+Moves = tuple[Array, Array]
 
 
 def is_singular(meat: Array, whitened: Whitened, derivatives: Array) -> bool:
-    """Whether the sandwich's meat is nearly singular, as absorbed noise always leaves it."""
-    design, values = whitened.design, np.linalg.eigvalsh(meat)
-    usual = design.weights.times(derivatives) @ derivatives / design.weights.total / design.n
+    """Whether the sandwich's meat is nearly singular, as absorbed noise leaves it."""
+    weights, values = whitened.design.weights, np.linalg.eigvalsh(meat)
+    usual = weights.times(derivatives) @ derivatives / weights.total / whitened.n
     return bool(len(values) and values[0] <= _SUSPECT * max(values[-1], usual))
+
+
+def is_possible(meat: Array, whitened: Whitened, derivatives: Array) -> bool:
+    """With absorbed factors, the meat need not show it."""
+    return whitened.design.absorbed is not None or is_singular(meat, whitened, derivatives)
+
+
+def _leverage_bounds(whitened: Whitened) -> Array:
+    """At least each row's leverage, from a quicker pass: by its length in standard deviations."""
+    design = whitened.design
+    if design.absorbed is None or not whitened.rank:
+        return whitened.leverages()
+    stretch = np.linalg.norm(whitened.directions * design.column_std[:, None], 2) ** 2
+    metric = np.append(design.coordinates.metric()[:-1], 0) * (stretch / design.weights.total)
+    return design.weights.times(design.multiply(metric, squared=True))
+
+
+def _lost_without(whitened: Whitened, members: Mask) -> Moves | None:
+    """What cannot be estimated without some rows, once the effects are refitted, if anything."""
+    part, _ = reweighted(whitened.design, (~members).astype(np.float64))
+    if (space := column_space(part)).rank == whitened.rank:
+        return None
+    return null_directions(part, space, whitened.centre)
 
 
 def mark_rows(
@@ -38,52 +68,82 @@ def mark_rows(
     if inliers is not None and inliers.any() and not inliers.all():
         design, rows = reweighted(whitened.design, inliers.astype(np.float64))
         inner = Whitened(design)
-    if not len(alone := np.flatnonzero(inner.leverages() > 1 - LEVERAGE_TOL)):
-        return
-    numbers = (rows[alone] if options.kept is None else options.kept[rows[alone]]).tolist()
+    if inner.design.absorbed is None:
+        alone = np.flatnonzero(inner.leverages() > 1 - LEVERAGE_TOL)
+        found = {k: along(report, inner, inner.scores_of(np.array([k]))) for k in alone}
+    else:
+        alone = np.flatnonzero(_leverage_bounds(inner) > _LEFT_AT_HOME)
+        alone = alone if not len(alone) else np.flatnonzero(inner.leverages() > _LEFT_AT_HOME)
+        found = {k: lost for k in alone if (lost := _lost_without(inner, rows == rows[k]))}
+    numbers = rows[list(found)] if options.kept is None else options.kept[rows[list(found)]]
     # Only the classical errors of least squares take a row's noise from the other rows.
-    other = ", or pass cov='classical'" * (inliers is None)
-    causes = [
-        f"Row {number} has leverage 1, as the only row of a level does, so {options.cov} cannot "
-        f"measure its noise: drop such rows, or merge such levels with others{other}"
-        for number in numbers
-    ]
-    _mark(report, inner, inner.scores_of(alone), causes)
-    which = f"Row {numbers[0]} has" if len(numbers) == 1 else f"Rows {listed(numbers)} have"
-    report.notes.append(
-        f"{which} leverage 1: the fit passes through such a row whatever its noise, so what "
-        f"depends on it has no {options.cov} standard error."
-    )
+    note_rows(report, numbers.tolist(), found.values(), str(options.cov), inliers is None)
 
 
-def mark_groups(report: Report, whitened: Whitened, groups: Codes) -> None:
-    """Mark the directions in which one group's block of the hat matrix has the eigenvalue 1."""
-    roots, height = whitened.design.weights.root_shares(), tile_height(whitened.design)
-    members = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
-    found = []
-    for group in np.flatnonzero(np.bincount(groups, whitened.leverages()) > 1 - LEVERAGE_TOL):
-        block = np.empty((0, whitened.size))
-        for start in range(0, len(members[group]), height):
-            rows = members[group][start : start + height]
-            block = np.vstack([block, whitened.scores_of(rows) * roots[rows, None]])
-            block = scipy.linalg.qr(block, mode="r")[0][: whitened.size]
-        _, values, directions = scipy.linalg.svd(block, full_matrices=False)
-        if (own := values**2 > 1 - LEVERAGE_TOL).any():
-            found.append(directions[own])
-    if found:
+def note_rows(
+    report: Report, numbers: list[int], moves: Iterable[Moves], cov: str, has_classical: bool = True
+) -> None:
+    """Mark the moves of the rows of these numbers, which have leverage 1."""
+    assert report.uncertainty is not None
+    for number, (directions, slack) in zip(numbers, moves, strict=True):
         cause = (
-            "One group has a parameter to itself, which absorbs that group's noise: test only "
-            "what varies in several groups, or choose other groups"
-        )
-        _mark(report, whitened, np.vstack(found), [cause] * sum(map(len, found)))
+            f"Row {number} has leverage 1, as the only row of a level does, so {cov} cannot "
+            "measure its noise: drop such rows, or merge such levels with others"
+        ) + ", or pass cov='classical'" * has_classical
+        report.uncertainty.add_non_estimable(directions, slack, [cause] * directions.shape[1])
+    if numbers:
+        which = f"Row {numbers[0]} has" if len(numbers) == 1 else f"Rows {listed(numbers)} have"
         report.notes.append(
-            f"The fit has a parameter, such as a dummy, for {len(found):,} of the groups alone. It "
-            "absorbs that group's noise, so what depends on it has no cluster standard error."
+            f"{which} leverage 1: the fit passes through such a row whatever its noise, so what "
+            f"depends on it has no {cov} standard error."
         )
 
 
-def _mark(report: Report, whitened: Whitened, directions: Array, causes: list[str]) -> None:
-    """Mark as non-estimable whatever moves along these directions of z, with a cause for each."""
+def mark_groups(report: Report, whitened: Whitened, groups: Codes, kind: str = "group") -> None:
+    """Mark the directions in which one group's block of the hat matrix has the eigenvalue 1."""
+    design, count = whitened.design, int(groups.max()) + 1
+
+    def by_group(vector: Array) -> Array:
+        return levels.sums(groups[None], vector, None, count, 0, design.n)
+
+    traces, least = by_group(_leverage_bounds(whitened)), np.full(count, 1 - LEVERAGE_TOL)
+    spread = design.absorbed is not None and design.absorbed.factors.not_nested_in([groups])
+    if spread:
+        weights = design.weights.values
+        masses = levels.counts(groups, 0, count) if weights is None else by_group(weights)
+        least = np.minimum(_LEFT_AT_HOME, (1 - masses / design.weights.total) / 2)
+    if not (suspects := traces > least).any():
+        return
+    found = []
+    for own, values, roots, _ in GroupBlocks(whitened, design.y, groups).spectra(suspects):
+        large = values > least[own, None]
+        for k in np.flatnonzero(large.any(axis=1)):
+            if not spread:
+                found.append(along(report, whitened, roots[k, large[k]]))
+            elif lost := _lost_without(whitened, groups == own[k]):
+                found.append(lost)
+    note_groups(report, found, kind)
+
+
+def note_groups(report: Report, moves: list[Moves], kind: str = "group") -> None:
+    """Mark the moves of each of some groups that has a parameter to itself."""
+    assert report.uncertainty is not None
+    cause = (
+        f"One {kind} has a parameter to itself, which absorbs that {kind}'s noise: test only "
+        f"what varies in several {kind}s, or choose other groups"
+    )
+    for directions, slack in moves:
+        report.uncertainty.add_non_estimable(directions, slack, [cause] * directions.shape[1])
+    if moves:
+        report.notes.append(
+            f"The fit has a parameter, such as a dummy, for {len(moves):,} of the {kind}s alone. It "
+            f"absorbs that {kind}'s noise, so what depends on it has no "
+            f"{str(report.method).partition(',')[0]} standard error."
+        )
+
+
+def along(report: Report, whitened: Whitened, directions: Array) -> Moves:
+    """The moves along these rows of z."""
     assert report.uncertainty is not None
     # The offset is at the report's centre, which is not `whitened`'s if rows were rejected.
     to_parameters = whitened.to_parameters.copy()
@@ -92,4 +152,4 @@ def _mark(report: Report, whitened: Whitened, directions: Array, causes: list[st
     sizes = (np.linalg.norm(matrix, axis=1) for matrix in (to_parameters, directions))
     slack = _ORTHOGONAL * np.outer(*sizes)
     moves[np.abs(moves) <= slack] = 0
-    report.uncertainty.add_non_estimable(moves, np.where(moves != 0, slack, 0.0), causes)
+    return moves, np.where(moves != 0, slack, 0.0)

@@ -24,6 +24,7 @@ from .whitened import Whitened, null_directions
 # coefficients for each fit, and the certificates.
 Refit = Callable[[Design, Index, np.random.Generator], tuple[Array, Certificates]]
 
+_RESAMPLES = 500
 # Below this size a refit's time is spent in Python, and threads would only queue for it.
 _THREADED_ENTRIES = 50_000
 # Leaving out more of the resamples than this would bias what is left.
@@ -51,9 +52,9 @@ class _Replicate:
 
 def _counts(n: int, options: Options, rng: np.random.Generator) -> Array:
     """How often each row is drawn."""
-    if options.groups is not None:
+    if options.clusters:
         count = options.n_groups
-        drawn = np.bincount(rng.integers(count, size=count), minlength=count)[options.groups]
+        drawn = np.bincount(rng.integers(count, size=count), minlength=count)[options.clusters[0]]
     else:
         # Runs wrap around, so that the rows at either end are drawn as often as the rest.
         block = options.block or 1
@@ -70,7 +71,7 @@ def add_covariances(
     refit: Refit,
 ) -> None:
     """Give each report its covariance. The roots share their columns, which relates the fits."""
-    design, count = whitened.design, options.n_resamples
+    design, count = whitened.design, options.n_resamples or _RESAMPLES
 
     def replicate(rng: np.random.Generator) -> _Replicate:
         part, rows = reweighted(design, _counts(design.n, options, rng))
@@ -109,13 +110,13 @@ def add_covariances(
             report.uncertainty.add_non_estimable(directions, slack, [_MISSED] * len(directions.T))
         report.notes += [note] if note else []
         report.method = f"bootstrap, {count:,} resamples of {scheme}"
-        report.df = min(report.df, units - 1) if options.groups is None else units - 1
+        report.df = units - 1 if options.clusters else min(report.df, units - 1)
     _note_agreement(reports, roots / floors[:, None, None], whitened, most)
 
 
 def _units(n: int, options: Options) -> tuple[int, str]:
     """How many independent pieces a resample draws, and their description."""
-    if options.groups is not None:
+    if options.clusters:
         return options.n_groups, f"{options.n_groups:,} groups"
     if options.block is not None:
         return -(-n // options.block), f"runs of {options.block:,} rows"

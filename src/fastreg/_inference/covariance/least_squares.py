@@ -4,21 +4,21 @@ import math
 
 import numpy as np
 import scipy.linalg
-from scipy.special import fdtrc
 
 from ..._data.cache import cached
 from ..._data.design import Design
 from ..._data.products import with_intercept
 from ..._factor.column_space import column_space
-from ..._kernels import Array, Codes
+from ..._kernels import Array
 from ..._problem.model import Model
 from ..._solvers.driver import fit_one
 from ...losses import Squared
+from ..reference import Student
 from ..report import FittedProblem, Options, Report
-from ..uncertainty import hac_caution, matrix_root, wald
-from . import absorbed_noise, sandwich
-from .absorbed_noise import LEVERAGE_TOL
+from ..uncertainty import LEVERAGE_TOL, hac_caution, matrix_root, wald
+from . import absorbed_noise, clustered, sandwich
 from .whitened import Whitened
+from .wild import WildBootstrap
 
 # With less of the residual sum of squares left without a row, finding it by subtraction cancels.
 _LITTLE_LEFT = 1e-4
@@ -26,6 +26,8 @@ _LITTLE_LEFT = 1e-4
 _NEAR_CONSTANT = 1e-9
 # Columns that leave this mean square of the constant unexplained plainly do not span it.
 _FAR_FROM_CONSTANT = 1e-6
+# Driscoll and Kraay's errors need about this many times for each lag, and for the lag 0.
+_TIMES_PER_LAG = 10
 
 
 def _ratio(top: float, bottom: float) -> float:
@@ -64,7 +66,7 @@ def _baseline_variance(design: Design) -> float:
 
 def add_statistics(report: Report, solved: FittedProblem, parameters: float) -> None:
     """Record R², the residual standard error, Durbin–Watson and the Gaussian likelihood."""
-    design, n = solved.design, solved.design.n
+    design, n = solved.design, solved.n
     # With our weights, which are the user's over `unit`.
     residuals, unit = solved.residuals, design.weights.mass / design.weights.total
     if design.weights.values is not None:
@@ -73,10 +75,10 @@ def add_statistics(report: Report, solved: FittedProblem, parameters: float) -> 
     total = _baseline_variance(design) * design.weights.total
     unexplained = squares / total if total else math.nan
     constant = _has_constant(design)
-    if design.absorbed is None:
+    if design.absorbed is None and solved.summarised is None:
         steps = np.diff(residuals)
         report.statistics["durbin_watson"] = _ratio(float(steps @ steps), squares)
-    else:
+    if design.absorbed is not None:
         report.statistics["within_r2"] = 1 - unexplained
         total = float(design.absorbed.response.variance) * design.weights.total
         unexplained = squares / total if total else math.nan
@@ -90,68 +92,81 @@ def add_statistics(report: Report, solved: FittedProblem, parameters: float) -> 
         "adjusted_r2": 1 - unexplained * (n - constant) / df if df > 0 else math.nan,
         "residual_stderr": math.sqrt(unit * squares / df) if df > 0 else math.nan,
     }
-    log_variance = math.log(2 * math.pi * squares / n) if squares else -math.inf
-    report.add_likelihood((solved.log_weights - n * (log_variance + 1)) / 2, parameters)
+    if not solved.is_instrumented:
+        log_variance = math.log(2 * math.pi * squares / n) if squares else -math.inf
+        report.add_likelihood((solved.log_weights - n * (log_variance + 1)) / 2, parameters)
 
 
 def add_covariance(
     report: Report, solved: FittedProblem, whitened: Whitened, options: Options
 ) -> None:
-    """Give the report the covariance `options.cov`. Only "cluster" has groups, and "HAC" lags."""
+    """Give the report the covariance `options.cov`."""
     design, residuals, cov = solved.design, solved.residuals, options.cov
-    n, df = design.n, whitened.residual_df
     if cov == "classical":
         stderr = report.statistics["residual_stderr"] / design.weights.mass**0.5
         report.uncertainty = whitened.uncertainty(stderr * np.eye(whitened.size))
         return
-    if options.groups is not None:
-        count = options.n_groups
-        meat = sandwich.clustered(whitened, residuals, options.groups)
-        meat *= count / (count - 1) * (n - 1) / _cluster_df(whitened, [options.groups])
-        report.df, report.method = count - 1, f"cluster, {count:,} groups"
-    elif options.lags is not None:
-        meat = sandwich.serial(whitened, residuals, options.lags)
-        report.method = f"HAC, {options.lags:,} lags"
-    elif cov in ("HC0", "HC1"):
-        meat = sandwich.independent(whitened, residuals) * (n / df if cov == "HC1" else 1)
-    else:
-        divisors = 1 - whitened.whole_leverages(f"cov={cov!r}")
-        divisors[divisors < LEVERAGE_TOL] = np.inf
-        if cov == "HC2":
-            np.sqrt(divisors, out=divisors)
-        meat = sandwich.independent(whitened, np.divide(residuals, divisors, out=divisors))
+    if options.clusters:
+        clustered.add_covariance(report, solved, whitened, options)
+        return
+    if cov in ("HC2", "HC3"):
+        residuals = deflated(residuals, whitened.whole_leverages(f"cov={cov!r}"), cov)
+    meat = sandwich.meat(whitened, residuals, options)
+    if options.panel is not None:
+        report.df = int(options.panel.times.max())
+        meat *= sandwich.small_sample_factor(int(report.df) + 1, design.n, whitened.residual_df)
+    elif cov == "HC1":
+        meat *= design.n / whitened.residual_df
     report.uncertainty = whitened.uncertainty(matrix_root(meat))
-    if absorbed_noise.is_singular(meat, whitened, residuals):
-        if options.groups is None:
-            absorbed_noise.mark_rows(report, whitened, options)
-        else:
-            absorbed_noise.mark_groups(report, whitened, options.groups)
-    if cov == "cluster":
-        report.uncertainty.most_tested = report.df
-    elif options.lags is not None:
-        # Runs of lags + 1 rows count as groups do. One hypothesis is the table's own t test.
-        most = report.uncertainty.most_tested = max(math.ceil(n / (options.lags + 1)) - 1, 1)
-        if caution := hac_caution(max(whitened.rank - _spans_constant(design), 1), most):
-            report.notes.append(caution)
+    if options.lags is not None:
+        report.method = f"{cov}, {options.lags:,} lags"
+        report.uncertainty.most_tested = _most_tested(report, whitened, options)
+    if not absorbed_noise.is_possible(meat, whitened, solved.residuals):
+        return
+    if cov == "DK" and options.panel is not None:
+        absorbed_noise.mark_groups(report, whitened, options.panel.times, "time")
+    else:
+        absorbed_noise.mark_rows(report, whitened, options)
+
+
+def deflated(residuals: Array, leverages: Array, cov: str) -> Array:
+    """The residuals as "HC2" or "HC3" takes them. It overwrites the leverages."""
+    divisors = np.subtract(1, leverages, out=leverages)
+    divisors[divisors < LEVERAGE_TOL] = np.inf
+    if cov == "HC2":
+        np.sqrt(divisors, out=divisors)
+    return np.divide(residuals, divisors, out=divisors)
+
+
+def _most_tested(report: Report, whitened: Whitened, options: Options) -> int:
+    """How many hypotheses a covariance with lags can test at once. It notes if they are few."""
+    design, lags = whitened.design, options.lags or 0
+    if options.cov == "DK":
+        if (count := report.df + 1) < _TIMES_PER_LAG * (lags + 1):
+            report.notes.append(
+                f"With only {count:,} times for {lags:,} lags, the standard errors are noisy and "
+                "tend to be too small."
+            )
+        return int(report.df)
+    # Runs of lags + 1 rows count as groups do. One hypothesis is the table's own t test.
+    most = max(math.ceil(design.n / (lags + 1)) - 1, 1)
+    if options.panel is not None:
+        most = max(most, int(np.count_nonzero(options.panel.gaps > lags)))
+    if caution := hac_caution(max(whitened.rank - _spans_constant(design), 1), most):
+        report.notes.append(caution)
+    return most
 
 
 def _spans_constant(design: Design) -> bool:
     return not design.has_offset and constant_coef(design) is not None
 
 
-def _cluster_df(whitened: Whitened, clusters: list[Codes]) -> int:
-    """The rows less the parameters. A factor nested in the clusters has none, as in fixest."""
-    design = whitened.design
-    if design.absorbed is None:
-        return whitened.residual_df
-    factors = design.absorbed.factors
-    return design.n - whitened.rank - max(factors.parameters(factors.not_nested_in(clusters)), 1)
-
-
 def add_overall_test(report: Report, solved: FittedProblem, whitened: Whitened) -> None:
     """Record the F test that the fit is a constant, or zero if it has no constant."""
     design, uncertainty = solved.design, report.uncertainty
     if uncertainty is None or uncertainty.non_estimable.shape[1] > uncertainty.nullity:
+        return
+    if isinstance(report.reference, WildBootstrap):  # it would take longer than all the rest
         return
     constant = None if design.has_offset else constant_coef(design)
     if not (rank := whitened.rank - (constant is not None)):
@@ -162,7 +177,8 @@ def add_overall_test(report: Report, solved: FittedProblem, whitened: Whitened) 
             f"resamples to test {uncertainty.most_tested:,} at once."
         )
         return
-    if report.method == "classical":
+    tested = np.zeros((rank, 0))
+    if report.method == "classical" and not solved.is_instrumented:
         r2 = report.statistics.get("within_r2", report.statistics["r2"])
         noise = report.statistics["residual_stderr"] ** 2 / design.weights.mass
         statistic = _ratio(max(r2, 0) * _baseline_variance(design) / rank, noise)
@@ -170,9 +186,12 @@ def add_overall_test(report: Report, solved: FittedProblem, whitened: Whitened) 
         slopes = whitened.space.full_factor()
         if constant is not None:
             slopes = scipy.linalg.null_space((slopes @ constant)[None]).T @ slopes
-        floor = uncertainty.floor_of(np.pad(slopes, ((0, 0), (1, 0))))
-        statistic = wald(slopes @ solved.coef, slopes @ uncertainty.root[1:], floor)
-    pvalue = float(fdtrc(rank, report.df, statistic))
+        tested = np.column_stack([np.zeros(rank), slopes])
+        loadings, floor = tested @ uncertainty.root, uncertainty.floor_of(tested)
+        statistic = wald(slopes @ solved.coef, loadings, floor)
+    statistic, pvalue, _ = (report.reference or Student(report.df)).joint(
+        tested, np.zeros(rank), statistic
+    )
     report.statistics |= {"f_statistic": statistic, "f_pvalue": pvalue}
 
 

@@ -3,18 +3,49 @@
 ψ, the argument `derivatives`, is each row's derivative of the loss, and z its whitened columns.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import combinations
 
 import numpy as np
 
 from ..._data.absorbed.factors import level_sums
+from ..._data.codes import encoded_integers
 from ..._kernels import Array, Codes
 from ..._kernels.rows import Rows
 from ..._numerics.blocks import added
+from ..._numerics.threads import in_order
+from ..report import Options
+from ..uncertainty import tile_height
 from .whitened import Whitened
 
 # The groups' sums are held up to this many at a time, or a quarter as many as X stores.
 _BATCH_ENTRIES = 1 << 20
+
+
+def meat(whitened: Whitened, derivatives: Array, options: Options) -> Array:
+    """That for the dependence which the options allow, with no correction for small samples."""
+    if options.clusters:
+        return multiway(whitened, derivatives, options.clusters)
+    if options.lags is None:
+        return independent(whitened, derivatives)
+    if (panel := options.panel) is None:
+        return serial(whitened, derivatives, options.lags)
+    height = tile_height(whitened.design)
+    if options.cov == "DK":  # Driscoll and Kraay (1998): the sums of each time are a series
+        sums = np.vstack(list(group_scores(whitened, derivatives, panel.times)))
+        return _within_lags(sums.__getitem__, panel.gaps, options.lags, height)
+    weights = whitened.design.weights
+    shares = weights.times(derivatives) / weights.total
+
+    def scores(place: slice) -> Array:
+        return whitened.scores_of(panel.order[place]) * shares[panel.order[place], None]
+
+    return _within_lags(scores, panel.gaps, options.lags, height)
+
+
+def small_sample_factor(units: int, n: int, residual_df: int) -> float:
+    """That of Stata and fixest, for so many groups or times."""
+    return units / (units - 1) * (n - 1) / residual_df
 
 
 def independent(whitened: Whitened, derivatives: Array) -> Array:
@@ -48,6 +79,41 @@ def group_scores(whitened: Whitened, derivatives: Array, groups: Codes) -> Itera
 def clustered(whitened: Whitened, derivatives: Array, groups: Codes) -> Array:
     """The meat for independent groups (Liang and Zeger, 1986)."""
     return added(part.T @ part for part in group_scores(whitened, derivatives, groups))
+
+
+def multiway(whitened: Whitened, derivatives: Array, clusters: list[Codes]) -> Array:
+    """The meat for rows that share a group of any kind (Cameron, Gelbach and Miller, 2011)."""
+    total = np.zeros((whitened.size,) * 2)
+    for count in range(1, len(clusters) + 1):
+        for cells, *others in combinations(clusters, count):
+            for own in others:
+                cells = encoded_integers(cells * (own.max() + np.int64(1)) + own)[0]
+            total -= (-1) ** count * clustered(whitened, derivatives, cells)
+    return total
+
+
+def _within_lags(scores: Callable[[slice], Array], gaps: Array, lags: int, height: int) -> Array:
+    """The sum of the products of pairs of scores, by Bartlett's weight of their rounded distance.
+
+    `gaps` are the distances of consecutive scores, which are read `height` at a time.
+    """
+    places = np.append(0, np.cumsum(np.minimum(gaps, lags + 1)))
+
+    def part(start: int) -> Array:
+        stop = min(start + height, len(places))
+        span = slice(start, np.searchsorted(places, places[stop - 1] + lags + 1))
+        own, near = scores(span), places[span]
+        later = own[: stop - start] / 2
+        for step in range(1, len(own)):
+            count = min(len(later), len(own) - step)
+            weights = 1 - np.rint(near[step : step + count] - near[:count]) / (lags + 1)
+            if weights.max() <= 0:
+                break
+            later[:count] += np.maximum(weights, 0)[:, None] * own[step : step + count]
+        return own[: stop - start].T @ later
+
+    half = added(in_order(part, range(0, len(places), height)))
+    return half + half.T
 
 
 def serial(whitened: Whitened, derivatives: Array, lags: int) -> Array:

@@ -35,18 +35,22 @@ class Whitened:
     is_white = True
     """Whether the mean product of z is the identity, as it is unless it was projected again."""
 
-    def __init__(self, design: Design) -> None:
+    def __init__(self, design: Design, n: int | None = None) -> None:
+        """`n` counts the rows, if the design has only a few that stand for them."""
         require_memory(design.storage, design.p, design.p, "summarise a fit on fewer columns")
         self.design, self.space = design, column_space(design)
         self.rank = self.space.rank
         self.size = self.rank + design.fit_intercept
         self.parameters = self.rank + design.offsets
         """`size`, and the effects of any absorbed factors."""
-        self.residual_df = design.n - self.parameters
-        self.centre = design.coordinates.centre
+        self.n = n or design.n
+        self.residual_df = self.n - self.parameters
+        self.centre = design.coordinates.users_centre
         self.directions = self.space.basis()
         """The centred X times these is z, without its 1."""
-        if self.space.condition > _PLAIN_CONDITION and self.space.method == "cholesky":
+        self.is_plain = self.space.condition <= _PLAIN_CONDITION
+        """Whether sums of products may be taken of the columns themselves, and whitened after."""
+        if not self.is_plain and self.space.method == "cholesky":
             # The Gram matrix squared the condition; a second round, on z, wins the digits back.
             again = linalg.cholesky(self.products(np.ones(design.n))[: self.rank, : self.rank])
             if again is not None:
@@ -87,7 +91,7 @@ class Whitened:
         """z for these rows of the design."""
         return self.scores(self.design.rows(rows)[:, :-1] - self.design.moments.mean)
 
-    def _from_rows(self) -> Array:
+    def from_rows(self) -> Array:
         """The matrix that takes [x - shift, 1] to z."""
         matrix = np.roll(self.to_parameters, -1, axis=0)
         matrix[-1, : self.rank] = -self.design.moments.mean @ self.directions
@@ -96,8 +100,8 @@ class Whitened:
     def products(self, factors: Array) -> Array:
         """The weighted mean of factor * z ⊗ z."""
         design = self.design
-        if self.space.condition <= _PLAIN_CONDITION:
-            matrix = self._from_rows()
+        if self.is_plain:
+            matrix = self.from_rows()
             return matrix.T @ design.hessian(factors) @ matrix
         shares = design.weights.times(factors) / design.weights.total
 
@@ -109,7 +113,7 @@ class Whitened:
 
     def correlate(self, vectors: Array) -> Array:
         """The weighted mean of vector * z."""
-        return self.design.correlate(vectors) @ self._from_rows()
+        return self.design.correlate(vectors) @ self.from_rows()
 
     def whole_leverages(self, purpose: str) -> Array:
         """The diagonal of the hat matrix, that of the absorbed factors included."""
@@ -121,9 +125,8 @@ class Whitened:
 
     def leverages(self) -> Array:
         """Those of the columns and the intercept."""
-        design, matrix = self.design, self._from_rows()
-        plain = self.space.condition <= _PLAIN_CONDITION
-        mostly_zero = plain and _SPARSE * design.storage.entries < design.n * design.p
+        design, matrix = self.design, self.from_rows()
+        mostly_zero = self.is_plain and _SPARSE * design.storage.entries < design.n * design.p
         inverse = matrix @ matrix.T if mostly_zero else None
         lengths, height = np.empty(design.n), tile_height(design)
 
@@ -158,7 +161,7 @@ def null_directions(design: Design, space: ColumnSpace, centre: Array) -> tuple[
     sizes = np.abs(null) * design.column_std[:, None]
     null[sizes <= rounding * design.column_std[space.dependent]] = 0
     null[space.dependent, np.arange(count)] = 1
-    offset = centre - design.coordinates.centre
+    offset = centre - design.coordinates.users_centre
     noise = rounding * (design.column_std + np.abs(offset)) + 4 * epsilon * np.abs(centre)
     # The ratios are known to more digits than `rounding` vouches for, and offsets need them.
     slack = max(space.contraction, 1e-12, 16 * epsilon) * np.abs(null)

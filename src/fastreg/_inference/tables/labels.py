@@ -76,14 +76,15 @@ def positions(wanted: Any, names: list[str], terms: dict[str, list[str]]) -> lis
     return list(found)
 
 
+def plain_spelling(text: str) -> str:
+    """Without what a formula's parser may respell in Python."""
+    text = re.sub("[{}]", "", text).replace("^", "**").replace('"', "'")
+    return re.sub(r"\s*([^\w\s])\s*", r"\1", text)
+
+
 def _respelt(given: str, known: list[str]) -> str:
-    """The one known name that differs only as a formula's parser respells Python, or `given`."""
-
-    def plain(name: str) -> str:
-        name = re.sub("[{}]", "", name).replace("^", "**").replace('"', "'")
-        return re.sub(r"\s*([^\w\s])\s*", r"\1", name)
-
-    alike = {name for name in known if plain(name) == plain(given)}
+    """The one known name that differs only in that, or `given`."""
+    alike = {name for name in known if plain_spelling(name) == plain_spelling(given)}
     return alike.pop() if len(alike) == 1 else given
 
 

@@ -15,6 +15,10 @@ STATISTICS = {
     "within_r2": "Within R²",
     "f_statistic": "F",
     "f_pvalue": "p-value of F",
+    "sargan": "Sargan's χ²",
+    "sargan_pvalue": "p-value of Sargan's χ²",
+    "hansen": "Hansen's J",
+    "hansen_pvalue": "p-value of Hansen's J",
     "residual_stderr": "Residual std. error",
     "scale": "Scale",
     "noise_df": "Noise df",
@@ -49,9 +53,9 @@ class Page:
     def _table(self) -> list[list[str]]:
         rows = [["", *self.columns]]
         for j in self._listed()[:_MOST_ROWS]:
-            name = self.names[j]
-            shown = name if name.isprintable() else repr(name)
-            rows.append([shown, *(_cell(head, c[j]) for head, c in self.columns.items())])
+            rows.append(
+                [printable(self.names[j]), *(_cell(head, c[j]) for head, c in self.columns.items())]
+            )
         return rows
 
     def _facts(self) -> list[tuple[str, str]]:
@@ -96,12 +100,16 @@ class Page:
         )
 
 
+def printable(text: str) -> str:
+    return text if text.isprintable() else repr(text)
+
+
 def _cell(head: str, value: float) -> str:
     if math.isnan(value):
         return "NaN"
     if head == "p-value":
         return _pvalue(value)
-    return f"{value:.2f}" if head == "t" and abs(value) < 1e6 else f"{value + 0.0:.5g}"
+    return f"{value:.2f}" if head in ("t", "df") and abs(value) < 1e6 else f"{value + 0.0:.5g}"
 
 
 def _pvalue(value: float) -> str:
@@ -109,7 +117,7 @@ def _pvalue(value: float) -> str:
 
 
 def _fact(key: str, value: float) -> str:
-    if key == "f_pvalue":
+    if key.endswith("_pvalue"):
         return _pvalue(value)
     if key in _ABSOLUTE:
         return f"{value:,.2f}"

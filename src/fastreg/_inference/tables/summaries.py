@@ -9,6 +9,7 @@ import scipy.linalg
 from ..._data.frames import entries, is_pandas, warn_if_reordered
 from ..._kernels import Array
 from ..._stored import Stored, keys
+from ..reference import Student
 from ..uncertainty import matrix_root
 from .labels import positions
 from .summary import Summary, WaldTest
@@ -94,7 +95,7 @@ class Summaries(Stored):
         resampled = str(first.method).startswith("bootstrap")
         df = first.df if resampled else vars(first)["n_rows"] * count - len(differences)
         loadings, floors = (np.concatenate(np.diff(each, axis=0)) for each in (loadings, floors))
-        return first._f_test(differences, loadings, floors, df)
+        return first._f_test(differences, loadings, floors, Student(df), R)
 
     def to_frame(self, level: float = 0.95) -> Any:
         """The frames of the summaries, stacked and indexed by label and name."""

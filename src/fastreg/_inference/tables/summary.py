@@ -7,19 +7,22 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import fdtrc, ndtri, stdtr, stdtrit
 
 from ..._data.build import new_rows, predict
 from ..._data.design import Design
 from ..._data.frames import column_names, is_pandas, warn_if_reordered
 from ..._data.labels import axis_labels, by_label, listed
-from ..._data.validation import as_floats, as_weights, check_choice, check_number
+from ..._data.validation import as_floats, as_weights, check_choice
 from ..._kernels import Array
 from ..._numerics.blas_limits import own_threads
 from ..._stored import Stored, from_state, keys, to_state
+from ..covariance.leave_group_out import Satterthwaite
+from ..covariance.wild import WildBootstrap
+from ..reference import Student, t_intervals
 from ..report import Report
 from ..uncertainty import Uncertainty, hac_caution, wald
-from .labels import INTERCEPT, Labels, positions, require_columns
+from .hypotheses import equations, is_equation
+from .labels import INTERCEPT, Labels, as_names, positions, require_columns
 from .render import STATISTICS, Page
 from .untestable import why_untestable
 
@@ -40,7 +43,8 @@ class WaldTest:
     Attributes
     ----------
     statistic, pvalue : float
-        NaN if the resamples of a bootstrap agree to rounding on what is tested.
+        NaN if the resamples of a bootstrap agree to rounding on what is tested, or if "CR2" has too
+        few degrees of freedom for it.
     df_num, df_denom : float
         The number of hypotheses, and the degrees of freedom of the covariance.
     """
@@ -93,7 +97,8 @@ class Summary(Stored):
     method : str or None
         How it was estimated.
     df : float
-        The degrees of freedom of the t distribution behind intervals and tests.
+        The degrees of freedom of the t distribution behind intervals and tests. For "CR2", an array
+        with each coefficient's own.
     notes : list of str
     n_rows : int
         The rows of positive weight.
@@ -104,6 +109,9 @@ class Summary(Stored):
         intercept and the columns do not span a constant.
     within_r2 : float
         With absorbed factors, R² against a fit of their effects alone, as F then is.
+    sargan, sargan_pvalue, hansen, hansen_pvalue : float
+        With spare instruments, the χ² test that they agree: Sargan's under the classical
+        covariance, and Hansen's J under any other.
     scale, noise_df : float
         Of the noise, for a fit that has them.
     log_likelihood, aic, bic, log_evidence : float
@@ -127,10 +135,11 @@ class Summary(Stored):
     _transformers: Sequence[Any] = ()  # of a pipeline, which new rows pass through first
     _column_std: Array | None = None
     _is_of_formula = False
-    within_r2 = math.nan
+    _reference_state: dict[str, Any] | None = None
+    within_r2 = sargan = sargan_pvalue = hansen = hansen_pvalue = math.nan
     _stored_keys = keys(
         "_title _terms _fitted_names _first _parameters _state _noise _influence _refusal "
-        "_noise_weight _scales _transformers _column_std _is_of_formula"
+        "_noise_weight _scales _transformers _column_std _is_of_formula _reference_state"
     )
 
     def __init__(self, title: str, report: Report, labels: Labels) -> None:
@@ -149,9 +158,28 @@ class Summary(Stored):
         self.notes = [*collinear, *report.notes, *filter(None, [report.refusal])]
         vars(self).update({key: report.statistics.get(key, math.nan) for key in STATISTICS})
         self._scales = np.full(len(self.coef), np.nan)
+        centred, reference = self._own_rows(), report.reference or Student(self.df)
         if self._state:
-            self._scales = self._uncertainty.deviations(self._centred())
-        self.stderr, self.statistic, self.pvalues = self._t_test(self.coef, self._scales)
+            self._scales = self._uncertainty.deviations(centred)
+            self.df, self._reference_state = reference.dfs(centred, self._scales), reference.state()
+        reference = Student(self.df) if np.ndim(self.df) else reference
+        found = self._t_test(reference, centred, self.coef, self._scales)
+        self.stderr, self.statistic, self.pvalues = found
+
+    def _own_rows(self) -> Array:
+        return self._centred() if self._state else np.zeros((len(self.coef), 0))
+
+    @property
+    def _least_df(self) -> Any:
+        return float(np.fmin.reduce(self.df, initial=np.nan)) if np.ndim(self.df) else self.df
+
+    @property
+    def _reference(self) -> Student:
+        """What the statistic of any combination is compared with."""
+        if self._reference_state is None:
+            return Student(self._least_df)
+        kind = Satterthwaite if np.ndim(self.df) else WildBootstrap
+        return from_state(kind, self._reference_state)
 
     @property
     def _uncertainty(self) -> Uncertainty:
@@ -190,11 +218,14 @@ class Summary(Stored):
             return 1.0
         return (1 - 2 / self.df) ** -0.5 if self.df > 2 else math.inf
 
-    def _t_test(self, estimates: Array, scales: Array) -> tuple[Array, Array, Array]:
+    def _t_test(
+        self, reference: Student, centred: Array, estimates: Array, scales: Array
+    ) -> tuple[Array, Array, Array]:
         """The standard errors, t statistics and p-values of estimates whose t has these scales."""
+        tested = estimates * (np.nan if self.method == POSTERIOR else 1)
+        pvalues = reference.pvalues(centred, tested, scales)
         with np.errstate(divide="ignore", invalid="ignore"):
-            statistic = estimates / scales * (np.nan if self.method == POSTERIOR else 1)
-            return scales * self._inflation, statistic, 2 * stdtr(self.df, -np.abs(statistic))
+            return scales * self._inflation, tested / scales, pvalues
 
     @property
     def cov(self) -> Array:
@@ -207,7 +238,9 @@ class Summary(Stored):
 
     def conf_int(self, level: float = 0.95) -> Array:
         """The lower and upper end for each coefficient; for a Bayesian fit, credible intervals."""
-        return _interval(self.coef, self._scales, self.df, level)
+        if np.ndim(self.df) or self._reference_state is None:
+            return t_intervals(self.coef, self._scales, self.df, level)
+        return self._reference.intervals(self._centred(), self.coef, self._scales, level)
 
     def contrast(self, vector: Any, level: float = 0.95) -> Contrast:
         """Estimate `vector @ coef`. The vector may be a mapping from names to their weights."""
@@ -216,22 +249,27 @@ class Summary(Stored):
             raise ValueError(f"vector must be 1-D; got shape {combination.shape}")
         estimate = combination @ self._estimates
         estimate[combination[:, np.isnan(self.coef)].any(axis=1)] = np.nan
-        scale = self._uncertainty.deviations(self._centred(combination))
-        stderr, statistic, pvalue = self._t_test(estimate, scale)
-        ends = _interval(estimate, scale, self.df, level)[0]
+        centred, reference = self._centred(combination), self._reference
+        scale = self._uncertainty.deviations(centred)
+        stderr, statistic, pvalue = self._t_test(reference, centred, estimate, scale)
+        ends = reference.intervals(centred, estimate, scale, level)[0]
         return Contrast(*np.concatenate([estimate, stderr, ends, statistic, pvalue]).tolist())
 
     def test(self, R: Any, r: Any = 0.0) -> WaldTest:
         """Test that `R @ coef == r`; or, given names of columns or terms, that those are all zero.
 
+        R may be text with equations in the names: `"a = 2 * b"`, `"a = b = c"`, `"a = 1, b = 0"`.
         Named columns that are collinear, such as a full set of dummies, are tested for what they
         add to the others. A mapping, a series or a frame for R is read by its labels, with 0 for
         the names that it leaves out; a series for r, by the names or by the labels of R's rows.
         """
-        if self.method == POSTERIOR:
-            raise ValueError("a posterior has no p-values: use contrast for a credible interval")
+        self._require_tests()
         named = isinstance(R, str) or (np.ndim(R) == 1 and all(isinstance(x, str) for x in R))
-        if named:
+        if named and any(is_equation(text, self.names, self._terms) for text in as_names(R, "R")):
+            if np.any(as_floats(r, "r")):
+                raise ValueError("r would be ignored, as R has equations: write it into them")
+            (R, r), named = equations(as_names(R, "R"), self.names, self._terms), False
+        elif named:
             places = positions(R, self.names, self._terms)
             R = np.eye(len(self.coef))[places]
             r = by_label(r, [self.names[j] for j in places], "r")
@@ -241,7 +279,17 @@ class Summary(Stored):
         if values.shape not in ((), (len(R),)) or not np.isfinite(values).all():
             raise ValueError(f"r must be a finite number, or {len(R)} of them; got {r!r}")
         mixtures, loadings, floor = self._testable(R, partly=named and not values.any())
-        return self._f_test(mixtures @ (R @ self._estimates - values), loadings, floor, self.df)
+        differences, centred = (
+            mixtures @ (R @ self._estimates - values),
+            self._centred(mixtures @ R),
+        )
+        return self._f_test(differences, loadings, floor, self._reference, centred)
+
+    def _require_tests(self) -> None:
+        if self.method == POSTERIOR:
+            raise ValueError("a posterior has no p-values: use contrast for a credible interval")
+        if self._state is None:
+            raise ValueError(self._refusal)
 
     def _by_label(self, given: Any, name: str) -> Any:
         """From a mapping, a series or a frame, an entry for each coefficient in its place."""
@@ -286,7 +334,17 @@ class Summary(Stored):
             raise ValueError(f"the data cannot test this hypothesis. {why}")
         return mixtures, centred @ uncertainty.root, uncertainty.floor_of(centred)
 
-    def _f_test(self, differences: Array, loadings: Array, floor: Array, df: float) -> WaldTest:
+    def _f_test(
+        self, differences: Array, loadings: Array, floor: Array, reference: Student, centred: Array
+    ) -> WaldTest:
+        statistic, count = self._f_statistic(differences, loadings, floor), len(differences)
+        most = self._uncertainty.most_tested
+        if str(self.method).startswith("HAC") and (caution := hac_caution(count, most)):
+            warnings.warn(caution, stacklevel=3)
+        statistic, pvalue, df = reference.joint(centred, differences, statistic)
+        return WaldTest(statistic, pvalue, count, df)
+
+    def _f_statistic(self, differences: Array, loadings: Array, floor: Array) -> float:
         count, most = len(differences), self._uncertainty.most_tested
         is_hac = str(self.method).startswith("HAC")
         if count > most:
@@ -294,8 +352,6 @@ class Summary(Stored):
                 f"there are too few groups, runs or resamples to test {count:,} hypotheses at "
                 f"once: test at most {most:,}, or use {'fewer lags' if is_hac else 'more of them'}"
             )
-        if is_hac and (caution := hac_caution(count, most)):
-            warnings.warn(caution, stacklevel=3)
         statistic = wald(differences, loadings, floor)
         # Hypotheses that are distinct on the floor fail only because the resamples agree.
         if math.isnan(statistic) and math.isnan(wald(differences, floor, floor[:, :0])):
@@ -303,7 +359,7 @@ class Summary(Stored):
                 f"these {count} hypotheses have a singular covariance: some repeat others, the fit "
                 "is exact, or there are too few groups or resamples to test so many at once"
             )
-        return WaldTest(statistic, float(fdtrc(count, df, statistic)), count, df)
+        return statistic
 
     def predict_interval(
         self, X: Any, level: float = 0.95, kind: str = "observation", sample_weight: Any = None
@@ -354,14 +410,14 @@ class Summary(Stored):
     ) -> Array:
         """The intervals at these rows. `effect_variances` are in units of the noise's variance."""
         with own_threads(rows.n * rows.p):
-            scales, df = self._uncertainty.at_rows(rows), self.df
+            scales, df = self._uncertainty.at_rows(rows), self._least_df
         if effect_variances is not None and self._noise:
             scales = np.hypot(scales, self._noise[0] * np.sqrt(effect_variances))
         if kind == "observation" and self._noise:
             noise, df = self._noise
             with np.errstate(divide="ignore", invalid="ignore"):
                 scales = np.hypot(scales, noise * self._relative_noise(weights))
-        return _interval(fitted, scales, df, level)
+        return t_intervals(fitted, scales, df, level)
 
     def _relative_noise(self, weights: Array | None) -> Array | float:
         if weights is None:
@@ -407,8 +463,12 @@ class Summary(Stored):
                 title += ": posterior, with credible intervals"
                 columns["std. dev."] = self.stderr
             else:
-                title += f" (standard errors: {self.method}; t with {self.df:,} df)"
-                columns |= {"std. error": self.stderr, "t": self.statistic, "p-value": self.pvalues}
+                is_t = not np.ndim(self.df) and self._reference_state is None
+                title += (
+                    f" (standard errors: {self.method}{f'; t with {self.df:,} df' if is_t else ''})"
+                )
+                columns |= {"std. error": self.stderr, "t": self.statistic}
+                columns |= ({"df": self.df} if np.ndim(self.df) else {}) | {"p-value": self.pvalues}
             columns["2.5%"], columns["97.5%"] = self.conf_int().T
         return Page(title, self.names, columns, vars(self), self.notes)
 
@@ -417,9 +477,3 @@ class Summary(Stored):
 
     def _repr_html_(self) -> str:
         return self._page().html()
-
-
-def _interval(estimates: Array, scales: Array, df: float, level: float) -> Array:
-    tail = (1 - check_number(level, "level", 0, 1, "()")) / 2
-    half_width = -(ndtri(tail) if df == math.inf else stdtrit(df, tail)) * scales
-    return np.column_stack([estimates - half_width, estimates + half_width])

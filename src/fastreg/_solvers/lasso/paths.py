@@ -270,7 +270,11 @@ def _rough_steps(problem: Problem, theta: Array, score: Array) -> tuple[Array, A
         coef, score = moved, state.neg_gradient
         if switched <= _STILL_MISSING * np.count_nonzero(coef):
             break
-    return np.append(coef, 0.0), score, np.flatnonzero((coef != 0) | (problem.kkt_excesses(score) > 0))
+    return (
+        np.append(coef, 0.0),
+        score,
+        np.flatnonzero((coef != 0) | (problem.kkt_excesses(score) > 0)),
+    )
 
 
 def _coming(
