@@ -54,7 +54,9 @@ def panel(kind, workers=200_000, seed=0):
     X = {f"x{j}": 0.3 * effects + rng.standard_normal(n) for j in range(5)}
     y = sum(X.values()) + effects + rng.standard_normal(n)
     frame = pd.DataFrame({"y": y, **X, "worker": worker, "firm": firm, "year": year})
-    return frame.sample(frac=1, random_state=seed, ignore_index=True) if kind == "mobility" else frame
+    return (
+        frame.sample(frac=1, random_state=seed, ignore_index=True) if kind == "mobility" else frame
+    )
 
 
 def units(count=20_000, years=25, seed=0):
@@ -113,7 +115,8 @@ TABLES = {
     "fe-small": Table(1.5, wagepan, "lwage ~ expersq + married + union | nr + year",
                       {"cluster": "nr"}),
     "fe-flights": Table(3, flights,
-                        "arr_delay ~ dep_delay + air_time | carrier + origin + dest + flight + date",
+                        "arr_delay ~ dep_delay + air_time | "
+                        "carrier + origin + dest + flight + date",
                         {"cluster": "date"}),
     "fe-random": _panel(2.5, "random"),
     "fe-ring": _panel(3, "ring"),

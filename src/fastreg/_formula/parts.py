@@ -1,4 +1,4 @@
-"""Split a whole formula, `responses ~ terms | absorbed | endogenous ~ instruments`, into its parts."""
+"""Split a whole formula: `responses ~ terms | absorbed factors | endogenous ~ instruments`."""
 
 import re
 from collections.abc import Sequence

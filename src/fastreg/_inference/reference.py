@@ -32,7 +32,8 @@ class Student:
     def joint(
         self, centred: Array, differences: Array, statistic: float
     ) -> tuple[float, float, float]:
-        """From Wald's F: the statistic to report, its p-value, and its second degrees of freedom."""
+        """From Wald's F: the statistic to report, its p-value, and its second degrees of
+        freedom."""
         return statistic, float(fdtrc(len(differences), self.df, statistic)), self.df
 
     def state(self) -> dict[str, Any] | None:

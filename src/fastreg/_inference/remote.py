@@ -31,7 +31,8 @@ _METHODS = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster", NO_ERRORS)
 class Rows:
     blocks: Blocks
     read: Callable[..., tuple[Data, Any] | None]
-    """From a block, its data with an intercept and any labels of its groups; None if it is empty."""
+    """From a block, its data with an intercept and any labels of its groups; None if it is
+    empty."""
 
 
 def read_arrays(X: Any, y: Any, weights: Any, groups: Any = None) -> tuple[Data, Any] | None:
@@ -97,6 +98,7 @@ def summarise(
         whitened.centre, whitened.to_parameters, coefs, means, data.statistics.mass, str(cov)
     )
     sums = _pass(rows, fit)
+    note_few_groups(reports, len(sums.labels) * (cov == "cluster"), has_cure=True)
     for k, (report, solved) in enumerate(zip(reports, problems, strict=True)):
         if cov == "cluster":
             _add_clustered(report, solved, whitened, sums, k, partial(_blocks_of, rows, fit))
@@ -110,7 +112,6 @@ def summarise(
         for name in ("f_statistic", "f_pvalue"):
             report.statistics.pop(name, None)
         least_squares.add_overall_test(report, solved, whitened)
-    note_few_groups(reports, len(sums.labels) * (cov == "cluster"), has_cure=True)
     return reports
 
 
@@ -193,7 +194,7 @@ def _tile_sums(fit: _Fit, z: Array, shares: Array, residuals: Array, labels: Any
 
 def _by_label(labels: Any, rows: Array, length: int) -> _Sums:
     codes, distinct = encoded_labels(labels)
-    sums = np.column_stack([np.bincount(codes, column) for column in rows.T])
+    sums: Any = np.column_stack([np.bincount(codes, column) for column in rows.T])
     return _Sums(distinct, sums, 0.0, length)
 
 

@@ -35,7 +35,8 @@ class FittedProblem:
     effects: Array | None = None
     """Of absorbed factors; None for those of least squares."""
     is_instrumented: bool = False
-    """Whether it is a second stage, whose `residuals` have been set to those of the true columns."""
+    """Whether it is a second stage, whose `residuals` have been set to those of the true
+    columns."""
     summarised: SufficientStatistics | None = None
     """The rows that the design's stand for, if those are pseudo-rows."""
 

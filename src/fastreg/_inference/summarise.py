@@ -294,7 +294,8 @@ def number_groups(groups: Any, data: Data) -> list[Codes]:
     """From labels of any kind, or columns of them, to numbers from 0 for the rows that count."""
     if isinstance(groups, list | tuple) and groups and isinstance(groups[0], list):
         groups = np.array(groups, dtype=object)
-    if len(shape := getattr(groups, "shape", ())) == 2 and shape[0] == len(data.y) and shape[1]:
+    shape: Any = getattr(groups, "shape", ())
+    if len(shape) == 2 and shape[0] == len(data.y) and shape[1]:
         return [_numbered(own, data) for own in each_column(groups)]
     return [] if groups is None else [_numbered(groups, data)]
 

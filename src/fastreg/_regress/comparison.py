@@ -68,7 +68,7 @@ class Table(Stored):
             return "" if math.isnan(value) else f"{value:.{digits}f}"
 
         def strength(column: Column) -> str:
-            values = [] if column.regression is None else column.regression._first_stage_f
+            values: Any = [] if column.regression is None else column.regression._first_stage_f
             return ", ".join(f"{value:,.1f}" for value in values)
 
         facts = [row("Response", lambda column: column.response)]

@@ -112,7 +112,10 @@ class _Reader(NamedTuple):
 
 
 def _needs_all_rows(label: str) -> str:
-    return f"{label!r} learns from all the rows, which a Dask frame never has at once: add it as a column, or {_IN_MEMORY}"
+    return (
+        f"{label!r} learns from all the rows, which a Dask frame never has at once: add it as a "
+        f"column, or {_IN_MEMORY}"
+    )
 
 
 def _merged(parts: Sequence[_Found]) -> _Found:

@@ -103,7 +103,8 @@ def checked_request(
 def _stages(
     exogenous: Parsed, sides: list[Parsed], responses: list[str], names: list[str]
 ) -> tuple[Parsed, Parsed]:
-    """The terms of the second stage and the first, given the endogenous ones and the instruments."""
+    """The terms of the second stage and the first, given the endogenous ones and the
+    instruments."""
     endogenous, instruments = ([term for term in own.terms if term != INTERCEPT] for own in sides)
     if not endogenous:
         raise ValueError("it has no endogenous term before its second '~'")

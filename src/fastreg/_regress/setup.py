@@ -61,7 +61,7 @@ def set_up(request: Request, whole: Frame, estimator: LinearModel) -> Setup:
         [restored(text, frame.names) for text in request.responses],
         responses_of(formula, request.responses, frame),
         columns_of(formula, request.terms, *coding),
-        request.first_stage and columns_of(formula, request.first_stage, *coding),
+        None if request.first_stage is None else columns_of(formula, request.first_stage, *coding),
         *_absorbed(frame, request.absorbed),
         {name: cells_of(frame, own) for name, own in request.clusters.items()},
         None if request.time is None else Timing.of(frame, request.time, request.unit),

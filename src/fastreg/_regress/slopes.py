@@ -18,6 +18,7 @@ from .._formula.columns import some
 from .._formula.expressions import compiled
 from .._formula.factors import Factor, Levels, Numbers
 from .._formula.frame import Frame
+from .._formula.functions import State
 from .._formula.materialize import factors_of
 from .._formula.slots import table_of
 from .._inference.tables.summary import Summary
@@ -196,7 +197,7 @@ class _Effect:
         x = rows[self.name].to_numpy(np.float64)
         low, high = self.state["ranges"].get(self.name) or (x.min(), x.max())
         high = high if low < high else low + (abs(low) or 1.0)
-        alone = self.state | {"layout": [((text,), [])]}
+        alone: State = self.state | {"layout": [((text,), [])]}
 
         def value(points: Array) -> Array:
             factor = factors_of(alone, Frame(_assigned(rows, {self.name: points})))[text]

@@ -1,9 +1,9 @@
 """Solve with S, what is left of several factors' normal equations once the largest is eliminated.
 
-The method is conjugate gradients, on eight right-hand sides at once. The columns of S for factors of
-few levels are held dense, and eliminated by a Cholesky factor: if those are all, one step is enough.
-For the others the preconditioner is the diagonal while their levels mix well, and a sparse Cholesky
-factor of each one's own block where they do not.
+The method is conjugate gradients, on eight right-hand sides at once. The columns of S for factors
+of few levels are held dense, and eliminated by a Cholesky factor: if those are all, one step is
+enough. For the others the preconditioner is the diagonal while their levels mix well, and a sparse
+Cholesky factor of each one's own block where they do not.
 """
 
 from collections.abc import Callable

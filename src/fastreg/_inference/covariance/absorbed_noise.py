@@ -136,8 +136,8 @@ def note_groups(report: Report, moves: list[Moves], kind: str = "group") -> None
         report.uncertainty.add_non_estimable(directions, slack, [cause] * directions.shape[1])
     if moves:
         report.notes.append(
-            f"The fit has a parameter, such as a dummy, for {len(moves):,} of the {kind}s alone. It "
-            f"absorbs that {kind}'s noise, so what depends on it has no "
+            f"The fit has a parameter, such as a dummy, for {len(moves):,} of the {kind}s alone. "
+            f"It absorbs that {kind}'s noise, so what depends on it has no "
             f"{str(report.method).partition(',')[0]} standard error."
         )
 

@@ -1,8 +1,9 @@
 """Each group's block H of the hat matrix, and its score, in the coordinates z.
 
 H is the group's part of the mean of z ⊗ z, so the blocks add up to the identity, and each has the
-eigenvalues of the hat matrix on the group's rows. Absorbed factors that are not nested in the groups
-add coordinates after z. Nested ones need none: within a group, all else is orthogonal to them.
+eigenvalues of the hat matrix on the group's rows. Absorbed factors that are not nested in the
+groups add coordinates after z. Nested ones need none: within a group, all else is orthogonal to
+them.
 """
 
 from collections.abc import Iterator
@@ -82,8 +83,8 @@ class GroupBlocks:
     def _require(self, rows: int, width: int) -> None:
         if rows * width > _MOST_ENTRIES or (self._design.n + 10 * rows) * width**2 > _MOST_WORK:
             raise MemoryError(
-                f"{self._purpose} is too large for {self.count:,} groups of {self._design.n:,} rows "
-                f"and {width:,} parameters that are not nested in them, which need "
+                f"{self._purpose} is too large for {self.count:,} groups of {self._design.n:,} "
+                f"rows and {width:,} parameters that are not nested in them, which need "
                 f"{describe_array(rows, width)}: pass cov='cluster'"
             )
 

@@ -120,13 +120,13 @@ def add_covariance(
     report.uncertainty = whitened.uncertainty(matrix_root(meat))
     if options.lags is not None:
         report.method = f"{cov}, {options.lags:,} lags"
+    if absorbed_noise.is_possible(meat, whitened, solved.residuals):
+        if cov == "DK" and options.panel is not None:
+            absorbed_noise.mark_groups(report, whitened, options.panel.times, "time")
+        else:
+            absorbed_noise.mark_rows(report, whitened, options)
+    if options.lags is not None:
         report.uncertainty.most_tested = _most_tested(report, whitened, options)
-    if not absorbed_noise.is_possible(meat, whitened, solved.residuals):
-        return
-    if cov == "DK" and options.panel is not None:
-        absorbed_noise.mark_groups(report, whitened, options.panel.times, "time")
-    else:
-        absorbed_noise.mark_rows(report, whitened, options)
 
 
 def deflated(residuals: Array, leverages: Array, cov: str) -> Array:

@@ -1,9 +1,9 @@
 """CR2 and CR3: clustered errors from residuals that are corrected for each group's leverage.
 
 With H a group's block of the hat matrix, CR2 multiplies its score by (I − H)^(−1/2), which is
-unbiased for independent noise (Bell and McCaffrey, 2002). CR3 multiplies it by (I − H)⁻¹, which gives
-the change in the fit without the group. Where H has the eigenvalue 1, the inverse is Moore and
-Penrose's. The degrees of freedom are those of Pustejovsky and Tipton (2018).
+unbiased for independent noise (Bell and McCaffrey, 2002). CR3 multiplies it by (I − H)⁻¹, which
+gives the change in the fit without the group. Where H has the eigenvalue 1, the inverse is Moore
+and Penrose's. The degrees of freedom are those of Pustejovsky and Tipton (2018).
 """
 
 import math
@@ -54,8 +54,9 @@ class Satterthwaite(Student):
         return statistic, float(fdtrc(count, df, statistic)), df
 
     def _wishart_df(self, centred: Array) -> float:
-        """The covariance's entries are sums over groups of products of two linear forms in the noise.
-        Those of groups g and h have the covariances own[g] · (g == h) − shared[g] @ shared[h].T."""
+        """The covariance's entries are sums over groups of products of two linear forms in the
+        noise. Those of groups g and h have the covariances own[g] · (g == h) − shared[g] @
+        shared[h].T."""
         count, (groups, size) = len(centred), (len(self.starts), self.roots.shape[1])
         if count * min(groups, size) > _MOST_MOMENTS:
             return math.nan
@@ -84,11 +85,12 @@ def _variance(blocks: Array) -> float:
 
 
 def _paired_variance(shared: Array) -> float:
-    """The `_variance` of all shared[g] @ shared[h].T, which is the same with g and z exchanged."""
-    if len(shared) > shared.shape[2]:
-        shared = shared.transpose(2, 1, 0)
+    """The `_variance` of all shared[g] @ shared[h].T; with many groups, from sums over them."""
+    by_group = len(shared) <= shared.shape[2]
+    shared = shared if by_group else shared.transpose(2, 1, 0)
     flat = shared.reshape(-1, shared.shape[2])
-    return _variance((flat @ flat.T).reshape(shared.shape[:2] * 2).transpose(0, 2, 1, 3))
+    pairs = (flat @ flat.T).reshape(shared.shape[:2] * 2).transpose(0, 2, 1, 3)
+    return _variance(pairs) if by_group else float((pairs * (pairs + pairs.mT)).sum())
 
 
 def corrected_meat(blocks: GroupBlocks, whitened: Whitened, cov: str) -> tuple[Array, Student]:

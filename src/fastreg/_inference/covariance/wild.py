@@ -61,9 +61,10 @@ class WildBootstrap(Student):
             self._signs(self.count) if self.count * len(self.scores) <= _BATCH_ENTRIES else []
         )
 
-    def _share(self, extreme: int) -> float:
+    def _share(self, extreme: Any) -> float:
         """Among random draws the data counts as one more, so that no p-value is 0."""
-        return extreme / self.count if self.is_complete else (extreme + 1) / (self.count + 1)
+        own = not self.is_complete
+        return float((extreme + own) / (self.count + own))
 
     def _test_of(self, combination: Array) -> Callable[[float], float]:
         """From how far its estimate is above the hypothesis, the p-value."""
@@ -134,10 +135,12 @@ class WildBootstrap(Student):
         for signs in self._signs(_BATCH_ENTRIES // tested.size + 1):
             refitted = (signs.T @ restricted) @ moves.reshape(-1, moves.shape[2]).T
             scores = signs.T[..., None] * tested - refitted.reshape(-1, *tested.shape)
-            sums = np.linalg.solve(np.linalg.qr(scores, mode="r").mT, (signs.T @ tested)[..., None])
+            sums = np.linalg.solve(
+                np.asarray(np.linalg.qr(scores, mode="r")).mT, (signs.T @ tested)[..., None]
+            )
             same = np.abs(signs.sum(axis=0)) == len(signs)
-            extreme += np.count_nonzero(
-                same | ((sums**2).sum(axis=(1, 2)) >= (1 - _TIE) * observed)
+            extreme += int(
+                np.count_nonzero(same | ((sums**2).sum(axis=(1, 2)) >= (1 - _TIE) * observed))
             )
         return statistic, self._share(extreme), self.df
 

@@ -53,7 +53,8 @@ class _Parser:
         return rows
 
     def _with_symbols(self) -> str:
-        """The text with x0, x1, ... for the names. Of names that fit at a place, the longest wins."""
+        """The text with x0, x1, ... for the names. Of names that fit at a place, the longest
+        wins."""
         known = sorted({*self.names, *self.terms}, key=len, reverse=True)
         spellings = "|".join(map(_spellings, known))
         piece = re.compile(

@@ -468,7 +468,9 @@ class Summary(Stored):
                     f" (standard errors: {self.method}{f'; t with {self.df:,} df' if is_t else ''})"
                 )
                 columns |= {"std. error": self.stderr, "t": self.statistic}
-                columns |= ({"df": self.df} if np.ndim(self.df) else {}) | {"p-value": self.pvalues}
+                columns |= ({"df": np.asarray(self.df)} if np.ndim(self.df) else {}) | {
+                    "p-value": self.pvalues
+                }
             columns["2.5%"], columns["97.5%"] = self.conf_int().T
         return Page(title, self.names, columns, vars(self), self.notes)
 

@@ -52,8 +52,7 @@ class HingeProgram:
 
     def by_normal(self, values: Array) -> tuple[Array, Array]:
         """The sums of the hinges' values for each of the `rows`, and for each unit normal."""
-        sums = np.bincount(self.normals, values, len(self.rows) + self.order)
-        sums = sums.astype(np.float64, copy=False)
+        sums = np.asarray(np.bincount(self.normals, values, len(self.rows) + self.order), float)
         return sums[: len(self.rows)], sums[len(self.rows) :]
 
     def neg_gradient(self, x: Array, duals: Array) -> Array:

@@ -253,7 +253,8 @@ def _rough_fits(
 
 
 def _rough_steps(problem: Problem, theta: Array, score: Array) -> tuple[Array, Array, Index]:
-    """As `_rough_fits`, by proximal gradient steps on all the standardised columns where they lie."""
+    """As `_rough_fits`, by proximal gradient steps on all the standardised columns where they
+    lie."""
     design, regularizer, step = problem.design, problem.separable, 1.0
     coef, variance = theta[:-1], design.column_std**2
     inverse = np.divide(1, variance, out=np.zeros(design.p), where=variance > 0)

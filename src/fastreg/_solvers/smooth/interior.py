@@ -102,7 +102,7 @@ class _Split:
 def is_saturating(problem: Problem, point: Point, n_missing: int) -> bool:
     """Whether the support, with `n_missing` more columns, is about to outnumber the rows that have
     curvature at this point; and is large enough for that to call for an interior point."""
-    n_needed = np.count_nonzero(point.theta) + n_missing
+    n_needed = int(np.count_nonzero(point.theta)) + n_missing
     if point.residuals is None or not suits_interior(problem, n_needed):
         return False
     coming = min(_OUTLOOK**problem.loss.has_threshold * n_needed, problem.design.p)
@@ -158,6 +158,7 @@ def _first_iterate(problem: Problem, theta: Array, shares: Array) -> tuple[_Spli
     is_open *= design.column_std > 0
     sweep = design.sweep(loss, theta)
     barrier = (sweep.loss + regularizer.value(alpha, theta[:-1])) / (2 * design.n + is_open.sum())
+    quadratic: Array
     linear = quadratic = inner = np.zeros(design.n)
     if loss.has_threshold:
         linear = loss.dual_limit * shares

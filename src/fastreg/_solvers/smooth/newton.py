@@ -115,7 +115,9 @@ class Descent(ABC):
         """The objective's slopes at both ends of the step from `origin`, whose sweep is given."""
         first, last = self._penalty_slopes(origin, self.theta)
         step = self.theta - origin
-        return first - before.neg_gradient @ step, last - self.sweep.neg_gradient @ step
+        return first - float(before.neg_gradient @ step), last - float(
+            self.sweep.neg_gradient @ step
+        )
 
     def _penalty_slopes(self, origin: Array, target: Array) -> tuple[float, float]:
         """The slopes, at both ends of a step, of a bound on the penalty that is exact there."""

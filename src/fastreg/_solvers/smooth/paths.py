@@ -14,7 +14,7 @@ import numpy as np
 
 from ..._certify.batch import States, certify_batch
 from ..._certify.fits import Fits
-from ..._kernels import Array, Index
+from ..._kernels import Array, Index, Mask
 from ..._kernels.piecewise import PiecewisePath
 from ..._numerics.order_statistics import order_statistic
 from ..._numerics.threads import check_cancelled
@@ -54,7 +54,7 @@ def _follow(problem: Problem, alphas: Array, theta: Array, alpha: float) -> Iter
     needed, done, size, failures = np.flatnonzero(theta[:-1]), 0, _BATCH, 0
     while done < len(alphas):
         fillers = int(is_wanted[done:].argmax())
-        if fillers > 1 and costs.suits_interior(problem, np.count_nonzero(theta)):
+        if fillers > 1 and costs.suits_interior(problem, int(np.count_nonzero(theta))):
             done += fillers
             yield from interior_path(problem, alphas[done:][is_wanted[done:]], theta)
             return
@@ -94,7 +94,7 @@ def _first_theta(problem: Problem, start: Array | None) -> Array:
     return theta
 
 
-def _filled(alphas: Array, top: float) -> tuple[Array, Array]:
+def _filled(alphas: Array, top: float) -> tuple[Array, Mask]:
     """The alphas with more in their wide gaps, down from `top`; and which are the given ones."""
     highs = np.maximum(np.minimum(np.append(top, alphas[:-1]), top), alphas)
     widths = np.log(alphas / highs) / math.log(_LEAST_RATIO)

@@ -85,7 +85,7 @@ def _minimise(newton: Descent, goal: float) -> bool:
     """Return whether optimality got to `goal`. A slow Huber fit may restart from the L1 fit."""
     problem = newton.problem
     loss, most = problem.loss, problem.max_iter
-    if isinstance(loss, QuadraticLoss) and loss.has_threshold and not is_huge(problem.design):
+    if isinstance(newton, Newton) and loss.has_threshold and not is_huge(problem.design):
         if newton.minimise(goal, min(_PATIENCE, most)) or most <= _PATIENCE:
             return bool(newton.optimality <= max(goal, newton.floor))
         if np.count_nonzero(np.abs(newton.residuals) < loss.threshold) < 3 * (problem.design.p + 1):
@@ -158,8 +158,8 @@ class _ScaleSearch:
                 may_vanish, point = False, self.limit(newton.theta, zero, rounds)
                 if self.vanishes(point):
                     return point
-            if is_falling and error < 0 and (point := self.constant_limit(newton, scale, rounds)):
-                return point
+            if is_falling and error < 0 and (flat := self.constant_limit(newton, scale, rounds)):
+                return flat
             current, theta = _Trial(scale, error, newton.theta), newton.theta
             if excess > problem.tol / 10:
                 scale, theta = self.propose(current, previous)
