@@ -55,9 +55,17 @@ def test_the_manuals_pictures_can_be_redrawn(tmp_path):
 
 
 @pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda s: s.name)
-def test_an_example_runs_and_answers(script, capsys):
+def test_an_example_runs_and_answers(script, capsys, request):
+    if '"shared"' in script.read_text(encoding="utf-8"):
+        request.getfixturevalue("shared")
     runpy.run_path(script, run_name="__main__")
     assert capsys.readouterr().out
+
+
+def test_the_returns_to_schooling_are_cards_in_under_20_lines(shared, capsys):
+    runpy.run_path(script := ROOT / "examples" / "schooling.py")
+    assert "educ & 0.075{***} & 0.132{**} " in capsys.readouterr().out
+    assert len(script.read_text(encoding="utf-8").splitlines()) < 20
 
 
 DOCUMENTED = {

@@ -281,7 +281,7 @@ def test_a_robust_loss_reads_each_block_a_few_times_and_keeps_no_rows(model):
         (lambda X, y: fr.LassoCV(cv=GroupKFold()).fit(X, y, groups=y), "groups"),
         (fr.BayesianRidge().fit, "BayesianRidge"),
         (lambda X, y: fr.Conformal(fr.Ridge()).fit(X, np.ones(60)), "Conformal"),
-        (lambda X, y: fr.Ridge().fit(*regression()).summary(X, y), "summary would have to"),
+        (lambda X, y: fr.RidgeCV().fit(*regression()).summary(X, y), "summary would have to"),
         (lambda X, y: fr.pinv(X), "X is a Dask collection"),
         (fr.solve, "X is a Dask collection"),
         (fr.path, "X is a Dask collection"),

@@ -47,7 +47,9 @@ def test_the_fit_and_the_test_of_spare_instruments(cov, absorbed, weights):
     coef = np.linalg.lstsq(projected(Z, X), y)[0]
     u = y - X @ coef
     assert fit.coef[["e", "f", "x"]].to_numpy() == pytest.approx(coef[:3], rel=1e-10)
-    assert fit.residuals * np.sqrt(frame["w"].to_numpy() if weights else 1) == pytest.approx(u, abs=1e-10)
+    assert fit.residuals * np.sqrt(frame["w"].to_numpy() if weights else 1) == pytest.approx(
+        u, abs=1e-10
+    )
     assert fit.predict(frame.drop(columns=["z1", "z2", "z3"])) == pytest.approx(fit.fitted)
     assert np.isnan(fit.summary.log_likelihood)
 

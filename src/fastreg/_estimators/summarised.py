@@ -19,7 +19,7 @@ from .._data.stream.pseudo_rows import PseudoRows
 from .._data.validation import refuse_dask
 from .._inference import remote
 from .._inference.covariance.bootstrap import Refit
-from .._inference.report import FittedProblem, Options, Report
+from .._inference.report import USUAL_RESAMPLES, FittedProblem, Options, Report
 from .._inference.summarise import number_groups, summarise
 from .._inference.tables.labels import Labels, make_labels, misplaces
 from .._inference.tables.summaries import Summaries
@@ -104,7 +104,7 @@ class Summarised:
         groups: Any = None,
         lags: int | None = None,
         block: int | None = None,
-        n_resamples: int | None = None,
+        n_resamples: int = USUAL_RESAMPLES,
         random_state: Any = 0,
         verbose: bool = False,
         influence: bool = False,

@@ -37,7 +37,7 @@ def table(models: Any, *, stars: Any = False, digits: int = 3) -> Table:
     >>> data = {"g": list("aaabbb"), "x": [1, 2, 3, 1, 2, 4], "y": [2, 5, 6, 11, 13, 17]}
     >>> fits = {"plain": fr.regress("y ~ x", data), "within": fr.regress("y ~ x | g", data)}
     >>> fr.table(fits, stars=True).to_frame().loc["x"].tolist()
-    ['2.659', '2.000***']
+    ['2.634', '2.000***']
     """
     if isinstance(models, _FITS):
         models = [models]

@@ -18,6 +18,13 @@ from .reference import Student
 from .uncertainty import Uncertainty
 
 
+class _Usual(int):
+    """A count of resamples that the user has not chosen, which a method may replace by its own."""
+
+
+USUAL_RESAMPLES = _Usual(500)
+
+
 @dataclass
 class FittedProblem:
     """One fitted vector of coefficients, and the problem that it is said to solve."""
@@ -120,7 +127,7 @@ class Options:
         /,
         lags: Any = None,
         block: Any = None,
-        n_resamples: Any = None,
+        n_resamples: Any = USUAL_RESAMPLES,
         random_state: Any = 0,
         verbose: Any = False,
         influence: Any = False,
@@ -130,7 +137,7 @@ class Options:
             clusters,
             None if lags is None else check_count(lags, "lags", 0),
             None if block is None else check_count(block, "block"),
-            None if n_resamples is None else check_count(n_resamples, "n_resamples", 2),
+            None if isinstance(n_resamples, _Usual) else check_count(n_resamples, "n_resamples", 2),
             random_state,
             check_flag(verbose, "verbose"),
             check_flag(influence, "influence"),

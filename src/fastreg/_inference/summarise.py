@@ -48,6 +48,7 @@ _PENALISED = (
     "No standard errors or p-values: a penalty biases the coefficients on purpose, so intervals "
     "around them would miss the truth."
 )
+_CONFORMAL = "For intervals on predictions, use Conformal around the estimator or its pipeline."
 _SELECTED = (
     "P-values after selection are invalid: a refit to the chosen columns on the same rows makes "
     "them too small. Choose the columns on some rows, and test them on others."
@@ -196,7 +197,7 @@ def _lies_on_fit(solved: FittedProblem) -> bool:
 def _restriction(solved: FittedProblem, chosen: bool) -> str:
     """Why the fit can have no errors; else `_SLIGHT` or "". `chosen`: the data chose alpha."""
     if not isinstance(solved.problem.regularizer, Separable):
-        return f"{_PENALISED} For intervals on predictions, use Conformal."
+        return f"{_PENALISED} {_CONFORMAL}"
     problem, design, regularizer = solved.problem, solved.design, solved.problem.separable
     if solved.family == "squared":
         measure_for(problem, 1)
@@ -217,7 +218,7 @@ def _restriction(solved: FittedProblem, chosen: bool) -> str:
             refit = "drop the columns that are always held at zero, and refit the others"
         causes = " or ".join(["a penalty (alpha=0)"] * penalised + ["bounds"] * bounded)
         reason += f" For p-values, {refit}{' without ' * bool(causes)}{causes}."
-    return f"{reason} For intervals on predictions, use Conformal."
+    return f"{reason} {_CONFORMAL}"
 
 
 def _is_slight(solved: FittedProblem) -> bool:

@@ -17,14 +17,13 @@ from ..._data.products import offset_rounding, resolution, reweighted
 from ..._factor.column_space import column_space
 from ..._kernels import Array, Index
 from ..._numerics.threads import in_order
-from ..report import FittedProblem, Options, Report
+from ..report import USUAL_RESAMPLES, FittedProblem, Options, Report
 from .whitened import Whitened, null_directions
 
 # From a design, its rows among the original's, and a source of randomness: a row of intercept and
 # coefficients for each fit, and the certificates.
 Refit = Callable[[Design, Index, np.random.Generator], tuple[Array, Certificates]]
 
-_RESAMPLES = 500
 # Below this size a refit's time is spent in Python, and threads would only queue for it.
 _THREADED_ENTRIES = 50_000
 # Leaving out more of the resamples than this would bias what is left.
@@ -71,7 +70,7 @@ def add_covariances(
     refit: Refit,
 ) -> None:
     """Give each report its covariance. The roots share their columns, which relates the fits."""
-    design, count = whitened.design, options.n_resamples or _RESAMPLES
+    design, count = whitened.design, options.n_resamples or USUAL_RESAMPLES
 
     def replicate(rng: np.random.Generator) -> _Replicate:
         part, rows = reweighted(design, _counts(design.n, options, rng))
