@@ -8,6 +8,7 @@ import numpy as np
 from datasets import gaussian
 from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
+from tables import TABLES
 from threadpoolctl import threadpool_limits
 from workloads import WORKLOADS, Job
 
@@ -61,6 +62,22 @@ def reading_on_threads():
     print(f"reading X: two threads {serial / full:.2f}×")
 
 
+def rows_and_levels(name):
+    table = TABLES[name]
+    frames = [table.frame(workers=count) for count in (20_000, 200_000)]
+    small, large = np.median(
+        [[seconds_on(2, partial(table.fit, frame)) for frame in frames] for _ in range(9)], axis=0
+    )
+    print(f"{name}: ten times the rows and levels {large / small:.1f}×")
+
+
+def one_row():
+    X, y = gaussian(200, 10)
+    models = (library.Ridge().fit(X, y) for library in (fr, linear_model))
+    ours, theirs = (median_seconds(partial(model.predict, X[:1])) for model in models)
+    print(f"predict on one row: {ours * 1e6:.1f} µs, against {theirs * 1e6:.0f} µs")
+
+
 def against_scikit_learn(shape):
     """scikit-learn runs at its default tolerances, which are far looser than fastreg's."""
     X, y = gaussian(*shape, min(shape[1], 20))
@@ -81,6 +98,9 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", ConvergenceWarning)
     for name in TALL:
         rows_and_threads(name)
+    for name in ("fe-random", "fe-ring", "fe-mobility"):
+        rows_and_levels(name)
     reading_on_threads()
+    one_row()
     for shape in SHAPES:
         against_scikit_learn(shape)
