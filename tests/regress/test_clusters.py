@@ -11,11 +11,11 @@ from panels import explicit, panel
 
 import fastreg as fr
 
-pytestmark = pytest.mark.filterwarnings("ignore:With only")
+pytestmark = pytest.mark.filterwarnings("ignore:With only", "ignore:The covariance had")
 
 
 def enumerated(frame, factors, weights, R, r):
-    """The share of all patterns of signs whose refit has a Wald statistic of at least the data's."""
+    """The share of all patterns of signs whose refit has at least the data's Wald statistic."""
     root = np.sqrt(frame[weights].to_numpy()) if weights else np.ones(len(frame))
     X = root[:, None] * explicit(frame.assign(one=0), ["x", "z"], factors or ["one"])
     y, members = root * frame["y"].to_numpy(), pd.get_dummies(frame["firm"]).to_numpy(float)
@@ -135,6 +135,15 @@ def test_negative_eigenvalues_of_two_way_clusters_are_set_to_zero(units):
     assert fit.summary.df == fit.test("x").df_denom == 2
 
 
+def test_a_variance_that_the_repair_makes_zero_is_nan():
+    rng, (g, t) = np.random.default_rng(33), np.divmod(np.arange(300), 10)
+    data = {"g": g, "t": t, "x": rng.normal(size=300), "y": rng.normal(size=300)}
+    with pytest.warns(UserWarning, match="negative variance"):
+        fit = fr.regress("y ~ x | g + t", data, cluster=["g", "t"])
+    assert np.isnan([fit.stderr["x"], fit.pvalues["x"]]).all()
+    assert "negative eigenvalues" in str(fr.table(fit))
+
+
 def event_study(units=20, periods=6, treated=10):
     unit, period = np.divmod(np.arange(units * periods), periods)
     x, y = np.random.default_rng(0).normal(size=(2, len(unit)))
@@ -183,7 +192,9 @@ TIMES = np.array([0, 1, 2, 5, 6, 7])
         (TIMES, "1"),
         (1990 + 5 * TIMES, "5"),
         (0.1 * TIMES, "0.1"),
-        (pd.date_range("2020-01-01", periods=8, freq="MS")[TIMES], "31 days"),
+        (pd.date_range("2020-01-01", periods=8, freq="MS")[TIMES], "1 month"),
+        (pd.date_range("2020-03-27", periods=8, tz="Europe/Paris")[TIMES], "1 days"),
+        (pd.date_range("2020-01-01", periods=8, freq="h")[TIMES], "0 days 01:00:00"),
         (pd.period_range("2020Q1", periods=8, freq="Q")[TIMES], "1 × Q-DEC"),
     ],
 )
@@ -219,6 +230,7 @@ def test_lags_reach_across_the_tiles_of_a_long_series():
         ),
         ({"cov": "DK", "time": "text", "lags": 1}, "which is text"),
         ({"cov": "DK", "time": "period"}, "needs lags="),
+        ({"cov": "DK", "time": "period", "lags": 6}, "span only 5 steps"),
         ({"cov": "DK", "lags": 1}, "needs time="),
         ({"cov": "HAC", "unit": "unit", "lags": 1}, "unit needs time="),
         ({"time": "period"}, "would be ignored"),

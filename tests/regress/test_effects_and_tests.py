@@ -89,7 +89,7 @@ def figures(fit, weights):
 @pytest.mark.filterwarnings("ignore:With only")
 @pytest.mark.parametrize("options", [{}, {"cov": "CR2", "cluster": "firm"}])
 def test_slopes_follow_interactions_powers_and_logarithms(options):
-    frame = panel().eval("w = w ** 12")  # from 1e-4 to 1e5
+    frame = panel().eval("w = w ** 20")  # from 1e-6 to 1e9
     fit = fr.regress("y ~ x * z + I(x^3) + log(w):kind | year", frame, **options)
     weights = {"x": 1, "x:z": frame["z"].mean(), "I(x ** 3)": 3 * (frame["x"] ** 2).mean()}
     assert fit.slopes("x", frame).loc["x"].tolist() == pytest.approx(figures(fit, weights), 1e-7)
@@ -141,6 +141,7 @@ def test_a_slope_that_the_data_does_not_determine_is_nan():
         ("I(year > 2002)", "year", None, "no derivative where year is 2002"),
         ("I(x - x.mean())", "x", None, "depends on the other rows"),
         ("x:kind | kind", "kind", None, "is absorbed"),
+        ("x + x:year | year", "year", None, "is absorbed"),
     ],
 )
 def test_a_slope_without_a_meaning_is_refused(terms, name, at, message):

@@ -95,6 +95,17 @@ def test_columns_with_the_same_first_stage_are_weak_though_each_f_is_large():
     )
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(3))
+def test_the_first_stage_of_an_interaction_is_exact_outside_its_level(seed):
+    frame = market().sample(frac=1, random_state=seed).assign(c=lambda own: own["g"] % 3)
+    fit = fr.regress("y ~ C(c) | e + e:C(c) ~ z1 + z1:C(c)", frame, cov="HC0")
+    alone = fr.regress("e ~ z1", frame.query("c == 1"), cov="HC0")
+    assert fit.first_stage_f["e:C(c)[T.1]"] == pytest.approx(alone.test("z1").statistic / 3)
+    first = fit.first_stage["e:C(c)[T.1]"]
+    assert np.isnan(first.stderr[first.names.index("z1")])
+
+
 @pytest.mark.parametrize("idle", ["z1 + 10", "g * 1e6"])
 def test_instruments_count_by_rank_after_absorbing(idle):
     frame = market().eval(f"z2 = {idle}")

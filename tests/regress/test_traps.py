@@ -99,3 +99,27 @@ def test_a_row_of_weight_zero_is_neither_a_level_nor_company_for_a_singleton():
     assert fit.n_rows == expected.n_rows
     assert_allclose(fit.summary.to_frame(), expected.summary.to_frame())
     assert "new" not in fit.effects["firm"]
+
+
+@pytest.mark.parametrize("kind", ["dict", "masked", "polars", "arrow", "pandas on arrow"])
+def test_a_gap_among_large_identifiers_merges_none_of_them(kind):
+    import polars as pl
+
+    rng, small = np.random.default_rng(0), np.repeat(np.arange(40), 3)
+    data = {"x": rng.normal(size=120), "y": small + rng.normal(size=120)}
+    expected = fr.regress("y ~ x | id", pd.DataFrame(data | {"id": small})[1:], cluster="id")
+    data["id"] = [None, *(10**17 + small[1:]).tolist()]
+    table = pl.DataFrame(data)
+    data = {
+        "dict": data,
+        "masked": data | {"id": np.ma.array(10**17 + small, mask=np.arange(120) == 0)},
+        "polars": table,
+        "arrow": table.to_arrow(),
+        "pandas on arrow": table.to_pandas(use_pyarrow_extension_array=True),
+    }[kind]
+    fit = fr.regress("y ~ x | id", data, cluster="id")
+    assert fit.stderr["x"] == pytest.approx(expected.stderr["x"])
+    with pytest.warns(UserWarning, match="missing"):
+        assert fit.predict(data)[1:] == pytest.approx(expected.fitted)
+    with pytest.raises(ValueError, match="too large for float64"):
+        fr.regress("y ~ x | id", table.to_pandas())

@@ -24,6 +24,8 @@ class Cells(NamedTuple):
 
 def cells_of(frame: Frame, names: Sequence[str]) -> Cells:
     """Those of complete columns."""
+    for name in names:
+        require_exact(frame.column(name).encoded.distinct, name)
     codes, first = frame.column(names[0]).encoded
     labels = [first]
     for name in names[1:]:
@@ -32,6 +34,17 @@ def cells_of(frame: Frame, names: Sequence[str]) -> Cells:
         earlier, last = np.divmod(pairs, len(distinct))
         labels = [*(values.take(earlier) for values in labels), distinct.take(last)]
     return Cells(codes, labels)
+
+
+def require_exact(labels: Any, name: str) -> None:
+    """Refuse floats so large that neighbouring whole numbers may have become one."""
+    if labels.dtype.kind == "f":
+        values = np.abs(labels.to_numpy())
+        if (values[np.isfinite(values)] >= 2 / np.finfo(values.dtype).eps).any():
+            raise ValueError(
+                f"the levels in {name!r} are too large for {values.dtype} to tell apart: read them "
+                "as integers, or as text"
+            )
 
 
 def plain_labels(labels: Any) -> Any:

@@ -17,7 +17,7 @@ from .._data.codes import encoded_integers
 from .._data.validation import refuse_dask
 from .._kernels import Array, Codes, Index, Mask
 from .._numerics.threads import in_order
-from .columns import Dtype, dtype_of, some
+from .columns import EXACT_INTEGERS, Dtype, dtype_of, some
 
 _THREADED_ROWS = 50_000
 
@@ -243,15 +243,31 @@ def _for_pandas(values: Any) -> Any:
     if (series := frames.as_series(values)) is not None:
         return _from_narwhals(series).array
     if isinstance(values, np.ma.MaskedArray):
+        if values.dtype.kind in "iu" and values.ndim == 1:
+            return pd.arrays.IntegerArray(values.data, np.ma.getmaskarray(values), copy=True)
         return frames.entries(values)
     objects = isinstance(values, np.ndarray) and values.dtype == object
     if objects or isinstance(values, list | tuple):
-        return [None if value is np.ma.masked else value for value in values]
+        values = [None if value is np.ma.masked else value for value in values]
+        # Beside a gap pandas would make floats of them, and merge large ones.
+        return pd.array(values) if _has_large_integers(values) else values
     return frames.unwrapped(values)
 
 
+def _has_large_integers(values: list[Any]) -> bool:
+    return any(
+        isinstance(own, int | np.integer) and abs(int(own)) >= EXACT_INTEGERS for own in values
+    )
+
+
 def _from_narwhals(series: Any) -> Any:
-    column, dtype = pd.Series(frames.entries(series)), series.dtype
+    if (
+        dtype := series.dtype
+    ).is_integer() and series.null_count():  # floats would merge large ones
+        values, missing = series.fill_null(0).to_numpy(), series.is_null().to_numpy()
+        if values.dtype.kind in "iu":
+            return pd.Series(pd.arrays.IntegerArray(values, missing, copy=True))
+    column = pd.Series(frames.entries(series))
     if dtype in (narwhals.Enum, narwhals.Categorical):
         # An unordered dictionary lists its values as they happened to come, so those are sorted.
         ordered = narwhals.is_ordered_categorical(series)

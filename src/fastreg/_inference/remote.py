@@ -22,7 +22,7 @@ from .covariance.whitened import Whitened
 from .report import FittedProblem, Options, Report
 from .summarise import NO_ERRORS, encoded_labels, note_few_groups
 from .summarise import summarise as summarise_in_memory
-from .uncertainty import LEVERAGE_TOL, matrix_root, tile_height
+from .uncertainty import LEVERAGE_TOL, tile_height
 
 _METHODS = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster", NO_ERRORS)
 
@@ -106,11 +106,12 @@ def summarise(
             meat = np.asarray(sums.meat)[k] * (
                 whitened.n / whitened.residual_df if cov == "HC1" else 1
             )
-            report.method, report.uncertainty = cov, whitened.uncertainty(matrix_root(meat))
+            report.method, report.uncertainty = cov, whitened.of_meat(meat)
             moves = [absorbed_noise.along(report, whitened, z[None]) for z in sums.rows]
             absorbed_noise.note_rows(report, sums.labels.tolist(), moves, str(cov))
         for name in ("f_statistic", "f_pvalue"):
             report.statistics.pop(name, None)
+        least_squares.note_vanished(report)
         least_squares.add_overall_test(report, solved, whitened)
     return reports
 
@@ -133,7 +134,7 @@ def _add_clustered(
     meat = scores.T @ scores * sandwich.small_sample_factor(count, whitened.n, whitened.residual_df)
     report.df, report.method = count - 1, f"cluster, {count:,} groups"
     report.noise = report.statistics["residual_stderr"], report.df
-    report.uncertainty = replace(whitened.uncertainty(matrix_root(meat)), most_tested=count - 1)
+    report.uncertainty = replace(whitened.of_meat(meat), most_tested=count - 1)
     suspects = sums.labels[sums.rows[:, 0] > 1 - LEVERAGE_TOL]
     if len(suspects) and absorbed_noise.is_singular(meat, whitened, solved.residuals):
         values, vectors = np.linalg.eigh(blocks_of(suspects))

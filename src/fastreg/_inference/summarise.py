@@ -135,6 +135,7 @@ def _add_covariances(
         if family == "squared":
             if options.cov != "bootstrap":
                 least_squares.add_covariance(report, solved, whitened, options)
+                least_squares.note_vanished(report)
             least_squares.add_overall_test(report, solved, whitened)
             report.noise = report.statistics["residual_stderr"], report.df
         elif family == "minimax":
@@ -283,8 +284,11 @@ def _check_options(options: Options, n: int) -> None:
             raise ValueError(f"cov={cov!r} needs {name}=")
         if isinstance(value, int) and value >= n:
             raise ValueError(f"{name} is {value}, but must be below the {n} rows")
-    if cov == "DK" and options.panel is None:
-        raise ValueError("cov='DK' needs time=, the name of a column in a call to regress")
+    if cov == "DK":
+        if options.panel is None:
+            raise ValueError("cov='DK' needs time=, the name of a column in a call to regress")
+        if (options.lags or 0) > (span := round(options.panel.gaps.sum())):
+            raise ValueError(f"lags is {options.lags:,}, but the times span only {span:,} steps")
     if options.clusters and options.block is not None:
         raise ValueError("groups and block are two ways to resample: pass one of them")
     if len(options.clusters) > 1 and cov != "cluster":

@@ -45,7 +45,7 @@ class Uncertainty:
     causes: tuple[str, ...] = ()
     """For each of the other non-estimable directions, why it is so and what to do."""
     floor: Array | None = None
-    """Like `root`, for the scatter that rounding alone could give to refits."""
+    """Like `root`, for the scatter that rounding alone could give."""
     most_tested: float = math.inf
     """How many hypotheses at once there are enough groups, runs of rows or resamples for."""
     _stored_keys = keys("centre root slack nullity causes floor most_tested", blind="non_estimable")
@@ -81,6 +81,13 @@ class Uncertainty:
         if self.floor is not None:
             deviations[deviations < np.linalg.norm(centred @ self.floor, axis=1)] = np.nan
         return deviations
+
+    def is_below_floor(self) -> Mask:
+        """Which of the intercept and the coefficients have no error for that reason alone."""
+        if self.floor is None:
+            return np.zeros(len(self.root), dtype=bool)
+        each = self.centred(np.eye(len(self.root)))
+        return np.asarray(np.isnan(self.deviations(each)) & ~self.moved(each).any(axis=1))
 
     def at_rows(self, rows: Design) -> Array:
         """The standard deviation of the fitted value at each of some new rows."""

@@ -58,7 +58,8 @@ cdef class Cells:
         cdef double[::1] weights = weights_array
         cdef Py_ssize_t[::1] starts = starts_array
         cdef int[::1] latest = np.full(levels, -1, np.int32)  # the last cell with each level
-        cdef int[::1] recent = np.zeros(RECENT, np.int32), repeats = np.empty(cells.groups, np.int32)
+        cdef int[::1] recent = np.zeros(RECENT, np.int32)
+        cdef int[::1] repeats = np.empty(cells.groups, np.int32)
         with nogil:
             for g in range(cells.groups):
                 begin = size

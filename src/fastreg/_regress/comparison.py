@@ -12,7 +12,7 @@ from .._stored import Stored, keys
 from .regression import Regression
 
 # The notes without which a column's numbers would mislead.
-_CAUTIONS = ("Collinear", "The instruments", "The fit has not converged")
+_CAUTIONS = ("Collinear", "The instruments", "The covariance had", "The fit has not converged")
 _FIGURES = {"R²": "r2", "Within R²": "within_r2"}
 
 

@@ -28,6 +28,8 @@ from .setup import Setup
 
 # Staiger and Stock's (1997) rule of thumb.
 _WEAK = 10
+# An error or a slope below this share of the largest is rounding.
+_EXACT = 1e-6
 
 
 def check_estimator(estimator: LinearModel) -> None:
@@ -137,9 +139,15 @@ class _FirstStage(Fitting):
         centred, uncertainty = table._centred(rows), table._uncertainty
         if len(rows) > uncertainty.most_tested or uncertainty.moved(centred).any():
             return math.nan
-        if not (loadings := centred @ uncertainty.root).any():  # the instruments fit it exactly
+        # In these units a covariance is singular only where the instruments fit some rows exactly.
+        triangle = np.linalg.qr(column_space(self.data.design).basis()[self.excluded].T)[1]
+        both = np.column_stack([rows @ table._estimates, centred @ uncertainty.root])
+        both = scipy.linalg.solve_triangular(triangle, both, trans="T")
+        directions, errors, _ = np.linalg.svd(both[:, 1:], full_matrices=False)
+        slopes, noisy = both[:, 0] @ directions, errors > _EXACT * errors[0]
+        if np.linalg.norm(slopes[~noisy]) > _EXACT * np.linalg.norm(slopes):
             return math.inf
-        return wald(rows @ table._estimates, loadings, centred[:, :0])
+        return float(np.sum((slopes[noisy] / errors[noisy]) ** 2) / len(rows))
 
     def test_spare_instruments(self, report: Report, solved: FittedProblem) -> None:
         """Test the moments of the residuals with the instruments that the fit has not made zero."""

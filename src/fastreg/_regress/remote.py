@@ -19,6 +19,7 @@ from .._data.stream.sufficient_statistics import SufficientStatistics, merge, st
 from .._estimators.base import LinearModel
 from .._estimators.least_squares import LinearRegression
 from .._formula.aliases import restored
+from .._formula.cells import require_exact
 from .._formula.expressions import compiled
 from .._formula.factors import Levels
 from .._formula.frame import Frame
@@ -107,7 +108,8 @@ class _Reader(NamedTuple):
             return None
         labels = None
         for (name,) in self.request.clusters.values():
-            labels = np.asarray(sample.frame.column(name).values)
+            require_exact(values := sample.frame.column(name).values, name)
+            labels = np.asarray(values)
         return self.data(sample), labels
 
 

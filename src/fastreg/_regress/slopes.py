@@ -29,7 +29,7 @@ from .sample import by_column, incomplete_rows
 _FIGURES = ["estimate", "stderr", "pvalue", "lower", "upper"]
 # The first step of a difference quotient, as a share of the column's range; how each shrinks; and
 # how many are tried.
-_FIRST_STEP, _SHRINKAGE, _STEPS = 1e-4, 16, 9
+_FIRST_STEP, _SHRINKAGE, _STEPS = 1e-4, 16, 14
 # Two quotients in a row agree if they differ by the first share. By the second, they will do.
 _SETTLED, _ROUGHLY = 1e-8, 1e-4
 # A combination is undetermined if this share of it is left along a dependence.
@@ -124,8 +124,8 @@ class _Effect:
         """Empty for a number."""
         if self.levels and name in fixed:
             raise ValueError(f"at has {name!r}, whose levels are the ones that are compared")
-        if self.levels and any(name in own["dtypes"] for own in predictor.absorbed.values()):
-            raise ValueError(f"{name!r} is absorbed, so its levels' effects have no errors")
+        if any(name in own["dtypes"] for own in predictor.absorbed.values()):
+            raise ValueError(f"{name!r} is absorbed, so its effect is not among the coefficients")
 
     def _levels(self) -> list[Any]:
         dtype, state = self.state["dtypes"][self.name], self.state

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -78,13 +79,19 @@ def _as_numbers(labels: Any, name: str) -> tuple[Any, Callable[[float], str]]:
     if (kind := kind_of(labels)) == "periods":
         periods = pd.PeriodIndex(labels)
         return periods.asi8, lambda step: f"{step / periods.freq.n:g} × {periods.freqstr}"
+    if kind == "dates":
+        has_zone = isinstance(labels.dtype, pd.DatetimeTZDtype)
+        dates = pd.DatetimeIndex(labels if has_zone else pd.to_datetime(labels, utc=True))
+        clock = dates.tz_localize(None)
+        if len(set(clock.time)) == 1:  # then count by the calendar, whose days and months vary
+            if len(set(clock.day)) == 1 or clock.is_month_end.all():
+                months = np.asarray(12 * clock.year + clock.month, np.int64)
+                return months, lambda step: f"{step:g} month{'s' * (step > 1)}"
+            dates = clock
+        labels = dates - dates.min()
     if kind in ("dates", "durations"):
-        index = pd.Index(
-            pd.to_datetime(labels, utc=True) if kind == "dates" else pd.to_timedelta(labels)
-        )
-        return index.asi8, lambda step: str(pd.Timedelta(int(step), index.unit)).removesuffix(
-            " 00:00:00"
-        )
+        spans = pd.TimedeltaIndex(labels)
+        return spans.asi8, partial(_duration, spans.unit)
     if kind != "numeric":
         raise ValueError(
             f"time names {name!r}, which is {kind}, so its rows have no distances: convert it to "
@@ -104,3 +111,7 @@ def _commonest(gaps: Any, name: str) -> float:
     values, counts = np.unique(gaps, return_counts=True)
     starts = np.flatnonzero(np.append(True, np.diff(np.log10(values)) > 10.0**-_DIGITS))
     return float(values[starts[np.add.reduceat(counts, starts).argmax()]])
+
+
+def _duration(unit: str, ticks: float) -> str:
+    return str(pd.Timedelta(int(ticks), unit)).removesuffix(" 00:00:00")

@@ -139,9 +139,7 @@ def _note_agreement(reports: list[Report], roots: Array, whitened: Whitened, mos
     for report, rank in zip(reports, ranks, strict=True):
         uncertainty = report.uncertainty
         assert uncertainty is not None
-        each = uncertainty.centred(np.eye(len(uncertainty.root)))
-        hidden = np.isnan(uncertainty.deviations(each)) & ~uncertainty.moved(each).any(axis=1)
-        if hidden.any() or rank < min(whitened.size, most):
+        if uncertainty.is_below_floor().any() or rank < min(whitened.size, most):
             report.notes.append(_AGREED.format("coefficients, or combinations of them"))
         elif together < min(ranks.sum(), most):
             report.notes.append(_AGREED.format("differences between this fit and the others"))

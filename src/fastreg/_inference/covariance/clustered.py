@@ -1,11 +1,12 @@
 """The covariances of least squares for groups of rows: in one way or several, CR2, CR3 and wild."""
 
+import warnings
+
 import numpy as np
 import scipy.linalg
 
 from ..._kernels import Array, Codes
 from ..report import FittedProblem, Options, Report
-from ..uncertainty import matrix_root
 from . import absorbed_noise, sandwich
 from .group_blocks import GroupBlocks
 from .leave_group_out import corrected_meat
@@ -32,7 +33,7 @@ def add_covariance(
             meat = factor * _add_bootstrap(report, blocks, whitened, options)
         else:
             meat, report.reference = corrected_meat(blocks, whitened, str(options.cov))
-    report.uncertainty = whitened.uncertainty(matrix_root(meat))
+    report.uncertainty = whitened.of_meat(meat)
     report.uncertainty.most_tested = report.df
     if len(clusters) > 1:
         _repair(report, whitened, meat)
@@ -83,7 +84,8 @@ def _repair(report: Report, whitened: Whitened, meat: Array) -> None:
     # From the largest down, the QR algorithm keeps the digits of columns in tiny units.
     sizes = np.linalg.norm(shown, axis=1)
     order = np.argsort(-sizes)[: np.count_nonzero(sizes)]
-    values, vectors = scipy.linalg.eigh(shown[order] @ meat @ shown[order].T, driver="ev")
+    raw = shown[order] @ meat @ shown[order].T
+    values, vectors = scipy.linalg.eigh(raw, driver="ev")
     uncertainty.root = np.zeros((len(shown), np.count_nonzero(values > 0)))
     uncertainty.root[order] = vectors[:, values > 0] * np.sqrt(values[values > 0])
     uncertainty.root[0] += uncertainty.centre @ uncertainty.root[1:]
@@ -91,3 +93,10 @@ def _repair(report: Report, whitened: Whitened, meat: Array) -> None:
         "The covariance had negative eigenvalues, which were set to 0. Errors that are repaired "
         "like this depend on the columns' units."
     )
+    if (raw.diagonal() < 0).any():
+        caution = (
+            "The covariance had a negative variance, so that coefficient's repaired error is not "
+            "to be trusted: cluster in one way only."
+        )
+        warnings.warn(caution, stacklevel=8)
+        report.notes.append(caution)

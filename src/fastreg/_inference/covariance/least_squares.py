@@ -15,7 +15,7 @@ from ..._solvers.driver import fit_one
 from ...losses import Squared
 from ..reference import Student
 from ..report import FittedProblem, Options, Report
-from ..uncertainty import LEVERAGE_TOL, hac_caution, matrix_root, wald
+from ..uncertainty import LEVERAGE_TOL, hac_caution, wald
 from . import absorbed_noise, clustered, sandwich
 from .whitened import Whitened
 from .wild import WildBootstrap
@@ -117,7 +117,7 @@ def add_covariance(
         meat *= sandwich.small_sample_factor(int(report.df) + 1, design.n, whitened.residual_df)
     elif cov == "HC1":
         meat *= design.n / whitened.residual_df
-    report.uncertainty = whitened.uncertainty(matrix_root(meat))
+    report.uncertainty = whitened.of_meat(meat)
     if options.lags is not None:
         report.method = f"{cov}, {options.lags:,} lags"
     if absorbed_noise.is_possible(meat, whitened, solved.residuals):
@@ -155,6 +155,15 @@ def _most_tested(report: Report, whitened: Whitened, options: Options) -> int:
     if caution := hac_caution(max(whitened.rank - _spans_constant(design), 1), most):
         report.notes.append(caution)
     return most
+
+
+def note_vanished(report: Report) -> None:
+    """Say why a coefficient has no error, if a singular meat has left it none."""
+    if (uncertainty := report.uncertainty) is not None and uncertainty.is_below_floor().any():
+        report.notes.append(
+            "Some variances come out as 0, as when the rows behind them are fitted exactly, so "
+            "those errors and tests are NaN."
+        )
 
 
 def _spans_constant(design: Design) -> bool:

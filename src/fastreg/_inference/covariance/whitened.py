@@ -4,6 +4,7 @@ Every covariance is worked out there, where neither units nor collinearity cost 
 """
 
 import copy
+import math
 from typing import Self
 
 import numpy as np
@@ -19,7 +20,7 @@ from ..._factor.column_space import ColumnSpace, column_space
 from ..._kernels import Array, Index
 from ..._numerics import linalg
 from ..._numerics.threads import in_order
-from ..uncertainty import Uncertainty, tile_height
+from ..uncertainty import Uncertainty, matrix_root, tile_height
 
 # Up to this condition, products of the columns themselves are good to about 1e-11.
 _PLAIN_CONDITION = 300.0
@@ -27,6 +28,8 @@ _PLAIN_CONDITION = 300.0
 _EXACT_CONDITION = 500
 # With fewer than one entry in this many, skipping the zeros of a tile beats a matrix product.
 _SPARSE = 32
+# In z, an error below this share of the largest is rounding.
+_LEAST_ERROR = 1e-10
 
 
 class Whitened:
@@ -145,6 +148,13 @@ class Whitened:
     def uncertainty(self, root: Array) -> Uncertainty:
         """The fit's uncertainty, from a root of the covariance of the coefficients of z."""
         return self.about(self.to_parameters @ root)
+
+    def of_meat(self, meat: Array) -> Uncertainty:
+        """That of least squares. Where the meat is singular, an error may be mere rounding."""
+        uncertainty = self.uncertainty(root := matrix_root(meat))
+        if not root.any(axis=0).all():
+            uncertainty.floor = _LEAST_ERROR * math.sqrt(np.abs(meat).max()) * self.to_parameters
+        return uncertainty
 
     def about(self, root: Array) -> Uncertainty:
         """The fit's uncertainty, from a root of the covariance of its own parameters."""
