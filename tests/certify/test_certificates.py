@@ -201,3 +201,11 @@ def test_free_float32_columns_in_two_units_share_their_effect(model, method):
     shortest = np.linalg.lstsq(X - X.mean(axis=0), y, rcond=1e-10)[0]
     model = clone(model).set_params(penalty_weights=[0, 0, 1])
     assert getattr(model, method)(X.astype("f4"), y).coef_ == pytest.approx(shortest, rel=1e-5)
+
+
+def test_risk_standardises_a_constant_column_as_a_fit_without_an_intercept_does():
+    X = np.column_stack([np.random.default_rng(0).normal(size=50), np.full(50, 100.0)])
+    y, coef = X[:, 0] + 5, np.array([1.0, 0.05])
+    options = {"penalty": fr.penalties.L1(), "alpha": 0.1, "standardize": True}
+    found = fr.risk(X, y, coef, fit_intercept=False, **options).value
+    assert found == pytest.approx(0.1 * (X[:, 0].std() + 100 * 0.05))

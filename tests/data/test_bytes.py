@@ -95,3 +95,11 @@ def test_a_path_checked_in_integers_meets_its_optimality_conditions(
     assert np.abs(scores / alphas[:, None]).max() < 1 + 1e-9
     used = path.coefs != 0
     assert_allclose((scores / alphas[:, None])[used], np.sign(path.coefs[used]), rtol=1e-9)
+
+
+def test_true_is_one_whatever_its_byte():
+    mask = np.random.default_rng(0).random((2000, 70)) < 0.5
+    X, coef = (255 * mask).astype(np.uint8).view(bool), np.arange(70.0)
+    model = fr.LinearRegression().fit(X, mask @ coef)
+    assert model.coef_ == pytest.approx(coef, abs=1e-9)
+    assert model.predict(X) == pytest.approx(mask @ coef)

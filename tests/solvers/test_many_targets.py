@@ -146,3 +146,11 @@ def test_large_paths_are_made_on_demand(shape, standardize):
         assert fit.certificate.converged
     assert len(model.path_) == shape[2]
     assert len(model.fit(X, Y[:, :2]).path_) == 2
+
+
+@pytest.mark.parametrize("p", [4, 250])
+def test_a_column_that_is_left_out(p):
+    X, Y = np.split(np.random.default_rng(0).normal(size=(300, p + 5)), [p], axis=1)
+    model = fr.Lasso(0.01, penalty_weights=[np.inf] + [1] * (p - 1)).fit(X, Y)
+    expected = [fr.Lasso(0.01).fit(X[:, 1:], y).coef_ for y in Y.T]
+    assert model.coef_ == pytest.approx(np.pad(expected, ((0, 0), (1, 0))), abs=1e-9)

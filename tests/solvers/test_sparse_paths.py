@@ -105,3 +105,10 @@ def test_max_nonzero_that_no_fit_meets_is_refused():
     for bad in (-1, 2.5, "3"):
         with pytest.raises((TypeError, ValueError), match="max_nonzero"):
             fr.path(X, y, max_nonzero=bad)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_path_begins_with_only_its_free_columns(seed):
+    X, y = np.split(np.random.default_rng(seed).normal(size=(50, 21)), [20], axis=1)
+    path = fr.path(X, y[:, 0], penalty=fr.penalties.L1([0, 0] + [1] * 18), max_nonzero=2)
+    assert np.flatnonzero(path.coefs[0]).tolist() == [0, 1]

@@ -123,13 +123,20 @@ def _naming(name: str) -> Iterator[None]:
 def as_matrix(X: Any, dtypes: tuple[Any, ...] = _FLOATS) -> Any:
     """A sparse matrix of floats, or an array of one of the `dtypes`: X itself if it is one."""
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in dtypes and X.flags.aligned:
-        return X
+        return _with_ones_for_true(X)
     if isinstance(X, np.ndarray) and not X.dtype.isnative:
         X = X.astype(X.dtype.newbyteorder("="))
     X = _convert(X, "X", accept_sparse=["csr", "csc"], dtype=dtypes)
     if sparse.issparse(X):
         return X if X.dtype in _FLOATS else X.astype(np.float64)
-    return np.require(X, requirements="A")
+    return _with_ones_for_true(np.require(X, requirements="A"))
+
+
+def _with_ones_for_true(X: NDArray[Any]) -> NDArray[Any]:
+    """The kernels read booleans as bytes, and some libraries store True as 255."""
+    if X.dtype == bool and X.view(np.uint8).max() > 1:
+        return np.asarray(X.view(np.uint8) != 0)
+    return X
 
 
 def as_vectors(values: Any, name: str, n: int) -> Array:

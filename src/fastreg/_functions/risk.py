@@ -101,11 +101,13 @@ def risk(
     sample_weight: Any = None,
     standardize: bool = False,
     scale: float | str | None = None,
+    fit_intercept: bool = True,
 ) -> Risk:
     """The empirical risk of given coefficients, and its gradient, in one pass.
 
     With a penalty it is the regularised risk that `solve` minimises, and the parameters are the
-    same. On held-out rows, `value` and `stderr` estimate the expected risk.
+    same. On held-out rows, `value` and `stderr` estimate the expected risk. `fit_intercept`
+    only says how `standardize` treats a constant column.
 
     Examples
     --------
@@ -119,5 +121,5 @@ def risk(
     if not np.isfinite(coef).all():
         raise ValueError("coef has NaN or infinity")
     intercept = check_number(intercept, "intercept", -math.inf, ends="()")
-    design = build_design(X, y, sample_weight, True)
+    design = build_design(X, y, sample_weight, fit_intercept)
     return Risk(design, coef, intercept, model, check_alpha(penalty, alpha))

@@ -38,7 +38,8 @@ def _block(
     alphas: Array, starts: Array, space: ColumnSpace | None, problem: Problem, span: slice
 ) -> Fits:
     design = problem.design
-    cross, coefs = design.moments.cross * (design.column_std > 0), starts[span].copy()
+    cross = np.multiply(design.moments.cross, design.column_std > 0, order="C")
+    coefs = starts[span].copy()
     if design.p <= FEW_GRAM_COLUMNS and not coefs.any():
         coefs = _near_optimum(problem, cross, alphas[span])
     counts = solve_each(
