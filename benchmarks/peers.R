@@ -31,7 +31,7 @@ peers <- list(
   lasso = function(tol) sapply(2 * length(y) * alphas, function(lambda) {
     rq.fit.lasso(with_ones, y, 0.9, c(0, rep(lambda, ncol(X))), eps = tol)$coefficients
   }),
-  lmrob = function(tol) lmrob.fit(with_ones, y, lmrob.control(rel.tol = tol), bare.only = TRUE)$coefficients,
+  lmrob = function(tol) lmrob.fit(with_ones, y, lmrob.control(rel.tol = tol, cov = "none"))$coefficients,
   glmnet = function(tol) switch(job,
     "lasso-cv" = curve(10, tol),
     "text-lasso-cv" = curve(5, tol)[1:70],

@@ -77,9 +77,8 @@ def intelex(job, X, y, alphas, tol):
 def himalaya(job, X, y, alphas, tol):
     from himalaya.ridge import RidgeCV
 
-    # Its score is minus the sum of squared errors in a fold.
     model = RidgeCV(alphas, fit_intercept=True, cv=5, solver_params={"n_targets_batch": 1000})
-    return -model.fit(X, y).cv_scores_ / (len(y) / 5)
+    return -model.fit(X, y).cv_scores_
 
 
 def nnls(job, X, y, alphas, tol):

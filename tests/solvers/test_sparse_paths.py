@@ -60,7 +60,11 @@ def test_folds_are_scored_to_far_within_a_thousandth():
 
 @pytest.mark.parametrize("shape", [(1500, 1200), (1000, 3000)])
 @pytest.mark.parametrize("fit_intercept", [True, False])
-def test_a_ridge_path_from_one_krylov_space_is_the_direct_one(shape, fit_intercept):
+@pytest.mark.parametrize("short_pass", [0, np.inf])
+def test_a_ridge_path_from_one_krylov_space_is_the_direct_one(
+    shape, fit_intercept, short_pass, monkeypatch
+):
+    monkeypatch.setattr("fastreg._solvers.least_squares.krylov._SHORT_PASS", short_pass)
     (X, y), w = counts(*shape), weights_for(shape[0])
     X[:, -3] -= 2000 * (not fit_intercept)
     alphas, factors = np.array([10, 1, 1, 0.03, 1e-3, 1e-4]), weights_for(shape[1], 1)

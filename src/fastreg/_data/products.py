@@ -51,16 +51,13 @@ def centred_correlation(design: Design, vectors: Array) -> Array:
     return design.coordinates.centred(design.correlate(vectors))
 
 
-def hessian_product(
-    design: Design, curvature: Array | None, repeated: bool = False
-) -> Callable[[Array], Array]:
+def hessian_product(design: Design, curvature: Array | None) -> Callable[[Array], Array]:
     """A function that multiplies a theta by `design.hessian(curvature)` in one pass.
 
-    A curvature of None stands for 1. `repeated` says that it will be called hundreds of times.
+    A curvature of None stands for 1.
     """
     weights = design.weights.values if curvature is None else design.weights.times(curvature)
-    storage, order = design.storage.quick_copy() if repeated else (design.storage, slice(None))
-    weights, total = None if weights is None else weights[order], design.weights.total
+    storage, total = design.storage, design.weights.total
     return lambda theta: storage.add(passes.hessian_product, (weights, theta), 2, design.p) / total
 
 

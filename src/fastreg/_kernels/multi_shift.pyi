@@ -1,6 +1,7 @@
 from typing_extensions import disjoint_base
 
 from . import Array
+from .rows import Rows
 
 @disjoint_base
 class MultiShift:
@@ -17,4 +18,5 @@ class MultiShift:
         variance: float,
         goal: float,
     ) -> None: ...
-    def step(self, product: Array) -> None: ...
+    def step(self, product: Array, total: float) -> None: ...
+    def run(self, rows: Rows, weights: Array | None, total: float, steps: int) -> None: ...

@@ -5,7 +5,8 @@ See Frommer and Maass (1999), "Fast CG-based methods for Tikhonov-Phillips regul
 """
 from libc.math cimport fabs, sqrt
 
-from .simd cimport simd
+from .rows cimport Rows, add_hessian_product, aligned
+from .simd cimport padded, simd
 
 import numpy as np
 
@@ -30,18 +31,38 @@ cdef class MultiShift:
         self.residual, self.image, self.squares = right.copy(), right.copy(), right @ right
         self.directions = np.tile(right, (len(alphas), 1))
         self.x = self.solutions = np.zeros((len(alphas), len(right)))
-        self.point = self.theta = np.empty(len(right) + 1)
+        self.point = np.zeros(padded(len(right) + 2))
+        self.theta = np.asarray(self.point)[:len(right) + 1]
         self.ratios, self.earlier = np.ones((2, len(alphas)))
         self.length = 1
         self.prepare()
 
-    def step(self, const double[::1] product):
-        """Take the mean of [x - shift, 1] times its product with `theta`, and write the next."""
+    def step(self, const double[::1] product, double total):
+        """Take the sum of [x - shift, 1] times its product with `theta`, whose weights add up to
+        `total`, and write the next theta."""
+        with nogil:
+            self.update(&product[0], total)
+
+    def run(self, Rows rows, const double[::1] weights, double total, Py_ssize_t steps):
+        """Take steps on one thread. Short ones would otherwise spend their time on the GIL."""
+        cdef Py_ssize_t height = rows.panel_height()
+        cdef double[::1] product = np.empty(rows.ld), buffer = rows.panel_buffer(height)
+        with nogil:
+            while steps and self.done < self.alphas.shape[0]:
+                product[:] = 0
+                add_hessian_product(rows, 0, rows.n, height, aligned(buffer),
+                                    NULL if weights is None else &weights[0], &self.point[0],
+                                    &product[0])
+                self.update(&product[0], total)
+                steps -= 1
+
+    cdef void update(self, const double *product, double total) noexcept nogil:
         cdef Py_ssize_t j, k, p = self.right.shape[0], last = self.alphas.shape[0] - 1
         cdef double length, squares, momentum, ratio, own, least = self.alphas[last]
+        cdef double share = 1 / total
         cdef double *direction = &self.directions[last, 0]
         for j in range(p):
-            self.image[j] = (self.scale[j] * (product[j] - product[p] * self.mean[j])
+            self.image[j] = (self.scale[j] * share * (product[j] - product[p] * self.mean[j])
                              + least * direction[j])
         length = self.squares / simd.dot(direction, &self.image[0], p)
         simd.axpy(-length, &self.image[0], &self.residual[0], p)
@@ -60,7 +81,7 @@ cdef class MultiShift:
         self.squares, self.length, self.momentum = squares, length, momentum
         self.prepare()
 
-    cdef void prepare(self) noexcept:
+    cdef void prepare(self) noexcept nogil:
         """Count the alphas that are done, and write the theta of the next direction."""
         cdef Py_ssize_t j, p = self.right.shape[0], last = self.alphas.shape[0] - 1
         cdef double squares, worst = 0

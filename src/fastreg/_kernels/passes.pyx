@@ -6,7 +6,7 @@
 from libc.math cimport sqrt
 
 from . cimport blas
-from .rows cimport MAX_PANEL, Rows, aligned
+from .rows cimport MAX_PANEL, Rows, add_hessian_product, aligned
 from .simd cimport STRIP, ahead_t, as_loss, loss_t, padded, simd
 
 import numpy as np
@@ -212,22 +212,13 @@ def accumulate(Rows rows, const double[::1] factors, Py_ssize_t start, Py_ssize_
 def hessian_product(Rows rows, const double[::1] weights, const double[::1] theta,
                     Py_ssize_t start, Py_ssize_t stop):
     """The weighted sum of [x - shift, 1] times its product with theta."""
-    cdef Py_ssize_t i, m, height = rows.panel_height()
-    cdef double fitted[MAX_PANEL]
+    cdef Py_ssize_t height = rows.panel_height()
     cdef double[::1] vector = padded_copy(rows, theta), buffer = rows.panel_buffer(height)
     result = np.zeros(rows.ld)
     cdef double[::1] out = result
-    cdef double *panel = aligned(buffer)
     with nogil:
-        while start < stop:
-            m = min(height, stop - start)
-            rows.load(start, m, panel)
-            rows.multiply(start, m, panel, &vector[0], False, fitted)
-            if weights is not None:
-                for i in range(m):
-                    fitted[i] *= weights[start + i]
-            rows.accumulate(start, m, panel, fitted, &out[0])
-            start += m
+        add_hessian_product(rows, start, stop, height, aligned(buffer),
+                            NULL if weights is None else &weights[0], &vector[0], &out[0])
     return result[:rows.p + 1]
 
 

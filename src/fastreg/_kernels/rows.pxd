@@ -49,3 +49,19 @@ cdef class DenseRows(Rows):
 cdef inline double *aligned(double[::1] buffer) noexcept nogil:
     """The first cache-line boundary in a buffer that has 8 spare entries."""
     return <double *>((<size_t>&buffer[0] + 63) // 64 * 64)
+
+
+cdef inline void add_hessian_product(Rows rows, Py_ssize_t start, Py_ssize_t stop,
+                                     Py_ssize_t height, double *panel, const double *weights,
+                                     const double *theta, double *out) noexcept nogil:
+    """Add the weighted sum of [x - shift, 1] times its product with theta, a panel at a time."""
+    cdef Py_ssize_t i, m
+    cdef double fitted[MAX_PANEL]
+    while start < stop:
+        m = min(height, stop - start)
+        rows.load(start, m, panel)
+        rows.multiply(start, m, panel, theta, False, fitted)
+        for i in range(m if weights else 0):
+            fitted[i] *= weights[start + i]
+        rows.accumulate(start, m, panel, fitted, out)
+        start += m

@@ -21,8 +21,9 @@ from .._numerics.threads import in_order
 
 _Result = TypeVar("_Result")
 
-# Below these sizes a fold's time is spent in Python, and threads would only queue for it.
-_THREADED_ENTRIES, _THREADED_GRAM_COLUMNS = 200_000, 100
+# Below these sizes a fold's time is spent in Python, and threads would only queue for it. Fits
+# on a sparse X make far more passes.
+_THREADED_ENTRIES, _THREADED_SPARSE_ENTRIES, _THREADED_GRAM_COLUMNS = 200_000, 20_000, 100
 
 
 # In place of a split's training rows: all but the consecutive ones that it holds out.
@@ -178,7 +179,8 @@ class Folds:
             return None
 
         design = self.data.design
-        threaded = design.storage.entries >= _THREADED_ENTRIES
+        least = _THREADED_ENTRIES if design.storage.is_nearly_dense else _THREADED_SPARSE_ENTRIES
+        threaded = design.storage.entries >= least
         if self._parts:
             threaded = design.p >= _THREADED_GRAM_COLUMNS
         return list((in_order if threaded else map)(job, range(-1, len(self))))[1:]

@@ -159,7 +159,8 @@ def suits_descent(problem: Problem, n_alphas: int) -> bool:
         return False
     if not (regularizer.has_l1 and regularizer.quadratic.is_diagonal):
         return False
-    return abreast_budget(design) >= _FEWEST_EPOCHS * design.storage.entries > 0
+    entries = design.storage.entries  # a row costs as much as an entry, even if it has none
+    return entries > 0 and abreast_budget(design) >= _FEWEST_EPOCHS * (entries + design.n)
 
 
 def with_spare(order: int) -> int:
