@@ -13,6 +13,7 @@ from typing import Any
 import narwhals.stable.v2 as narwhals
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import issparse
 
 
 def _is_a(value: Any, module: str, *names: str) -> bool:
@@ -51,7 +52,7 @@ def is_pandas(values: Any) -> bool:
 
 def as_table(values: Any) -> narwhals.DataFrame[Any] | None:
     """A narwhals view of a frame in memory that is not pandas'; None for anything else."""
-    if isinstance(values, np.ndarray | list | tuple) or is_pandas(values):
+    if isinstance(values, np.ndarray | list | tuple) or issparse(values) or is_pandas(values):
         return None
     if _is_a(values, "pyarrow", "RecordBatch"):
         values = sys.modules["pyarrow"].table(values)

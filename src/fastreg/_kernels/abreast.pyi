@@ -6,6 +6,7 @@ from . import Array, Index
 
 WIDTH: int
 AHEAD: int
+ROUNDING: float
 
 @disjoint_base
 class Descent:

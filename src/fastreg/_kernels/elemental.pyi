@@ -1,3 +1,5 @@
+from typing_extensions import disjoint_base
+
 from . import Array, Index
 
 def m_scale(
@@ -5,6 +7,7 @@ def m_scale(
 ) -> float: ...
 def elemental_fits(rows: Array, y: Array, orders: Index) -> tuple[Array, Index]: ...
 
+@disjoint_base
 class Reweighter:
     def __init__(
         self, rows: Array, y: Array, weights: Array | None, target: float, zero: float

@@ -1,5 +1,12 @@
+from typing_extensions import disjoint_base
+
 from . import Array, Coded, Index
 
+@disjoint_base
+class Factor:
+    def __init__(self, capacity: int) -> None: ...
+
+@disjoint_base
 class PiecewisePath:
     done: int
     def __init__(
