@@ -1,4 +1,4 @@
-"""The levels of an absorbed factor or of clusters: each combination of some columns that occurs."""
+"""The levels of a grouping factor or of clusters: each combination of some columns that occurs."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -7,9 +7,12 @@ import numpy as np
 import pandas as pd
 
 from .._data.codes import encoded_integers
-from .._kernels import Codes
-from .columns import Dtype, conformed, is_whole
+from .._kernels import Codes, Index
+from .columns import conformed, is_whole
 from .frame import Frame
+
+# What a fit keeps of a factor: its columns' `dtypes`, and their `labels` in each level.
+Remembered = dict[str, Any]
 
 
 class Cells(NamedTuple):
@@ -47,12 +50,20 @@ def require_exact(labels: Any, name: str) -> None:
             )
 
 
-def plain_labels(labels: Any) -> Any:
-    """A series of labels as a NumPy array of its own."""
-    return np.array(labels)
+def remembered_levels(frame: Frame, names: Sequence[str], cells: Cells) -> Remembered:
+    dtypes = {name: frame.column(name).dtype for name in names}
+    return {"dtypes": dtypes, "labels": [np.array(own) for own in cells.labels]}
 
 
-def index_of(labels: Sequence[Any], names: Sequence[str]) -> Any:
+def sorted_levels(known: Remembered) -> tuple[Any, Index]:
+    """A pandas index of them, in their categories' order or else sorted; and their codes."""
+    pairs = zip(known["labels"], known["dtypes"].values(), strict=True)
+    ranks = [pd.Categorical(labels, dtype.get("categories")).codes for labels, dtype in pairs]
+    order = np.lexsort(ranks[::-1])
+    return _index_of(known["labels"], list(known["dtypes"]))[order], order
+
+
+def _index_of(labels: Sequence[Any], names: Sequence[str]) -> Any:
     """A pandas index of cells, from each column's array of labels. A level is 2, not 2.0."""
     whole = [own.dtype.kind == "f" and is_whole(own, 2.0**53) for own in labels]
     labels = [own.astype(np.int64) if w else own for own, w in zip(labels, whole, strict=True)]
@@ -61,13 +72,10 @@ def index_of(labels: Sequence[Any], names: Sequence[str]) -> Any:
     return pd.Index(labels[0], name=names[0], tupleize_cols=False)
 
 
-def places_among(known: Any, frame: Frame, dtypes: dict[str, Dtype]) -> tuple[Codes, list[Any]]:
-    """Each row's place in an index of cells whose columns had these dtypes, or -1; and the cells
-    that are not there."""
-    cells = cells_of(frame, list(dtypes))
-    pairs = zip(cells.labels, dtypes.values(), strict=True)
-    own = index_of(
-        [plain_labels(conformed(values, dtype)) for values, dtype in pairs], list(dtypes)
-    )
-    places = known.get_indexer(own).astype(np.int32)
+def places_among(known: Remembered, frame: Frame) -> tuple[Codes, list[Any]]:
+    """Each row's code among the known levels, or -1; and the levels that are not among them."""
+    cells = cells_of(frame, names := list(known["dtypes"]))
+    pairs = zip(cells.labels, known["dtypes"].values(), strict=True)
+    own = _index_of([np.array(conformed(values, dtype)) for values, dtype in pairs], names)
+    places = _index_of(known["labels"], names).get_indexer(own).astype(np.int32)
     return places.take(cells.codes), own[places < 0].tolist()

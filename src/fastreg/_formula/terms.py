@@ -68,6 +68,11 @@ def as_python(formula: str, columns: Sequence[str]) -> str:
     return re.sub(STRING + r"|(\^)", lambda match: "**" if match[1] else match[0], text)
 
 
+def as_expression(text: str, names: Sequence[str]) -> str:
+    """An expression as a formula's terms are kept: in Python, with an alias for a bare column."""
+    return aliases_for(names).get(text) or as_python(text, names).strip()
+
+
 @lru_cache(maxsize=64)
 def _syntax_tree(formula: str, columns: tuple[str, ...]) -> Any:
     text = as_python(formula, columns)

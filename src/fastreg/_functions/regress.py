@@ -12,7 +12,7 @@ from .._estimators.base import LinearModel
 from .._estimators.least_squares import LinearRegression
 from .._formula import require_extra
 from .._inference.report import Options
-from .._numerics.blas_limits import own_threads
+from .._numerics.blas_limits import hold, own_threads
 from .._regress.arguments import called, renamed
 from .._regress.regression import Regression
 
@@ -34,6 +34,7 @@ def regress(
     time: str | None = None,
     unit: Any = None,
     missing: str = "drop",
+    method: str = "REML",
     **options: Any,
 ) -> Regression:
     """Fit a formula to a data frame, and tabulate the result. It needs the extra `formula`.
@@ -47,6 +48,7 @@ def regress(
         "response ~ terms | absorbed factors | endogenous ~ instruments", where either later part
         may be left out. The terms are those of `basis.Formula`. An absorbed factor gets an effect
         for each level, and `a:b` or `a^b` for each pair of levels. Join several responses with +.
+        Without the later parts, terms may be random effects, as `(1 + x | g)`, and smooths, `s(x)`.
     data : pandas, polars or Arrow frame, or a dict of columns
         It is not changed. A Dask frame takes least squares without the later parts.
     estimator : a linear estimator of fastreg, optional
@@ -65,6 +67,8 @@ def regress(
         "HAC" on a panel, the column of the units.
     missing : "drop" or "raise"
         What becomes of a row with a missing value in a column that the call uses.
+    method : "REML" or "ML"
+        The likelihood that the variances of random effects and the smoothness of curves maximise.
     **options
         For the covariance, as in `summary`: `lags`, `block`, `n_resamples`, `random_state`,
         `verbose` and `influence`.
@@ -84,9 +88,10 @@ def regress(
     require_extra("regress")
     from .._formula.frame import Frame
     from .._regress.fitting import Fitting
-    from .._regress.instruments import check_estimator, fit_instrumented
+    from .._regress.instruments import fit_instrumented
+    from .._regress.mixed.fitting import MixedFitting, check_mixed
     from .._regress.remote import fit_remote
-    from .._regress.request import checked_request
+    from .._regress.request import checked_request, require_least_squares
     from .._regress.setup import set_up
 
     if not isinstance(formula, str):
@@ -99,9 +104,10 @@ def regress(
     if unknown := [name for name in options if name not in _OPTIONS]:
         raise TypeError(f"regress has no argument {unknown[0]!r}; its options are {_OPTIONS}")
     check_choice(missing, "missing", ("drop", "raise"))
+    check_choice(method, "method", ("REML", "ML"))
     own = LinearRegression() if estimator is None else clone(estimator)
     arguments = {"weights": weights, "cov": cov, "cluster": cluster, "time": time, "unit": unit}
-    arguments |= options | {"missing": missing}
+    arguments |= options | {"missing": missing, "method": method}
     if is_dask_frame(data):
         with called("data"):
             names = Frame.names_of(data)
@@ -114,10 +120,15 @@ def regress(
         warn_if_reordered(2, **frame.parts)
         request = checked_request(formula, frame.names, frame.rows, own, **arguments)
         if request.first_stage is not None:
-            check_estimator(own)
+            require_least_squares(own, "instruments are")
+        if request.is_mixed:
+            check_mixed(request, own)
         with own_threads(frame.entries):
             setup = set_up(request, frame, own)
     _warn([*setup.columns.cautions, *(setup.instruments.cautions if setup.instruments else ())])
+    if request.is_mixed:
+        with hold:
+            return MixedFitting(setup, own).fitted()
     with own_threads(setup.sample.frame.rows * setup.columns.table.rows.p):
         if setup.instruments is not None:
             return fit_instrumented(setup, own)

@@ -42,7 +42,7 @@ _FEW_GROUPS = 30
 # fit by less than the second, in standard errors.
 _SLIGHT_SHRINKAGE, _SLIGHT_MOVE = 1e-3, 1e-2
 
-_NOT_ASKED = "No standard errors, as cov='none'."
+NOT_ASKED = "No standard errors, as cov='none'."
 _SLIGHT = "The penalty is too slight to matter, and the standard errors ignore it."
 _PENALISED = (
     "No standard errors or p-values: a penalty biases the coefficients on purpose, so intervals "
@@ -77,7 +77,7 @@ def summarise(
     """
     first = problems[0]
     if options.cov == NO_ERRORS:
-        return [_without_errors(s, _known_parameters(s), _NOT_ASKED) for s in problems], None
+        return [_without_errors(s, _known_parameters(s), NOT_ASKED) for s in problems], None
     notes = [_restriction(solved, chosen=refit is None) for solved in problems]
     restriction = next((note for note in notes if note not in ("", _SLIGHT)), "")
     method = _method(first, options, restriction)

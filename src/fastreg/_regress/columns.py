@@ -9,7 +9,7 @@ import numpy as np
 from .._data.memory import MOST_FACTORED, describe_array
 from .._data.storage.table import TableStorage
 from .._formula import coding
-from .._formula.aliases import aliases_for, restored
+from .._formula.aliases import restored
 from .._formula.batch import named_errors
 from .._formula.expressions import compiled
 from .._formula.factors import Levels
@@ -17,7 +17,7 @@ from .._formula.frame import Frame
 from .._formula.functions import State
 from .._formula.materialize import learn_factors, value_of
 from .._formula.slots import require_finite, table_of
-from .._formula.terms import INTERCEPT, Parsed, as_python
+from .._formula.terms import INTERCEPT, Parsed
 from .._inference.tables import labels
 from .._kernels import Array
 
@@ -33,11 +33,6 @@ class Columns:
     names: list[str]
     table: TableStorage
     cautions: list[str]
-
-
-def as_expression(text: str, names: Sequence[str]) -> str:
-    """A response as the formula's terms are kept: in Python, with an alias for a bare column."""
-    return aliases_for(names).get(text) or as_python(text, names).strip()
 
 
 def responses_of(formula: str, expressions: Sequence[str], frame: Frame) -> Array:

@@ -32,14 +32,6 @@ _WEAK = 10
 _EXACT = 1e-6
 
 
-def check_estimator(estimator: LinearModel) -> None:
-    is_plain = isinstance(estimator, LinearRegression) and estimator.bounds is None
-    if not is_plain or getattr(estimator, "positive", False):
-        raise ValueError(
-            "instruments are for least squares with no penalty or bounds: leave estimator out"
-        )
-
-
 def fit_instrumented(setup: Setup, estimator: LinearModel) -> Regression:
     request, names = setup.request, setup.columns.names
     if request.cov != NO_ERRORS:

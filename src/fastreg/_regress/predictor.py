@@ -5,24 +5,27 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from .._data.absorbed.factors import Factors
+from .._data.bands import Band, Banded
 from .._data.build import predict
 from .._data.design import Design
 from .._data.storage.projected import ProjectedStorage
 from .._data.storage.table import TableStorage
 from .._formula.aliases import restored
-from .._formula.cells import index_of, places_among
+from .._formula.cells import Remembered, places_among
 from .._formula.columns import some
-from .._formula.factors import Levels
+from .._formula.factors import Factor, Levels
 from .._formula.frame import Frame
 from .._formula.functions import State
 from .._formula.materialize import factors_of
 from .._formula.slots import table_of
 from .._kernels import Array, Codes, Index
-from .._stored import keys
+from .._stored import from_state, keys
 from .collinear import Dependences
+from .mixed.posterior import Posterior
+from .mixed.random_factor import RandomFactor
+from .mixed.smooth import Smooth
 from .sample import by_column, incomplete_rows
 
 # A row is undetermined if a probe, which is about 1 in such rows, exceeds this and its rounding.
@@ -45,6 +48,8 @@ class NewRows:
     numbers: Index
     table: TableStorage
     factors: Factors | None
+    bands: list[Band]
+    """The columns of the random factors and the smooths."""
     unknown: Index
     """The places among them of those that cannot be predicted."""
 
@@ -56,9 +61,8 @@ class Predictor:
     penalised: bool
     fits: list[Linear]
     """One for each quantile or response."""
-    absorbed: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """For each factor, its columns' `dtypes`, and their `labels` in each level. Effects are
-    numbered as `Factors.of` numbers these."""
+    absorbed: dict[str, Remembered] = field(default_factory=dict)
+    """Effects are numbered as `Factors.of` numbers these."""
     probes: list[tuple[Linear, float]] = field(default_factory=list)
     """Functions that are within a bound of 0 in just those rows that the data determines."""
     dropped: list[int] = field(default_factory=list)
@@ -66,7 +70,13 @@ class Predictor:
     """The columns' shifts, and their own effects."""
     null: tuple[Index, Array] | None = None
     """The columns that are collinear, and their rows of `Dependences.null`."""
-    _stored_keys = keys("terms names penalised fits absorbed probes dropped projection null")
+    random: list[State] = field(default_factory=list)
+    smooths: list[State] = field(default_factory=list)
+    posterior: State | None = None
+    """The states of each `RandomFactor` and `Smooth`, and of their `Posterior`."""
+    _stored_keys = keys(
+        "terms names penalised fits absorbed probes dropped projection null random smooths posterior"
+    )
 
     def null_vectors(self) -> Array:
         """For each dropped column, coefficients that fit nothing."""
@@ -85,23 +95,16 @@ class Predictor:
         involved = np.flatnonzero(found.null.any(axis=1))
         self.dropped, self.null = found.dropped.tolist(), (involved, found.null[involved])
 
-    def levels(self, name: str) -> Any:
-        """An absorbed factor's, as a pandas index."""
-        return index_of(self.absorbed[name]["labels"], list(self.absorbed[name]["dtypes"]))
-
-    def sorted_levels(self, name: str) -> tuple[Any, Index]:
-        """Those in their categories' order, or else sorted; and their places among `levels`."""
-        own = self.absorbed[name]
-        pairs = zip(own["labels"], own["dtypes"].values(), strict=True)
-        ranks = [pd.Categorical(labels, dtype.get("categories")).codes for labels, dtype in pairs]
-        order = np.lexsort(ranks[::-1])
-        return self.levels(name)[order], order
+    @property
+    def mixed_terms(self) -> list[RandomFactor | Smooth]:
+        random = [from_state(RandomFactor, own) for own in self.random]
+        return [*random, *(from_state(Smooth, own) for own in self.smooths)]
 
     def factors_at(self, codes: list[Codes]) -> Factors:
         return Factors.of(codes, [len(own["labels"][0]) for own in self.absorbed.values()])
 
     def effects(self, name: str) -> Array:
-        """A row for each of the factor's `levels`, and a column for each fit."""
+        """A row for each of the factor's levels, and a column for each fit."""
         factors = self.factors_at([np.zeros(0, np.int32)] * len(self.absorbed))
         span = factors.span(factors.order[list(self.absorbed).index(name)])
         return np.column_stack([effects[span] for *_, effects in self.fits if effects is not None])
@@ -109,6 +112,8 @@ class Predictor:
     def read(self, frame: Frame, cautions: list[str]) -> NewRows | None:
         """None if no row is complete. It adds the warnings that are due to `cautions`."""
         used = [name for own in (self.terms, *self.absorbed.values()) for name in own["dtypes"]]
+        mixed = self.mixed_terms
+        used += [name for own in mixed for name in own.columns]
         missing, counts = incomplete_rows(frame, list(dict.fromkeys(used)))
         numbers = np.arange(frame.rows)
         if missing is not None:
@@ -116,18 +121,24 @@ class Predictor:
             if not len(numbers := np.flatnonzero(~missing)):
                 return None
             frame = frame.take(numbers)
-        values, unknown = factors_of(self.terms, frame), np.zeros(frame.rows, dtype=bool)
-        for text, factor in values.items():
-            if isinstance(factor, Levels) and factor.unseen and not self.penalised:
-                name, unseen = (
-                    restored(text, self.terms["columns"]),
-                    factor.codes >= len(factor.levels),
-                )
-                cautions.append(_nan_for(unseen, _unseen(name, factor.unseen)))
-                unknown |= unseen
+        unknown = np.zeros(frame.rows, dtype=bool)
+
+        def evaluate(state: State) -> dict[str, Factor]:
+            values = factors_of(state, frame)
+            for text, factor in values.items():
+                if isinstance(factor, Levels) and factor.unseen and not self.penalised:
+                    unseen, name = (
+                        factor.codes >= len(factor.levels),
+                        restored(text, state["columns"]),
+                    )
+                    cautions.append(_nan_for(unseen, _unseen(name, factor.unseen)))
+                    unknown[unseen] = True
+            return values
+
+        values, bands = evaluate(self.terms), [own.band(frame, evaluate) for own in mixed]
         codes = []
         for name, own in self.absorbed.items():
-            places, labels = places_among(self.levels(name), frame, own["dtypes"])
+            places, labels = places_among(own, frame)
             if labels:
                 cautions.append(_nan_for(places < 0, _unseen(name, labels)))
                 unknown |= places < 0
@@ -137,19 +148,39 @@ class Predictor:
         loose = np.zeros(frame.rows, dtype=bool)
         for probe, bound in self.probes:
             loose |= (np.abs(values_of(probe, table, factors)) > bound) & ~unknown
+        if self.posterior is not None:
+            posterior = from_state(Posterior, self.posterior)
+            loose |= (np.abs(posterior.probed(bands, table)) > DETERMINED) & ~unknown
         if loose.any():
             cause = (
                 "the data does not determine them: they break a collinearity that held in "
                 "training, or join levels that no chain of rows connects"
             )
             cautions.append(_nan_for(loose, cause))
-        return NewRows(numbers, table, factors, np.flatnonzero(unknown | loose))
+        return NewRows(numbers, table, factors, bands, np.flatnonzero(unknown | loose))
 
     def fitted(self, rows: NewRows) -> Array:
         """A column for each fit."""
         values = np.column_stack([values_of(own, rows.table, rows.factors) for own in self.fits])
+        if rows.bands:
+            coef = np.concatenate([own.coef.ravel() for own in self.mixed_terms])
+            values[:, 0] += Banded(rows.bands, len(values)).multiply(coef)
         values[rows.unknown] = np.nan
         return values
+
+    def deviations(self, rows: NewRows, noise: Array | float) -> tuple[Array, Array]:
+        """With random effects or smooths: the standard deviation of each row's prediction, with so
+        many times the noise's variance added; and its degrees of freedom."""
+        assert self.posterior is not None
+        posterior = from_state(Posterior, self.posterior)
+        known = posterior.variances(rows.bands, rows.table) + noise
+        total, spread = known, known**2 / posterior.df
+        for state, band in zip(self.random, rows.bands, strict=False):
+            factor = from_state(RandomFactor, state)
+            unseen = factor.unseen_variances(band) / (posterior.scale**2 or 1.0)
+            total, spread = total + unseen, spread + unseen**2 / (len(factor.coef) - 1)
+        dfs = np.divide(total**2, spread, out=np.ones(len(total)), where=spread > 0)
+        return posterior.scale * np.sqrt(total), dfs
 
     def design(self, rows: NewRows) -> Design:
         """The rows as the fit's covariance takes them: less the effects, and any dropped column."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._data.absorbed.variances import EffectVariances
 from .._data.frames import warn_if_reordered
+from .._inference.reference import t_intervals
 from .._inference.tables.summaries import Summaries
 from .._inference.tables.summary import Summary, WaldTest
 from .._kernels import Array
@@ -43,6 +44,15 @@ class Regression(Stored):
     effects : mapping
         From each absorbed factor to a Series of its effects by level. The first factor is free.
         Each other has a zero in each connected component, at the level of its first row.
+        Likewise for each random factor, with a frame if it has slopes.
+    covariances : dict
+        From each random factor to a frame with the covariance of a level's effects.
+    edf : dict
+        From each smooth, as it is written, to its effective degrees of freedom.
+    log_likelihood : float
+        With random effects or smooths, the one that `method` names. NaN if the fit has none.
+    scale : float
+        The standard deviation of the noise in a row of weight 1, or a robust fit's scale.
     estimator : estimator
         The fitted clone, for attributes such as `alpha_`, `scale_` and `outliers_`.
 
@@ -106,6 +116,37 @@ class Regression(Stored):
     @property
     def effects(self) -> Mapping[str, Any]:
         return _Effects(self)
+
+    @property
+    def covariances(self) -> dict[str, Any]:
+        import pandas as pd
+
+        from .mixed.random_factor import RandomFactor
+
+        return {
+            own.name: pd.DataFrame(own.users_covariance, own.names, own.names)
+            for own in self._predictor.mixed_terms
+            if isinstance(own, RandomFactor)
+        }
+
+    @property
+    def edf(self) -> dict[str, float]:
+        return {own["name"]: float(sum(own["edfs"])) for own in self._predictor.smooths}
+
+    def _statistic(self, *names: str) -> Any:
+        """Whichever of these the summary has; a Series if there are several fits."""
+        if isinstance(summary := self.summary, Summaries):
+            found = np.array([[vars(own)[name] for name in names] for own in summary])
+            return self._labelled(np.fmax.reduce(found, axis=1)[None], [names[0]], "").iloc[0]
+        return float(np.fmax.reduce([vars(summary)[name] for name in names]))
+
+    @property
+    def log_likelihood(self) -> Any:
+        return self._statistic("log_likelihood")
+
+    @property
+    def scale(self) -> Any:
+        return self._statistic("scale", "residual_stderr")
 
     @property
     def first_stage_f(self) -> Any:
@@ -219,7 +260,11 @@ class Regression(Stored):
                 variances = from_state(EffectVariances, self._variances).at(rows.factors.codes)
             design, fitted = predictor.design(rows), predictor.fitted(rows)
             for k, table in enumerate(tables):
-                ends = table._around(fitted[:, k], design, level, kind, precisions, variances)
+                if predictor.posterior is None:
+                    ends = table._around(fitted[:, k], design, level, kind, precisions, variances)
+                else:
+                    noise = (kind == "observation") / (1.0 if precisions is None else precisions)
+                    ends = t_intervals(fitted[:, k], *predictor.deviations(rows, noise), level)
                 out[rows.numbers, k] = ends
         return out.reshape(frame.rows, *self.summary.coef.shape[:-1], 2)
 
@@ -235,19 +280,28 @@ class _Effects(Mapping[str, Any]):
 
     def __init__(self, regression: Regression) -> None:
         self._regression, self._predictor = regression, regression._predictor
+        self._random = {own["name"]: own for own in self._predictor.random}
+        self._names = [*self._predictor.absorbed, *self._random]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._predictor.absorbed)
+        return iter(self._names)
 
     def __len__(self) -> int:
-        return len(self._predictor.absorbed)
+        return len(self._names)
 
     def __getitem__(self, name: str) -> Any:
-        if name not in self._predictor.absorbed:
+        from .._formula.cells import sorted_levels
+        from .mixed.random_factor import RandomFactor
+
+        if name not in self._names:
             name = ":".join(part.strip() for part in str(name).replace("^", ":").split(":"))
-        if name not in self._predictor.absorbed:
-            raise KeyError(f"{name!r} is not among the absorbed factors, which are {list(self)}")
-        levels, order = self._predictor.sorted_levels(name)
+        if name in self._random:
+            return from_state(RandomFactor, self._random[name]).effects()
+        if name not in self._names:
+            raise KeyError(
+                f"{name!r} is not among the absorbed or random factors, which are {self._names}"
+            )
+        levels, order = sorted_levels(self._predictor.absorbed[name])
         return self._regression._labelled(self._predictor.effects(name)[order], levels, "effect")
 
     def __repr__(self) -> str:

@@ -133,6 +133,8 @@ def _check(request: Request, names: list[str], estimator: LinearModel) -> None:
             "factors cannot be absorbed on a Dask frame, as that needs all the rows at once: make "
             f"them terms of the formula, as in y ~ x + C(g), or {_IN_MEMORY}"
         )
+    if request.is_mixed:
+        raise ValueError(f"a Dask frame takes no random effects or smooths: {_IN_MEMORY}")
     is_plain = type(estimator) is LinearRegression and estimator.half_life is None
     if request.first_stage or not is_plain or estimator._model().regularizer(1).is_bounded:
         raise ValueError(

@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 
 from .._estimators.base import LinearModel
+from .._estimators.least_squares import LinearRegression
 from .._formula.aliases import no_column, restored
 from .._formula.batch import named_errors
 from .._formula.materialize import used_columns
-from .._formula.parts import crossing, split
-from .._formula.terms import INTERCEPT, Parsed, Term, parse
+from .._formula.parts import split
+from .._formula.penalised import RandomTerm, SmoothTerm
+from .._formula.syntax import crossing
+from .._formula.terms import INTERCEPT, Parsed, Term, as_expression, parse
 from .._inference.summarise import BY_GROUP, NO_ERRORS
-from .columns import as_expression
 
 
 @dataclass
@@ -40,6 +42,15 @@ class Request:
     """The columns that are read as levels."""
     used: list[str]
     """All that are read."""
+    random: list[tuple[RandomTerm, Parsed]]
+    """Each with the terms before its bar."""
+    smooths: list[SmoothTerm]
+    method: str
+
+    @property
+    def is_mixed(self) -> bool:
+        """Whether it has terms whose penalties the likelihood chooses."""
+        return bool(self.random or self.smooths)
 
     @property
     def has_intercept(self) -> bool:
@@ -58,6 +69,7 @@ def checked_request(
     time: Any,
     unit: Any,
     missing: str,
+    method: str,
     **options: Any,
 ) -> Request:
     """For a frame of so many rows, with columns of these names."""
@@ -69,17 +81,22 @@ def checked_request(
     time = None if time is None else column_named(time, "time", names)
     clusters, units = _crossings(cluster, "cluster", names), _crossings(unit, "unit", names)
     unit = list(dict.fromkeys(name for own in units.values() for name in own))
-    absorbing = [name for own in parts.absorbed.values() for name in own]
+    crossed = [*parts.absorbed.values(), *(own.factor for own in parts.random)]
+    grouping = [name for own in crossed for name in own]
     with named_errors(formula):
-        taken = {*used, *absorbing, *[weights] * bool(weights)}
+        curves = [(text,) for own in parts.smooths for text in own.variables]
+        taken = {*used, *grouping, *used_columns(curves, list(names)), *[weights] * bool(weights)}
+        random = [(own, parse(own.terms, names, rows, taken)) for own in parts.random]
         sides = [parse(text, names, rows, taken) for text in parts.instrumented or ()]
         taken |= {name for side in sides for name in used_columns(side.terms, list(names))}
         terms, first_stage = parse(parts.terms, names, rows, taken), None
         exogenous = len(terms.terms)
         if sides:
             terms, first_stage = _stages(terms, sides, used, list(names))
-        used += used_columns(terms.terms + (first_stage or terms).terms, list(names))
-    factors = [*absorbing, *(name for own in clusters.values() for name in own), *unit]
+        others = [term for _, own in random for term in own.terms] + curves
+        others += [(own.by,) for own in parts.smooths if own.by]
+        used += used_columns(terms.terms + (first_stage or terms).terms + others, list(names))
+    factors = [*grouping, *(name for own in clusters.values() for name in own), *unit]
     factors += [] if time is None else [time]
     return Request(
         formula,
@@ -97,6 +114,9 @@ def checked_request(
         options,
         factors,
         list(dict.fromkeys(used + factors + ([] if weights is None else [weights]))),
+        random,
+        parts.smooths,
+        method,
     )
 
 
@@ -145,6 +165,15 @@ def _covariance(
     if has_unit and not has_time:
         raise ValueError("unit needs time=, the name of the column that orders each unit's rows")
     return cov
+
+
+def require_least_squares(estimator: LinearModel, subject: str) -> None:
+    """`subject` begins the error, and ends with its verb."""
+    is_plain = isinstance(estimator, LinearRegression) and estimator.bounds is None
+    if not is_plain or getattr(estimator, "positive", False):
+        raise ValueError(
+            f"{subject} for least squares with no penalty or bounds: leave estimator out"
+        )
 
 
 def column_named(name: Any, argument: str, names: Sequence[str]) -> str:

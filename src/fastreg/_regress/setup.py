@@ -5,14 +5,17 @@ from typing import Any
 
 from .._data.absorbed.factors import Factors
 from .._data.absorbed.projection import absorb
+from .._data.bands import Adjacent, Splines
 from .._data.design import Design
 from .._data.storage.table import TableStorage
 from .._estimators.base import LinearModel
 from .._formula.aliases import restored
-from .._formula.cells import Cells, cells_of, plain_labels
+from .._formula.cells import Cells, cells_of, remembered_levels
 from .._formula.frame import Frame
 from .._kernels import Array
 from .columns import Columns, columns_of, responses_of
+from .mixed.random_factor import RandomFactor, learn_random_factors
+from .mixed.smooth import Smooth
 from .request import Request
 from .sample import Sample, choose_rows
 from .times import Timing
@@ -33,6 +36,9 @@ class Setup:
     factors: Factors | None
     clusters: dict[str, Cells]
     timing: Timing | None
+    random: list[tuple[RandomFactor, Adjacent]]
+    smooths: list[tuple[Smooth, Splines]]
+    """Each of these and of the random factors with its columns."""
 
     def design(self, table: TableStorage) -> Design:
         """That of these columns, which it takes over."""
@@ -54,6 +60,7 @@ def set_up(request: Request, whole: Frame, estimator: LinearModel) -> Setup:
     if frame is not whole:
         frame.read(request.used, request.factors)
     coding = frame, bool(request.absorbed), estimator._shrinks()
+    cautions: list[str] = []
     setup = Setup(
         request,
         sample,
@@ -65,7 +72,10 @@ def set_up(request: Request, whole: Frame, estimator: LinearModel) -> Setup:
         *_absorbed(frame, request.absorbed),
         {name: cells_of(frame, own) for name, own in request.clusters.items()},
         None if request.time is None else Timing.of(frame, request.time, request.unit),
+        learn_random_factors(formula, request.random, frame, sample.weights, cautions),
+        [Smooth.learn(formula, own, frame, cautions) for own in request.smooths],
     )
+    setup.columns.cautions += cautions
     for own in (whole, frame):
         own.release()
     return setup
@@ -77,10 +87,7 @@ def _absorbed(
     """From the columns that each factor crosses: what a fit remembers of them, and their codes."""
     cells = [cells_of(frame, names) for names in crossed.values()]
     remembered = {
-        name: {
-            "dtypes": {column: frame.column(column).dtype for column in columns},
-            "labels": list(map(plain_labels, own.labels)),
-        }
+        name: remembered_levels(frame, columns, own)
         for (name, columns), own in zip(crossed.items(), cells, strict=True)
     }
     codes, sizes = [own.codes for own in cells], [own.size for own in cells]

@@ -23,6 +23,7 @@ STATISTICS = {
     "scale": "Scale",
     "noise_df": "Noise df",
     "log_likelihood": "Log-likelihood",
+    "restricted_log_likelihood": "Restricted log-lik.",
     "log_evidence": "Log evidence",
     "aic": "AIC",
     "bic": "BIC",
@@ -30,7 +31,7 @@ STATISTICS = {
     "condition": "Condition number",
 }
 # Differences between models matter in these, however large they are.
-_ABSOLUTE = ("log_likelihood", "log_evidence", "aic", "bic")
+_ABSOLUTE = ("log_likelihood", "restricted_log_likelihood", "log_evidence", "aic", "bic")
 _MOST_ROWS = 200
 _LEAST_WIDTH = 72
 
@@ -60,6 +61,8 @@ class Page:
 
     def _facts(self) -> list[tuple[str, str]]:
         known = {key: self.statistics.get(key, math.nan) for key in STATISTICS}
+        if not math.isnan(known["restricted_log_likelihood"]):
+            del known["log_likelihood"]
         return [(STATISTICS[k], _fact(k, value)) for k, value in known.items() if value == value]
 
     def _notes(self) -> list[str]:

@@ -16,6 +16,7 @@ from ..._data.validation import as_floats, as_weights, check_choice
 from ..._kernels import Array
 from ..._numerics.blas_limits import own_threads
 from ..._stored import Stored, from_state, keys, to_state
+from ..covariance.estimated_variances import EstimatedVariances
 from ..covariance.leave_group_out import Satterthwaite
 from ..covariance.wild import WildBootstrap
 from ..reference import Student, t_intervals
@@ -27,6 +28,7 @@ from .render import STATISTICS, Page
 from .untestable import why_untestable
 
 POSTERIOR = "posterior"
+_REFERENCES: list[Any] = [Satterthwaite, WildBootstrap, EstimatedVariances]
 
 
 def _tidy(result: Any) -> str:
@@ -97,8 +99,8 @@ class Summary(Stored):
     method : str or None
         How it was estimated.
     df : float
-        The degrees of freedom of the t distribution behind intervals and tests. For "CR2", an array
-        with each coefficient's own.
+        The degrees of freedom of the t distribution behind intervals and tests. For "CR2", and with
+        random effects or smooths, an array with each coefficient's own.
     notes : list of str
     n_rows : int
         The rows of positive weight.
@@ -116,6 +118,8 @@ class Summary(Stored):
         Of the noise, for a fit that has them.
     log_likelihood, aic, bic, log_evidence : float
         AIC and BIC do not count the noise's scale as a parameter.
+    restricted_log_likelihood : float
+        After REML, what `log_likelihood` is then too.
     condition : float
         Of the independent columns, centred and scaled.
     leverage, studentized_residuals, cooks_distance : ndarray of shape (n,)
@@ -137,6 +141,7 @@ class Summary(Stored):
     _is_of_formula = False
     _reference_state: dict[str, Any] | None = None
     within_r2 = sargan = sargan_pvalue = hansen = hansen_pvalue = math.nan
+    restricted_log_likelihood = math.nan
     _stored_keys = keys(
         "_title _terms _fitted_names _first _parameters _state _noise _influence _refusal "
         "_noise_weight _scales _transformers _column_std _is_of_formula _reference_state"
@@ -178,8 +183,9 @@ class Summary(Stored):
         """What the statistic of any combination is compared with."""
         if self._reference_state is None:
             return Student(self._least_df)
-        kind = Satterthwaite if np.ndim(self.df) else WildBootstrap
-        return from_state(kind, self._reference_state)
+        state = self._reference_state
+        kind = next(own for own in _REFERENCES if state.keys() <= own._stored_keys.keys())
+        return from_state(kind, state)
 
     @property
     def _uncertainty(self) -> Uncertainty:

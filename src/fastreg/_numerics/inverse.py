@@ -1,0 +1,39 @@
+"""Invert a positive definite matrix on threads, by Gauss and Jordan's method in tiles.
+
+It takes the flops of a Cholesky factor and its inverse, nearly all in products of tiles.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
+
+from .._kernels import Array, passes
+from .._kernels.sweep import Sweep
+from .threads import in_order
+
+_TILE = 128
+
+
+def invert_bordered(matrix: Array) -> float:
+    """In place, from the lower triangle of [[M, b], [bᵀ, c]], find all of
+    [[M⁻¹, −x], [−xᵀ, bᵀx − c]], where M x = b.
+
+    Returns the log determinant of M; NaN if that is not positive definite.
+    """
+    order, total = len(matrix) - 1, 0.0
+    count = -(-order // _TILE)
+    edges = [order * k // count for k in range(count + 1)] if count else [0]
+    sweep, pivots = Sweep(matrix, min(max(order, 1), _TILE)), list(pairwise(edges))
+    run = map if count < 3 else in_order
+    for pivot in pivots:
+        if (total := total + sweep.pivot(*pivot)) != total:
+            return total
+        others = [own for own in [(order, order + 1), *reversed(pivots)] if own != pivot]
+        for step in (sweep.scale, sweep.update):
+            list(run(partial(_on_rows, step), others))
+    passes.symmetrise(matrix, -1.0, -1)
+    return total
+
+
+def _on_rows(step: Callable[[int, int], None], rows: tuple[int, int]) -> None:
+    step(*rows)

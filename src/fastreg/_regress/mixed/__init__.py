@@ -1,0 +1,1 @@
+"""`regress` with random effects and smooths."""

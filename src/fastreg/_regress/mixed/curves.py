@@ -1,0 +1,80 @@
+"""From smooths and the cross-products of their splines to ridge penalties."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from ..._kernels import Array
+from ..._numerics import linalg
+from ..._solvers.likelihood.equations import Block
+from ..._solvers.likelihood.variances import Roughness
+from .smooth import Smooth
+
+# A straight part that keeps no more than this share of its squares is made up by other columns.
+_SHARED = 1e-10
+_MOST_START = 8.0
+
+
+class Curve(NamedTuple):
+    """A smooth in one level of its factor."""
+
+    smooth: Smooth
+    block: Block
+    axes: Array
+    penalties: Array
+
+
+def curves_of(smooth: Smooth, first: int, means: Array) -> list[Curve]:
+    """Its columns begin at `first`, and have these means over all rows, whatever their level."""
+    (axes, penalties), k = smooth.penalty(means), len(means)
+    blocks = (Block(first + k * level, 1, k) for level in range(len(smooth.levels)))
+    return [Curve(smooth, block, axes.copy(), penalties) for block in blocks]
+
+
+def roughnesses(
+    curves: Sequence[Curve], gram: Array, fixed: int, shared: Callable[[Smooth, Array], None]
+) -> list[Roughness]:
+    """The penalty to start each curve at. `fixed` columns come before the last, the response.
+
+    An unpenalised axis that other columns make up is set to zero, and reported to `shared` with
+    coefficients that fit nothing. Smooths of fewer variables keep theirs, and then the first by name.
+    """
+    free = [np.flatnonzero(own.axes.any(axis=0) & ~own.penalties.any(axis=0)) for own in curves]
+    basis, span = np.zeros((len(gram), fixed + sum(map(len, free)))), slice(-1 - fixed, -1)
+    if fixed:
+        basis[span, :fixed] = linalg.invert_upper(scipy.linalg.cholesky(gram[span, span]))
+    images, rank = gram @ basis, fixed
+
+    def priority(j: int) -> tuple[object, ...]:
+        own = curves[j].smooth
+        return len(own.variables), own.by is not None, own.labels, own.name
+
+    for j in sorted(range(len(curves)), key=priority):
+        smooth, block, axes, _ = curves[j]
+        for axis in free[j]:
+            vector = -basis @ (axes[:, axis] @ images[block.span])
+            vector[block.span] += axes[:, axis]
+            left = vector @ (image := gram @ vector)
+            if left <= _SHARED * gram[block.span, block.span].sum() / block.k:
+                axes[:, axis] = 0
+                shared(smooth, vector)
+            else:
+                basis[:, rank], images[:, rank] = vector / left**0.5, image / left**0.5
+                rank += 1
+    return [_start(own, gram[own.block.span, own.block.span], images) for own in curves]
+
+
+def _start(curve: Curve, gram: Array, images: Array) -> Roughness:
+    """Scale each penalty so that a deviation of 1 half frees the smoothest of its axes, and start
+    where a few are free."""
+    _, block, axes, penalties = curve
+    whole = np.einsum("ij,ij->j", axes, gram @ axes)
+    squares = np.maximum(whole - ((axes.T @ images[block.span]) ** 2).sum(axis=1), _SHARED * whole)
+    scaled, t = penalties.copy(), np.zeros(len(penalties))
+    for j, own in enumerate(scaled):
+        strengths = np.sort(squares[own > 0] / own[own > 0]) + _SHARED**2
+        own *= strengths[-1]
+        t[j] = np.arcsinh((strengths[-1] / strengths[len(strengths) * 3 // 5]) ** 0.5)
+    return Roughness(np.minimum(t, _MOST_START), axes, scaled, 1.0 * ~axes.any(axis=0))

@@ -1,0 +1,1 @@
+"""Quadratic penalties whose strengths maximise the likelihood: random effects and smooths."""
