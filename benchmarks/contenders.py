@@ -36,7 +36,7 @@ class Peer:
         if self.in_r:
             if not shutil.which("Rscript"):
                 raise Unavailable("R is not installed")
-            return ["Rscript", str(HERE / "peers.R"), *arguments]
+            return ["Rscript", str((HERE / self.script).with_suffix(".R")), *arguments]
         python = os.environ.get(f"{self.package.upper()}_PYTHON")
         return [python or sys.executable, str(HERE / self.script), *arguments, self.order]
 
@@ -115,6 +115,9 @@ RACES = {
                     (None, [FEREG, PYFIXEST])),
     "fe-quantile": ("quantiles", [SFN]),
     "table-lasso": (None, [Peer("glum", "glum", "glum", powers(2, 8), script="table_peers.py")]),
+    **dict.fromkeys(["mixed-crossed", "mixed-slopes"],
+                    ("mixed", [Peer("lme4", "lmer", "lme4", in_r=True, script="mixed_peers")])),
+    "smooth": ("mixed", [Peer("mgcv bam", "bam", "mgcv", in_r=True, script="mixed_peers")]),
 }  # fmt: skip
 
 

@@ -1,5 +1,6 @@
 """The workloads of `regress`: each runs from a pandas frame and a formula to the coefficients."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -99,7 +100,7 @@ class Table:
 
     def frame(self, **options):
         """The columns that the call uses."""
-        frame, words = self.data(**options), self.formula.split()
+        frame, words = self.data(**options), re.findall(r"\w+", self.formula)
         return frame[[name for name in frame if name in words]]
 
     def fit(self, frame):

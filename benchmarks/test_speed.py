@@ -9,6 +9,7 @@ from importlib.metadata import version
 import numpy as np
 import pytest
 from contenders import RACES, Process, Unavailable, write
+from mixed import MIXED, true_curves
 from peers import as_rows
 from scipy import sparse
 from tables import TABLES, explicit
@@ -92,11 +93,39 @@ class TableRace:
         return self.frame.memory_usage().sum() / machine[1]
 
 
+class MixedRace:
+    """Random effects are judged by likelihood, and smooths by their distance from the truth."""
+
+    fastest_peer, accuracy, task = np.inf, 1e-7, "mixed"
+    floor = TableRace.floor
+
+    def __init__(self, name, folder):
+        self.name, self.folder, table = name, folder, MIXED[name]
+        self.frame, self.target = table.frame(), table.target
+        self.fit = partial(table.fit, self.frame)
+        self.result = self.fit()
+        (folder / "formula.txt").write_text(table.formula + "\n")
+        (folder / "names.txt").write_text("\n".join(self.frame) + "\n")
+        for column in self.frame:
+            self.frame[column].to_numpy(float).tofile(folder / f"{column}.bin")
+
+    def error(self, result):
+        if len(result) == 1:
+            return float(result[0] / self.result.log_likelihood - 1)
+        truth = true_curves(self.frame)
+        ours, theirs = (np.std(own - truth) for own in (self.result.fitted, result))
+        return min(0.0, 4 / 3 - ours / theirs)
+
+
+def race_of(name, folder):
+    return (TableRace if name in TABLES else MixedRace if name in MIXED else Race)(name, folder)
+
+
 @pytest.fixture(scope="module")
 def races(tmp_path_factory):
     """From a workload's name to its race. Only the last is kept, since the data is large."""
     folder = tmp_path_factory.mktemp("race")
-    yield lru_cache(1)(lambda name: (TableRace if name in TABLES else Race)(name, folder))
+    yield lru_cache(1)(partial(race_of, folder=folder))
     shutil.rmtree(folder)
 
 

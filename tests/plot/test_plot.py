@@ -328,3 +328,34 @@ def test_the_axes_are_named_after_any_frame_and_series(frame):
     rows, y = frame({"dose": ONE[:, 0]}), pl.Series("effect", Y)
     ax = plot.fit(fr.LinearRegression().fit(rows, y), rows, y)
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("dose", "effect")
+
+
+def test_a_smooth_is_drawn_with_the_band_of_its_predictions():
+    frame = pd.DataFrame({"$x$": X[:, 0], "y": Y - Y.mean()})
+    fit = fr.regress("y ~ 0 + s(`$x$`)", frame)
+    ax = plot.effects(fit, "$x$", level=0.8)
+    x, values = ax.lines[-1].get_data()
+    assert_allclose(values, fit.predict({"$x$": x}))
+    expected = fit.predict_interval({"$x$": x[[100]]}, 0.8, "mean")[0]
+    assert np.ptp(band_at(ax, x[100])) == pytest.approx(np.ptp(expected), rel=0.02)
+    assert "$x$" in words(ax)
+    surface = fr.regress("y ~ s(a, b, k=4)", {"a": X[:, 0], "b": X[:, 1], "y": Y})
+    assert plot.effects(surface, "s(a,b,k=4)").get_ylabel() == "b"
+    with pytest.raises(ValueError, match=r"are: s\(a, b, k=4\)"):
+        plot.effects(surface, "a")
+
+
+def test_a_factors_effects_are_drawn_by_size_with_their_intervals():
+    data = {"g": np.repeat(NAMES[:3], 2), "y": [3.0, 5, -1, 1, 1, 3]}
+    ax = plot.effects(fr.regress("y ~ (1 | g)", data), "g")
+    # The variances are 3 and 2, so each mean is shrunk by 3/4; the grand mean's variance is 4/3.
+    half = stats.norm.ppf(0.975) * np.sqrt(3 / 4 + (3 / 4) ** 2 * 4 / 3)
+    ends = np.array(ax.collections[0].get_segments())[:, :, 0]
+    assert_allclose(ends, np.add.outer([-1.5, 0, 1.5], [-half, half]), rtol=1e-6)
+    assert [label.get_text() for label in ax.get_yticklabels()][-1] == NAMES[0]
+    assert NAMES[2] in words(ax)
+    assert_allclose(
+        plot.effects(fr.regress("y ~ 1 | g", data), "g").lines[-1].get_xdata(),
+        [0, 2, 4],
+        atol=1e-12,
+    )

@@ -5,7 +5,7 @@ pass takes one panel after another.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, Protocol
@@ -39,7 +39,7 @@ class Band(Protocol):
 
 @dataclass
 class Adjacent:
-    """Columns side by side; with `codes`, a set of them for each level, which only its rows fill."""
+    """Columns side by side; with `codes`, a set for each level, which only its rows fill."""
 
     values: Sequence[Array | float]
     shifts: Sequence[float] | None = None
@@ -148,30 +148,43 @@ class Banded:
         self._widths = np.array([width for part in parts for width in part.widths], np.int32)
         self._height = max(_PANEL_RUNS // len(self._widths), 256)
 
-    def _panel(self, rows: Rows) -> tuple[Codes, Array]:
-        check_cancelled()
-        shape = len(self._widths), rows.stop - rows.start if isinstance(rows, slice) else len(rows)
-        starts, values = np.empty(shape, np.int32), np.zeros((*shape, WIDTH))
-        for part, first, runs in zip(self.parts, self.firsts, pairwise(self._runs), strict=False):
-            part.write(rows, first, starts[slice(*runs)], values[slice(*runs)])
-        return starts, values
+    def _panels(self, pieces: Iterable[Rows]) -> Iterator[tuple[Codes, Array]]:
+        """The panel of each in turn, in the memory of the one before."""
+        runs, buffer = len(self._widths), np.empty(0)
+        for rows in pieces:
+            check_cancelled()
+            height = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
+            if len(buffer) < (size := runs * height * WIDTH):
+                buffer = np.empty(size)
+            starts, values = (
+                np.empty((runs, height), np.int32),
+                buffer[:size].reshape(runs, -1, WIDTH),
+            )
+            values[self._widths < WIDTH] = 0
+            for part, first, own in zip(
+                self.parts, self.firsts, pairwise(self._runs), strict=False
+            ):
+                part.write(rows, first, starts[slice(*own)], values[slice(*own)])
+            yield starts, values
 
-    def _slices(self) -> list[slice]:
-        return [slice(a, min(a + self._height, self.n)) for a in range(0, self.n, self._height)]
+    def _slices(self, height: int) -> list[slice]:
+        return [slice(a, min(a + height, self.n)) for a in range(0, self.n, height)]
 
     def multiply(self, vector: Array) -> Array:
         out, padded = np.zeros(self.n), np.append(vector, np.zeros(WIDTH))
+        pieces = self._slices(self._height)
 
-        def run(rows: slice) -> None:
-            bands.multiply(*self._panel(rows), padded, out[rows])
+        def run(span: tuple[int, int]) -> None:
+            own = pieces[slice(*span)]
+            for rows, panel in zip(own, self._panels(own), strict=True):
+                bands.multiply(*panel, padded, out[rows])
 
-        list(in_order(run, self._slices()))
+        list(in_order(run, blocks(len(pieces), self.n * int(self._widths.sum()))))
         return out
 
     def sparse_rows(self, most: int) -> Iterator[sparse.csr_array]:
         """Its rows in turn, at `most` so many at a time."""
-        for start in range(0, self.n, height := min(most, self._height)):
-            starts, values = self._panel(slice(start, min(start + height, self.n)))
+        for starts, values in self._panels(self._slices(min(most, self._height))):
             run, row, place = values.nonzero()
             entries = values[run, row, place], (row, starts[run, row] + place)
             yield sparse.csr_array(entries, (starts.shape[1], self.size))
@@ -181,31 +194,28 @@ class Banded:
     ) -> tuple[Array, LevelProducts | None]:
         """The weighted Gram matrix; and from the same pass, the products of the `nested` bands'
         values for each level of the first of them."""
-        order, bounds = None, np.arange(0)
-        pieces = [(own.start, own.stop) for own in self._slices()]
+        spans = self._slices(self._height)
+        pieces: Sequence[Rows] = spans
         if nested:
-            codes = nested[0].codes
+            codes, count = nested[0].codes, nested[0].levels
             assert codes is not None
-            bounds = np.append(
-                0, np.cumsum(levels.counts(codes, 0, nested[0].levels), dtype=np.intp)
-            )
+            bounds = np.append(0, np.cumsum(levels.counts(codes, 0, count), dtype=np.intp))
             order = levels.grouped_order(codes, bounds)
-            cuts = np.searchsorted(bounds, [start for start, _ in pieces] + [self.n])
-            pieces = list(pairwise(np.unique(cuts).tolist()))
+            cuts = np.unique(np.searchsorted(bounds, [*(own.start for own in spans), self.n]))
+            spans = [slice(*own) for own in pairwise(bounds[cuts].tolist())]
+            pieces = spans if order is None else [order[own] for own in spans]
         by_level: dict[int, tuple[Any, ...]] = {}
 
         def run(span: tuple[int, int]) -> Array:
             gram = np.zeros((self.size, self.size + WIDTH))
-            for first, last in pieces[slice(*span)]:
-                own = slice(bounds[first], bounds[last]) if nested else slice(first, last)
-                rows = own if order is None else order[own]
-                panel = *self._panel(rows), self._widths
-                factors = None if weights is None else _taken(weights, rows)
-                bands.add_gram(*panel, factors, gram)
+            for j, panel in enumerate(self._panels(pieces[slice(*span)]), span[0]):
+                factors = None if weights is None else _taken(weights, pieces[j])
+                bands.add_gram(*panel, self._widths, factors, gram)
                 if nested:
-                    z = _entries(nested, rows, own.stop - own.start)
-                    ends = bounds[first : last + 1] - own.start
-                    by_level[first] = bands.level_products(*panel, factors, z, ends, self.size)
+                    ends = bounds[cuts[j] : cuts[j + 1] + 1] - spans[j].start
+                    z = _entries(nested, pieces[j], ends[-1])
+                    own = *panel, self._widths, factors, z, ends, self.size
+                    by_level[j] = bands.level_products(*own)
             return gram
 
         work = self.n * len(self._widths) * int(self._widths.sum() + 16)
@@ -213,7 +223,7 @@ class Banded:
         passes.symmetrise(gram, 1.0, -1)
         if not nested:
             return gram, None
-        in_turn = (by_level[first] for first, _ in pieces)
+        in_turn = (by_level[j] for j in range(len(pieces)))
         fronts, counts, columns, border = map(np.concatenate, zip(*in_turn, strict=True))
         return gram, LevelProducts(fronts, np.append(0, np.cumsum(counts)), columns, border)
 

@@ -43,7 +43,7 @@ def split(formula: str, columns: Sequence[str]) -> Parts:
     terms, random, smooths = take_penalised(terms, columns)
     if (random or smooths) and (others not in ([], ["0"]) or instrumented):
         raise ValueError(
-            f"{[*random, *smooths][0].text} cannot stand beside absorbed factors or instruments: "
+            f"{(random or smooths)[0].text} cannot stand beside absorbed factors or instruments: "
             "make such a factor a term, as C(g), or a random effect, as (1 | g)"
         )
     bound = re.fullmatch(r"cbind\s*\((.*)\)", left, re.DOTALL)

@@ -99,10 +99,12 @@ def _smooth_term(text: str, arguments: str, columns: Sequence[str]) -> SmoothTer
         if not compiled(own, tuple(columns)).columns:
             raise ValueError(f"{text} has {own}, which uses no column: name options, as in k=20")
     ks = _constants(text, "k", options.get("k", str(_USUAL_K)), len(variables))
-    if not all(isinstance(k, Integral) and k >= _LEAST_K for k in ks):
+    if not all(isinstance(k, Integral) and int(k) >= _LEAST_K for k in ks):
         raise ValueError(f"{text} needs a whole number of {_LEAST_K} or more for k")
     periods = _constants(text, "period", options.get("period", "None"), len(variables))
-    if not all(own is None or (isinstance(own, Real) and 0 < own < math.inf) for own in periods):
+    if not all(
+        own is None or (isinstance(own, Real) and 0 < float(own) < math.inf) for own in periods
+    ):
         raise ValueError(f"{text} needs a positive number for period")
     return SmoothTerm(text, variables, by, [*map(int, ks)], [own and float(own) for own in periods])
 

@@ -9,8 +9,6 @@ import numpy as np
 
 cdef enum:
     RUN = 4
-    # So many rows of a panel stay in the first-level cache.
-    TILE = 128
 
 WIDTH = RUN
 
@@ -58,27 +56,26 @@ cdef inline void add_run(double factor, double a, double b, double c, double d,
 def add_gram(const int[:, ::1] starts, const double[:, :, ::1] values, const int[::1] widths,
              const double[::1] weights, double[:, ::1] out):
     """Add to the lower triangle of the weighted Gram matrix, which has RUN spare columns."""
-    cdef Py_ssize_t i, j, r, s, width, first = 0, n = starts.shape[1], ld = out.shape[1]
+    cdef Py_ssize_t i, j, r, s, width, n = starts.shape[1], ld = out.shape[1]
     cdef bint weighted = weights is not None
     cdef double a, b, c, d, weight
-    cdef const double *own
-    cdef double *corner
+    cdef double own[RUN]
+    cdef const double *other
+    cdef (double *) row, corner
     with nogil:
-        while first < n:
+        # Row by row, so that a store has landed before a load that overlaps it.
+        for i in range(n):
+            weight = weights[i] if weighted else 1
             for r in range(starts.shape[0]):
-                width = widths[r]
+                width, row = widths[r], &out[starts[r, i], 0]
+                for j in range(RUN):
+                    own[j] = weight * values[r, i, j]
                 for s in range(r + 1):
-                    for i in range(first, min(first + TILE, n)):
-                        own, corner = &values[s, i, 0], &out[starts[r, i], starts[s, i]]
-                        a, b, c, d = own[0], own[1], own[2], own[3]
-                        if weighted:
-                            weight = weights[i]
-                            a, b, c, d = weight * a, weight * b, weight * c, weight * d
-                        own = &values[r, i, 0]
-                        for j in range(RUN):
-                            if j < width:
-                                add_run(own[j], a, b, c, d, corner + j * ld)
-            first += TILE
+                    other, corner = &values[s, i, 0], row + starts[s, i]
+                    a, b, c, d = other[0], other[1], other[2], other[3]
+                    for j in range(RUN):
+                        if j < width:
+                            add_run(own[j], a, b, c, d, corner + j * ld)
 
 
 def multiply(const int[:, ::1] starts, const double[:, :, ::1] values, const double[::1] vector,

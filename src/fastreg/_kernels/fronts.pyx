@@ -20,7 +20,7 @@ cdef struct Two:
 cdef struct Any:
     char unused
 
-# The loops are compiled apart for one effect a level and for two, which unrolls them.
+# The loops are compiled apart, which unrolls them, for fronts of just one effect or two.
 ctypedef fused Size:
     One
     Two
@@ -72,10 +72,10 @@ cdef class Fronts:
         cdef double[::1] work = np.empty(self.k * (2 * self.k + self.size + self.widest))
         cdef double total
         with nogil:
-            if self.k == 1:
+            if self.size == 1:
                 total = eliminate(<One *>0, self, root, inverses, dense, fronts, border, &work[0],
                                   start, stop)
-            elif self.k == 2:
+            elif self.size == self.k == 2:
                 total = eliminate(<Two *>0, self, root, inverses, dense, fronts, border, &work[0],
                                   start, stop)
             else:
@@ -96,10 +96,10 @@ cdef class Fronts:
         result = np.zeros((2, self.k, self.k))
         cdef double[:, :, ::1] sums = result
         with nogil:
-            if self.k == 1:
+            if self.size == 1:
                 substitute(<One *>0, self, inverses, solution, inverse, outer, own, sums, &work[0],
                            start, stop)
-            elif self.k == 2:
+            elif self.size == self.k == 2:
                 substitute(<Two *>0, self, inverses, solution, inverse, outer, own, sums, &work[0],
                            start, stop)
             else:
@@ -122,10 +122,10 @@ cdef class Fronts:
         result = np.zeros((count, count))
         cdef double[:, ::1] sums = result
         with nogil:
-            if self.k == 1:
+            if self.size == 1:
                 reduce(<One *>0, self, inverses, tangents, scores, inner, dense, outer, sums,
                        &work[0], start, stop)
-            elif self.k == 2:
+            elif self.size == self.k == 2:
                 reduce(<Two *>0, self, inverses, tangents, scores, inner, dense, outer, sums,
                        &work[0], start, stop)
             else:
@@ -180,11 +180,14 @@ cdef inline double whiten(const double *root, const double *front, Py_ssize_t k,
 cdef double eliminate(Size *_, Fronts own, const double[:, ::1] root, double[:, :, ::1] inverses,
                       double[:, ::1] dense, double[:, :, ::1] fronts, double[:, ::1] border,
                       double *work, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-    cdef Py_ssize_t level, i, j, e, first, width, size = own.size
+    cdef Py_ssize_t level, i, j, e, first, width
     cdef Py_ssize_t k = 1 if Size is One else 2 if Size is Two else own.k
+    cdef Py_ssize_t size = own.size if Size is Any else k
     cdef Py_ssize_t rest = size - k
     cdef double total, logarithm = 0, determinant = 1
-    cdef (double *) half = work + k * k, outer = half + k * k, rows = outer + k * rest, target
+    cdef double registers[2 * 4]
+    cdef (double *) factor = work if Size is Any else &registers[0], half = factor + k * k
+    cdef (double *) outer = work + 2 * k * k, rows = outer + k * rest, target
     cdef const double *front
     cdef const double *given
     cdef const int *columns
@@ -192,7 +195,7 @@ cdef double eliminate(Size *_, Fronts own, const double[:, ::1] root, double[:, 
         front, first = &own.fronts[level, 0, 0], own.bounds[level]
         width = own.bounds[level + 1] - first
         given, columns = &own.border[0, 0] + first * size, &own.columns[0] + first
-        determinant *= whiten(&root[0, 0], front, k, size, work, half)
+        determinant *= whiten(&root[0, 0], front, k, size, factor, half)
         if determinant > 1e50 or level == stop - 1:
             logarithm, determinant = logarithm + 2 * log(determinant), 1
         for i in range(k):
@@ -228,13 +231,16 @@ cdef void substitute(Size *_, Fronts own, const double[:, :, ::1] inverses,
                      Py_ssize_t stop) noexcept nogil:
     """With B the products of the level's columns with all that follow, and C the inverse on those,
     `across` and `rows` are BC on the outer effects and on the border, and `through` is BCBᵀ."""
-    cdef Py_ssize_t level, i, j, e, f, first, width, parent = 0, size = own.size
+    cdef Py_ssize_t level, i, j, e, f, first, width, parent = 0
     cdef Py_ssize_t k = 1 if Size is One else 2 if Size is Two else own.k
+    cdef Py_ssize_t size = own.size if Size is Any else k
     cdef Py_ssize_t rest = size - k
     cdef double entry, total
-    cdef (double *) through = work, left = work + k * k, product = left + k * k
-    cdef (double *) result = product + k * k, block = result + k * k, right = block + k * k
-    cdef (double *) across = right + k * k, rows = across + k * rest, effects, scores, target
+    cdef double registers[6 * 4]
+    cdef (double *) through = work if Size is Any else &registers[0], left = through + k * k
+    cdef (double *) product = left + k * k, result = product + k * k, block = result + k * k
+    cdef (double *) right = block + k * k, across = work + 6 * k * k, rows = across + k * rest
+    cdef (double *) effects, scores, target
     cdef const double *front
     cdef const double *given
     cdef const double *local
@@ -249,24 +255,29 @@ cdef void substitute(Size *_, Fronts own, const double[:, :, ::1] inverses,
         for j in range(rest):
             effects[k + j] = outer.solution[parent, j]
         for i in range(k):
-            total = -dot(front + i * size + k, effects + k, rest) if rest else 0
-            for e in range(width):
-                total -= given[e * size + i] * solution[columns[e]]
-            right[i] = total
+            right[i] = -dot(front + i * size + k, effects + k, rest) if rest else 0
+        for e in range(width):
+            for i in range(k):
+                right[i] -= given[e * size + i] * solution[columns[e]]
         for i in range(k):
             effects[i] = dot(local + i * k, right, k)
         for i in range(k):
             scores[i] = right[i] - dot(front + i * size, effects, k)
 
+        for i in range(k * k):
+            through[i] = 0
         for e in range(width):
-            row = &inverse[columns[e], 0]
+            row = &outer.border[own.places[first + e], 0] if rest else NULL
             for i in range(k):
-                total = 0
-                for f in range(width):
-                    total += row[columns[f]] * given[f * size + i]
-                if rest:
-                    total += dot(front + i * size + k, &outer.border[own.places[first + e], 0], rest)
-                rows[e * k + i] = total
+                right[i] = dot(front + i * size + k, row, rest) if rest else 0
+            row = &inverse[columns[e], 0]
+            for f in range(width):
+                for i in range(k):
+                    right[i] += row[columns[f]] * given[f * size + i]
+            for i in range(k):
+                rows[e * k + i] = right[i]
+                for j in range(k):
+                    through[i * k + j] += right[i] * given[e * size + j]
         for j in range(rest):
             for i in range(k):
                 total = dot(front + i * size + k, &outer.fronts[parent, j, 0], rest)
@@ -275,12 +286,9 @@ cdef void substitute(Size *_, Fronts own, const double[:, :, ::1] inverses,
                 across[j * k + i] = total
         for i in range(k):
             for j in range(k):
-                total = 0
-                for e in range(width):
-                    total += rows[e * k + i] * given[e * size + j]
+                block[i * k + j] = front[i * size + j]
                 for e in range(rest):
-                    total += across[e * k + i] * front[(k + e) * size + j]
-                through[i * k + j], block[i * k + j] = total, front[i * size + j]
+                    through[i * k + j] += across[e * k + i] * front[(k + e) * size + j]
 
         # With E = I - AK, ZᵀPZ is E (A - BCBᵀEᵀ).
         times(block, local, k, k, 1, left)
@@ -322,8 +330,9 @@ cdef void reduce(Size *_, Fronts own, const double[:, :, ::1] inverses,
                  Py_ssize_t stop) noexcept nogil:
     """For a response with effects a here, or with products g from within, `right` is Aa + g, and
     `left` is a less the effects that fit it."""
-    cdef Py_ssize_t level, i, j, d, e, size = own.size, count = dense.shape[1]
+    cdef Py_ssize_t level, i, j, d, e, count = dense.shape[1]
     cdef Py_ssize_t k = 1 if Size is One else 2 if Size is Two else own.k
+    cdef Py_ssize_t size = own.size if Size is Any else k
     cdef Py_ssize_t earlier = count - tangents.shape[0]
     cdef (double *) effects = work, right = work + k * count, left = right + k * count, target
     cdef const double *front
@@ -343,9 +352,9 @@ cdef void reduce(Size *_, Fronts own, const double[:, :, ::1] inverses,
             for e in range(d + 1):
                 sums[d, e] += dot(left + d * k, right + e * k, k)
             for j in range(k, size):
-                outer[own.parents[level], d, j - k] += (
-                    dot(front + j * size, left + d * k, k) + (inner[level, d, j] if d < earlier else 0)
-                )
+                target = &outer[own.parents[level], d, j - k]
+                target[0] += dot(front + j * size, left + d * k, k)
+                target[0] += inner[level, d, j] if d < earlier else 0
         for e in range(own.bounds[level], own.bounds[level + 1]):
             target = &dense[own.columns[e], 0]
             for d in range(count):

@@ -2,6 +2,8 @@ from typing_extensions import disjoint_base
 
 from . import Array
 
+def mirror(matrix: Array, factor: float, start: int, stop: int) -> None: ...
+
 @disjoint_base
 class Sweep:
     def __init__(self, matrix: Array, width: int) -> None: ...

@@ -9,6 +9,19 @@ from .blas cimport cholesky, narrow
 import numpy as np
 
 
+def mirror(double[:, ::1] matrix, double factor, Py_ssize_t start, Py_ssize_t stop):
+    """Scale these rows of the lower triangle, and copy them to the upper one."""
+    cdef Py_ssize_t i, j, corner
+    with nogil:
+        for i in range(start, stop if factor != 1 else start):
+            for j in range(i + 1):
+                matrix[i, j] *= factor
+        for corner in range(start, stop, 32):
+            for j in range(min(corner + 32, stop)):
+                for i in range(max(corner, j + 1), min(corner + 32, stop)):
+                    matrix[j, i] = matrix[i, j]
+
+
 cdef class Sweep:
     """A pivot P is a tile on the diagonal, and X is the rest of its columns. Sweeping it turns P
     into -P⁻¹, X into X P⁻¹, and what remains into its Schur complement.

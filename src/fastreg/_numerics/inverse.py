@@ -7,8 +7,8 @@ from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 
-from .._kernels import Array, passes
-from .._kernels.sweep import Sweep
+from .._kernels import Array
+from .._kernels.sweep import Sweep, mirror
 from .threads import in_order
 
 _TILE = 128
@@ -31,8 +31,14 @@ def invert_bordered(matrix: Array) -> float:
         others = [own for own in [(order, order + 1), *reversed(pivots)] if own != pivot]
         for step in (sweep.scale, sweep.update):
             list(run(partial(_on_rows, step), others))
-    passes.symmetrise(matrix, -1.0, -1)
+    symmetrise(matrix, -1.0)
     return total
+
+
+def symmetrise(matrix: Array, factor: float = 1.0) -> None:
+    """Scale a lower triangle and mirror it, in place and on threads."""
+    rows = list(pairwise([*range(0, len(matrix), 2 * _TILE), len(matrix)]))
+    list(in_order(partial(_on_rows, partial(mirror, matrix, factor)), rows[::-1]))
 
 
 def _on_rows(step: Callable[[int, int], None], rows: tuple[int, int]) -> None:

@@ -53,7 +53,12 @@ def responses_of(formula: str, expressions: Sequence[str], frame: Frame) -> Arra
 
 
 def columns_of(
-    formula: str, parsed: Parsed, frame: Frame, absorbs: bool, penalised: bool
+    formula: str,
+    parsed: Parsed,
+    frame: Frame,
+    absorbs: bool,
+    penalised: bool,
+    is_mixed: bool = False,
 ) -> Columns:
     """Under a penalty every level has a column. Absorbed effects stand in for the intercept."""
     label = partial(restored, columns=frame.names)
@@ -73,7 +78,7 @@ def columns_of(
         names = [name for own in named.values() for name in own]
         if labels.INTERCEPT in names and INTERCEPT in parsed.terms and not absorbs:
             raise ValueError("a column is named 'intercept', as the fit's own is: rename it")
-        if not (names or INTERCEPT in terms):
+        if not (names or INTERCEPT in terms or is_mixed):
             raise ValueError("it has neither a column nor an intercept")
     cautions += [
         f"{label(text)!r} has only the level {factor.levels[0]!r}, so it adds no column"

@@ -13,6 +13,7 @@ from .regression import Regression
 
 # The notes without which a column's numbers would mislead.
 _CAUTIONS = ("Collinear", "The instruments", "The covariance had", "The fit has not converged")
+_RESTRICTED = "Restricted log-likelihood"
 _FIGURES = {"R²": "r2", "Within R²": "within_r2"}
 
 
@@ -28,6 +29,21 @@ class Column(NamedTuple):
     @property
     def absorbed(self) -> list[str]:
         return [] if self.regression is None else list(self.regression._predictor_state["absorbed"])
+
+    @property
+    def mixed_facts(self) -> dict[str, float]:
+        if (fit := self.regression) is None or fit._predictor_state.get("posterior") is None:
+            return {}
+        facts = {
+            f"{factor}: std. dev. of {name}": math.sqrt(own.loc[name, name])
+            for factor, own in fit.covariances.items()
+            for name in own
+        }
+        facts |= {f"{name}: edf": own for name, own in fit.edf.items()}
+        label = (
+            "Log-likelihood" if math.isnan(self.summary.restricted_log_likelihood) else _RESTRICTED
+        )
+        return facts | {"Noise: std. dev.": fit.scale, label: fit.log_likelihood}
 
     @property
     def covariance(self) -> str:
@@ -84,6 +100,7 @@ class Table(Stored):
             [label, *(figure(own, name) for own in columns)] for label, name in _FIGURES.items()
         ]
         facts.append(row("First-stage F", strength))
+        facts += _mixed_facts(columns, digits)
         self._sections = [
             [row("", lambda column: column.heading)],
             list(_coefficients(columns, stars, digits)),
@@ -114,6 +131,19 @@ class Table(Stored):
 
     def _repr_html_(self) -> str:
         return self._grid.html()
+
+
+def _mixed_facts(columns: list[Column], digits: int) -> list[list[str]]:
+    """The rows that only fits with random effects or smooths bring."""
+    found = [own.mixed_facts for own in columns]
+    return [
+        [label, *(_number(own[label], digits) if label in own else "" for own in found)]
+        for label in sorted(dict.fromkeys(label for own in found for label in own), key=_is_last)
+    ]
+
+
+def _is_last(label: str) -> bool:
+    return label in ("Noise: std. dev.", "Log-likelihood", _RESTRICTED)
 
 
 def _coefficients(columns: list[Column], stars: list[float], digits: int) -> Iterator[list[str]]:
@@ -161,6 +191,11 @@ def _notes(columns: list[Column], stars: list[float]) -> list[str]:
         levels = ", ".join(f"{'*' * k} p < {level:g}" for k, level in enumerate(stars, 1))
         notes.append(levels + "; for wild, by the bootstrap" * ("wild" in methods) + ".")
     notes = [" ".join(notes)] * bool(notes)
+    if not all(math.isnan(column.summary.restricted_log_likelihood) for column in columns):
+        notes.append(
+            "Restricted likelihoods do not compare across fixed terms or smooths, as even a "
+            "column's unit moves them: for that, fit with method='ML'."
+        )
     for column in columns:
         cautions = [note for note in column.summary.notes if note.startswith(_CAUTIONS)]
         notes += [f"{column.heading}: {note}" for note in cautions]

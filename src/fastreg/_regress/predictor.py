@@ -1,6 +1,6 @@
 """What a fitted formula remembers in order to predict, and the new rows that it can predict."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -48,7 +48,7 @@ class NewRows:
     numbers: Index
     table: TableStorage
     factors: Factors | None
-    bands: list[Band]
+    bands: Sequence[Band]
     """The columns of the random factors and the smooths."""
     unknown: Index
     """The places among them of those that cannot be predicted."""
@@ -75,7 +75,8 @@ class Predictor:
     posterior: State | None = None
     """The states of each `RandomFactor` and `Smooth`, and of their `Posterior`."""
     _stored_keys = keys(
-        "terms names penalised fits absorbed probes dropped projection null random smooths posterior"
+        "terms names penalised fits absorbed probes dropped projection null "
+        "random smooths posterior"
     )
 
     def null_vectors(self) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 from .._data.absorbed.variances import EffectVariances
 from .._data.frames import warn_if_reordered
 from .._inference.reference import t_intervals
+from .._inference.tables.labels import INTERCEPT
 from .._inference.tables.summaries import Summaries
 from .._inference.tables.summary import Summary, WaldTest
 from .._kernels import Array
@@ -296,7 +297,8 @@ class _Effects(Mapping[str, Any]):
         if name not in self._names:
             name = ":".join(part.strip() for part in str(name).replace("^", ":").split(":"))
         if name in self._random:
-            return from_state(RandomFactor, self._random[name]).effects()
+            found = from_state(RandomFactor, self._random[name]).effects()
+            return found[INTERCEPT].rename("effect") if list(found) == [INTERCEPT] else found
         if name not in self._names:
             raise KeyError(
                 f"{name!r} is not among the absorbed or random factors, which are {self._names}"

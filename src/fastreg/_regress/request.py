@@ -84,7 +84,7 @@ def checked_request(
     crossed = [*parts.absorbed.values(), *(own.factor for own in parts.random)]
     grouping = [name for own in crossed for name in own]
     with named_errors(formula):
-        curves = [(text,) for own in parts.smooths for text in own.variables]
+        curves: list[Term] = [(text,) for own in parts.smooths for text in own.variables]
         taken = {*used, *grouping, *used_columns(curves, list(names)), *[weights] * bool(weights)}
         random = [(own, parse(own.terms, names, rows, taken)) for own in parts.random]
         sides = [parse(text, names, rows, taken) for text in parts.instrumented or ()]

@@ -59,7 +59,7 @@ def set_up(request: Request, whole: Frame, estimator: LinearModel) -> Setup:
     notes, frame, formula = sample.dropped.notes(request.weights), sample.frame, request.formula
     if frame is not whole:
         frame.read(request.used, request.factors)
-    coding = frame, bool(request.absorbed), estimator._shrinks()
+    coding = frame, bool(request.absorbed), estimator._shrinks(), request.is_mixed
     cautions: list[str] = []
     setup = Setup(
         request,

@@ -107,6 +107,12 @@ class _Effect:
         texts = [*self.state["fields"], *self.state["levels"]]
         expressions = {text: compiled(text, columns) for text in texts}
         self.own = {text: own for text, own in expressions.items() if name in own.columns}
+        for smooth in predictor.smooths:
+            if name in smooth["state"]["dtypes"]:
+                raise ValueError(
+                    f"{name!r} is in {smooth['name']}, and slopes takes no smooths: compare "
+                    "predictions at two values, or draw the curve with plot.effects"
+                )
         for column in (name, *fixed):
             if column not in self.state["dtypes"]:
                 argument = "name is" if column == name else "at has"

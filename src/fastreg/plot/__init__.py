@@ -11,8 +11,9 @@ except ImportError as error:
 
 from ._alphas import cv, path
 from ._coefficients import coefficients
+from ._effects import effects
 from ._fit import fit
 from ._losses import losses
 from ._residuals import residuals
 
-__all__ = ["coefficients", "cv", "fit", "losses", "path", "residuals"]
+__all__ = ["coefficients", "cv", "effects", "fit", "losses", "path", "residuals"]

@@ -1,6 +1,6 @@
 """From smooths and the cross-products of their splines to ridge penalties."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -34,13 +34,16 @@ def curves_of(smooth: Smooth, first: int, means: Array) -> list[Curve]:
 
 
 def roughnesses(
-    curves: Sequence[Curve], gram: Array, fixed: int, shared: Callable[[Smooth, Array], None]
-) -> list[Roughness]:
-    """The penalty to start each curve at. `fixed` columns come before the last, the response.
+    curves: Sequence[Curve], gram: Array, fixed: int
+) -> tuple[list[Roughness], list[tuple[Smooth, Array]]]:
+    """The penalty to start each curve at. So many `fixed` columns come before the response.
 
-    An unpenalised axis that other columns make up is set to zero, and reported to `shared` with
-    coefficients that fit nothing. Smooths of fewer variables keep theirs, and then the first by name.
+    An unpenalised axis that other columns make up is set to zero; smooths of fewer variables keep
+    theirs, and then the first by name. For each, it also returns coefficients that fit nothing.
     """
+    if not curves:
+        return [], []
+    shared = []
     free = [np.flatnonzero(own.axes.any(axis=0) & ~own.penalties.any(axis=0)) for own in curves]
     basis, span = np.zeros((len(gram), fixed + sum(map(len, free)))), slice(-1 - fixed, -1)
     if fixed:
@@ -59,22 +62,22 @@ def roughnesses(
             left = vector @ (image := gram @ vector)
             if left <= _SHARED * gram[block.span, block.span].sum() / block.k:
                 axes[:, axis] = 0
-                shared(smooth, vector)
+                shared.append((smooth, vector))
             else:
                 basis[:, rank], images[:, rank] = vector / left**0.5, image / left**0.5
                 rank += 1
-    return [_start(own, gram[own.block.span, own.block.span], images) for own in curves]
+    return [_start(own, gram, images) for own in curves], shared
 
 
 def _start(curve: Curve, gram: Array, images: Array) -> Roughness:
     """Scale each penalty so that a deviation of 1 half frees the smoothest of its axes, and start
     where a few are free."""
     _, block, axes, penalties = curve
-    whole = np.einsum("ij,ij->j", axes, gram @ axes)
+    whole = np.einsum("ij,ij->j", axes, gram[block.span, block.span] @ axes)
     squares = np.maximum(whole - ((axes.T @ images[block.span]) ** 2).sum(axis=1), _SHARED * whole)
     scaled, t = penalties.copy(), np.zeros(len(penalties))
     for j, own in enumerate(scaled):
         strengths = np.sort(squares[own > 0] / own[own > 0]) + _SHARED**2
         own *= strengths[-1]
         t[j] = np.arcsinh((strengths[-1] / strengths[len(strengths) * 3 // 5]) ** 0.5)
-    return Roughness(np.minimum(t, _MOST_START), axes, scaled, 1.0 * ~axes.any(axis=0))
+    return Roughness(np.minimum(t, _MOST_START), axes, scaled, np.where(axes.any(axis=0), 0.0, 1.0))

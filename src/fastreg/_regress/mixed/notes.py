@@ -6,21 +6,39 @@ from itertools import combinations
 import numpy as np
 from scipy.special import fdtrc
 
-from ..._data.bands import Adjacent, Splines
+from ..._data.bands import Splines
 from ..._data.labels import listed
 from ..._formula.expressions import compiled
-from ..._formula.functions import State
 from ..._kernels import Array
+from ..._solvers.likelihood.search import Climb
+from ..setup import Setup
 from .random_factor import RandomFactor
 from .smooth import Smooth
+from .system import System
 
 # The residuals of so many rows are searched for a pattern that a smooth has missed.
 _SAMPLE = 20_000
 # A pattern is noted if it is this unlikely by chance, and has this share of their variance.
 _UNLIKELY, _SHARE = 1e-4, 0.02
+# A column takes part in a dependence if it adds this share of the largest part.
+_INVOLVED = 1e-6
 
 
-def random_notes(factor: RandomFactor) -> Iterator[str]:
+def notes_of(system: System, climb: Climb, residuals: Array) -> list[str]:
+    setup, weights = system.setup, system.design.weights.values
+    found = [note for own, _ in setup.random for note in _random_notes(own)]
+    residuals = residuals if weights is None or not setup.smooths else residuals * weights**0.5
+    found += [note for own in setup.smooths for note in _smooth_notes(*own, residuals)]
+    found += dict.fromkeys(_shared_note(system, *own) for own in system.shared)
+    if undetermined := _undetermined(system, climb):
+        found.append(
+            f"The data do not determine the variances of {listed(undetermined)}: other values fit "
+            "as well. A term may repeat another, the fixed terms, or the noise."
+        )
+    return found
+
+
+def _random_notes(factor: RandomFactor) -> Iterator[str]:
     covariance, names = factor.users_covariance, factor.names
     deviations = np.sqrt(covariance.diagonal())
     each = [f"{name} {own:.5g}" for name, own in zip(names, deviations, strict=True)]
@@ -46,7 +64,7 @@ def random_notes(factor: RandomFactor) -> Iterator[str]:
         )
 
 
-def smooth_notes(smooth: Smooth, band: Splines, residuals: Array) -> Iterator[str]:
+def _smooth_notes(smooth: Smooth, band: Splines, residuals: Array) -> Iterator[str]:
     """The `residuals` are weighted by the roots of the weights."""
     edfs = [f"{own:.2f}" for own in smooth.edfs]
     if smooth.by is not None:
@@ -82,17 +100,40 @@ def _pattern(band: Splines, residuals: Array) -> float:
     return float((explained - used * noise) / total) if is_unlikely else 0.0
 
 
-def missing_factors(
-    smooths: Sequence[Smooth], fixed: State, random: Sequence[tuple[RandomFactor, Adjacent]]
-) -> Iterator[str]:
-    """A caution for each smooth whose curves are centred, with nothing to tell their levels apart."""
+def _shared_note(system: System, smooth: Smooth, null: Array) -> str:
+    """`null` is coefficients of the dense columns that fit nothing."""
+    parts = np.abs(null) * np.sqrt(system.equations.gram.diagonal())
+    involved, thetas = parts > _INVOLVED * parts.max(), system.thetas
+    columns = np.flatnonzero(thetas[involved[-1 - len(thetas) : -1], :-1].any(axis=0))
+    names = [system.setup.columns.names[j] for j in columns]
+    names += [own.smooth.name for own in system.curves if involved[own.block.span].any()]
+    others = [name for name in dict.fromkeys(names) if name != smooth.name] or ["a constant"]
+    return (
+        f"Collinear: a straight part of {smooth.name} is shared with {listed(others)}. It is "
+        "counted once, and left out of that smooth."
+    )
+
+
+def _undetermined(system: System, climb: Climb) -> list[str]:
+    """The random factors along whose variances the likelihood is flat."""
+    values, vectors = np.linalg.eigh(climb.derivatives[0])
+    shares = (vectors[:, np.abs(values) < 100 * climb.flat] ** 2).sum(axis=1)
+    variances, random = climb.point.variances, system.setup.random
+    each = np.split(shares, np.cumsum([len(own.tangents) for own in variances]))
+    terms = zip(system.order[: len(random)], each, variances, strict=False)
+    return [random[j][0].name for j, own, at in terms if own.sum() > 0.01 and at.t.min() > 0.1]
+
+
+def missing_factors(setup: Setup) -> Iterator[str]:
+    """A caution for each smooth by a factor, if nothing else tells the levels apart."""
+    fixed = setup.columns.state
 
     def columns(texts: Sequence[str]) -> set[str]:
         return {name for text in texts for name in compiled(text, tuple(fixed["columns"])).columns}
 
     present = [columns(term) for term, _ in fixed["layout"]]
-    present += [set(own.levels["dtypes"]) for own, _ in random]
-    for smooth in smooths:
+    present += [set(own.levels["dtypes"]) for own, _ in setup.random]
+    for smooth, _ in setup.smooths:
         if smooth.by is not None and (own := columns([smooth.by])) not in present:
             yield (
                 f"{smooth.name} gives each level a centred curve, and no mean of its own: add "

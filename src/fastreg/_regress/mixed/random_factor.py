@@ -68,11 +68,22 @@ class RandomFactor:
         root = self.to_user.T @ self.root
         return root @ root.T
 
+    def adopt(self, coef: Array, root: Array, within: Array, noise: float) -> None:
+        """`within` is each level's posterior covariance, as a share of the squared `noise`."""
+        self.coef, self.root = coef, root
+        squares = np.einsum("ia,ja->ija", self.to_user, self.to_user).reshape(root.size, -1)
+        self.stderr = noise * np.sqrt(np.abs(within.reshape(-1, root.size) @ squares))
+
     def effects(self) -> Any:
-        """A Series by level, or a frame if there are slopes."""
+        """A frame with a row for each level."""
+        return self._by_level(self.coef @ self.to_user)
+
+    def errors(self) -> Any:
+        return self._by_level(self.stderr)
+
+    def _by_level(self, values: Array) -> Any:
         levels, order = sorted_levels(self.levels)
-        effects = pd.DataFrame(self.coef[order] @ self.to_user, levels, self.names)
-        return effects.iloc[:, 0].rename("effect") if self.names == [labels.INTERCEPT] else effects
+        return pd.DataFrame(values[order], levels, self.names)
 
     def band(self, frame: Frame, evaluate: Evaluate) -> Adjacent:
         """Its columns on new rows. An unseen level has none."""
@@ -189,7 +200,7 @@ def _require_distinct(
                 product = np.outer(root[:, i], root[:, j])
                 yield (product + product.T).ravel()
 
-    root = np.linalg.qr(np.array([np.broadcast_to(own, n) for own in values]).T, mode="r")
+    root: Any = np.linalg.qr(np.array([np.broadcast_to(own, n) for own in values]).T, mode="r")
     singular = np.linalg.svd(list(patterns()), compute_uv=False)
     if len(set(names)) < len(names) or singular[-1] < _ALIKE * singular[0]:
         raise ValueError(

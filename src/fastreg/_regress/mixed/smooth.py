@@ -4,11 +4,12 @@
 import math
 from dataclasses import dataclass, field
 from functools import reduce
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
-from ..._data.bands import Knots, Splines
+from ..._data.bands import Banded, Knots, Splines
 from ..._formula.aliases import restored
 from ..._formula.factors import Factor, Levels
 from ..._formula.frame import Frame
@@ -16,7 +17,7 @@ from ..._formula.functions import State
 from ..._formula.materialize import learn_factors
 from ..._formula.penalised import SmoothTerm
 from ..._formula.slots import require_finite
-from ..._formula.terms import Parsed
+from ..._formula.terms import Parsed, Term
 from ..._kernels import EPS, Array
 from ..._stored import keys
 from .random_factor import Evaluate
@@ -50,7 +51,7 @@ class Smooth:
         by = term.by
         if by is not None and (name := restored(by, frame.names)) in frame.places:
             by = f"C({by})" if frame.column(name).dtype["kind"] == "boolean" else by
-        terms = [(text,) for text in [*term.variables, *filter(None, [by])]]
+        terms: list[Term] = [(text,) for text in [*term.variables, *filter(None, [by])]]
         state, factors, found = learn_factors(formula, Parsed(terms, False, []), frame, {})
         state["layout"] = [(own, []) for own in terms]
         cautions += found
@@ -75,7 +76,7 @@ class Smooth:
         return list(self.state["dtypes"])
 
     @property
-    def levels(self) -> list[object]:
+    def levels(self) -> list[Any]:
         return [None] if self.by is None else list(self.state["levels"][self.by])
 
     @property
@@ -104,6 +105,17 @@ class Smooth:
             return Splines(values, self.margins)
         codes = np.where(by.codes < len(by.levels), by.codes, np.int32(-1))
         return Splines(values, self.margins, codes, len(by.levels))
+
+    def grids(self, points: int) -> list[Array]:
+        """Evenly spaced values of each variable, over its range or its period."""
+        return [np.linspace(own.low, own.high, points) for own in self.margins]
+
+    def curve(self, values: list[Array], level: int) -> tuple[Array, Array]:
+        """Its values and their standard errors, at these of the variables in one level."""
+        splines = Banded([Splines(values, self.margins)], len(values[0]))
+        rows = sparse.vstack(list(splines.sparse_rows(splines.n)))
+        variances = (rows * (rows @ self.covariances[level])).sum(axis=1)
+        return rows @ self.coef[level], np.sqrt(np.abs(variances))
 
     def penalty(self, means: Array) -> tuple[Array, Array]:
         """The axes of the centred curves, and each variable's penalty on each, given the splines'

@@ -19,14 +19,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._kernels import Array, Index, passes
-from ..._numerics.inverse import invert_bordered
+from ..._kernels import Array, Index
+from ..._numerics.inverse import invert_bordered, symmetrise
 from ..._numerics.linalg import plus_diagonal
 from .nesting import Eliminated, Stage, Substituted
 from .variances import Covariance, Variances
 
 # Above this, 1 less a precision times a variance has lost digits, and is found in another way.
 _SHRUNK = 0.999
+# Effects of which all levels together show less than this are made up by other columns.
+_UNSEEN = 1e-3
 
 
 class Block(NamedTuple):
@@ -72,7 +74,7 @@ class Point:
             products = self.eliminated[-1].left if self.eliminated else stage.pattern
             self.eliminated.append(Eliminated(stage, products, own.root, schur))
         if self.eliminated:
-            passes.symmetrise(schur, 1.0, -1)
+            symmetrise(schur)
         self._turn(schur, to_axes=True)
         self._precision = precision = np.zeros(len(schur))
         for block, own in self._dense:
@@ -213,6 +215,21 @@ class Point:
     def gradient(self) -> Array:
         pairs = zip(self.variances, self.slopes, strict=True)
         return np.concatenate([own.gradient(slopes) for own, slopes in pairs])
+
+    def balanced_guess(self) -> list[Variances]:
+        """The variances after a step of Fisher's scoring that takes all levels of a random factor
+        to be alike. If they are, that is the maximum: the analysis of variance's estimate."""
+        found, df, squares, steps = list(self.variances), self.df, self.df, {}
+        counts = [own.levels for own in self.equations.stages]
+        counts += [block.levels for block, _ in self._dense]
+        for j, (own, (trace, products)) in enumerate(zip(found, self._slopes, strict=True)):
+            if isinstance(own, Covariance) and (np.linalg.eigvalsh(trace) > _UNSEEN).all():
+                inverse, products = np.linalg.inv(trace / counts[j]), products / self.noise
+                df, squares = df - counts[j] * len(trace), squares - np.vdot(inverse, products)
+                steps[j] = own, inverse @ products @ inverse / counts[j], inverse
+        for j, (own, observed, expected) in steps.items() if min(df, squares) > 0 else ():
+            found[j] = own.plus(observed * df / squares - expected)
+        return found
 
     def information(self) -> Array:
         """An estimate of the deviance's second derivatives, from the average information."""

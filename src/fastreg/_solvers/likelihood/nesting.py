@@ -61,7 +61,8 @@ class Stage:
         self.parents = np.zeros(0, np.int32) if parents is None else parents
         counts, rest = np.diff(pattern.bounds), self.size - k
         self.work = k * k * _LEVEL_WORK * self.levels + _PRODUCT_WORK * k * int(counts @ counts)
-        self.places, keys, outer = np.zeros(0, np.intp), np.zeros(0, np.intp), 0
+        keys: Any = np.zeros(0, np.intp)
+        self.places, outer = np.zeros(0, np.intp), 0
         if parents is not None:
             keys = np.repeat(parents * np.int64(dense), counts) + pattern.columns
             (keys, self.places), outer = np.unique(keys, return_inverse=True), parents.max() + 1
@@ -83,7 +84,7 @@ def stages_of(chain: Sequence[Adjacent], products: LevelProducts, dense: int) ->
     stages: list[Stage] = []
     for own, outer in zip(chain, [*chain[1:], None], strict=True):
         parents = None
-        if outer is not None:
+        if outer is not None and outer.codes is not None:
             parents = np.empty(own.levels, np.int32)
             parents[own.codes] = outer.codes
         stages.append(Stage(len(own.values), products, parents, dense))

@@ -17,7 +17,7 @@ import numpy as np
 from ..._kernels import EPS, Array
 from ..._numerics.threads import check_cancelled
 from .equations import Equations, Point
-from .variances import Variances
+from .variances import ZERO, Variances
 
 _MOST_STEPS = 200
 # No step moves a coordinate further, which is a factor of e² in a deviation.
@@ -25,13 +25,15 @@ _RADIUS = 2.0
 # With less curvature than this, the data say nothing about a coordinate.
 FLAT = 1e-6
 # What may be spent on other starts, in multiply-adds.
-_SEARCH_WORK = 1e9
+_SEARCH_WORK = 2e8
 # A start whose deviance is this far above the best is not climbed.
 _HOPELESS = 100.0
 # A climb that comes this near to a known maximum would end there.
-_SAME = 0.1
+_SAME = 0.3
 # With less than this left to gain, a climb shows whether it will be the best.
 _ROUGH = 1e-3
+# With less curvature, a deviation is not known to within a factor of 2.
+_VAGUE = 16.0
 
 
 class Step(NamedTuple):
@@ -66,21 +68,21 @@ class Climb:
         """The relative rounding of the deviance's terms."""
         return max(self.rounding, 4 * EPS * self.point.equations.gram[-1, -1] / self.point.squares)
 
-    def _moved(self, step: Array, snaps: bool = True) -> Point:
+    def moved(self, step: Array, snaps: bool = True) -> list[Variances]:
         check_cancelled()
         variances, done = [], 0
         for own in self.point.variances:
             part = step[done : (done := done + len(own.tangents))]
             variances.append(own.moved(part, snaps) if snaps or part.any() else own.at(own.t))
-        return Point(self.point.equations, variances)
+        return variances
 
     @cached_property
     def derivatives(self) -> tuple[Array, Array]:
-        """The Hessian, and the derivative of the fixed coefficients' covariance in each coordinate."""
+        """The Hessian, and each coordinate's derivative of the fixed coefficients' covariance."""
         point, length = self.point, min(max(math.sqrt(self.noise), 1e-6), 1e-2)
         rows, changes = [], []
         for step in length * np.eye(len(point.gradient)):
-            near = self._moved(step, snaps=False)
+            near = Point(point.equations, self.moved(step, snaps=False))
             near = near if near.deviance < math.inf else point
             pairs = zip(near.variances, near.slopes, strict=True)
             rows.append(np.concatenate([own.gradient_before(slopes) for own, slopes in pairs]))
@@ -108,7 +110,7 @@ class Climb:
         """The first of ever shorter steps that lowers the deviance; None if none does."""
         slack, direction, gain = self.noise * self.point.df, *step
         while True:
-            point = self._moved(direction)
+            point = Point(self.point.equations, self.moved(direction))
             if point.deviance < self.point.deviance + (
                 slack if step.gain < slack else -1e-4 * gain
             ):
@@ -117,9 +119,9 @@ class Climb:
             if gain < slack / 100 or gain < 1e-12 * step.gain:
                 return None
 
-    @cached_property
-    def position(self) -> Array:
-        return np.concatenate([own.position for own in self.point.variances])
+
+def _position(variances: Sequence[Variances]) -> Array:
+    return np.concatenate([own.position for own in variances])
 
 
 class Maximum(NamedTuple):
@@ -128,14 +130,14 @@ class Maximum(NamedTuple):
     """What a Newton step would still take off the deviance."""
 
 
-def _scored(climb: Climb, tol: float, known: Sequence[Climb] = ()) -> Climb | None:
+def _scored(climb: Climb, tol: float, known: Sequence[Array] = ()) -> Climb | None:
     """Climb by the average information, until that has converged or proves slow. None if it comes
-    to one of the `known` maxima."""
+    to one of the positions of `known` maxima."""
     last, slow = math.inf, 0
     while climb.steps < _MOST_STEPS and slow <= len(climb.point.gradient) + 2:
-        if any(np.abs(own.position - climb.position).max() < _SAME for own in known):
-            return None
         step = climb.step(is_exact=False)
+        if known and np.abs(known - _position(climb.moved(step.direction))).max(1).min() < _SAME:
+            return None
         if step.gain <= tol or (higher := climb.along(step)) is None:
             break
         climb, last, slow = higher, step.gain, slow + (1 > step.gain > last / 10)
@@ -157,10 +159,19 @@ def _finished(climb: Climb, tol: float) -> Maximum:
     return Maximum(climb, step.gain)
 
 
-def _other_starts(best: Sequence[Variances]) -> Iterator[list[Variances]]:
+def _other_starts(climb: Climb) -> Iterator[list[Variances]]:
+    """From a maximum: with one term changed, and with less noise; and if it is vague or on the
+    boundary, at random."""
+    best, count = climb.point.variances, len(climb.point.gradient)
     for j, own in enumerate(best):
         for other in own.alternatives():
             yield [*best[:j], other, *best[j + 1 :]]
+    if count > 1:
+        yield [own.raised() for own in best]
+    is_vague = np.linalg.eigvalsh(climb.derivatives[0])[0] < _VAGUE
+    if is_vague or min(own.t.min() for own in best) <= ZERO:
+        rng = np.random.default_rng(0)
+        yield from ([own.scattered(rng) for own in best] for _ in range(3 * (count - 1)))
 
 
 def maximise(
@@ -169,12 +180,16 @@ def maximise(
     """`fixed` and `rounding` are as in `Climb`. `tol` is for the deviance."""
     budget = _SEARCH_WORK / equations.work
     # Cheap steps go on to the variances' last digits, whose squares the deviance feels.
-    goal = tol if budget < 100 else min(tol, 1e-15)
-    first = _scored(Climb(Point(equations, start), fixed, rounding), tol)
+    goal = tol if budget < 30 else min(tol, 1e-15)
+    point = Point(equations, start)
+    if (guess := point.balanced_guess()) != point.variances:
+        point = min(point, Point(equations, guess), key=lambda own: own.deviance)
+    first = _scored(Climb(point, fixed, rounding), tol)
     assert first is not None
     best = _finished(first, goal)
-    known, starts = [best.climb], _other_starts(best.climb.point.variances)
-    while (budget := budget - 1) > 50 and (other := next(starts, None)):
+    known = [_position(best.climb.point.variances)]
+    starts = _other_starts(best.climb)
+    while (budget := budget - 1) > 30 and (other := next(starts, None)):
         point = Point(equations, other)
         if point.deviance > best.climb.point.deviance + _HOPELESS:
             continue
@@ -184,7 +199,7 @@ def maximise(
             continue
         found = _finished(climb, goal)
         budget -= (found.climb.steps - climb.steps + 1) * (len(point.gradient) + 1)
-        known.append(found.climb)
+        known.append(_position(found.climb.point.variances))
         if found.climb.point.deviance < best.climb.point.deviance - 100 * tol:
-            best, starts = found, _other_starts(found.climb.point.variances)
+            best, starts = found, _other_starts(found.climb)
     return best

@@ -72,6 +72,13 @@ class Variances(ABC):
             for value in ([_SMALL] if own > 10 * _SMALL else []) + [own + _LARGE]:
                 yield self.at(np.where(np.arange(len(self.t)) == j, value, self.t))
 
+    def raised(self) -> Self:
+        return self.at(self.t + _LARGE)
+
+    def scattered(self, rng: np.random.Generator) -> Self:
+        """A start at random."""
+        return self.at(np.minimum(rng.lognormal(size=len(self.t)), 2 * _LARGE))
+
     @abstractmethod
     def at(self, t: Array) -> Self:
         """With the same axes."""
@@ -82,7 +89,7 @@ def _bounded(t: Array, snaps: bool) -> Array:
     return np.where(t < (_NEGLIGIBLE if snaps else ZERO), ZERO, t)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Roughness(Variances):
     """A smooth's: a sum of penalties that share their axes, each over a squared deviation."""
 
@@ -117,7 +124,7 @@ class Roughness(Variances):
         return replace(self, t=t)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Covariance(Variances):
     """That of a random factor's effects in one level. Those in one of the `blocks` correlate.
 
@@ -131,7 +138,7 @@ class Covariance(Variances):
     entries: tuple[Index, Index]
     """The row and the column of each coordinate, the diagonal first."""
     before: tuple[Array, Array, Array] | None = None
-    """From the last move: the new axes along the old, the root there, and the coordinates' units."""
+    """Of the last move: the new axes along the old, the root there, and the coordinates' units."""
 
     @classmethod
     def start(cls, blocks: list[slice]) -> Self:
@@ -177,6 +184,15 @@ class Covariance(Variances):
             self, t=_bounded(t, snaps), axes=self.axes @ turn, before=(turn, root, units)
         )
 
+    def plus(self, change: Array) -> Self:
+        """With this added along the axes, where effects correlate. No deviation falls near 0."""
+        total, t, turn = np.diag(1 / self.precision) + change, self.t.copy(), 0 * change
+        for block in self.blocks:
+            values, vectors = np.linalg.eigh(total[block, block])
+            t[block], turn[block, block] = np.arcsinh(values[::-1].clip(0) ** 0.5), vectors[:, ::-1]
+        axes = None if self.axes is None else self.axes @ turn
+        return replace(self.at(t.clip(10 * _SMALL, _LARGEST)), axes=axes)
+
     def gradient_before(self, slopes: Array) -> Array:
         if self.before is None:
             return self.gradient(slopes)
@@ -189,6 +205,13 @@ class Covariance(Variances):
 
     def at(self, t: Array) -> Self:
         return replace(self, t=t, before=None)
+
+    def scattered(self, rng: np.random.Generator) -> Self:
+        start, axes = super().scattered(rng), np.zeros((len(self.t),) * 2)
+        for block in self.blocks:
+            start.t[block] = -np.sort(-start.t[block])
+            axes[block, block] = np.linalg.qr(rng.normal(size=axes[block, block].shape))[0]
+        return start if self.axes is None else replace(start, axes=axes)
 
     def alternatives(self) -> Iterator[Self]:
         """Also covariances of nearly rank 1, between each two axes."""
