@@ -332,7 +332,8 @@ def test_the_axes_are_named_after_any_frame_and_series(frame):
 
 def test_a_smooth_is_drawn_with_the_band_of_its_predictions():
     frame = pd.DataFrame({"$x$": X[:, 0], "y": Y - Y.mean()})
-    fit = fr.regress("y ~ 0 + s(`$x$`)", frame)
+    with pytest.warns(UserWarning, match="nothing fits the mean"):
+        fit = fr.regress("y ~ 0 + s(`$x$`)", frame)
     ax = plot.effects(fit, "$x$", level=0.8)
     x, values = ax.lines[-1].get_data()
     assert_allclose(values, fit.predict({"$x$": x}))

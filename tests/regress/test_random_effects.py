@@ -181,7 +181,9 @@ def test_a_table_labels_restricted_likelihoods_which_a_unit_moves():
         table.to_frame().loc["Restricted log-likelihood", "(2)"] == f"{fits[0].log_likelihood:.3f}"
     )
     assert "do not compare across fixed terms" in " ".join(str(table).split())
-    assert "Restricted" not in str(fr.table(fr.regress("y ~ (1 | school)", SOME, method="ML")))
+    fits = [fr.regress(own, SOME, method="ML") for own in ("y ~ 1", "y ~ (1 | school)")]
+    shown = fr.table(fits).to_frame().loc["Log-likelihood"].tolist()
+    assert shown == [f"{own.log_likelihood:.3f}" for own in fits]
 
 
 def test_a_variance_that_the_data_cannot_show_is_noted():

@@ -9,6 +9,7 @@ from mixed_cases import frame_of
 from numpy.testing import assert_allclose
 from scipy.interpolate import BSpline
 from scipy.optimize import minimize_scalar
+from sklearn.exceptions import ConvergenceWarning
 
 import fastreg as fr
 
@@ -82,6 +83,28 @@ def test_a_line_is_found_to_be_one():
     fit = fr.regress("y ~ s(x)", {"x": x, "y": 3 * x + (-1) ** np.arange(200)})
     assert fit.certificate.converged
     assert fit.edf["s(x)"] == pytest.approx(1, abs=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_line_without_noise_is_fitted_and_warns(seed):
+    x = np.random.default_rng(seed).uniform(0, 10, 100)
+    with pytest.warns(ConvergenceWarning, match="rounding hides the noise"):
+        fit = fr.regress("y ~ s(x)", {"x": x, "y": 2 * x + 1e-9 * (seed % 2) * np.sin(99 * x)})
+    assert_allclose(fit.fitted, 2 * x, atol=1e-6)
+
+
+@pytest.mark.parametrize("rows", [1, 2])
+@pytest.mark.parametrize("seed", range(6))
+def test_a_level_of_one_or_two_rows_is_fitted_exactly_and_changes_nothing_else(seed, rows):
+    frame = sine(seed).assign(g=["rare"] * rows + ["usual"] * (300 - rows))
+    frame.loc[: rows - 1, "x"] = [0.3, 0.6][:rows]
+    fit, rest = fr.regress("y ~ g + s(x, by=g)", frame), fr.regress("y ~ s(x)", frame[rows:])
+    assert fit.certificate.converged
+    assert "Taken as straight: s(x, by=g) in rare" in notes(fit)
+    assert fit.edf["s(x, by=g)"] == pytest.approx(rest.edf["s(x)"] + rows - 1, rel=1e-6)
+    assert_allclose(fit.fitted, np.append(frame.y[:rows], rest.fitted), atol=1e-6)
+    widths = np.diff(fit.predict_interval(frame[:rows], kind="mean"))
+    assert_allclose(widths, 2 * 1.968 * fit.scale, rtol=1e-3)
 
 
 def test_a_note_says_when_k_is_too_small():

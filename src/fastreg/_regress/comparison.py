@@ -136,6 +136,10 @@ class Table(Stored):
 def _mixed_facts(columns: list[Column], digits: int) -> list[list[str]]:
     """The rows that only fits with random effects or smooths bring."""
     found = [own.mixed_facts for own in columns]
+    if any("Log-likelihood" in own for own in found):
+        for own, column in zip(found, columns, strict=True):
+            if not own and column.estimator == "LinearRegression":
+                own["Log-likelihood"] = vars(column.summary)["log_likelihood"]
     return [
         [label, *(_number(own[label], digits) if label in own else "" for own in found)]
         for label in sorted(dict.fromkeys(label for own in found for label in own), key=_is_last)

@@ -1,7 +1,7 @@
 """From smooths and the cross-products of their splines to ridge penalties."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.linalg
@@ -21,21 +21,32 @@ class Curve(NamedTuple):
     """A smooth in one level of its factor."""
 
     smooth: Smooth
+    level: Any
     block: Block
     axes: Array
     penalties: Array
+
+    @property
+    def name(self) -> str:
+        return self.smooth.name + f" in {self.level}" * (self.smooth.by is not None)
+
+    @property
+    def can_bend(self) -> bool:
+        return bool(self.axes[:, self.penalties.any(axis=0)].any())
 
 
 def curves_of(smooth: Smooth, first: int, means: Array) -> list[Curve]:
     """Its columns begin at `first`, and have these means over all rows, whatever their level."""
     (axes, penalties), k = smooth.penalty(means), len(means)
-    blocks = (Block(first + k * level, 1, k) for level in range(len(smooth.levels)))
-    return [Curve(smooth, block, axes.copy(), penalties) for block in blocks]
+    return [
+        Curve(smooth, level, Block(first + k * j, 1, k), axes.copy(), penalties)
+        for j, level in enumerate(smooth.levels)
+    ]
 
 
 def roughnesses(
     curves: Sequence[Curve], gram: Array, fixed: int
-) -> tuple[list[Roughness], list[tuple[Smooth, Array]]]:
+) -> tuple[list[Roughness], list[tuple[Curve, Array]]]:
     """The penalty to start each curve at. So many `fixed` columns come before the response.
 
     An unpenalised axis that other columns make up is set to zero; smooths of fewer variables keep
@@ -55,14 +66,14 @@ def roughnesses(
         return len(own.variables), own.by is not None, own.labels, own.name
 
     for j in sorted(range(len(curves)), key=priority):
-        smooth, block, axes, _ = curves[j]
+        block, axes = curves[j].block, curves[j].axes
         for axis in free[j]:
             vector = -basis @ (axes[:, axis] @ images[block.span])
             vector[block.span] += axes[:, axis]
             left = vector @ (image := gram @ vector)
             if left <= _SHARED * gram[block.span, block.span].sum() / block.k:
                 axes[:, axis] = 0
-                shared.append((smooth, vector))
+                shared.append((curves[j], vector))
             else:
                 basis[:, rank], images[:, rank] = vector / left**0.5, image / left**0.5
                 rank += 1
@@ -71,13 +82,17 @@ def roughnesses(
 
 def _start(curve: Curve, gram: Array, images: Array) -> Roughness:
     """Scale each penalty so that a deviation of 1 half frees the smoothest of its axes, and start
-    where a few are free."""
-    _, block, axes, penalties = curve
-    whole = np.einsum("ij,ij->j", axes, gram[block.span, block.span] @ axes)
-    squares = np.maximum(whole - ((axes.T @ images[block.span]) ** 2).sum(axis=1), _SHARED * whole)
+    where a few are free. If no row can show a bend, those axes are set to zero."""
+    *_, block, axes, penalties = curve
+    own_gram, bends = gram[block.span, block.span], penalties.any(axis=0)
+    squares = np.einsum("ij,ij->j", axes, own_gram @ axes)
+    squares -= ((axes.T @ images[block.span]) ** 2).sum(axis=1)
+    if squares[bends].max() <= (least := _SHARED * own_gram.sum() / block.k):
+        axes[:, bends] = 0
+    squares = np.maximum(squares, least)
     scaled, t = penalties.copy(), np.zeros(len(penalties))
     for j, own in enumerate(scaled):
-        strengths = np.sort(squares[own > 0] / own[own > 0]) + _SHARED**2
+        strengths = np.sort(squares[own > 0] / own[own > 0])
         own *= strengths[-1]
         t[j] = np.arcsinh((strengths[-1] / strengths[len(strengths) * 3 // 5]) ** 0.5)
     return Roughness(np.minimum(t, _MOST_START), axes, scaled, np.where(axes.any(axis=0), 0.0, 1.0))

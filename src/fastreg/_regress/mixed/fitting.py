@@ -21,7 +21,7 @@ from ..._stored import to_state
 from ..fitting import Fitting
 from ..regression import Regression
 from ..request import Request, require_least_squares
-from .notes import missing_factors, notes_of
+from .notes import missing_means, notes_of
 from .posterior import Posterior
 from .system import System
 
@@ -46,7 +46,7 @@ def check_mixed(request: Request, estimator: LinearModel) -> None:
 class MixedFitting(Fitting):
     def fitted(self) -> Regression:
         setup, n, tol = self.setup, self.design.n, self.estimator._model().tol
-        for caution in missing_factors(setup):
+        for caution in missing_means(setup):
             warnings.warn(caution, stacklevel=3)
         self.system = system = System(setup, self.design, self.table, self.predictor.dropped)
         problem = system.equations, system.start, len(system.thetas), system.rounding

@@ -12,6 +12,7 @@ from ..._formula.expressions import compiled
 from ..._kernels import Array
 from ..._solvers.likelihood.search import Climb
 from ..setup import Setup
+from .curves import Curve
 from .random_factor import RandomFactor
 from .smooth import Smooth
 from .system import System
@@ -30,6 +31,11 @@ def notes_of(system: System, climb: Climb, residuals: Array) -> list[str]:
     residuals = residuals if weights is None or not setup.smooths else residuals * weights**0.5
     found += [note for own in setup.smooths for note in _smooth_notes(*own, residuals)]
     found += dict.fromkeys(_shared_note(system, *own) for own in system.shared)
+    if rigid := [own.name for own in system.curves if not own.can_bend]:
+        found.append(
+            f"Taken as straight: {listed(rigid)}. The rows are too few to show a bend, or other "
+            "terms make up every one."
+        )
     if undetermined := _undetermined(system, climb):
         found.append(
             f"The data do not determine the variances of {listed(undetermined)}: other values fit "
@@ -100,16 +106,16 @@ def _pattern(band: Splines, residuals: Array) -> float:
     return float((explained - used * noise) / total) if is_unlikely else 0.0
 
 
-def _shared_note(system: System, smooth: Smooth, null: Array) -> str:
+def _shared_note(system: System, curve: Curve, null: Array) -> str:
     """`null` is coefficients of the dense columns that fit nothing."""
     parts = np.abs(null) * np.sqrt(system.equations.gram.diagonal())
     involved, thetas = parts > _INVOLVED * parts.max(), system.thetas
     columns = np.flatnonzero(thetas[involved[-1 - len(thetas) : -1], :-1].any(axis=0))
     names = [system.setup.columns.names[j] for j in columns]
-    names += [own.smooth.name for own in system.curves if involved[own.block.span].any()]
-    others = [name for name in dict.fromkeys(names) if name != smooth.name] or ["a constant"]
+    names += [own.name for own in system.curves if involved[own.block.span].any()]
+    others = [name for name in dict.fromkeys(names) if name != curve.name] or ["a constant"]
     return (
-        f"Collinear: a straight part of {smooth.name} is shared with {listed(others)}. It is "
+        f"Collinear: a straight part of {curve.name} is shared with {listed(others)}. It is "
         "counted once, and left out of that smooth."
     )
 
@@ -124,9 +130,11 @@ def _undetermined(system: System, climb: Climb) -> list[str]:
     return [random[j][0].name for j, own, at in terms if own.sum() > 0.01 and at.t.min() > 0.1]
 
 
-def missing_factors(setup: Setup) -> Iterator[str]:
-    """A caution for each smooth by a factor, if nothing else tells the levels apart."""
+def missing_means(setup: Setup) -> Iterator[str]:
+    """A caution for each smooth whose curves are centred, where no other term has their means."""
     fixed = setup.columns.state
+    if setup.smooths and not (setup.request.has_intercept or fixed["levels"] or setup.random):
+        yield f"{setup.smooths[0][0].name} is centred, so nothing fits the mean: keep the intercept"
 
     def columns(texts: Sequence[str]) -> set[str]:
         return {name for text in texts for name in compiled(text, tuple(fixed["columns"])).columns}

@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._kernels import Array, Index
+from ..._kernels import EPS, Array, Index
 from ..._numerics.inverse import invert_bordered, symmetrise
 from ..._numerics.linalg import plus_diagonal
 from .nesting import Eliminated, Stage, Substituted
@@ -82,13 +82,15 @@ class Point:
         self._inverse = inverse = plus_diagonal(schur, precision)
         logarithm = invert_bordered(inverse) - np.log(precision[precision > 0]).sum()
         logarithm += sum(own.log_determinant for own in self.eliminated)
-        self._solution, self.squares = -inverse[-1], -float(inverse[-1, -1])
+        # The squares are found by subtraction, so an exact fit leaves rounding of either sign.
+        least = EPS * equations.gram[-1, -1]
+        self._solution, self.squares = -inverse[-1], max(-float(inverse[-1, -1]), least)
         self._solution[-1], inverse[-1], inverse[:, -1] = -1, 0, 0
         self.fixed: Index = np.flatnonzero(precision[:-1] == 0)
         """The dense axes that have no penalty."""
         self.df = equations.rows - len(self.fixed) * equations.is_restricted
         self.deviance = math.inf
-        if self.squares > 0 and math.isfinite(logarithm):
+        if math.isfinite(logarithm):
             if not equations.is_restricted:
                 logarithm += np.linalg.slogdet(inverse[np.ix_(self.fixed, self.fixed)])[1]
             self.deviance = float(logarithm + self.df * math.log(self.squares))

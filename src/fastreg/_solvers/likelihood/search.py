@@ -116,7 +116,7 @@ class Climb:
             ):
                 return Climb(point, self.fixed, self.rounding, self.steps + 1)
             direction, gain = direction / 3, gain / 9
-            if gain < slack / 100 or gain < 1e-12 * step.gain:
+            if not gain > max(slack / 100, 1e-12 * step.gain):
                 return None
 
 
