@@ -60,8 +60,36 @@ def penalty_value(penalty, coef):
     if isinstance(penalty, penalties.Quadratic):
         offset = coef - (0 if penalty.center is None else penalty.center)
         return offset @ penalty.matrix @ offset / 2
+    if isinstance(penalty, penalties.GroupL1):
+        norms = sum(weight * np.linalg.norm(coef[own]) for own, weight in groups_of(penalty))
+        return norms + penalty.l1_ratio * np.abs(coef).sum()
     l1, l2 = _elastic_parts(penalty, len(coef))
     return l1 @ np.abs(coef) + l2 @ coef**2 / 2
+
+
+def groups_of(penalty):
+    """Each group's columns, and the factor on its norm."""
+    for k, label in enumerate(sorted(set(penalty.groups))):
+        own = np.flatnonzero([other == label for other in penalty.groups])
+        weight = len(own) ** 0.5 if penalty.weights is None else penalty.weights[k]
+        yield own, (1 - penalty.l1_ratio) * weight
+
+
+def concave_value(penalty, alpha, t):
+    """MCP or SCAD at coefficients of these sizes, as Zhang and as Fan and Li write them."""
+    gamma = penalty.gamma
+    if isinstance(penalty, penalties.MCP):
+        return np.where(t <= gamma * alpha, alpha * t - t**2 / (2 * gamma), gamma * alpha**2 / 2)
+    middle = (2 * gamma * alpha * t - t**2 - alpha**2) / (2 * (gamma - 1))
+    flat = (gamma + 1) * alpha**2 / 2
+    return np.select([t <= alpha, t <= gamma * alpha], [alpha * t, middle], flat)
+
+
+def concave_slope(penalty, alpha, t):
+    if isinstance(penalty, penalties.MCP):
+        return np.maximum(alpha - t / penalty.gamma, 0)
+    falling = np.maximum(penalty.gamma * alpha - t, 0) / (penalty.gamma - 1)
+    return np.where(t <= alpha, alpha, falling)
 
 
 def objective(X, y, coef, intercept, loss, penalty=None, alpha=None, weights=None):
@@ -98,6 +126,9 @@ def conic_optimum(
         values, vectors = np.linalg.eigh(penalty.matrix)
         offset = coef - (0 if penalty.center is None else penalty.center)
         cost += alpha / 2 * cp.sum_squares((vectors * np.sqrt(values.clip(0))).T @ offset)
+    elif isinstance(penalty, penalties.GroupL1):
+        cost += alpha * sum(weight * cp.norm(coef[own]) for own, weight in groups_of(penalty))
+        cost += alpha * penalty.l1_ratio * cp.norm1(coef)
     elif penalty is not None:
         l1, l2 = _elastic_parts(penalty, p)
         cost += alpha * (l1 @ cp.abs(coef) + l2 @ cp.square(coef) / 2)

@@ -11,6 +11,12 @@ from ._estimators.corridor import EpsilonInsensitiveRegressor, MinimaxRegressor
 from ._estimators.general import Regressor
 from ._estimators.lasso import ElasticNet, Lasso
 from ._estimators.least_squares import LinearRegression, Ridge
+from ._estimators.multi_task import (
+    MultiTaskElasticNet,
+    MultiTaskElasticNetCV,
+    MultiTaskLasso,
+    MultiTaskLassoCV,
+)
 from ._estimators.path_cv import ElasticNetCV, LassoCV, RegressorCV
 from ._estimators.quantile import LADRegressor, QuantileRegressor
 from ._estimators.ridge_cv import RidgeCV
@@ -21,6 +27,7 @@ from ._functions.pinv import pinv
 from ._functions.regress import regress
 from ._functions.risk import Risk, risk
 from ._functions.rolling import RollingFit, rolling
+from ._functions.stability import Stability, stability
 from ._functions.summary import summary
 from ._functions.table import table
 from ._inference.bayes.posterior import PosteriorSample
@@ -48,6 +55,10 @@ __all__ = [
     "LinearRegression",
     "MMRegressor",
     "MinimaxRegressor",
+    "MultiTaskElasticNet",
+    "MultiTaskElasticNetCV",
+    "MultiTaskLasso",
+    "MultiTaskLassoCV",
     "Path",
     "PosteriorSample",
     "QuantileRegressor",
@@ -59,6 +70,7 @@ __all__ = [
     "Risk",
     "RollingFit",
     "Solution",
+    "Stability",
     "StudentTRegressor",
     "Summaries",
     "Summary",
@@ -74,6 +86,7 @@ __all__ = [
     "rolling",
     "show_config",
     "solve",
+    "stability",
     "summary",
     "table",
 ]

@@ -59,6 +59,8 @@ class Path:
     coefs : ndarray of shape (k, p)
     certificates : tuple of Certificate
     feature_names : tuple or None
+    groups : tuple or None
+        Each column's label, under a group penalty.
     """
 
     __module__ = "fastreg"
@@ -70,6 +72,7 @@ class Path:
     objectives: Array
     certificates: tuple[Certificate, ...]
     feature_names: tuple[Any, ...] | None = None
+    groups: tuple[Any, ...] | None = None
 
     def __len__(self) -> int:
         return len(self.alphas)

@@ -4,17 +4,20 @@ Each is immutable and compares by value, arrays included. Subclassing is not pub
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
-from ._data.validation import as_floats, check_count, check_number
+from ._data.validation import as_floats, check_count, check_number, complete_labels
 from ._factor.quadratic_form import MatrixForm, QuadraticForm
+from ._kernels import Index
 from ._problem.regularizer import Regularizer, Separable
+from ._problem.structured import Concave, GroupNorms
 from ._problem.values import Penalty
 
-__all__ = ["L1", "L1L2", "L2", "Penalty", "Quadratic"]
+__all__ = ["L1", "L1L2", "L2", "MCP", "SCAD", "GroupL1", "Penalty", "Quadratic"]
 
 # Asymmetry or a negative eigenvalue beyond this share of the diagonal is not rounding.
 _ROUNDING = 1e-10
@@ -127,3 +130,103 @@ class Quadratic(Penalty):
             )
         center = np.zeros(p) if self.center is None else np.array(self.center)
         return Separable.of(np.zeros(p), MatrixForm(self.matrix, center))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GroupL1(Penalty):
+    """(1 − l1_ratio)·Σ v_g‖β_g‖₂ + l1_ratio·‖β‖₁, which keeps or drops whole groups of columns.
+
+    Parameters
+    ----------
+    groups : array of shape (p,), or "terms"
+        A label for each column, in any order. In `regress`, "terms" makes a group of each term.
+    weights : array, optional
+        The v_g, in the order of the sorted labels, or of the terms; by default the root of each
+        group's size. A group of weight 0 keeps only its L1 part.
+    l1_ratio : float
+        Above 0, single columns of a group can be dropped too.
+
+    Examples
+    --------
+    >>> import fastreg as fr
+    >>> fr.penalties.GroupL1(["a", "b", "a"], weights=[1, 2]).value([3, -1, 4])
+    7.0
+    """
+
+    groups: Any
+    weights: Any = None
+    l1_ratio: float = 0.0
+
+    def __post_init__(self) -> None:
+        self._set("l1_ratio", check_number(self.l1_ratio, "l1_ratio", 0, 1, "[]"))
+        if not (isinstance(self.groups, str) and self.groups == "terms"):
+            if isinstance(self.groups, str) or not np.iterable(self.groups):
+                raise ValueError(
+                    f"groups must be a label for each column, or 'terms'; got {self.groups!r}"
+                )
+            if any(isinstance(own, list | tuple | np.ndarray) for own in self.groups):
+                raise ValueError("groups must be a label for each column, and not lists of columns")
+            self._set(
+                "groups", tuple(complete_labels(self.groups, "groups", len(self.groups)).tolist())
+            )
+        if self.weights is not None:
+            weights = as_floats(self.weights, "the groups' weights")
+            if weights.ndim != 1 or not ((weights >= 0) & (weights < np.inf)).all():
+                raise ValueError(
+                    "the groups' weights must be a 1-D array of finite numbers, 0 or more; "
+                    f"got {self.weights!r}"
+                )
+            self._set("weights", weights)
+        if self.groups != "terms" and self.weights is not None:
+            if len(self.weights) != (count := self._labels.max() + 1):
+                raise ValueError(f"there are {len(self.weights)} weights, but {count} groups")
+
+    @cached_property
+    def _labels(self) -> Index:
+        """Each column's place among the sorted labels."""
+        try:
+            places = {label: k for k, label in enumerate(sorted(set(self.groups)))}
+        except TypeError:
+            raise ValueError("groups has labels of mixed types: convert them to one") from None
+        return np.array([places[label] for label in self.groups], dtype=np.intp)
+
+    def _regularizer(self, p: int) -> Regularizer:
+        if self.groups == "terms":
+            raise ValueError("groups='terms' is for regress: give a label for each column")
+        if len(self.groups) != p:
+            raise ValueError(f"groups has {len(self.groups)} labels, but X has {p} columns")
+        weights = np.sqrt(np.bincount(self._labels)) if self.weights is None else self.weights
+        return GroupNorms(self._labels, (1 - self.l1_ratio) * weights, self.l1_ratio)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MCP(Penalty):
+    """Zhang's minimax concave penalty: a lasso whose pull fades, to none past gamma·alpha.
+
+    With t = min(|βⱼ|, gamma·alpha), it adds Σ (alpha·t − t²/(2·gamma)) to the loss; `value` is
+    that at an alpha of 1. It is meant for standardised columns, and gamma must be above 1.
+    """
+
+    gamma: float = 3.0
+
+    def __post_init__(self) -> None:
+        self._set("gamma", check_number(self.gamma, "gamma", 1, ends="()"))
+
+    def _regularizer(self, p: int) -> Regularizer:
+        return Concave(p, 0.0, self.gamma)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SCAD(Penalty):
+    """Fan and Li's: a lasso up to |βⱼ| = alpha, whose pull then fades, to none past gamma·alpha.
+
+    `value` is that at an alpha of 1. It is meant for standardised columns, and gamma must be above 2.
+    """
+
+    gamma: float = 3.7
+
+    def __post_init__(self) -> None:
+        self._set("gamma", check_number(self.gamma, "gamma", 2, ends="()"))
+
+    def _regularizer(self, p: int) -> Regularizer:
+        return Concave(p, 1.0, self.gamma)

@@ -59,10 +59,10 @@ def certify_batch(
 
     The thetas are of some `columns` alone, and the other coefficients are zero.
     """
-    design, loss, regularizer = problem.design, problem.loss, problem.separable
+    design, loss, regularizer = problem.design, problem.loss, problem.regularizer
     losses, dual_rms, drift = states.losses, states.dual_rms, np.abs(states.mean_duals)
     full = embed(thetas, columns, design.p)
-    worst, penalties, shrinks, gaps = regularizer.compiled.along_path(
+    worst, penalties, shrinks, gaps = regularizer.along_path(
         alphas, full, states.neg_gradients, drift, design.column_std
     )
     # Centred duals may pass their limit, and must shrink further. The penalty's gap is convex in

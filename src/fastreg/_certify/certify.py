@@ -31,7 +31,7 @@ def null_dual(design: Design, loss: LossKernel) -> float:
     """The size of the duals at a fit of the intercept alone, or a bound on it."""
     if isinstance(loss, HingeLoss):
         return loss.dual_limit
-    return min(loss.dual_limit, math.sqrt(design.moments.y_variance))
+    return min(loss.dual_limit, math.sqrt(np.max(design.moments.y_variance)))
 
 
 def violation_unit(problem: Problem, dual_rms: float) -> float:
@@ -66,6 +66,10 @@ def certify(problem: Problem, point: Point, space: ColumnSpace | None = None) ->
     objective = figures.objective
     swamping = rounding_share(problem, point.theta, point.state.loss)
     figures.error = max(point.scale_error, swamping)
+    if not problem.regularizer.is_convex:  # no gap will show that a hinge's duals are its own
+        figures.error = max(
+            figures.error, (point.state.slack - figures.objective_rounding) / (objective or 1)
+        )
     if problem.loss.is_convex and problem.regularizer.is_convex:
         figures.null_objective = null_objective(problem.design, problem.loss, objective)
         figures.gap = objective

@@ -97,7 +97,11 @@ class DualityGap:
         """The least bound found by the time that one meets the goal; NaN if all cost too much."""
         design, regularizer = self.design, self.problem.regularizer
         if not isinstance(regularizer, Separable):
-            return self._bound(self._project(regularizer.free_columns, False))
+            gap = self._bound(self._project(free := regularizer.free_columns, False))
+            columns = np.union1d(free, np.flatnonzero(self.coef))
+            if gap > self.goal and len(columns) <= _MOST_PROJECTED:
+                gap = min(gap, self._bound(self._project(columns, False)))
+            return gap
         if space is not None:
             return self._bound(self._project(np.arange(design.p), True, space))
         columns = self._unpinned(regularizer.free_columns)
@@ -150,9 +154,10 @@ class DualityGap:
                     space = penalised_space(projection.part, form, alpha)
                 else:
                     space = column_space(projection.part, EPS)
-            no_l1 = np.ones(len(columns), dtype=bool)
             if isinstance(regularizer, Separable):
                 no_l1 = regularizer.l1[columns] == 0
+            else:
+                no_l1 = np.isin(columns, regularizer.free_columns)
             excess = np.where(no_l1, neg_gradient[columns], self.violations[columns])
             if noise:
                 rounding = excess.clip(*np.outer((-noise, noise), design.column_std[columns]))

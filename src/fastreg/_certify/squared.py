@@ -38,13 +38,13 @@ def certify_squared(
     `space`, if given, is the `penalised_space` at the one alpha that all rows share; or with L1
     or bounds, the `column_space` of an X of full rank.
     """
-    design, regularizer = problem.design, problem.separable
+    design, regularizer = problem.design, problem.regularizer
     gradients, column_std = states.neg_gradients, design.column_std
     if columns is not None:
         regularizer, column_std = regularizer.select(columns), column_std[columns]
         gradients = np.ascontiguousarray(gradients[:, columns])
     drift, dual_rms = np.abs(states.mean_duals), np.sqrt(states.squares)
-    worst, penalties, shrinks, gaps = regularizer.compiled.along_path(
+    worst, penalties, shrinks, gaps = regularizer.along_path(
         alphas, thetas, gradients, drift, column_std
     )
     gaps += ((1 - shrinks) * dual_rms + shrinks * drift) ** 2 / 2
@@ -54,9 +54,9 @@ def certify_squared(
     elif (
         space is not None
     ):  # a quadratic's excess is half its gradient's norm in the inverse Hessian
-        whitened = space.whiten(gradients - alphas[0] * regularizer.l2 * thetas[:, :-1])
+        whitened = space.whiten(gradients - alphas[0] * problem.separable.l2 * thetas[:, :-1])
         gaps = ((whitened**2).sum(axis=0) + drift**2) / 2
-    elif len(problem.separable.free_columns):
+    elif len(problem.regularizer.free_columns):
         gaps[:] = np.inf  # which leaves the bound that no objective is below zero
     violations, variance = np.maximum(worst, drift), design.moments.y_variance
     figures = Figures.of_squares(states.squares, penalties, violations, gaps, variance)

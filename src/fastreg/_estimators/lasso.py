@@ -10,7 +10,7 @@ from sklearn.utils.metadata_routing import UNUSED
 
 from .._certify.certificate import gap_unit
 from .._data.build import Data
-from .._data.validation import check_number
+from .._data.validation import as_floats, check_number
 from .._problem.loss import SQUARED
 from .._problem.model import MAX_ITER, TOL, Model
 from .._solvers.driver import fit_one, pose
@@ -116,6 +116,14 @@ class ElasticNet(Streaming):
     def sparse_coef_(self) -> Any:
         """`coef_` as a CSR matrix, with a row for each target."""
         return sparse.csr_matrix(np.atleast_2d(self.coef_))
+
+
+def l1_ratios(given: Any) -> list[float]:
+    """Those that a cross-validation is to try."""
+    ratios: list[float] = as_floats(given, "l1_ratio").ravel().tolist()
+    if not ratios:
+        raise ValueError("l1_ratio is empty: give a number or a list of them")
+    return ratios
 
 
 def elastic_model(estimator: Any, l1_ratio: float) -> Model:

@@ -1,6 +1,6 @@
 """`ElasticNetCV`, `LassoCV` and `RegressorCV`: choose alpha along a path."""
 
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, replace
 from typing import Any
 
 import numpy as np
@@ -8,19 +8,23 @@ import numpy as np
 from .._certify.certificate import Certificates
 from .._certify.fits import Fit
 from .._data.build import Data
-from .._data.validation import as_floats, check_number, refuse_dask
+from .._data.validation import check_flag, check_number, refuse_dask
+from .._inference.report import FittedProblem
 from .._problem.loss import SQUARED
 from .._problem.model import MAX_ITER, TOL, Model, check_alphas
+from .._problem.problem import Problem, embed
 from .._problem.values import Loss, Penalty
-from .._results import Path
+from .._results import Path, Solution
 from .._selection.paths import Candidate, best_of, cross_validate
+from .._selection.relaxed import GAMMAS, unpenalised_on
+from .._solvers.driver import pose
 from .._solvers.results import absolute_gap
 from ..penalties import L1
 from .cross_validated import CrossValidated, Metadata
 from .diagnostics import row_diagnostics
 from .fitted import Fitted
 from .general import general_model
-from .lasso import elastic_model
+from .lasso import elastic_model, l1_ratios
 from .parameters import with_parameters
 
 
@@ -39,7 +43,12 @@ class _PathCV(CrossValidated):
     max_iter: int = MAX_ITER
 
     def _run(
-        self, models: list[Model], data: Data, splits: list[Any], of_errors: bool
+        self,
+        models: list[Model],
+        data: Data,
+        splits: list[Any],
+        of_errors: bool,
+        relax: bool = False,
     ) -> tuple[Fitted, list[Candidate], Candidate]:
         """The chosen fit, a candidate for each model, and the best of them.
 
@@ -47,11 +56,14 @@ class _PathCV(CrossValidated):
         """
         alphas = check_alphas(100 if self.alphas is None else self.alphas)
         ratio = check_number(self.eps, "eps", 0, 1, "(]")
-        candidates, monitor = cross_validate(data, splits, models, alphas, ratio, self.verbose)
+        own = alphas, ratio, self.verbose, relax
+        candidates, monitor = cross_validate(data, splits, models, *own)
         best = best_of(candidates, of_errors)
         curve, path = best.curve(of_errors), best.full.build()
-        chosen = curve.choose(self.rule)
-        solution = path[chosen]
+        chosen, gamma = divmod(curve.choose(self.rule), count := len(GAMMAS) if relax else 1)
+        for one in candidates:
+            one.errors = [None if fold is None else fold[gamma::count] for fold in one.errors]
+        solution, curve = path[chosen], best.curve(of_errors)
         loss = best.model.loss_at(solution.scale or 1.0)
         attributes = {
             "alpha_": float(path.alphas[chosen]),
@@ -67,12 +79,33 @@ class _PathCV(CrossValidated):
             "cv_stderr_": curve.stderr,
             "mse_path_": best.table(of_errors=True).squeeze(),
         }
+        if relax:
+            problem = pose(best.model, data.design)
+            attributes |= _relaxed(problem, solution, float(GAMMAS[gamma]), monitor.seen)
         return Fitted(attributes, Certificates.joined(monitor.seen)), candidates, best
+
+
+def _relaxed(
+    problem: Problem, shrunk: Solution, gamma: float, seen: list[Certificates]
+) -> dict[str, Any]:
+    """The attributes that relaxing a fit changes. It adds the refit's certificate to those `seen`."""
+    if gamma == 1 or not len(support := np.flatnonzero(shrunk.coef)):
+        return {"gamma_": gamma}
+    refit, design = unpenalised_on(problem, support), problem.design
+    seen.append(Certificates.of([refit.certificate]))
+    theta = embed(refit.theta, support, design.p)
+    return {
+        "gamma_": gamma,
+        "coef_": gamma * shrunk.coef + (1 - gamma) * theta[:-1],
+        "intercept_": gamma * shrunk.intercept + (1 - gamma) * design.coordinates.intercept(theta),
+        "certificate_": Certificates.of([shrunk.certificate, refit.certificate]).worst(),
+    }
 
 
 @with_parameters
 class _ElasticCV(_PathCV):
     _: KW_ONLY
+    relax: bool = False
     penalty_weights: Any = None
     positive: bool = False
     precompute: Any = "auto"
@@ -80,6 +113,16 @@ class _ElasticCV(_PathCV):
     n_jobs: int | None = None
     random_state: Any = None
     selection: str = "cyclic"
+
+    def _relaxes(self) -> bool:
+        return check_flag(self.relax, "relax")
+
+    def _fitted_problems(self, data: Data) -> list[FittedProblem]:
+        (solved,), state = super()._fitted_problems(data), vars(self)
+        if state.get("gamma_", 1) < 1:
+            shrunk = state["path_"][int(np.argmax(state["cv_alphas_"] == state["alpha_"]))]
+            solved.before_relaxing = replace(solved, coef=shrunk.coef, intercept=shrunk.intercept)
+        return [solved]
 
 
 @with_parameters
@@ -97,6 +140,9 @@ class ElasticNetCV(_ElasticCV):
         None is five folds, in the rows' order.
     rule : "min" or "1se"
         The alpha with the best score, or the largest within one standard error of it.
+    relax : bool
+        Choose among relaxed fits: gamma times the fit, plus 1 − gamma times least squares on the
+        columns that it keeps. Gamma is 0, ¼, ½, ¾ or 1, and is chosen with alpha.
     verbose : bool
         Show a progress bar.
     fit_intercept, standardize, penalty_weights, positive, bounds, tol, max_iter
@@ -107,6 +153,8 @@ class ElasticNetCV(_ElasticCV):
     Attributes
     ----------
     alpha_, l1_ratio_ : float
+    gamma_ : float
+        With `relax`. The scores below are then those at this gamma, and `path_` is not relaxed.
     coef_, intercept_, certificate_, dual_gap_, n_iter_
         Of the chosen fit, on all rows.
     cv_alphas_, cv_mean_, cv_stderr_ : ndarray of shape (k,)
@@ -135,10 +183,7 @@ class ElasticNetCV(_ElasticCV):
         return elastic_model(self, self.l1_ratio_)
 
     def _ratios(self) -> list[float]:
-        ratios: list[float] = as_floats(self.l1_ratio, "l1_ratio").ravel().tolist()
-        if not ratios:
-            raise ValueError("l1_ratio is empty: give a number or a list of them")
-        return ratios
+        return l1_ratios(self.l1_ratio)
 
     def _model(self) -> Model:
         return elastic_model(self, self._ratios()[0])
@@ -146,7 +191,8 @@ class ElasticNetCV(_ElasticCV):
     def _search(self, model: Model, data: Data, X: Any, metadata: Metadata) -> Fitted:
         ratios = self._ratios()
         models = [elastic_model(self, ratio) for ratio in ratios]
-        fitted, candidates, best = self._run(models, data, self._splits(data, X, metadata), True)
+        splits = self._splits(data, X, metadata)
+        fitted, candidates, best = self._run(models, data, splits, True, self._relaxes())
         chosen = next(k for k, one in enumerate(candidates) if one is best)
         fitted.attributes["l1_ratio_"] = ratios[chosen]
         if len(ratios) > 1:
@@ -176,7 +222,7 @@ class LassoCV(_ElasticCV):
         return elastic_model(self, 1.0)
 
     def _search(self, model: Model, data: Data, X: Any, metadata: Metadata) -> Fitted:
-        return self._run([model], data, self._splits(data, X, metadata), True)[0]
+        return self._run([model], data, self._splits(data, X, metadata), True, self._relaxes())[0]
 
 
 @with_parameters

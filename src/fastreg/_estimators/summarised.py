@@ -130,6 +130,7 @@ class Summarised:
             - Huber: "H1", "sandwich". Student's t: "information", "sandwich". With unequal
               weights, and for MM and other smooth losses, only "sandwich".
             - L1 and quantile: "nid", "kernel".
+            - A lasso: "debiased", which tabulates the de-sparsified coefficients.
             - Any loss: "bootstrap", or "none" for no errors.
         groups : array of shape (n,), optional
             Labels of rows that may depend on each other, for "cluster", "CR2", "CR3", "wild" or

@@ -46,6 +46,8 @@ class FittedProblem:
     columns."""
     summarised: SufficientStatistics | None = None
     """The rows that the design's stand for, if those are pseudo-rows."""
+    before_relaxing: "FittedProblem | None" = None
+    """For a relaxed lasso, the fit that does solve the problem."""
 
     @property
     def n(self) -> int:

@@ -8,8 +8,10 @@ import numpy as np
 
 from .._certify.certify import first_order, violation_unit
 from .._certify.first_order import squared_states, state_of_sweep
+from .._data.design import Design
 from .._kernels import TINY
 from .._problem.loss import HingeLoss
+from .._problem.structured import Concave
 from .._solvers.driver import fit_one
 from .report import FittedProblem
 
@@ -17,10 +19,16 @@ from .report import FittedProblem
 _NEAR = 1e-6
 # The certificate was computed by another route, and may be of other coordinates.
 _MARGIN = 30
+_OTHER_DATA = (
+    "X, y and sample_weight are not the data that this model was fitted to, or its parameters have "
+    "changed since: its coefficients are not the optimum for them. Pass what fit was given; for "
+    "new rows use predict_interval or score"
+)
 
 
 def require_same_data(solved: FittedProblem) -> None:
     """Raise ValueError unless the coefficients are the optimum for the problem's data."""
+    solved = solved.before_relaxing or solved
     if solved.family == "minimax":
         largest = float(np.abs(solved.residuals).max())
         same = abs(largest - solved.scale) <= _NEAR * largest + solved.rounding
@@ -32,11 +40,18 @@ def require_same_data(solved: FittedProblem) -> None:
     else:
         same = _is_stationary(solved)
     if not same:
-        raise ValueError(
-            "X, y and sample_weight are not the data that this model was fitted to, or its "
-            "parameters have changed since: its coefficients are not the optimum for them. Pass "
-            "what fit was given; for new rows use predict_interval or score"
-        )
+        raise ValueError(_OTHER_DATA)
+
+
+def require_same_tasks(problems: list[FittedProblem], design: Design) -> None:
+    """The same for the targets of one problem, whose design this is."""
+    first, thetas = problems[0], np.array([own.theta for own in problems])
+    states, regularizer = squared_states(design, thetas), first.problem.regularizer
+    own = first.problem.alpha, thetas[:, :-1], states.neg_gradients, design.column_std
+    unit = violation_unit(first.problem.on(design), float(states.squares.sum()) ** 0.5)
+    allowed = (_NEAR + _MARGIN * first.certificate.optimality) * unit + first.rounding
+    if regularizer.violations(*own).worst > allowed:
+        raise ValueError(_OTHER_DATA)
 
 
 def _is_stationary(solved: FittedProblem) -> bool:
@@ -55,6 +70,8 @@ def _is_stationary(solved: FittedProblem) -> bool:
 def _refit_gains_nothing(solved: FittedProblem) -> bool:
     """Whether solving again from here gains nothing. At a kink the gradient says too little."""
     problem, design, certificate = solved.problem, solved.design, solved.certificate
+    if isinstance(problem.regularizer, Concave) and problem.alpha:
+        problem = problem.on(design, problem.regularizer.tangent(problem.alpha, solved.coef))
     best = fit_one(problem, solved.theta).theta
     # Row by row, so that one huge residual does not drown the rest.
     residuals, refitted = solved.residuals, design.residuals(best)

@@ -15,7 +15,7 @@ from .._data.validation import as_labels, check_choice, missing_labels
 from .._kernels import Array, Codes
 from .._problem.regularizer import Separable
 from .._solvers.driver import measure_for
-from .covariance import bootstrap, least_squares, quantile, robust
+from .covariance import bootstrap, debiased, least_squares, quantile, robust
 from .covariance.whitened import Whitened
 from .effective_df import effective_df
 from .report import FittedProblem, Options, Report
@@ -51,7 +51,8 @@ _PENALISED = (
 _CONFORMAL = "For intervals on predictions, use Conformal around the estimator or its pipeline."
 _SELECTED = (
     "P-values after selection are invalid: a refit to the chosen columns on the same rows makes "
-    "them too small. Choose the columns on some rows, and test them on others."
+    "them too small. Choose the columns on some rows, and test them on others; or for a lasso, "
+    "pass cov='debiased'."
 )
 _SATURATED = (
     "No standard errors: there are as many parameters as rows, so nothing is left to measure the "
@@ -78,6 +79,8 @@ def summarise(
     first = problems[0]
     if options.cov == NO_ERRORS:
         return [_without_errors(s, _known_parameters(s), NOT_ASKED) for s in problems], None
+    if options.cov == "debiased":
+        return _debiased(problems, options), None
     notes = [_restriction(solved, chosen=refit is None) for solved in problems]
     restriction = next((note for note in notes if note not in ("", _SLIGHT)), "")
     method = _method(first, options, restriction)
@@ -109,6 +112,19 @@ def summarise(
         return reports, None
     options = replace(options, cov=method)
     return reports, _add_covariances(reports, problems, whitened, options, refit)
+
+
+def _debiased(problems: list[FittedProblem], options: Options) -> list[Report]:
+    _check_options(options, problems[0].n)
+    if options.influence:
+        raise ValueError("influence=True needs a fit without a penalty")
+    for solved in problems:
+        debiased.require_lasso(solved)
+        if not options.is_fit_data:
+            require_same_data(solved)
+    reports = [_without_errors(solved, effective_df(solved), "") for solved in problems]
+    debiased.add_debiased(reports, problems)
+    return reports
 
 
 def _add_covariances(

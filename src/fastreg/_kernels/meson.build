@@ -21,10 +21,10 @@ directives = [
 ]
 
 modules = [
-  'abreast', 'active_set', 'bands', 'barrier', 'cells', 'descent', 'dual_newton', 'eigen',
-  'elemental', 'fronts', 'gaps', 'laplacian', 'left_out', 'levels', 'multi_shift', 'optimality',
-  'passes', 'piecewise', 'pointwise', 'rolling', 'rows', 'simplex', 'small', 'sweep', 'table_rows',
-  'tridiagonal', 'wide_passes',
+  'abreast', 'active_set', 'bands', 'barrier', 'block_descent', 'cells', 'descent', 'dual_newton',
+  'eigen', 'elemental', 'fronts', 'gaps', 'images', 'laplacian', 'left_out', 'levels',
+  'multi_shift', 'optimality', 'passes', 'piecewise', 'pointwise', 'rolling', 'rows', 'simplex',
+  'small', 'structure', 'sweep', 'table_rows', 'tridiagonal', 'wide_passes',
 ]
 foreach module : modules
   py.extension_module(

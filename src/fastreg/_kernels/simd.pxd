@@ -94,6 +94,10 @@ cdef extern from "simd.h" nogil:
         void dot_abreast(const double *, const double *, ptrdiff_t, double *) noexcept nogil
         void axpy_abreast(const double *, const double *, double *, ptrdiff_t) noexcept nogil
         void bidiagonal_squares(source, ptrdiff_t, source, source, double *) nogil
+        void single_dots(const float *, ptrdiff_t, const float *, ptrdiff_t, ptrdiff_t,
+                         double *) noexcept nogil
+        void single_axpys(const float *, ptrdiff_t, const float *, float *, ptrdiff_t,
+                          ptrdiff_t) noexcept nogil
 
     const simd_t *simd
 

@@ -44,6 +44,8 @@ class Regularizer(ABC):
     is_nonsmooth = True
     """Whether coefficients can stick: at zero, or at a bound."""
     is_bounded = False
+    tasks = 1
+    """How many targets it joins into one problem."""
 
     def __init__(self, p: int) -> None:
         self.units = np.ones(p)
@@ -80,6 +82,18 @@ class Regularizer(ABC):
         scaled = copy.copy(self)
         scaled.units = column_std
         return scaled
+
+    def select(self, columns: Index) -> Self:
+        """The penalty on some columns, for a strategy with working sets."""
+        raise NotImplementedError
+
+    def along_path(
+        self, alphas: Array, thetas: Array, neg_gradients: Array, errors: Array, column_std: Array
+    ) -> Array:
+        """For a strategy that certifies in batches, four rows with an entry for each alpha: the
+        worst of `violations` and its penalty, and the two figures of `dual_gap`. Each gradient may
+        be off by its error, in standard deviations."""
+        raise NotImplementedError
 
     def clip(self, coef: Array) -> Array:
         """The nearest coefficients within the bounds."""
@@ -194,6 +208,11 @@ class Separable(Regularizer):
         """The penalty at `new` less that at `old`, without their cancellation."""
         quadratic = (new - old) @ self.quadratic.gradient((new + old) / 2)
         return float(self.l1 @ (np.abs(new) - np.abs(old)) + quadratic)
+
+    def along_path(
+        self, alphas: Array, thetas: Array, neg_gradients: Array, errors: Array, column_std: Array
+    ) -> Array:
+        return self.compiled.along_path(alphas, thetas, neg_gradients, errors, column_std)
 
     def subgradient(self, coef: Array) -> Array:
         """The subgradient at alpha = 1 that takes 0 for the L1 term of a zero coefficient."""

@@ -12,13 +12,16 @@ from .._data.absorbed.projection import without_singletons
 from .._data.absorbed.variances import EffectVariances, table_size
 from .._data.build import Data
 from .._data.design import Design
+from .._data.labels import listed
 from .._estimators.base import LinearModel
 from .._inference.report import FittedProblem, Report
 from .._inference.tables.summaries import Summaries
 from .._inference.tables.summary import Summary
 from .._kernels import Array
 from .._stored import to_state
+from ..penalties import GroupL1
 from .collinear import Dependences
+from .columns import Columns
 from .predictor import DETERMINED, Linear, Predictor, values_of
 from .regression import Regression
 from .setup import Setup
@@ -38,6 +41,7 @@ class Fitting:
             columns.state, columns.names, estimator._shrinks(), [], setup.absorbed
         )
         self.design = setup.design(self.table)
+        _group_by_term(estimator, columns)
         if columns.names and not self.predictor.penalised:
             self._drop_dependences()
 
@@ -103,6 +107,20 @@ class Fitting:
             for own in (setup.y.reshape(design.n, -1) - residuals, residuals)
         )
         return regression
+
+
+def _group_by_term(estimator: LinearModel, columns: Columns) -> None:
+    """Give `groups="terms"` its labels. Any weights are in the terms' order, and not the labels'."""
+    penalty = getattr(estimator, "penalty", None)
+    if isinstance(penalty, GroupL1) and penalty.groups == "terms":
+        terms, weights = list(columns.terms), penalty.weights
+        if weights is not None and len(weights) != len(terms):
+            raise ValueError(f"there are {len(weights)} weights, but the terms are {listed(terms)}")
+        weights = (
+            None if weights is None else weights[sorted(range(len(terms)), key=terms.__getitem__)]
+        )
+        labels = [term for term, names in columns.terms.items() for _ in names] or [""]
+        estimator.set_params(penalty=GroupL1(labels, weights, penalty.l1_ratio))
 
 
 def _fit(estimator: LinearModel, data: Data, setup: Setup) -> None:

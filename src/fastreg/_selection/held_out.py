@@ -55,7 +55,7 @@ def _batches(path: list[Fits], train: Design, test: Design) -> Iterator[Batch]:
         thetas[rows, places[own]], thetas[rows, -1] = fits.thetas[:, :-1], fits.thetas[:, -1]
     part = test if columns is everything else test.select(columns)
     thetas = part.coordinates.rebase(thetas, train, columns)
-    size = len(thetas) if test.has_gram else max(_BATCH_ENTRIES // test.n, 1)
+    size = len(thetas) if test.has_gram or test.y.ndim == 2 else max(_BATCH_ENTRIES // test.n, 1)
     return ((part, thetas[first : first + size]) for first in range(0, len(thetas), size))
 
 

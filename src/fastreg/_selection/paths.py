@@ -9,6 +9,7 @@ from .._data.build import Data
 from .._kernels import Array
 from .._problem.loss import SQUARED
 from .._problem.model import TOL, Model
+from .._problem.problem import Problem
 from .._solvers.driver import fit_path, pose
 from .._solvers.grid import alpha_grid
 from .._solvers.monitor import Monitor
@@ -17,6 +18,7 @@ from .._solvers.results import PathBuilder
 from .curve import Curve, as_columns
 from .folds import Fold, Folds
 from .held_out import common_loss, held_out_fits, mean_losses
+from .relaxed import relaxed_errors
 
 # Where a lasso is fitted by iteration, this leaves a fold's score good to about 1e-5. A `tol` below
 # the default applies to the folds too.
@@ -41,7 +43,16 @@ class Candidate:
         return Curve.over(self.errors if of_errors else self.losses, self.independent)
 
     def table(self, of_errors: bool) -> Array:
-        return as_columns(self.errors if of_errors else self.losses, len(self.alphas))
+        folds = self.errors if of_errors else self.losses
+        return as_columns(folds, max(len(own) for own in folds if own is not None))
+
+
+def loosened(problem: Problem) -> Problem:
+    """A fold's problem, with the `tol` that its score needs."""
+    regularizer = problem.regularizer
+    if problem.loss == SQUARED and regularizer.is_nonsmooth and regularizer.is_convex:
+        problem.tol = max(problem.tol, _FOLD_TOL) if problem.tol >= TOL else problem.tol
+    return problem
 
 
 def cross_validate(
@@ -51,7 +62,9 @@ def cross_validate(
     alphas: int | Array,
     ratio: float,
     verbose: Any,
+    relax: bool = False,
 ) -> tuple[list[Candidate], Monitor]:
+    """To `relax` gives each alpha a score for each of `GAMMAS`."""
     count = alphas if isinstance(alphas, int) else len(alphas)
     probe = models[0].problem(data.design)
     from_moments = probe.loss == SQUARED and plan(probe, count * len(splits)).needs_gram
@@ -73,11 +86,12 @@ def cross_validate(
         results: list[Any] = []
         for one in candidates:
             problem = pose(one.model, fold.train, n_alphas=count)
-            if problem.loss == SQUARED and problem.regularizer.is_nonsmooth and problem.tol >= TOL:
-                problem.tol = max(problem.tol, _FOLD_TOL)
-            path = monitor.watch(fit_path(problem, one.alphas))
+            path = monitor.watch(fit_path(problem if relax else loosened(problem), one.alphas))
             batches = held_out_fits(path, fold.train, fold.test)
-            if one.model.rule is None:
+            if relax:
+                errors = relaxed_errors(problem, path, fold.test)
+                results.append((errors / 2, errors))
+            elif one.model.rule is None:
                 results.append(mean_losses(one.model.loss_kernel, batches))
             else:  # scoring must wait for a scale that all folds share
                 results.append(list(batches))

@@ -198,6 +198,15 @@ def suits_sketch(design: Design) -> bool:
     return wide and doubles and design.storage.entries >= _SKETCH_ENTRIES
 
 
+def groups_prefer_gram(design: Design, n_columns: int, is_abreast: bool) -> bool:
+    """Whether a structured penalty's working set is best solved on its Gram matrix. The columns
+    themselves are quicker for alphas side by side, which read them once for all."""
+    if design.has_gram or n_columns <= FEW_GRAM_COLUMNS:
+        return True
+    stored = design.storage.entries * n_columns / design.p
+    return n_columns <= DIRECT_COLUMNS and n_columns**2 <= stored * (0.5 if is_abreast else 2)
+
+
 # Other losses
 
 # With no more columns than this, a working set saves nothing.

@@ -14,6 +14,7 @@ from .._kernels import Array
 from .._problem.loss import SQUARED, HingeLoss, QuadraticLoss
 from .._problem.problem import Problem
 from .._problem.regularizer import Separable
+from .._problem.structured import Concave, Structured
 from . import costs, reduction
 from .constant import constant_fit
 from .effects.fits import has_effects_solver, with_absorbed_factors
@@ -30,6 +31,8 @@ from .least_squares.ridge_path import ridge_path, ridge_path_by_svd
 from .least_squares.small import small_least_squares
 from .proximal import proximal_gradient
 from .smooth.paths import interior_path, piecewise_path
+from .structured.concave import by_tangents, from_the_top
+from .structured.paths import structured_path
 
 
 class Strategy(NamedTuple):
@@ -93,6 +96,9 @@ COMPONENTS = Strategy("components", _each_alpha(reduction.on_components))
 SIMPLEX = Strategy("simplex", hinge_path)
 
 EFFECTS = Strategy("effects", _each_alpha(with_absorbed_factors))
+GROUPS = Strategy("groups", structured_path)
+CONCAVE = Strategy("concave", from_the_top(structured_path))
+TANGENTS = Strategy("tangents", from_the_top(by_tangents))
 PROXIMAL = Strategy("proximal gradient", _each_alpha(proximal_gradient))
 
 
@@ -106,12 +112,7 @@ def plan(problem: Problem, n_alphas: int, n_targets: int = 1, decomposed: bool =
     if problem.design.absorbed is not None and problem.loss != SQUARED:
         return _with_effects(problem)
     if not isinstance(regularizer, Separable):
-        if not isinstance(problem.loss, QuadraticLoss) or problem.rule is not None:
-            raise ValueError(
-                "this penalty goes only with the squared, Huber and expectile losses, at a fixed "
-                "scale: change the loss or the penalty, or give scale as a number"
-            )
-        return Plan((PROXIMAL,))
+        return _other_penalty(problem, n_alphas)
     if isinstance(problem.loss, HingeLoss) and regularizer.is_nonsmooth:
         return Plan((CONSTANT, SIMPLEX))
     if problem.loss != SQUARED:
@@ -124,6 +125,25 @@ def plan(problem: Problem, n_alphas: int, n_targets: int = 1, decomposed: bool =
         if steps and (costs.is_huge(problem.design) or steps >= costs.USUAL_STEPS * n_targets):
             return Plan((KRYLOV, *direct.strategies) if problem.design.y.ndim == 1 else ())
     return direct
+
+
+def _other_penalty(problem: Problem, n_alphas: int) -> Plan:
+    design, regularizer, loss = problem.design, problem.regularizer, problem.loss
+    is_concave = isinstance(regularizer, Concave)
+    if is_concave and isinstance(loss, HingeLoss) and not loss.has_threshold:
+        return Plan((CONSTANT, TANGENTS))
+    if not isinstance(loss, QuadraticLoss) or problem.rule is not None:
+        losses = "Huber, expectile, absolute and quantile" if is_concave else "Huber and expectile"
+        raise ValueError(
+            f"this penalty goes only with the squared, {losses} losses, at a fixed scale: change "
+            "the loss or the penalty, or give scale as a number"
+        )
+    if not isinstance(regularizer, Structured):
+        return Plan((PROXIMAL,))
+    limit = costs.GRAM_COLUMNS if n_alphas == 1 and not is_concave else costs.PATH_GRAM_COLUMNS
+    needs_gram = loss == SQUARED and design.p <= max(min(design.n, limit), costs.FEW_GRAM_COLUMNS)
+    last = CONCAVE if is_concave else GROUPS
+    return Plan((last,) if loss == SQUARED else (CONSTANT, last), needs_gram)
 
 
 def _least_squares(design: Design, form: QuadraticForm, n_alphas: int, decomposed: bool) -> Plan:

@@ -64,6 +64,7 @@ class PathBuilder:
     def __init__(self, model: Model, problem: Problem, alphas: Array, path: Iterable[Fits]) -> None:
         design, done = problem.design, 0
         self.alphas, self.shape, self.names = alphas, (len(alphas), design.p), design.names
+        self.groups = getattr(model.penalty, "groups", None)
         self.packed: list[tuple[slice, Index, Array]] = []
         self.coefs: Array | None = None
         self.intercepts, self.scales, self.objectives = np.empty((3, len(alphas)))
@@ -106,4 +107,5 @@ class PathBuilder:
             coefs[rows.start + row, columns[place]] = values[row, place]
         done = slice(len(coefs))
         figures = self.intercepts[done], self.scales[done], self.objectives[done]
-        return Path(self.alphas[done], coefs, *figures, tuple(self.certificates), self.names)
+        labels = self.names, self.groups
+        return Path(self.alphas[done], coefs, *figures, tuple(self.certificates), *labels)

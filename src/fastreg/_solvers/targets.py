@@ -1,6 +1,6 @@
 """Fits of several targets at several alphas: all at once where the plan allows, or one by one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -33,6 +33,21 @@ class TargetFits:
         self.intercepts[place] = fits.intercepts(design)
         self.certificates.records[place] = fits.certificates.records
         self.root = self.root or fits.root
+
+
+def joint_path(problem: Problem, alphas: Array, start: Array | None = None) -> Iterator[Fits]:
+    """For one alpha after another, the fits of all targets, whether the penalty joins them or not.
+    `start` has a theta for each."""
+    design, regularizer = problem.design, problem.regularizer
+    count, joined = design.y.size // design.n, np.count_nonzero(alphas) * (regularizer.tasks > 1)
+    yield from fit_path(problem, np.repeat(alphas[:joined, None], count, axis=1), start)
+    if joined < len(alphas):
+        problem = problem.on(
+            design, regularizer.without_penalty() if regularizer.tasks > 1 else None
+        )
+        found = fit_targets(problem, np.repeat(alphas[joined:, None], count, axis=1))
+        for k in range(len(alphas) - joined):
+            yield Fits(found.thetas[:, k], found.objectives[:, k], found.certificates[:, k])
 
 
 def fit_targets(

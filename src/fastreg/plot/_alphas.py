@@ -32,6 +32,8 @@ def path(
 ) -> Axes:
     """Each coefficient against alpha, with the main features labelled and the choice marked.
 
+    Under a group penalty, a group's lines share one colour, and one label.
+
     Parameters
     ----------
     model : Path, or a fitted model that chose alpha
@@ -57,7 +59,9 @@ def path(
     if not isinstance(model, Path):
         chain = _searched(model)
         final, known = chain.final, chain.names()[0]
-        fits, chosen = final.path_, final.alpha_
+        fits, chosen = getattr(final, "path_", None), final.alpha_
+        if fits is None:
+            raise ValueError("model keeps no path, as its targets are joined: draw it with plot.cv")
         if not isinstance(fits, Path):
             raise ValueError("model has a path for each target: pass one, as model.path_[0]")
         X = None if X is None else chain.transform(X)
@@ -77,20 +81,25 @@ def path(
     if (at_choice := sizes[alphas == chosen]).any():
         sizes = at_choice
     shares = (sizes / np.maximum(sizes.sum(axis=1, keepdims=True), TINY)).sum(axis=0)
-    main = [j for j in np.argsort(-shares)[: check_count(labels, "labels", 0)] if shares[j]]
-    rest = coefs[:, np.setdiff1d(np.flatnonzero(coefs.any(axis=0)), main)].T
+    groups = np.arange(p)
+    if fits.groups is not None:
+        names, groups = np.unique(np.array(fits.groups, dtype=object), return_inverse=True)
+    totals, used = np.bincount(groups, shares), coefs.any(axis=0)
+    main = [k for k in np.argsort(-totals)[: check_count(labels, "labels", 0)] if totals[k]]
+    rest = coefs[:, used & ~np.isin(groups, main)].T
+    leaders = [int(np.argmax(shares * (groups == k))) for k in main]
 
     ax = _alpha_axes(ax, final)
     curves = list(np.stack(np.broadcast_arrays(alphas, rest), axis=-1))
     crowded = rest.size > _style.RASTER
     ax.add_collection(LineCollection(curves, colors="0.75", linewidths=0.7, rasterized=crowded))
-    for number, j in enumerate(main):
-        ax.plot(alphas, coefs[:, j], **_style.line(number))
+    for number, k in enumerate(main):
+        ax.plot(alphas, coefs[:, used & (groups == k)], **_style.line(number))
     if chosen:
         ax.axvline(chosen, color=_style.GREY, linewidth=1, label=f"chosen: alpha {chosen:.3g}")
         _style.legend(ax)
     ax.autoscale_view()
-    _label_ends(ax, alphas[-1], coefs[-1, main], [names[j] for j in main])
+    _label_ends(ax, alphas[-1], coefs[-1, leaders], [names[k] for k in main])
     ax.set_ylabel("coefficient" if X is None else "coefficient × standard deviation")
     return ax
 
@@ -126,7 +135,7 @@ def cv(model: Any, *, ax: Axes | None = None) -> Axes:
         ax.fill_between(alphas[shown], low, high, color=color, alpha=0.2, lw=0, label=label)
     for number, (name, k) in enumerate(choices.items(), 1):
         label = f"{name}: {alphas[k]:.3g}"
-        if isinstance(final.path_, Path) and not final.path_.coefs.all():
+        if isinstance(getattr(final, "path_", None), Path) and not final.path_.coefs.all():
             label += f", {np.count_nonzero(final.path_.coefs[k])} non-zero"
         label += " (chosen)" * bool(alphas[k] == final.alpha_)
         ax.axvline(alphas[k], label=label, **_style.line(number))
@@ -153,7 +162,7 @@ def _positive(alphas: Array) -> Mask:
 def _alpha_axes(ax: Axes | None, model: Any) -> Axes:
     ax, label = _style.axes(ax), "alpha"
     ratio = getattr(model, "l1_ratio_", getattr(getattr(model, "penalty", None), "l1_ratio", None))
-    if ratio is not None:
+    if ratio is not None and (ratio or not hasattr(getattr(model, "penalty", None), "groups")):
         label += f" at l1_ratio={ratio:g}"
     ax.set(xscale="log", xlabel=f"{label} (weaker penalty to the right)", xmargin=0.01)
     ax.xaxis.set_inverted(True)

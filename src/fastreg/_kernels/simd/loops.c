@@ -8,6 +8,7 @@
 #include "products.h"
 #include "levels.h"
 #include "pointwise.h"
+#include "singles.h"
 #include "sketch.h"
 #include "triangles.h"
 
@@ -17,4 +18,5 @@ const simd_t TABLE = {
     dot, axpy, quantise, sketch_product, inflate, subtract_rows, forward, backward,
     bidiagonal_squares, subtract_columns, descend_abreast, dot_abreast, axpy_abreast, pair_bytes,
     pack_apart, unpad, add_to_levels, subtract_levels, subtract_means, spread_groups, schur_product,
+    single_dots, single_axpys,
 };

@@ -175,6 +175,12 @@ typedef struct {
                           double *table);
     /* out += S @ x, for the Schur complement of cells.pyx and ABREAST columns */
     void (*schur_product)(cells_t cells, const double *x, double *out);
+    /* For `count` columns and `lanes` vectors, all of length ld, a multiple of 32: their products,
+     * with a row for each vector; and each vector plus the columns times its row of factors. */
+    void (*single_dots)(const float *columns, ptrdiff_t count, const float *vectors,
+                        ptrdiff_t lanes, ptrdiff_t ld, double *out);
+    void (*single_axpys)(const float *columns, ptrdiff_t count, const float *factors,
+                         float *vectors, ptrdiff_t lanes, ptrdiff_t ld);
 } simd_t;
 
 extern const simd_t *simd;

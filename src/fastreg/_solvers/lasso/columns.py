@@ -49,7 +49,7 @@ class Columns:
         else:
             indices, starts = self.matrix.indices, self.matrix.indptr
             self._stored = self.matrix.data, indices.astype(np.intp), starts.astype(np.intp)
-        self.regularizer = self.problem.separable.select(self.index)
+        self.regularizer: Any = self.problem.regularizer.select(self.index)
         self.variance = design.column_std[self.index] ** 2
         return self
 

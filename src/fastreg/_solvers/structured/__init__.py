@@ -1,0 +1,1 @@
+"""Group, multi-task and concave penalties."""

@@ -1,0 +1,109 @@
+"""The Hessian of a loss on a working set of centred columns: as a matrix, or as those columns."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._kernels import Array, Index, abreast_zeros
+from ..._kernels.images import GramImages, Images, SingleImages, SparseImages, round_columns
+from ..._numerics import linalg
+from ..._numerics.blocks import added, blocks
+from ..._numerics.threads import in_order
+from ..._problem.structured import Structured
+
+
+class Hessian(ABC):
+    penalty: Structured
+    deviations: Array
+    """The roots of the diagonal."""
+    epoch_flops: float
+    """The time of an epoch of descent for one task, in flops of a dense matrix product."""
+    entry_flops: float = 0.0
+    """That of finding an entry."""
+    is_rounded = False
+    """Whether its images are in single precision."""
+
+    @abstractmethod
+    def times(self, rows: Array) -> Array: ...
+
+    @abstractmethod
+    def submatrix(self, columns: Index) -> Array: ...
+
+    @abstractmethod
+    def images(self, lanes: int, unit: float) -> Images:
+        """For changes whose fitted values are about this large."""
+
+    @cached_property
+    def blocks(self) -> Array:
+        return self.images(1, 1.0).blocks(self.penalty.compiled)
+
+
+class GramHessian(Hessian):
+    def __init__(self, gram: Array, penalty: Structured) -> None:
+        self.gram, self.penalty, self.deviations = gram, penalty, np.sqrt(gram.diagonal().clip(0))
+        self.epoch_flops = 4 * gram.size
+
+    def times(self, rows: Array) -> Array:
+        return rows @ self.gram
+
+    def submatrix(self, columns: Index) -> Array:
+        return self.gram[np.ix_(columns, columns)]
+
+    def images(self, lanes: int, unit: float) -> Images:
+        return GramImages(self.gram, self.penalty.members, lanes)
+
+
+def _singles(rows: int, length: int) -> NDArray[np.float32]:
+    return abreast_zeros(rows, length // 2).view(np.float32)
+
+
+class DenseHessian(Hessian):
+    is_rounded = True
+
+    def __init__(self, columns: Array, penalty: Structured) -> None:
+        """It is columns @ columns.T."""
+        self.columns, self.penalty, (m, n) = columns, penalty, columns.shape
+        self._singles, self._lengths = _singles(m, -(-n // 32) * 32), np.empty(m)
+        fill = partial(round_columns, columns, penalty.members, self._singles, self._lengths)
+        list(in_order(lambda span: fill(*span), blocks(m, 2 * columns.size)))
+        self.deviations = np.empty(m)
+        self.deviations[penalty.members] = self._lengths
+        self.epoch_flops, self.entry_flops = 4 * columns.size, n
+
+    def times(self, rows: Array) -> Array:
+        columns = self.columns
+        bands = [slice(*own) for own in blocks(len(columns), columns.size * len(rows) / 4)]
+        fitted = added(in_order(lambda own: rows[:, own] @ columns[own], bands))
+        return np.hstack(list(in_order(lambda own: fitted @ columns[own].T, bands)))
+
+    def submatrix(self, columns: Index) -> Array:
+        linalg.extend_gram(self.columns[columns], 0, out := np.empty((len(columns),) * 2))
+        return out
+
+    def images(self, lanes: int, unit: float) -> Images:
+        own = _singles(lanes, self._singles.shape[1]), unit, self.penalty.compiled.widest
+        return SingleImages(self._singles, self._lengths, self.penalty.members, *own)
+
+
+class SparseHessian(Hessian):
+    def __init__(self, matrix: Any, mean: Array, penalty: Structured) -> None:
+        """It is matrix.T @ matrix less the outer product of `mean`, for a CSC matrix."""
+        self.matrix, self.mean, self.penalty = matrix, mean, penalty
+        self._arrays = matrix.data, matrix.indices.astype(np.intp), matrix.indptr.astype(np.intp)
+        self.deviations = np.sqrt((matrix.power(2).sum(axis=0) - mean**2).clip(0))
+        self.epoch_flops = 100 * matrix.nnz + 50 * matrix.shape[0]
+        self.entry_flops = 200 * matrix.nnz**2 / matrix.shape[0] / len(mean) ** 2
+
+    def times(self, rows: Array) -> Array:
+        return (self.matrix.T @ (self.matrix @ rows.T)).T - np.outer(rows @ self.mean, self.mean)
+
+    def submatrix(self, columns: Index) -> Array:
+        part, mean = self.matrix[:, columns], self.mean[columns]
+        return (part.T @ part).toarray() - np.outer(mean, mean)
+
+    def images(self, lanes: int, unit: float) -> Images:
+        own = self.mean, self.matrix.shape[0], self.penalty.members, lanes
+        return SparseImages(*self._arrays, *own)
