@@ -126,3 +126,22 @@ def contaminated(n=100_000, p=20, seed=0):
     X -= 1
     X[np.random.default_rng(seed).choice(n, n // 10, replace=False)] += 5
     return X, y
+
+
+def grouped(n=1000, p=20_000, size=10, active=20, seed=0):
+    rng, X = np.random.default_rng(seed + 1), gaussian(n, p, seed=seed)[0] - 1
+    coef = np.zeros((p // size, size))
+    coef[rng.choice(len(coef), active, replace=False)] = rng.standard_normal((active, size))
+    fitted = X @ coef.ravel()
+    return X, 2 + fitted + fitted.std() / np.sqrt(3) * rng.standard_normal(n)
+
+
+def tasks(n=500, p=10_000, targets=20, active=50, seed=0):
+    rng, X = np.random.default_rng(seed + 1), gaussian(n, p, seed=seed)[0] - 1
+    fitted = X[:, rng.choice(p, active, replace=False)] @ rng.standard_normal((active, targets))
+    return X, 2 + fitted + fitted.std() / np.sqrt(3) * rng.standard_normal(fitted.shape)
+
+
+def standardised(n=500, p=20_000, true_features=50, seed=0):
+    X, y = gaussian(n, p, true_features, seed=seed)
+    return (X - X.mean(axis=0)) / X.std(axis=0), y

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 from scipy import optimize, sparse
 
-FOLDS, HUBER_DELTA = 10, 0.2
+FOLDS, HUBER_DELTA, GROUP_SIZE, MCP_GAMMA = 10, 0.2, 10, 3.0
 L1_RATIOS = [0.1, 0.5, 0.7, 0.9, 0.95, 0.99, 1]
 # Beyond these a lasso on text is near interpolation, where no peer's score settles.
 JUDGED_ALPHAS = 70
@@ -60,6 +60,7 @@ def scikit_learn(job, X, y, alphas, tol):
         return np.vstack([rows_of(model.fit(X, y)) for model in models])
     model = {
         "ols": lambda: lm.LinearRegression(),
+        "multitask": lambda: lm.MultiTaskLasso(alphas[0], tol=tol, max_iter=most),
         "bayes": lambda: lm.BayesianRidge(),
         "lasso": lambda: lm.Lasso(alphas[0], tol=tol, max_iter=most, precompute=tall),
         "huber": lambda: lm.HuberRegressor(epsilon=1.345, alpha=0, tol=tol, max_iter=most),
@@ -91,7 +92,10 @@ def skglm(job, X, y, alphas, tol):
     from skglm import datafits, penalties, solvers
 
     solver = solvers.AndersonCD(tol=tol, fit_intercept=True, max_iter=1000)
-    coefs = solver.path(X, y, datafits.Huber(HUBER_DELTA), penalties.L1(alphas[0]), alphas)[1]
+    problem = datafits.Huber(HUBER_DELTA), penalties.L1(alphas[0])
+    if job == "mcp-path":
+        problem = datafits.Quadratic(), penalties.MCPenalty(alphas[0], MCP_GAMMA)
+    coefs = solver.path(X, y, *problem, alphas)[1]
     return coefs[-1], coefs[:-1].T
 
 
@@ -123,6 +127,7 @@ def adelie(job, X, y, alphas, tol):
         state = ad.grpnet(
             matrix, ad.glm.gaussian(y), lmda_path=alphas, tol=tol, early_exit=False,
             progress_bar=False, n_threads=1 if job == "lasso-cv" else 2,
+            groups=np.arange(0, X.shape[1], GROUP_SIZE) if job == "group-path" else None,
         )  # fmt: skip
         return state.intercepts, state.betas
 

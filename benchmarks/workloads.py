@@ -12,7 +12,7 @@ from typing import Any
 import datasets
 import numpy as np
 from datasets import diamonds, gaussian, scattered
-from peers import FOLDS, HUBER_DELTA, JUDGED_ALPHAS, L1_RATIOS
+from peers import FOLDS, GROUP_SIZE, HUBER_DELTA, JUDGED_ALPHAS, L1_RATIOS, MCP_GAMMA
 
 import fastreg as fr
 
@@ -95,6 +95,44 @@ def l1_path(name, target, data, loss, ratio, count):
         return loss.derivative(y - fr.solve(np.zeros((len(y), 1)), y, loss=loss).intercept)
 
     return Workload(name, target, data, fit, with_l1(loss), lasso_grid(ratio, count, duals))
+
+
+def _group_norms(rows):
+    return np.linalg.norm(rows.reshape(*rows.shape[:-1], -1, GROUP_SIZE), axis=-1)
+
+
+def group_grid(X, y):
+    top = _group_norms((y - y.mean()) @ X).max() / len(y) / GROUP_SIZE**0.5
+    return np.geomspace(top, top / 100, 100)
+
+
+def group_path(job):
+    penalty = fr.penalties.GroupL1(np.arange(job.X.shape[1]) // GROUP_SIZE)
+    path = fr.path(job.X, job.y, penalty=penalty, alphas=job.alphas)
+    return path.intercepts, path.coefs
+
+
+def group_lasso(job, fits):
+    return squared(job, fits) + job.alphas * GROUP_SIZE**0.5 * _group_norms(fits[:, 1:]).sum(axis=1)
+
+
+def task_grid(X, Y):
+    return np.linalg.norm(X.T @ (Y - Y.mean(axis=0)), axis=1).max(keepdims=True) / len(Y) / 8
+
+
+def multitask(job, fits):
+    return squared(job, fits).sum() + job.alphas * np.linalg.norm(fits[:, 1:], axis=0).sum()
+
+
+def mcp_path(job):
+    path = fr.path(job.X, job.y, penalty=fr.penalties.MCP(MCP_GAMMA), alphas=job.alphas)
+    return path.intercepts, path.coefs
+
+
+def summed_mcp(job, fits):
+    t = np.minimum(np.abs(fits[:, 1:]), MCP_GAMMA * job.alphas[:, None])
+    penalties = job.alphas * t.sum(axis=1) - (t**2).sum(axis=1) / (2 * MCP_GAMMA)
+    return (squared(job, fits) + penalties).sum()
 
 
 def curve(job, scores):
@@ -239,5 +277,10 @@ WORKLOADS = {
                  lambda X, y: np.array([0.95])),
         Workload("mm", 12, datasets.contaminated, estimator(lambda job: fr.MMRegressor()),
                  bisquare),
+        Workload("group-path", 8, datasets.grouped, group_path, group_lasso, group_grid),
+        Workload("multitask", 2, datasets.tasks,
+                 estimator(lambda job: fr.MultiTaskLasso(job.alphas[0])), multitask, task_grid),
+        Workload("mcp-path", 20, datasets.standardised, mcp_path, summed_mcp, lasso_grid(0.05),
+                 1e-2),
     ]
 }  # fmt: skip

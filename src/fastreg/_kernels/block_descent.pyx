@@ -4,33 +4,21 @@ Several problems go side by side, so that a column is read once for them all. Af
 Anderson's method mixes the last few iterates, unless that would raise the objective. Coefficients
 are held by the groups' order and in the penalty's units (structure.pyx).
 """
-from libc.math cimport copysign, fabs, sqrt
+from libc.math cimport fabs, sqrt
 from libc.string cimport memcpy, memset
 
 from .images cimport Images
 from .simd cimport simd, soft_threshold
-from .structure cimport Penalty, Structure, squares, value_of, violations_of
+from .structure cimport Penalty, Structure, concave_step, squares, value_of, violations_of
 
 import numpy as np
 
 cdef enum:
     HISTORY = 6
-    MOST_SWEEPS = 12
+    MOST_SWEEPS = 8
 
 # A group at zero stays there unless it violates its conditions by this share of the tolerance.
 cdef double ENTERS = 0.1
-
-
-cdef inline double concave_step(Penalty own, double curvature, double z, double b) noexcept nogil:
-    """The minimum of curvature · t²/2 - z t + penalty(t) that descent from b comes to."""
-    cdef double size = fabs(z), here = max(b if z > 0 else -b, 0.0)
-    cdef double low = max(size - own.l1, 0.0) / curvature, high = size / curvature
-    cdef double excess = size - own.stop * own.bend, net = curvature - own.bend
-    if net > 0 and low > own.start and high < own.stop:
-        return copysign(excess / net, z)
-    if low <= own.start and high >= own.stop:  # there are two
-        return copysign(high if net * here < excess and here > own.start else low, z)
-    return copysign(low if low <= own.start else high, z)
 
 
 cdef inline bint rescale(Penalty own, const double *z, double *b, double *g,
@@ -71,22 +59,25 @@ cdef void group_step(Penalty own, const double *block, Py_ssize_t size, Py_ssize
     """
     cdef Py_ssize_t i, j, task, sweep, place, count = size * tasks
     cdef double total = 0, ridge, new, change, moved = 0, most = 0, diagonal
+    cdef bint is_aligned
     memcpy(z, g, count * sizeof(double))
     add_product(1, block, b, size, tasks, z)
     for j in range(count):
-        total += soft_threshold(z[j], own.l1) ** 2
+        new = max(fabs(z[j]) - own.l1, 0.0)
+        total += new * new
     if total <= own.group * own.group:
         memset(b, 0, count * sizeof(double))
         return
-    for sweep in range(MOST_SWEEPS):
-        if not rescale(own, z, b, g, count) and (own.group or size == 1):
+    for sweep in range(MOST_SWEEPS + 1):
+        is_aligned = rescale(own, z, b, g, count) if sweep else simd.dot(z, b, count) > 0
+        if not is_aligned and (own.group or size == 1):
             for j in range(count):
                 b[j], g[j] = soft_threshold(z[j], own.l1), z[j]
             add_product(-1, block, b, size, tasks, g)
             if not rescale(own, z, b, g, count):
                 memset(b, 0, count * sizeof(double))
                 return
-        if sweep and (size == 1 or moved <= 0.15 * most):
+        if sweep and (size == 1 or moved <= 0.15 * most or sweep == MOST_SWEEPS):
             return
         ridge, moved = own.ridge + (own.group / sqrt(squares(b, count)) if own.group else 0), 0
         for j in range(size):
@@ -94,7 +85,8 @@ cdef void group_step(Penalty own, const double *block, Py_ssize_t size, Py_ssize
             total = 1 / (diagonal + ridge) if diagonal > 0 else 0
             for task in range(tasks):
                 place = task * size + j
-                new = soft_threshold(g[place] + diagonal * b[place], own.l1) * total
+                new = g[place] + diagonal * b[place]
+                new = (soft_threshold(new, own.l1) if own.l1 else new) * total
                 change, b[place] = new - b[place], new
                 moved += diagonal * change * change
                 for i in range(size):
@@ -149,7 +141,7 @@ cdef class Descent:
         """Descend until no violation exceeds its column's tolerance, or what the images' precision
         allows. Returns whether that took no more than so many epochs."""
         cdef Py_ssize_t k, epoch, first = 0, last = self.problems
-        cdef double[::1] worst = np.empty(self.problems), goals = np.ones(self.problems)
+        cdef double[::1] worst = np.empty(self.problems), goals = np.full(self.problems, np.inf)
         self.inverse_tolerances = self.units / tolerances[self.order % len(tolerances)]
         self.stored[:] = 0
         with nogil:
@@ -158,7 +150,7 @@ cdef class Descent:
                     if epoch:
                         self.mix(k, alphas[k])
                     self.entered[k, :], worst[k] = self.coefs[k], 0
-                self.epoch(&alphas[0], first, last, &worst[0])
+                self.epoch(&alphas[0], first, last, &goals[0], &worst[0])
                 for k in range(first, last if not epoch else first):
                     goals[k] = max(1.0, self.images.precision * worst[k])
                 while first < last and not worst[first] > goals[first]:
@@ -170,7 +162,7 @@ cdef class Descent:
         return first == last
 
     cdef void epoch(self, const double *alphas, Py_ssize_t first, Py_ssize_t last,
-                    double *worst) noexcept nogil:
+                    const double *goals, double *worst) noexcept nogil:
         cdef Py_ssize_t k, j, group, start, size, count, place, low, high
         cdef Py_ssize_t tasks = self.structure.tasks, most = tasks * self.structure.widest
         cdef (double *) g = &self.work[0], each = g + most, new = each + most, z = new + most
@@ -178,6 +170,7 @@ cdef class Descent:
         cdef const double *block = &self.blocks[0]
         cdef double ratio
         cdef Penalty penalty
+        cdef bint is_zero
         for group in range(self.structure.groups):
             start = self.structure.starts[group]
             size = self.structure.starts[group + 1] - start
@@ -190,11 +183,13 @@ cdef class Descent:
                 for j in range(count):
                     g[j] = self.neg_gradients[k, place + j] - own[j] * self.factors[place + j]
                     own[j] = 0
-                violations_of(penalty, b, g, count, each)
-                for j in range(count):
-                    ratio = max(ratio, fabs(each[j]) * self.inverse_tolerances[place + j])
-                worst[k] = max(worst[k], ratio)
-                if ratio <= ENTERS and not squares(b, count):
+                is_zero = not squares(b, count)
+                if is_zero or worst[k] <= goals[k]:  # or else this epoch is not the last anyway
+                    violations_of(penalty, b, g, count, each)
+                    for j in range(count):
+                        ratio = max(ratio, fabs(each[j]) * self.inverse_tolerances[place + j])
+                    worst[k] = max(worst[k], ratio)
+                if is_zero and ratio <= ENTERS:
                     continue
                 memcpy(new, b, count * sizeof(double))
                 if not penalty.bend:

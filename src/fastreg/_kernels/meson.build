@@ -21,7 +21,8 @@ directives = [
 ]
 
 modules = [
-  'abreast', 'active_set', 'bands', 'barrier', 'block_descent', 'cells', 'descent', 'dual_newton',
+  'abreast', 'active_set', 'bands', 'barrier', 'block_descent', 'cells',
+  'concave', 'descent', 'dual_newton',
   'eigen', 'elemental', 'fronts', 'gaps', 'images', 'laplacian', 'left_out', 'levels',
   'multi_shift', 'optimality', 'passes', 'piecewise', 'pointwise', 'rolling', 'rows', 'simplex',
   'small', 'structure', 'sweep', 'table_rows', 'tridiagonal', 'wide_passes',

@@ -76,3 +76,15 @@ cdef inline void violations_of(Penalty own, const double *b, const double *neg_g
         factor = 1 - own.group / norm if norm > own.group else 0
         for j in range(count):
             out[j] *= factor
+
+
+cdef inline double concave_step(Penalty own, double curvature, double z, double b) noexcept nogil:
+    """The minimum of curvature · t²/2 - z t + penalty(t) that descent from b comes to."""
+    cdef double size = fabs(z), here = max(b if z > 0 else -b, 0.0)
+    cdef double low = max(size - own.l1, 0.0) / curvature, high = size / curvature
+    cdef double excess = size - own.stop * own.bend, net = curvature - own.bend
+    if net > 0 and low > own.start and high < own.stop:
+        return copysign(excess / net, z)
+    if low <= own.start and high >= own.stop:  # there are two
+        return copysign(high if net * here < excess and here > own.start else low, z)
+    return copysign(low if low <= own.start else high, z)

@@ -62,6 +62,9 @@ cdef class Structure:
         result = np.empty((neg_gradients.shape[0], self.groups))
         cdef double[:, ::1] out = result
         cdef double[::1] g = np.empty(self.tasks * self.widest)
+        if self.stop:  # its groups are the columns, in order
+            np.abs(np.asarray(neg_gradients)[:, 0], out=result)
+            return np.multiply(result, self.inverse_units, out=result)
         with nogil:
             for k in range(out.shape[0]):
                 for group in range(self.groups):

@@ -204,7 +204,7 @@ def groups_prefer_gram(design: Design, n_columns: int, is_abreast: bool) -> bool
     if design.has_gram or n_columns <= FEW_GRAM_COLUMNS:
         return True
     stored = design.storage.entries * n_columns / design.p
-    return n_columns <= DIRECT_COLUMNS and n_columns**2 <= stored * (0.5 if is_abreast else 2)
+    return n_columns <= DIRECT_COLUMNS and n_columns**2 <= stored * (0.5 if is_abreast else 3)
 
 
 # Other losses

@@ -17,6 +17,9 @@ INLINE void single_tile(int width, int height, const float *columns, const float
     for (ptrdiff_t i = 0; i < ld; i += SINGLES) {
         UNROLL for (int a = 0; a < height; a++) {
             singles v = SINGLES_AT(vectors + a * ld + i);
+#if LANES > 2
+            __asm__("" : "+v"(v)); /* or the compiler would load it again for each column */
+#endif
             UNROLL for (int j = 0; j < width; j++)
                 sums[a][j] = SINGLE_FMA(SINGLES_AT(columns + j * ld + i), v, sums[a][j]);
         }

@@ -166,7 +166,7 @@ def working_set_path(problem: Problem, alphas: Array, start: Array | None) -> It
     if probed and costs.is_filling(problem.at(alpha), zeros, design.moments.cross):
         return
     needed: Index = np.flatnonzero(coef)
-    subsets, screen = _Subsets(problem), Screen(problem)
+    subsets, screen = _Subsets(problem), Screen(problem, regularizer.l1)
     while done < len(alphas):
         batch = alphas[done : done + _BATCH]
         growing = (len(batch) - 1) / (_BATCH - 1)

@@ -18,16 +18,17 @@ _LEAST_SIZE, _MOST_SIZE = 1e-100, 1e100
 
 
 class Screen:
-    def __init__(self, problem: Problem) -> None:
-        self.problem, self.suited = problem, suits_sketch(problem.design)
+    def __init__(self, problem: Problem, limits: Array) -> None:
+        """A column enters once its gradient exceeds alpha times its limit."""
+        self.problem, self.limits, self.suited = problem, limits, suits_sketch(problem.design)
         self.sketch: Sketch | ByteSketch | None = None
         if problem.design.storage.entry_bytes == 1 and problem.design.storage.entries >= _BYTES:
-            self.sketch = ByteSketch(problem.design, problem.separable.l1)
+            self.sketch = ByteSketch(problem.design, limits)
 
     def expect_passes(self) -> None:
         """A sketch costs more than a pass, so it is made only when several are to come."""
         if self.suited and self.sketch is None:
-            self.sketch = Sketch(self.problem.design, self.problem.separable.l1)
+            self.sketch = Sketch(self.problem.design, self.limits)
 
     def state(self, alphas: Array, residuals: Array, held: Columns | None) -> SquaredStates:
         """The states of rows of residuals, which it may centre in place. Gradients are exact on the

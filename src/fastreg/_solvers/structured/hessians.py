@@ -66,7 +66,8 @@ class DenseHessian(Hessian):
     def __init__(self, columns: Array, penalty: Structured) -> None:
         """It is columns @ columns.T."""
         self.columns, self.penalty, (m, n) = columns, penalty, columns.shape
-        self._singles, self._lengths = _singles(m, -(-n // 32) * 32), np.empty(m)
+        # Rows that are an odd number of cache lines' pairs apart use all the cache's sets.
+        self._singles, self._lengths = _singles(m, 32 * (-(-n // 32) | 1)), np.empty(m)
         fill = partial(round_columns, columns, penalty.members, self._singles, self._lengths)
         list(in_order(lambda span: fill(*span), blocks(m, 2 * columns.size)))
         self.deviations = np.empty(m)

@@ -21,13 +21,18 @@ from ..._numerics.order_statistics import largest
 from ..._problem.loss import SQUARED
 from ..._problem.problem import Problem, embed
 from ..._problem.structured import Structured
+from ..lasso.screening import Screen
 from .quadratic import LANES, Quadratic
 from .working_set import WorkingSet
 
 _METHOD = "block descent"
-_BATCH = 16
+_BATCH, _MOST_RESIDUALS = 16, 1 << 22
 # A working set has spare groups: of about so many columns, or this share of those in use.
-_SPARE_COLUMNS, _SPARE_SHARE = 100, 0.06
+_SPARE_COLUMNS, _SPARE_SHARE = 100, 0.03
+# A concave path jumps, and its thresholds with it.
+_CONCAVE_SHARE = 2
+# A group that is held already counts as this much nearer to entering, which spares reading others.
+_HELD = 1.15
 # While more groups want to enter than may, fits are only made to this `tol`.
 _ROUGH_TOL = 0.03
 # A fit that is not certified is solved again, so much more tightly, so many times.
@@ -79,6 +84,8 @@ class _Path:
         self.last, self.here = self._measured(np.full(1, np.nan), thetas, None), 0
         self.groups: Mask = np.zeros(len(self.penalty.weights), dtype=bool)
         self.rounds = self.retries = 0
+        self.size = _BATCH
+        self.screen = None if self.penalty.is_convex else Screen(problem, self.penalty.units)
 
     def _measured(self, alphas: Array, thetas: Array, residuals: Array | None) -> _Batch:
         design, tasks = self.design, self.penalty.tasks
@@ -93,8 +100,11 @@ class _Path:
             states = SquaredStates(squares, cross, 0 * squares)
         elif residuals is None:
             states = squared_states(design, thetas)
-        else:
+        elif self.screen is None:
             states = states_from_residuals(design, residuals)
+        else:
+            held = self.set.held if self.rounds + 1 < self.problem.max_iter else None
+            states = self.screen.state(alphas, residuals, held)
         if not design.column_std.all():
             states.neg_gradients *= design.column_std > 0
         gradients = np.ascontiguousarray(states.neg_gradients).reshape(-1, tasks, design.p)
@@ -102,13 +112,9 @@ class _Path:
 
     def advance(self, alphas: Array) -> Iterator[Fits]:
         """One round, which certifies none or some of the first alphas."""
-        size = 1 if self.penalty.tasks > 1 or self.rounds > 1 or self.retries else _BATCH
-        if self.design.has_gram or self.problem.loss != SQUARED or not self.set.is_abreast:
-            alphas = alphas[
-                : min(size, max((1 << 22) // self.design.n, 1 + size * self.design.has_gram))
-            ]
-        else:
-            alphas = alphas[: min(size, 2 * LANES)]
+        if self.screen is not None and len(alphas) > 2 * _BATCH and not self.design.has_gram:
+            self.screen.expect_passes()
+        alphas = alphas[: self._batch_size()]
         is_rough = self._choose(alphas) and self.rounds + 1 < self.problem.max_iter
         tol = _ROUGH_TOL if is_rough else self.problem.tol * _TIGHTENING**self.retries
         alphas = alphas[:1] if is_rough else alphas
@@ -118,7 +124,7 @@ class _Path:
         wanting = (self.last.thresholds > alphas[:, None]) & ~self.groups
         good = 0 if is_rough else int(np.argmax(np.append(wanting.any(axis=1), True)))
         is_cut_short = not good and self.rounds >= self.problem.max_iter
-        self.here = 0
+        self.here, self.size = 0, min(2 * self.size, _BATCH) if good == len(alphas) else good + 2
         if good or is_cut_short:
             fits = self._certified(max(good, 1), counts, is_cut_short)
             good = fits.n_certified() // self.penalty.tasks
@@ -128,6 +134,13 @@ class _Path:
             good = max(good, 1)
             self.here, self.rounds, self.retries = good - 1, 0, 0
             yield fits.head(good * self.penalty.tasks)
+
+    def _batch_size(self) -> int:
+        """A concave path throws away what follows a failure, so it shortens its batches."""
+        if self.penalty.tasks > 1 or self.rounds > 2 or self.retries:
+            return 1
+        size = 2 * LANES if self.set.is_abreast else _BATCH if self.penalty.is_convex else self.size
+        return size if self.design.has_gram else min(size, _MOST_RESIDUALS // self.design.n + 1)
 
     def _choose(self, alphas: Array) -> bool:
         """Load the groups for these alphas. Returns whether the first wants more than it gets."""
@@ -148,10 +161,13 @@ class _Path:
                 scores, (last.thresholds / last.alphas[:, None])[self.here :].max(axis=0)
             )
         count = int(np.count_nonzero(needed))
-        spare = max(-(-_SPARE_COLUMNS * len(needed) // self.design.p), int(_SPARE_SHARE * count))
+        share = _SPARE_SHARE if penalty.is_convex else _CONCAVE_SHARE
+        spare = max(-(-_SPARE_COLUMNS * len(needed) // self.design.p), int(share * count))
         entering, most = int(np.count_nonzero((scores > 1) & ~needed)), max(count, spare)
         count += min(entering, most) + spare
         is_rough = int(np.count_nonzero((now > 1) & ~needed)) > most + spare
+        if not penalty.is_convex:
+            scores[self.groups] *= _HELD
         self.groups = np.zeros(len(needed), dtype=bool)
         self.groups[largest(np.where(needed, np.inf, scores), count)] = True
         self.set.choose(np.flatnonzero(self.groups[penalty.labels]), len(alphas))
@@ -171,9 +187,11 @@ class _Path:
         dual_rms = (
             last.dual_rms(self.here) * alphas[-1] / np.fmax(last.alphas[self.here], alphas[0])
         )
-        base = last.thetas[rows].take(columns, 1), last.states.neg_gradients[rows].take(columns, 1)
+        base = [each[rows].take(columns, 1) for each in (last.thetas, last.states.neg_gradients)]
+        if self.screen is not None and own.held is not None and own.held.dense:
+            base[1] = own.held.correlate(own.held.residual(base[0][0]))[None]  # it was sketched
         goal = own.tolerances(float(alphas[-1]), dual_rms, tol), self.problem.max_iter
-        model = Quadratic(own.hessian(), *base, *goal)
+        model = Quadratic(own.hessian(), base[0], base[1], *goal)
         if own.is_abreast:
             coefs, counts = model.abreast(alphas, self._starts(alphas)[:, None])
         else:

@@ -11,9 +11,10 @@ import numpy as np
 
 from ..._kernels import EPS, ROUNDING, TINY, Array
 from ..._kernels.block_descent import Descent
+from ..._kernels.concave import ConcaveDescent
 from ..._numerics.threads import check_cancelled, in_order
 from ..costs import DIRECT_COLUMNS
-from .hessians import Hessian
+from .hessians import GramHessian, Hessian
 from .newton import newton_steps
 
 # So many problems fill the kernel's register tile.
@@ -42,10 +43,13 @@ class Quadratic:
         """Each minimiser from the one before, the first from `base`; and their iterations."""
         coefs, counts = np.empty((len(alphas), *self.base.shape)), []
         last, descent = self.base[None], None
+        is_by_signs = isinstance(self.hessian, GramHessian) and not self.hessian.penalty.is_convex
         for k in range(len(alphas)):
             check_cancelled()
-            descent = descent or self._descent(last, self._gradients(last))
-            is_done = descent.run(alphas[k : k + 1], self._tolerances(last), self._epochs(last))
+            start = self._concave if is_by_signs else self._descent
+            descent = descent or start(last, self._gradients(last))
+            epochs = _MOST_EPOCHS if is_by_signs else self._epochs(last)
+            is_done = descent.run(alphas[k : k + 1], self._tolerances(last), epochs)
             last, count = descent.current(), 1
             if not is_done or self.hessian.is_rounded:
                 (last, (more,)), descent = self.abreast(alphas[k : k + 1], last, not is_done), None
@@ -115,11 +119,16 @@ class Quadratic:
         own = hessian.penalty.compiled, hessian.blocks, coefs, gradients, deviations
         return Descent(images, *own)
 
+    def _concave(self, coefs: Array, gradients: Array) -> ConcaveDescent:
+        hessian = self.hessian
+        assert isinstance(hessian, GramHessian)
+        return ConcaveDescent(hessian.gram, hessian.penalty.compiled, coefs, gradients)
+
     def _descended(
         self, alphas: Array, coefs: Array, gradients: Array, tolerances: Array
     ) -> tuple[Array, Array]:
         """The coefficients after one run of descent, and for which that has not been enough."""
-        count, epochs = -(-len(alphas) // LANES), self._epochs(coefs)
+        count, epochs = max(-(-len(alphas) // LANES), min(len(alphas), 2)), self._epochs(coefs)
         out, slow = np.empty_like(coefs), np.empty(len(alphas), bool)
         shares = [slice(k, None, count) for k in range(count)]  # each has easy ones and hard ones
         descents = [(own, self._descent(coefs[own], gradients[own])) for own in shares]

@@ -21,10 +21,10 @@ from ..._problem.structured import Structured
 from .. import costs
 from ..lasso.columns import Columns
 from .hessians import DenseHessian, GramHessian, Hessian, SparseHessian
-from .quadratic import Quadratic
+from .quadratic import LANES, Quadratic
 
 # Violations are brought to this share of what a certificate allows.
-_MARGIN = 0.3
+_MARGIN = 0.7
 # A model of a loss is minimised until this share of its violations is left.
 _FORCING = 0.02
 _LEAST_DAMPING, _HALVINGS = 1e-8, 8
@@ -37,7 +37,7 @@ class WorkingSet:
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.design = problem, problem.design
-        self._held: Columns | None = None
+        self.held: Columns | None = None
         self._part: Design | None = None
         self.is_abreast = False
         """Whether alphas are best solved side by side."""
@@ -46,16 +46,17 @@ class WorkingSet:
         design, whole = self.design, self.problem.regularizer
         assert isinstance(whole, Structured)
         self.is_abreast = n_alphas > 1 and whole.is_convex and whole.tasks == 1
-        self._by_gram = costs.groups_prefer_gram(design, len(columns), self.is_abreast)
+        has_lanes = self.is_abreast or whole.tasks >= LANES
+        self._by_gram = costs.groups_prefer_gram(design, len(columns), has_lanes)
         dense = design.storage.is_dense or design.storage.is_nearly_dense
         if self._by_gram:
             dense = not design.has_gram and costs.suits_dense_copy(design, len(columns))
         if self._by_gram and not dense:
-            self._held, self.columns = None, columns
+            self.held, self.columns = None, columns
         else:
-            if self._held is None or self._held.dense != dense:
-                self._held = Columns(self.problem, dense)
-            self.columns = self._held.choose(columns).index.copy()
+            if self.held is None or self.held.dense != dense:
+                self.held = Columns(self.problem, dense)
+            self.columns = self.held.choose(columns).index.copy()
         self.is_abreast &= dense and not self._by_gram
         self.penalty, self._part = whole.select(self.columns), None
         require_square(self.penalty.compiled.widest, "the columns of a group")
@@ -68,7 +69,7 @@ class WorkingSet:
 
     def hessian(self) -> Hessian:
         """That of the squared loss."""
-        held, varies = self._held, self.design.column_std[self.columns] > 0
+        held, varies = self.held, self.design.column_std[self.columns] > 0
         if held is None:
             return GramHessian(self.part.gram * varies * varies[:, None], self.penalty)
         if self._by_gram:
@@ -80,7 +81,7 @@ class WorkingSet:
     def _curved(self, curvature: Array) -> tuple[Hessian, Array]:
         """The Hessian at these curvatures, once the offset is eliminated; and the centred columns'
         means under them."""
-        held, design, roots = self._held, self.design, np.sqrt(curvature)
+        held, design, roots = self.held, self.design, np.sqrt(curvature)
         varies, total = design.column_std[self.columns] > 0, design.weights.average(curvature)
         centre = self.part.correlate(curvature)[:-1] / total * design.fit_intercept
         means = (centre - self.part.moments.mean) * varies
@@ -97,11 +98,11 @@ class WorkingSet:
 
     def residuals(self, coefs: Array) -> Array | None:
         """Those of the squared loss, if the columns are at hand."""
-        if self._held is None or not self._held.dense:
+        if self.held is None or not self.held.dense:
             return None
         rows = coefs.reshape(-1, len(self.columns))
-        fitted = product(self._held.matrix, rows.T).T.reshape(*coefs.shape[:-1], -1)
-        return ((self._held.response - fitted) / self._held.roots).reshape(len(rows), -1)
+        fitted = product(self.held.matrix, rows.T).T.reshape(*coefs.shape[:-1], -1)
+        return ((self.held.response - fitted) / self.held.roots).reshape(len(rows), -1)
 
     def tolerances(self, alpha: float, dual_rms: float, tol: float) -> Array:
         """The violations that leave both the optimality and the gap within tol."""
@@ -109,7 +110,7 @@ class WorkingSet:
         unit = violation_unit(self.problem, dual_rms) * std
         strengths = penalty.l1 + penalty.weights / np.sqrt(penalty.sizes * penalty.tasks)
         strengths = alpha * strengths[penalty.labels] * penalty.units
-        allowed = np.minimum(unit, strengths) if penalty.is_convex else unit
+        allowed = np.minimum(unit, strengths) if penalty.is_convex else unit / 30
         allowed = _MARGIN * tol * np.where(strengths > 0, allowed, 1e-3 * unit)
         return np.where(std > 0, np.maximum(allowed, ROUNDING / 16 * unit), np.inf)
 
