@@ -142,6 +142,6 @@ def tasks(n=500, p=10_000, targets=20, active=50, seed=0):
     return X, 2 + fitted + fitted.std() / np.sqrt(3) * rng.standard_normal(fitted.shape)
 
 
-def standardised(n=500, p=20_000, true_features=50, seed=0):
+def wide_standardised(n=500, p=20_000, true_features=50, seed=0):
     X, y = gaussian(n, p, true_features, seed=seed)
-    return (X - X.mean(axis=0)) / X.std(axis=0), y
+    return standardised(X), y

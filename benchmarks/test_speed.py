@@ -191,4 +191,6 @@ def test_speed(benchmark, race, peer, machine, request):
     except Unavailable as reason:
         pytest.skip(f"{race.name}, {peer.label}: {reason}")
     # Two local minima may differ either way.
-    assert error > (-race.accuracy if race.name == "mcp-path" else -1e-9), "the peer found a lower objective than fastreg"
+    assert error > (-race.accuracy if race.name == "mcp-path" else -1e-9), (
+        "the peer found a lower objective than fastreg"
+    )

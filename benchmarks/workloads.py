@@ -280,7 +280,7 @@ WORKLOADS = {
         Workload("group-path", 8, datasets.grouped, group_path, group_lasso, group_grid),
         Workload("multitask", 2, datasets.tasks,
                  estimator(lambda job: fr.MultiTaskLasso(job.alphas[0])), multitask, task_grid),
-        Workload("mcp-path", 20, datasets.standardised, mcp_path, summed_mcp, lasso_grid(0.05),
-                 1e-2),
+        Workload("mcp-path", 20, datasets.wide_standardised, mcp_path, summed_mcp,
+                 lasso_grid(0.05), 1e-2),
     ]
 }  # fmt: skip

@@ -166,9 +166,8 @@ class GroupL1(Penalty):
                 )
             if any(isinstance(own, list | tuple | np.ndarray) for own in self.groups):
                 raise ValueError("groups must be a label for each column, and not lists of columns")
-            self._set(
-                "groups", tuple(complete_labels(self.groups, "groups", len(self.groups)).tolist())
-            )
+            given: Any = self.groups
+            self._set("groups", tuple(complete_labels(given, "groups", len(given)).tolist()))
         if self.weights is not None:
             weights = as_floats(self.weights, "the groups' weights")
             if weights.ndim != 1 or not ((weights >= 0) & (weights < np.inf)).all():
@@ -177,9 +176,8 @@ class GroupL1(Penalty):
                     f"got {self.weights!r}"
                 )
             self._set("weights", weights)
-        if self.groups != "terms" and self.weights is not None:
-            if len(self.weights) != (count := self._labels.max() + 1):
-                raise ValueError(f"there are {len(self.weights)} weights, but {count} groups")
+            if self.groups != "terms" and len(weights) != (count := len(set(self.groups))):
+                raise ValueError(f"there are {len(weights)} weights, but {count} groups")
 
     @cached_property
     def _labels(self) -> Index:
@@ -220,7 +218,7 @@ class MCP(Penalty):
 class SCAD(Penalty):
     """Fan and Li's: a lasso up to |βⱼ| = alpha, whose pull then fades, to none past gamma·alpha.
 
-    `value` is that at an alpha of 1. It is meant for standardised columns, and gamma must be above 2.
+    `value` is that at an alpha of 1. It is meant for standardised columns. Gamma must be above 2.
     """
 
     gamma: float = 3.7

@@ -78,6 +78,10 @@ def test_every_fitted_attribute_is_there_with_its_shape(name, targets, fit_inter
         with pytest.raises(ValueError, match="takes one target"):
             ours.fit(X, y)
         return
+    if not (targets or get_tags(theirs).target_tags.single_output):
+        with pytest.raises(ValueError, match="For mono-task outputs"):
+            ours.fit(X, y)
+        return
     ours.fit(X, y), theirs.fit(X, y)
     for attribute in dir(theirs):
         if re.fullmatch("[a-zA-Z].*_", attribute) and getattr(theirs, attribute, None) is not None:

@@ -360,3 +360,11 @@ def test_a_factors_effects_are_drawn_by_size_with_their_intervals():
         [0, 2, 4],
         atol=1e-12,
     )
+
+
+def test_a_groups_lines_share_a_colour_and_a_label():
+    penalty = fr.penalties.GroupL1(["$b$", "a", "$b$", "c", "a"])
+    ax = plot.path(fr.path(X, Y, penalty=penalty, alphas=9), labels=2)
+    colours = [line.get_color() for line in ax.lines]
+    assert colours[0] == colours[1] != colours[2] == colours[3]
+    assert sorted(label.get_text() for label in ax.texts) == [r"\$b\$", "a"]

@@ -33,11 +33,15 @@ def certify_tasks(
     size = float((np.abs(thetas[:, :-1]) @ std + np.abs(thetas[:, -1])).max())
     figures.violation_rounding = ROUNDING * size
     figures.objective_rounding = ROUNDING * size * (squares**0.5 + ROUNDING * size)
-    if not figures.verdict(problem.tol)[2].all() and design.has_gram:
+    is_certified = figures.verdict(problem.tol)[2].all()
+    if (
+        not is_certified
+        and design.has_gram
+        and not (space := column_space(design)).dependence.any()
+    ):
         # With independent columns, the loss's own curvature bounds the gap.
-        if not (space := column_space(design)).dependence.any():
-            coefs = embed(thetas, columns, design.p)[:, :-1]
-            each = whole.violations(alphas[0], coefs, states.neg_gradients, design.column_std).each
-            figures.gap = np.minimum(gaps, ((space.whiten(each) ** 2).sum() + drifts @ drifts) / 2)
+        coefs = embed(thetas, columns, design.p)[:, :-1]
+        each = whole.violations(alphas[0], coefs, states.neg_gradients, design.column_std).each
+        figures.gap = np.minimum(gaps, ((space.whiten(each) ** 2).sum() + drifts @ drifts) / 2)
     certificates = judge_all(figures, problem.tol, method, n_iter)[np.zeros(len(thetas), np.intp)]
     return Fits(thetas, np.repeat(figures.objective, len(thetas)), certificates, columns)

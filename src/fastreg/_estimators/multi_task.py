@@ -23,7 +23,7 @@ from ..losses import Squared
 from ..penalties import L1L2
 from .base import LinearModel
 from .cross_validated import CrossValidated, Metadata
-from .fitted import Fitted
+from .fitted import Fitted, shaped_coefficients
 from .lasso import l1_ratios
 from .parameters import with_parameters
 from .streaming import Streaming
@@ -66,6 +66,9 @@ class _Joint(LinearModel):
         (fits,) = joint_path(problem, np.array([alpha]), start)
         coefs = fits.full_thetas(design.p)[:, :-1].copy()
         fitted = Fitted.of_rows(coefs, fits.intercepts(design), fits.certificates)
+        fitted.attributes |= shaped_coefficients(
+            data, coefs, fitted.attributes["intercept_"], False
+        )
         fitted.certificates, fitted.each = fits.certificates.worst(), None
         variance = np.sum(design.moments.y_variance)
         objective = (

@@ -88,7 +88,7 @@ class _PathCV(CrossValidated):
 def _relaxed(
     problem: Problem, shrunk: Solution, gamma: float, seen: list[Certificates]
 ) -> dict[str, Any]:
-    """The attributes that relaxing a fit changes. It adds the refit's certificate to those `seen`."""
+    """The attributes that relaxing changes. It adds the refit's certificate to those `seen`."""
     if gamma == 1 or not len(support := np.flatnonzero(shrunk.coef)):
         return {"gamma_": gamma}
     refit, design = unpenalised_on(problem, support), problem.design

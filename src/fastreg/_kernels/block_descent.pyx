@@ -223,7 +223,7 @@ cdef class Descent:
         return energy / 2 - linear + penalty
 
     cdef void mix(self, Py_ssize_t k, double alpha) noexcept nogil:
-        """Record the last epoch, and move to the mixture of the iterates whose moves cancel most."""
+        """Record the last epoch, and go to the mixture of iterates whose moves cancel most."""
         cdef Py_ssize_t i, j, slot = self.stored[k] % HISTORY, tasks = self.structure.tasks
         cdef Py_ssize_t count = min(self.stored[k] + 1, HISTORY), length = self.images.length
         cdef double shares[HISTORY]

@@ -26,6 +26,12 @@ cdef inline int piece_of(Penalty own, double b) noexcept nogil:
     return piece if b > 0 else -piece
 
 
+cdef inline double next_knot(Penalty own, double size, bint is_rising) noexcept nogil:
+    if is_rising:
+        return own.start if size < own.start else own.stop if size < own.stop else INFINITY
+    return own.stop if size > own.stop else own.start if size > own.start else 0
+
+
 cdef inline double violation(Penalty own, double b, double neg_gradient) noexcept nogil:
     cdef double out
     violations_of(own, &b, &neg_gradient, 1, &out)
@@ -98,11 +104,11 @@ cdef class ConcaveDescent:
 
     cdef Py_ssize_t descend(self, Py_ssize_t epochs) except -1 nogil:
         """Returns the epochs that it took."""
-        cdef Py_ssize_t j, epoch, size = self.size, settled = 0, wait = SETTLED
+        cdef Py_ssize_t j, epoch = 0, size = self.size, settled = 0, wait = SETTLED
         cdef double new, curvature
         cdef bint is_done
-        for epoch in range(1, epochs + 1):
-            is_done, settled = True, settled + 1
+        while epoch < epochs:
+            is_done, settled, epoch = True, settled + 1, epoch + 1
             for j in range(size):
                 is_done &= fabs(violation(self.penalty, self.b[j], self.g[j])) <= self.limits[j] / 2
                 self.image[j] = self.g[j]
@@ -166,10 +172,7 @@ cdef class ConcaveDescent:
                     continue
                 size, rate = fabs(self.b[j]), self.move[j] if self.b[j] > 0 else -self.move[j]
                 slope += self.move[j] * violation(own, self.b[j], self.g[j])
-                if rate > 0:
-                    edge = own.start if size < own.start else own.stop if size < own.stop else INFINITY
-                else:
-                    edge = own.stop if size > own.stop else own.start if size > own.start else 0
+                edge = next_knot(own, size, rate > 0)
                 curvature += self.move[j] * self.image[j]
                 curvature -= rate * rate * own.bend * (edge == (own.stop if rate > 0 else own.start)
                                                        and size + edge > 2 * own.start)

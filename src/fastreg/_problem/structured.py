@@ -131,7 +131,7 @@ class GroupNorms(Structured):
 
     @classmethod
     def across(cls, tasks: int, p: int, l1_ratio: float) -> Self:
-        """The multi-task elastic net's: each column is a group, of its coefficients in all tasks."""
+        """The multi-task elastic net's: a group is a column's coefficients in all tasks."""
         own = cls(np.arange(p), np.full(p, l1_ratio), 0.0)
         own.tasks, own.ridge = tasks, 1 - l1_ratio
         return own

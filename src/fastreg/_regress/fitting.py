@@ -110,7 +110,7 @@ class Fitting:
 
 
 def _group_by_term(estimator: LinearModel, columns: Columns) -> None:
-    """Give `groups="terms"` its labels. Any weights are in the terms' order, and not the labels'."""
+    """Give `groups="terms"` its labels. Its weights are in the order of the terms."""
     penalty = getattr(estimator, "penalty", None)
     if isinstance(penalty, GroupL1) and penalty.groups == "terms":
         terms, weights = list(columns.terms), penalty.weights

@@ -49,7 +49,7 @@ def relaxed_errors(problem: Problem, path: Iterable[Fits], test: Design) -> Arra
 
 def _refits(problem: Problem, supports: Array) -> Iterator[Array]:
     """The theta of least squares on each support."""
-    design, theta, last = problem.design, None, None
+    design, theta, last = problem.design, None, np.zeros(0, np.intp)
     has_gram = design.p <= DIRECT_COLUMNS and not problem.regularizer.is_bounded
     for support in map(np.flatnonzero, supports):
         if theta is None or not np.array_equal(support, last):

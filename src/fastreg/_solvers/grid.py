@@ -30,10 +30,10 @@ def alpha_grid(problem: Problem, count: int | Array, ratio: float = 1e-3) -> Arr
     neg_gradient, curvature = null_fit(problem)
     if not isinstance(regularizer, Separable) or regularizer.has_l1:
         top = regularizer.largest_alpha(neg_gradient * (design.column_std > 0))
-        if problem.loss != SQUARED or not isinstance(regularizer, Separable):
+        if problem.loss != SQUARED:
             top *= 1 + 1e-7  # at the threshold itself a hinge's optimum is not unique
-        elif len(regularizer.free_columns):
-            top *= 1 + 1e-10  # or the rounding of their fit would let a column in
+        elif len(regularizer.free_columns) or not isinstance(regularizer, Separable):
+            top *= 1 + 1e-10  # or rounding would let a column in
         return np.geomspace(top, top * ratio, count) if top > 0 else np.full(count, _NO_SIGNAL)
     if not regularizer.quadratic.is_diagonal and not is_huge(design):
         axes = spectrum(design, regularizer.quadratic, 0.0)

@@ -83,7 +83,8 @@ def path(
     shares = (sizes / np.maximum(sizes.sum(axis=1, keepdims=True), TINY)).sum(axis=0)
     groups = np.arange(p)
     if fits.groups is not None:
-        names, groups = np.unique(np.array(fits.groups, dtype=object), return_inverse=True)
+        distinct, groups = np.unique(np.array(fits.groups, dtype=object), return_inverse=True)
+        names = distinct.tolist()
     totals, used = np.bincount(groups, shares), coefs.any(axis=0)
     main = [k for k in np.argsort(-totals)[: check_count(labels, "labels", 0)] if totals[k]]
     rest = coefs[:, used & ~np.isin(groups, main)].T

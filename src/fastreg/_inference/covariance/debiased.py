@@ -23,7 +23,7 @@ from ..uncertainty import Uncertainty
 
 # The nodewise lassos' alpha, as a share of √(2 log p / n), which keeps chance correlations out.
 # Less of it leaves less bias, and makes intervals wider.
-_SHARE = 0.4
+_SHARE = 0.25
 _MOST_ROUNDS = 10_000
 _NOTE = (
     "These are the debiased coefficients, and not the lasso's own. Their intervals cover less than "
@@ -37,8 +37,8 @@ def require_lasso(solved: FittedProblem) -> None:
     is_lasso = isinstance(regularizer, Separable) and regularizer.has_l1 and problem.alpha
     if problem.loss != SQUARED or not is_lasso or regularizer.is_bounded:
         raise ValueError(
-            "cov='debiased' is for a lasso or an elastic net, with the squared loss, an alpha above "
-            "0, and no bounds or infinite weights"
+            "cov='debiased' is for a lasso or an elastic net, with the squared loss, an alpha "
+            "above 0, and no bounds or infinite weights"
         )
     require_square(solved.design.p, "X's columns, for cov='debiased',")
 
@@ -63,8 +63,8 @@ def add_debiased(reports: list[Report], problems: list[FittedProblem]) -> None:
         used = int(np.count_nonzero(solved.coef))
         if (df := n - used - design.offsets) < 1:
             raise ValueError(
-                f"the lasso keeps {used:,} columns for {n:,} rows, which leaves none to measure the "
-                "noise: raise alpha"
+                f"the lasso keeps {used:,} columns for {n:,} rows, which leaves none to measure "
+                "the noise: raise alpha"
             )
         slopes = centred_correlation(design, solved.residuals) * inverse_std
         report.coef = solved.coef + mixtures @ slopes * scales

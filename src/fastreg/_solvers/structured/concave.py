@@ -3,7 +3,6 @@ down from the alpha at which the first coefficient enters, in short steps."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -31,8 +30,9 @@ def from_the_top(run: Run) -> Run:
         for fits in map(Fits.of, run(problem, steps, None)):
             kept = np.flatnonzero(is_asked[done : (done := done + len(fits))])
             if len(kept):
-                own = {"thetas": fits.thetas[kept], "objectives": fits.objectives[kept]}
-                yield replace(fits, certificates=fits.certificates[kept], **own)
+                yield Fits(
+                    fits.thetas[kept], fits.objectives[kept], fits.certificates[kept], fits.columns
+                )
 
     return followed
 

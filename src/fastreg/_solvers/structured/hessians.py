@@ -106,5 +106,5 @@ class SparseHessian(Hessian):
         return (part.T @ part).toarray() - np.outer(mean, mean)
 
     def images(self, lanes: int, unit: float) -> Images:
-        own = self.mean, self.matrix.shape[0], self.penalty.members, lanes
-        return SparseImages(*self._arrays, *own)
+        own = *self._arrays, self.mean, self.matrix.shape[0], self.penalty.members, lanes
+        return SparseImages(*own)

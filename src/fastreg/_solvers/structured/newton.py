@@ -35,11 +35,11 @@ def newton_steps(
     )
     for _ in range(_MOST_STEPS):
         check_cancelled()
-        live = own.any(axis=0)
-        each = penalty.compiled.violations(alphas, own[None], gradient[None])[0] * live
-        if (np.abs(each) <= tolerances[columns] / 4).all():
+        live = np.flatnonzero(own.any(axis=0))
+        each = penalty.compiled.violations(alphas, own[None], gradient[None])[0]
+        if (np.abs(each) <= tolerances[columns] / 4)[:, live].all():
             break
-        direction, live = np.zeros(own.shape), np.flatnonzero(live)
+        direction = np.zeros(own.shape)
         part = penalty.select(live), matrix[np.ix_(live, live)], own[:, live], each[:, live]
         direction[:, live] = _direction(alpha, *part)
         if (new := _searched(penalty, alpha, matrix, own, gradient, direction)) is None:
@@ -62,7 +62,9 @@ def _direction(
     if not penalty.is_convex:  # where its own curvature is too negative, its tangent's will do
         is_bent = (norms > alpha * penalty.start) & (norms < alpha * penalty.stop)
         bend = 1 / (penalty.stop - penalty.start)
-        factor = linalg.cholesky(linalg.plus_diagonal(matrix, -bend * is_bent[labels]))
+        factor = linalg.cholesky(
+            linalg.plus_diagonal(matrix, np.where(is_bent[labels], -bend, 0.0))
+        )
     if factor is None:
         factor = linalg.lifted_cholesky(linalg.plus_diagonal(matrix, curvatures[labels]))
     if factor is None:
