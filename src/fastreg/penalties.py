@@ -13,7 +13,7 @@ from scipy import sparse
 from ._data.validation import as_floats, check_count, check_number, complete_labels
 from ._factor.quadratic_form import MatrixForm, QuadraticForm
 from ._kernels import Index
-from ._problem.regularizer import Regularizer, Separable
+from ._problem.regularizer import Regularizer, Separable, unpenalised
 from ._problem.structured import Concave, GroupNorms
 from ._problem.values import Penalty
 
@@ -160,14 +160,16 @@ class GroupL1(Penalty):
     def __post_init__(self) -> None:
         self._set("l1_ratio", check_number(self.l1_ratio, "l1_ratio", 0, 1, "[]"))
         if not (isinstance(self.groups, str) and self.groups == "terms"):
-            if isinstance(self.groups, str) or not np.iterable(self.groups):
+            if isinstance(self.groups, str | dict) or not np.iterable(self.groups):
                 raise ValueError(
                     f"groups must be a label for each column, or 'terms'; got {self.groups!r}"
                 )
             if any(isinstance(own, list | tuple | np.ndarray) for own in self.groups):
                 raise ValueError("groups must be a label for each column, and not lists of columns")
             given: Any = self.groups
-            self._set("groups", tuple(complete_labels(given, "groups", len(given)).tolist()))
+            self._set(
+                "groups", tuple(complete_labels(given, "groups", len(given), "column").tolist())
+            )
         if self.weights is not None:
             weights = as_floats(self.weights, "the groups' weights")
             if weights.ndim != 1 or not ((weights >= 0) & (weights < np.inf)).all():
@@ -194,6 +196,8 @@ class GroupL1(Penalty):
         if len(self.groups) != p:
             raise ValueError(f"groups has {len(self.groups)} labels, but X has {p} columns")
         weights = np.sqrt(np.bincount(self._labels)) if self.weights is None else self.weights
+        if not (self.l1_ratio or weights.any()):
+            return unpenalised(p)
         return GroupNorms(self._labels, (1 - self.l1_ratio) * weights, self.l1_ratio)
 
 

@@ -155,3 +155,21 @@ def test_debiasing_marks_what_is_not_estimable_and_refuses_other_fits():
             model.fit(X, y).summary(X, y, cov="debiased")
     with pytest.raises(ValueError, match="not the data"):
         fr.Lasso(0.1).fit(X, y).summary(X, y[::-1], cov="debiased")
+
+
+def test_stability_goes_on_past_an_effect_that_dwarfs_the_others():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 50))
+    y = 2 * X[:, 0] - 2 * X[:, 1] + 5000 * X[:, 2] + rng.normal(size=200)
+    found = fr.stability(X, y, n_selected=4, n_pairs=5)
+    assert found.frequencies.sum() == pytest.approx(4)
+    assert found.frequencies[:3].tolist() == [1, 1, 1]
+
+
+def test_copies_of_a_column_in_a_wide_x_get_no_debiased_error():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(50, 100))
+    X[:, 5], X[:, 9] = -3 * X[:, 0], 1
+    y = 2 * X[:, 0] + rng.normal(size=50)
+    table = fr.Lasso(0.3).fit(X, y).summary(X, y, cov="debiased")
+    assert np.flatnonzero(np.isnan(table.stderr[1:])).tolist() == [0, 5, 9]

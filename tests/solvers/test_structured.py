@@ -330,3 +330,22 @@ def test_multi_task_streams_formulas_warm_starts_and_summaries_agree():
 def test_what_does_not_fit_is_refused(make, message):
     with pytest.raises(ValueError, match=message):
         fr.solve(*regression(), alpha=0.1, **make())
+
+
+def test_groups_of_weight_zero_alone_give_least_squares():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(40, 12)), rng.normal(size=40)
+    fit = fr.solve(X, y, penalty=GroupL1(np.arange(12) // 3, [0] * 4), alpha=1, fit_intercept=False)
+    np.testing.assert_allclose(fit.coef, np.linalg.lstsq(X, y)[0], atol=1e-10)
+
+
+def test_groups_far_wider_than_the_rows_meet_their_conditions():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20, 3)) @ rng.normal(size=(3, 600)) + 0.05 * rng.normal(size=(20, 600))
+    y, groups = rng.normal(size=20), np.arange(600) // 100
+    fit = fr.solve(X, y, penalty=GroupL1(groups), alpha=1e-4, fit_intercept=False)
+    gradients, coefs = (X.T @ (y - X @ fit.coef) / 20e-3).reshape(6, 100), fit.coef.reshape(6, 100)
+    used = coefs.any(axis=1)
+    directions = coefs[used] / np.linalg.norm(coefs[used], axis=1, keepdims=True)
+    np.testing.assert_allclose(gradients[used], directions, atol=1e-6)
+    assert (np.linalg.norm(gradients[~used], axis=1) <= 1).all()

@@ -181,11 +181,13 @@ def missing_labels(labels: NDArray[Any]) -> Mask:
     return np.array([known is not True and known is not np.True_ for known in present], bool)
 
 
-def complete_labels(values: Any, name: str, n: int) -> NDArray[Any]:
+def complete_labels(values: Any, name: str, n: int, item: str = "row") -> NDArray[Any]:
     """One label of any type for each of n rows, or a ValueError if any is missing."""
     labels = as_labels(values, name, n)
     if (missing := missing_labels(labels)).any():
-        raise ValueError(f"{name} has a missing label in row {missing.argmax()}: give each row one")
+        raise ValueError(
+            f"{name} has a missing label in {item} {missing.argmax()}: give each {item} one"
+        )
     return labels
 
 

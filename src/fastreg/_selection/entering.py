@@ -10,15 +10,19 @@ from .._problem.model import Model
 from .._solvers.driver import fit_path, pose
 from .._solvers.grid import alpha_grid
 
-_ALPHAS = 100
+_ALPHAS, _RATIO = 100, 1e-3
+# Where one column or one effect dwarfs the others, the path goes on, to so many times its length.
+_MOST_LENGTHS = 3
 
 
 def first_to_enter(model: Model, design: Design, count: int) -> tuple[Index, Certificates]:
-    """So many columns, or all that the usual path lets in; and the certificates of its fits."""
+    """So many columns, or all that the path lets in; and the certificates of its fits."""
     problem, chosen, seen = pose(model, design), dict[int, None](), []
-    alphas = alpha_grid(problem, _ALPHAS)
+    alphas = alpha_grid(problem, _ALPHAS, _RATIO)
+    room = min(design.n - design.offsets, np.count_nonzero(design.column_std))
+    lengths = (k for k in range(_MOST_LENGTHS) if not k or len(chosen) < room)
     units = standardizing_units(design) if model.standardize else 1.0
-    for fits in fit_path(problem, alphas):
+    for fits in (own for k in lengths for own in fit_path(problem, alphas * _RATIO**k)):
         for k, theta in enumerate(fits.full_thetas(design.p)):
             used = np.flatnonzero(sizes := np.abs(theta[:-1]) * units)
             chosen |= dict.fromkeys(used[np.argsort(-sizes[used], kind="stable")].tolist())

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
+from scipy.linalg import lapack
 
 from .._certify.fits import Fit, Fits
 from .._data.design import Design
@@ -16,8 +17,8 @@ from .held_out import held_out_fits, squared_errors
 
 # Falling, as the alphas do, so that a tie goes to the fit that is shrunk most.
 GAMMAS = np.array([1.0, 0.75, 0.5, 0.25, 0.0])
-# Below this share of its length, what is new in a column is too little for a plain Cholesky factor.
-_INDEPENDENT = 1e-3
+# Between these shares of its length, what is new in a column is too little for a Cholesky factor.
+_INDEPENDENT, _COLLINEAR = 1e-3, 1e-6
 
 
 def unpenalised_on(problem: Problem, support: Index) -> Fit:
@@ -54,14 +55,26 @@ def _refits(problem: Problem, supports: Array) -> Iterator[Array]:
     for support in map(np.flatnonzero, supports):
         if theta is None or not np.array_equal(support, last):
             coef, last = np.zeros(design.p), support
-            gram = design.gram[np.ix_(support, support)] if has_gram and len(support) else None
-            factor = None if gram is None else linalg.cholesky(gram)
-            if (
-                factor is not None
-                and (factor.diagonal() > _INDEPENDENT * design.column_std[support]).all()
-            ):
-                coef[support] = linalg.cholesky_solve(factor, design.moments.cross[support])
+            if has_gram and len(support) and (own := _from_gram(design, support)) is not None:
+                coef[support] = own
             elif len(support):
                 coef = embed(unpenalised_on(problem, support).theta, support, design.p)[:-1]
             theta = design.coordinates.theta(coef)
         yield theta
+
+
+def _from_gram(design: Design, support: Index) -> Array | None:
+    """The coefficients of least norm; or None, if columns are nearly collinear but not exactly."""
+    std = design.column_std[support]
+    correlations = design.gram[np.ix_(support, support)] / std / std[:, None]
+    factor, order, rank, _ = lapack.dpstrf(correlations.T, tol=_COLLINEAR**2, overwrite_a=True)
+    if factor[rank - 1, rank - 1] < _INDEPENDENT:
+        return None
+    order, head, coef = order - 1, np.asfortranarray(factor[:rank, :rank]), np.zeros(len(support))
+    std, cross = std[order], design.moments.cross[support[order]]
+    coef[:rank] = linalg.cholesky_solve(head, (cross / std)[:rank]) / std[:rank]
+    if rank < len(support):
+        null = np.vstack([linalg.solve_upper(head, factor[:rank, rank:]), -np.eye(len(std) - rank)])
+        null = np.linalg.qr(null / std[:, None])[0]
+        coef -= null @ (coef @ null)
+    return coef[np.argsort(order)]

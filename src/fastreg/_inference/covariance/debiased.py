@@ -55,7 +55,7 @@ def add_debiased(reports: list[Report], problems: list[FittedProblem]) -> None:
     scales = inverse_std / np.where(varies, np.einsum("ij,ij->i", scores, columns), 1.0)
     root = np.zeros((design.p + 1, columns.shape[1] + 1))
     root[0, -1], root[1:, :-1] = design.fit_intercept, scores * scales[:, None]
-    null = np.eye(design.p, dtype=bool)[:, ~varies] * 1.0
+    null = _evident_null(correlations, inverse_std)
     if n > design.p + design.offsets:
         null = column_space(design).null_basis()
     null = np.vstack([np.zeros(null.shape[1]), null])
@@ -78,6 +78,16 @@ def add_debiased(reports: list[Report], problems: list[FittedProblem]) -> None:
         report.method, report.df = "debiased", df
         report.statistics["residual_stderr"] = noise * math.sqrt(design.weights.mass)
         report.notes.append(_NOTE)
+
+
+def _evident_null(correlations: Array, inverse_std: Array) -> Array:
+    """The directions that no sparsity can settle: constant columns, and copies of another."""
+    twins = (np.abs(correlations) > 1 - 1e-12).argmax(axis=1)
+    columns = np.flatnonzero((twins < np.arange(len(twins))) | (inverse_std == 0))
+    null, places, twins = np.zeros((len(twins), len(columns))), range(len(columns)), twins[columns]
+    null[twins, places] = -correlations[columns, twins] * inverse_std[twins]
+    null[columns, places] = np.where(inverse_std[columns] > 0, inverse_std[columns], 1.0)
+    return null
 
 
 def _nodewise(correlations: Array, alpha: float) -> Array:

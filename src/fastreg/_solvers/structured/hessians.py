@@ -25,6 +25,8 @@ class Hessian(ABC):
     """That of finding an entry."""
     is_rounded = False
     """Whether its images are in single precision."""
+    root: Array | None = None
+    """Its columns as rows, if they are at hand."""
 
     @abstractmethod
     def times(self, rows: Array) -> Array: ...
@@ -62,10 +64,11 @@ def _singles(rows: int, length: int) -> NDArray[np.float32]:
 
 class DenseHessian(Hessian):
     is_rounded = True
+    root: Array
 
     def __init__(self, columns: Array, penalty: Structured) -> None:
         """It is columns @ columns.T."""
-        self.columns, self.penalty, (m, n) = columns, penalty, columns.shape
+        self.root, self.penalty, (m, n) = columns, penalty, columns.shape
         # Rows that are an odd number of cache lines' pairs apart use all the cache's sets.
         self._singles, self._lengths = _singles(m, 32 * (-(-n // 32) | 1)), np.empty(m)
         fill = partial(round_columns, columns, penalty.members, self._singles, self._lengths)
@@ -75,13 +78,13 @@ class DenseHessian(Hessian):
         self.epoch_flops, self.entry_flops = 4 * columns.size, n
 
     def times(self, rows: Array) -> Array:
-        columns = self.columns
+        columns = self.root
         bands = [slice(*own) for own in blocks(len(columns), columns.size * len(rows) / 4)]
         fitted = added(in_order(lambda own: rows[:, own] @ columns[own], bands))
         return np.hstack(list(in_order(lambda own: fitted @ columns[own].T, bands)))
 
     def submatrix(self, columns: Index) -> Array:
-        linalg.extend_gram(self.columns[columns], 0, out := np.empty((len(columns),) * 2))
+        linalg.extend_gram(self.root[columns], 0, out := np.empty((len(columns),) * 2))
         return out
 
     def images(self, lanes: int, unit: float) -> Images:

@@ -5,6 +5,10 @@ The part c I is a ridge, which all tasks share, and the rest takes a system with
 group, by Woodbury's identity. A step sets to zero whatever it would take through zero.
 """
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
@@ -20,6 +24,63 @@ _MOST_STEPS, _HALVINGS = 30, 12
 _LIFT = 1e-13
 
 
+_Operator = Callable[[Array], Array]
+
+
+@dataclass
+class _Square:
+    """A Hessian H, as a matrix."""
+
+    matrix: Array
+
+    def times(self, rows: Array) -> Array:
+        return rows @ self.matrix
+
+    def part(self, columns: Index, units: Array, ridge: float) -> "_Square":
+        own = self.matrix[np.ix_(columns, columns)] / units / units[:, None]
+        return _Square(linalg.plus_diagonal(own, ridge + _LIFT * own.diagonal()))
+
+    def solver(self, diagonal: Array) -> _Operator | None:
+        """That of M = H + diag(diagonal), if it is positive definite."""
+        factorise = linalg.cholesky if diagonal.min() < 0 else linalg.lifted_cholesky
+        factor = factorise(linalg.plus_diagonal(self.matrix, diagonal))
+        return None if factor is None else partial(linalg.cholesky_solve, factor)
+
+    def coupling(self, solve: _Operator, u: Array, sums: sparse.csr_array) -> Array:
+        """Each row of 1/c − UᵀM⁻¹U, times its c, without the subtraction: UᵀHM⁻¹U."""
+        return np.asarray(sums @ (sums @ (solve(self.matrix) * (u.T @ u))).T)
+
+
+@dataclass
+class _Root:
+    """The same for H = root @ root.T, with a tall root, no ridge, and a positive diagonal in M."""
+
+    root: Array
+
+    def times(self, rows: Array) -> Array:
+        return rows @ self.root @ self.root.T
+
+    def part(self, columns: Index, units: Array, ridge: float) -> "_Root":
+        return _Root(self.root[columns] / units[:, None])
+
+    def solver(self, diagonal: Array) -> _Operator | None:
+        scaled = self.root / diagonal[:, None]
+        factor = linalg.lifted_cholesky(linalg.plus_diagonal(self.root.T @ scaled, 1.0))
+        if factor is None:
+            return None
+        self.solved = linalg.cholesky_solve(factor, scaled.T).T
+        return lambda right: right / diagonal[:, None] - self.solved @ (scaled.T @ right)
+
+    def coupling(self, solve: _Operator, u: Array, sums: sparse.csr_array) -> Array:
+        return sum((sums * own) @ self.root @ ((sums * own) @ self.solved).T for own in u)
+
+
+def few_rows(hessian: Hessian, columns: int) -> int:
+    """The rows of X, if a system with one for each is the cheaper way to a step; or else 0."""
+    penalty, rows = hessian.penalty, 0 if hessian.root is None else hessian.root.shape[1]
+    return rows if 2 * rows < columns and penalty.weights.all() and not penalty.ridge else 0
+
+
 def newton_steps(
     hessian: Hessian, alpha: float, coefs: Array, neg_gradient: Array, tolerances: Array
 ) -> Array:
@@ -27,12 +88,10 @@ def newton_steps(
     columns = np.flatnonzero(coefs.any(axis=0))
     if not len(columns):
         return coefs
-    penalty, matrix = hessian.penalty.select(columns), hessian.submatrix(columns)
-    own, gradient, alphas = (
-        coefs[:, columns].copy(),
-        neg_gradient[:, columns].copy(),
-        np.array([alpha]),
-    )
+    penalty, alphas = hessian.penalty.select(columns), np.array([alpha])
+    root = hessian.root if few_rows(hessian, len(columns)) else None
+    matrix = _Square(hessian.submatrix(columns)) if root is None else _Root(root[columns])
+    own, gradient = coefs[:, columns].copy(), neg_gradient[:, columns].copy()
     for _ in range(_MOST_STEPS):
         check_cancelled()
         live = np.flatnonzero(own.any(axis=0))
@@ -40,44 +99,36 @@ def newton_steps(
         if (np.abs(each) <= tolerances[columns] / 4)[:, live].all():
             break
         direction = np.zeros(own.shape)
-        part = penalty.select(live), matrix[np.ix_(live, live)], own[:, live], each[:, live]
-        direction[:, live] = _direction(alpha, *part)
-        if (new := _searched(penalty, alpha, matrix, own, gradient, direction)) is None:
+        part = penalty.select(live), matrix.part(live, penalty.units[live], alpha * penalty.ridge)
+        direction[:, live] = _direction(alpha, *part, own[:, live], each[:, live])
+        if (new := _searched(penalty, alpha, matrix.times, own, gradient, direction)) is None:
             break
-        own, gradient = new, gradient - (new - own) @ matrix
+        own, gradient = new, gradient - matrix.times(new - own)
     coefs = coefs.copy()
     coefs[:, columns] = own
     return coefs
 
 
 def _direction(
-    alpha: float, penalty: Structured, matrix: Array, coefs: Array, each: Array
+    alpha: float, penalty: Structured, matrix: _Square | _Root, coefs: Array, each: Array
 ) -> Array:
     """`each` is minus the gradient of the whole objective."""
     units, labels = penalty.units, penalty.labels
-    b, each, matrix = coefs * units, each / units, matrix / units / units[:, None]
-    matrix = linalg.plus_diagonal(matrix, alpha * penalty.ridge + _LIFT * matrix.diagonal())
+    b, each = coefs * units, each / units
     norms = penalty.norms(b)
-    curvatures, factor = alpha * penalty.weights / norms, None
+    curvatures, solve = alpha * penalty.weights / norms, None
     if not penalty.is_convex:  # where its own curvature is too negative, its tangent's will do
         is_bent = (norms > alpha * penalty.start) & (norms < alpha * penalty.stop)
-        bend = 1 / (penalty.stop - penalty.start)
-        factor = linalg.cholesky(
-            linalg.plus_diagonal(matrix, np.where(is_bent[labels], -bend, 0.0))
-        )
-    if factor is None:
-        factor = linalg.lifted_cholesky(linalg.plus_diagonal(matrix, curvatures[labels]))
-    if factor is None:
+        solve = matrix.solver(is_bent[labels] / (penalty.start - penalty.stop))
+    if (solve := solve or matrix.solver(curvatures[labels])) is None:
         return 0 * each
-    step = linalg.cholesky_solve(factor, each.T).T
+    step = solve(each.T).T
     if len(curved := np.flatnonzero(curvatures)):
         u, sums = b / norms[labels], _sums(labels, curved)
-        # Each row of 1/c − UᵀM⁻¹U, times its c, without the subtraction.
-        kept = linalg.cholesky_solve(factor, matrix).T * (u.T @ u)
         right = curvatures[curved] * (sums @ (u * step).sum(axis=0))
-        *_, along, failed = lapack.dgesv(sums @ (sums @ kept.T).T, right)
+        *_, along, failed = lapack.dgesv(matrix.coupling(solve, u, sums), right)
         if not failed:
-            step = step + linalg.cholesky_solve(factor, (u * (sums.T @ along)).T).T
+            step = step + solve((u * (sums.T @ along)).T).T
     return step / units
 
 
@@ -87,7 +138,7 @@ def _sums(labels: Index, groups: Index) -> sparse.csr_array:
 
 
 def _searched(
-    penalty: Structured, alpha: float, matrix: Array, coefs: Array, gradient: Array, step: Array
+    penalty: Structured, alpha: float, times: _Operator, coefs: Array, gradient: Array, step: Array
 ) -> Array | None:
     """The whole step, or else that to the first zero, or ever less: whichever first lowers the
     objective."""
@@ -104,7 +155,7 @@ def _searched(
     for length in dict.fromkeys([1.0, *(first / 2 ** np.arange(_HALVINGS))]):
         new = np.where(zeros <= length, 0.0, coefs + length * step)
         change = new - coefs
-        rise = np.vdot(change @ matrix / 2 - gradient, change) + penalty.penalty_of(alpha, new)
+        rise = np.vdot(times(change) / 2 - gradient, change) + penalty.penalty_of(alpha, new)
         if rise - before <= 8 * EPS * before and change.any():
             return new
     return None

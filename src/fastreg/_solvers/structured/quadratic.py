@@ -15,7 +15,7 @@ from ..._kernels.concave import ConcaveDescent
 from ..._numerics.threads import check_cancelled, in_order
 from ..costs import DIRECT_COLUMNS
 from .hessians import GramHessian, Hessian
-from .newton import newton_steps
+from .newton import few_rows, newton_steps
 
 # So many problems fill the kernel's register tile.
 LANES = 4
@@ -109,7 +109,11 @@ class Quadratic:
         hessian, (_, tasks, m) = self.hessian, coefs.shape
         active = np.count_nonzero(coefs.any(axis=(0, 1))) or m
         newton = _NEWTON_OVERHEAD + active**2 * (6 * active + hessian.entry_flops)
+        if rows := few_rows(hessian, active):
+            newton = _NEWTON_OVERHEAD + 30 * active * rows**2
         epoch = tasks * (hessian.epoch_flops + _COLUMN_OVERHEAD * m)
+        if rows and hessian.penalty.compiled.widest > rows:  # singular blocks make epochs slow
+            return 2
         return int(np.clip(min(newton, _MOST_FLOPS) / epoch, _FEWEST_EPOCHS, _MOST_EPOCHS))
 
     def _descent(self, coefs: Array, gradients: Array) -> Descent:
