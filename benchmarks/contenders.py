@@ -118,6 +118,7 @@ RACES = {
                     (None, [FEREG, PYFIXEST])),
     "fe-quantile": ("quantiles", [SFN]),
     "table-lasso": (None, [Peer("glum", "glum", "glum", powers(2, 8), script="table_peers.py")]),
+    "by-group": (None, [Peer("polars-ds", "polars_ds", "polars-ds", script="table_peers.py")]),
     **dict.fromkeys(["mixed-crossed", "mixed-slopes"],
                     ("mixed", [Peer("lme4", "lmer", "lme4", in_r=True, script="mixed_peers")])),
     "smooth": ("mixed", [Peer("mgcv bam", "bam", "mgcv", in_r=True, script="mixed_peers")]),

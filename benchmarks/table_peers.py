@@ -32,6 +32,14 @@ def glum(frame, formula, option, tol):
     return np.append(model.intercept_, model.coef_)
 
 
+def polars_ds(frame, by, option, tol):
+    import polars_ds
+
+    fit = polars_ds.lin_reg("x0", "x1", "x2", "x3", target="y", add_bias=True).alias("coef")
+    coefs = frame.group_by(by).agg(fit).sort(by)["coef"].list.to_array(5).to_numpy()
+    return np.roll(coefs, 1, axis=1).ravel()
+
+
 if __name__ == "__main__":
     name, distribution, job, folder = sys.argv[1:5]
     frame = pd.read_pickle(Path(folder, "frame.pickle"))

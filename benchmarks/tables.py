@@ -82,6 +82,15 @@ def categories(n=1_000_000, seed=0):
     return pd.DataFrame({"y": y, **columns})
 
 
+def products(n=3_000_000, count=100_000, seed=0):
+    import polars as pl
+
+    rng = np.random.default_rng(seed)
+    X, product = rng.standard_normal((4, n)), rng.permutation(n) % count
+    y = (X * rng.standard_normal((4, count))[:, product]).sum(axis=0) + rng.standard_normal(n)
+    return pl.DataFrame({"y": y, **{f"x{j}": x for j, x in enumerate(X)}, "product": product})
+
+
 def explicit(frame, formula):
     """The sparse matrix of the formula's columns. An absorbed factor has a reference level."""
     terms, _, absorbed = formula.replace("+", " ").partition("~")[2].partition("|")

@@ -7,13 +7,16 @@ from functools import lru_cache, partial
 from importlib.metadata import version
 
 import numpy as np
+import pandas as pd
 import pytest
 from contenders import RACES, Process, Unavailable, write
 from mixed import MIXED, true_curves
 from peers import as_rows
 from scipy import sparse
-from tables import TABLES, explicit
+from tables import TABLES, explicit, products
 from workloads import WORKLOADS, Job
+
+import fastreg as fr
 
 # Rounds go on for about this many seconds; a fit slower than three times that is timed once.
 ROUND_SECONDS = 2.0
@@ -117,8 +120,29 @@ class MixedRace:
         return min(0.0, 4 / 3 - ours / theirs)
 
 
+class GroupRace:
+    """From a polars frame to each group's coefficients. Ours come with their errors."""
+
+    fastest_peer, accuracy, target, task = np.inf, 1e-6, 15, '["product", null]'
+
+    def __init__(self, name, folder):
+        self.name, self.folder, self.frame = name, folder, products()
+        self.result = self.fit().to_numpy()
+        pd.to_pickle(self.frame, folder / "frame.pickle")
+
+    def fit(self):
+        return fr.regress("y ~ x0 + x1 + x2 + x3", self.frame, by="product").coef
+
+    def error(self, result):
+        return float(np.abs(result - self.result.ravel()).max())
+
+    def floor(self, machine):
+        return self.frame.estimated_size() / machine[1]
+
+
 def race_of(name, folder):
-    return (TableRace if name in TABLES else MixedRace if name in MIXED else Race)(name, folder)
+    kinds = dict.fromkeys(TABLES, TableRace) | dict.fromkeys(MIXED, MixedRace)
+    return (kinds | {"by-group": GroupRace}).get(name, Race)(name, folder)
 
 
 @pytest.fixture(scope="module")

@@ -19,8 +19,10 @@ from ._estimators.multi_task import (
 )
 from ._estimators.path_cv import ElasticNetCV, LassoCV, RegressorCV
 from ._estimators.quantile import LADRegressor, QuantileRegressor
+from ._estimators.quantile_cv import QuantileRegressorCV
 from ._estimators.ridge_cv import RidgeCV
 from ._estimators.robust import HuberRegressor, MMRegressor, StudentTRegressor
+from ._functions.backtest import Backtest, backtest
 from ._functions.config import show_config
 from ._functions.fitting import path, solve
 from ._functions.pinv import pinv
@@ -34,12 +36,14 @@ from ._inference.bayes.posterior import PosteriorSample
 from ._inference.tables.summaries import Summaries
 from ._inference.tables.summary import Contrast, Summary, WaldTest
 from ._regress.comparison import Table
+from ._regress.grouped import GroupedRegression
 from ._regress.regression import Regression
 from ._results import Path, Solution
 
 __version__ = _version("fastreg")
 
 __all__ = [
+    "Backtest",
     "BayesianLinearRegression",
     "BayesianRidge",
     "Certificate",
@@ -48,6 +52,7 @@ __all__ = [
     "ElasticNet",
     "ElasticNetCV",
     "EpsilonInsensitiveRegressor",
+    "GroupedRegression",
     "HuberRegressor",
     "LADRegressor",
     "Lasso",
@@ -62,6 +67,7 @@ __all__ = [
     "Path",
     "PosteriorSample",
     "QuantileRegressor",
+    "QuantileRegressorCV",
     "Regression",
     "Regressor",
     "RegressorCV",
@@ -76,6 +82,7 @@ __all__ = [
     "Summary",
     "Table",
     "WaldTest",
+    "backtest",
     "basis",
     "losses",
     "path",

@@ -154,3 +154,58 @@ def test_least_norm_holds_under_wild_units(size, rank, fit_intercept):
         scales = np.abs(X).max(axis=0)
         assert_allclose(fit.coefs[end] * scales, exact * scales, atol=1e-9)
         assert_allclose(fit.coefs[end], exact, atol=1e-9 * np.abs(exact).max())
+
+
+@pytest.mark.parametrize("window", [None, 17])
+@pytest.mark.parametrize("half_life", [None, 6.0])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("noise", [1, 1e-5])
+def test_weights_errors_and_targets_are_statsmodels(window, half_life, fit_intercept, noise):
+    import statsmodels.api as sm
+
+    rng = np.random.default_rng(0)
+    X, w = rng.normal(size=(70, 3)) + 2, rng.exponential(size=70) * (rng.random(70) > 0.15)
+    Y = X @ rng.normal(size=(3, 2)) + noise * rng.normal(size=(70, 2))
+    options = {"sample_weight": w, "half_life": half_life, "fit_intercept": fit_intercept}
+    fit = fr.rolling(X, Y, window=window, min_rows=6, **options)
+    assert fit.coefs.shape == (70, 2, 3)
+    for end in range(70):
+        rows = np.arange(max(end + 1 - (window or 70), 0), end + 1)
+        if len(rows := rows[w[rows] > 0]) < 6:
+            assert all(np.isnan(a[end]).all() for a in (fit.coefs, fit.stderr, fit.r2))
+            continue
+        weights = w[rows] * 2 ** ((rows - end) / (half_life or np.inf))
+        for k in range(2):
+            own = sm.add_constant(X[rows]) if fit_intercept else X[rows]
+            peer = sm.WLS(Y[rows, k], own, weights).fit()
+            found = np.append(fit.intercepts[end, k], fit.coefs[end, k])[1 - fit_intercept :]
+            np.testing.assert_allclose(found, peer.params, 1e-8, 1e-10)
+            np.testing.assert_allclose(fit.stderr[end, k], peer.bse, 1e-8)
+            assert fit.r2[end, k] == pytest.approx(peer.rsquared, abs=1e-10)
+
+
+def test_a_window_gives_no_error_for_what_it_does_not_determine():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(40, 4)), rng.normal(size=40)
+    X[20:, 1], X[30:, 3] = 2 * X[20:, 0], 7
+    fit = fr.rolling(pd.DataFrame(X, columns=list("abcd")), y, window=10)
+    assert fit.feature_names == tuple("abcd")
+    assert np.isnan(fit.stderr[29]).tolist() == [False, True, True, False, False]
+    assert np.isnan(fit.stderr[39]).tolist() == [True, True, True, False, True]
+    without = fr.rolling(X[:, [0, 2]], y, window=10)
+    assert fit.stderr[39, 3] == pytest.approx(without.stderr[39, 2], rel=1e-10)
+    assert np.isnan(fr.rolling(X, y, window=10, alpha=1).stderr).all()
+
+
+@pytest.mark.parametrize("alpha", [0, 0.3])
+def test_a_faded_outlier_leaves_nothing_in_a_long_expanding_fit(alpha):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(9000, 6)), rng.normal(size=9000)
+    X[0], y[0], X[100:, 5] = 1e12, -1e12, 0
+    fit = fr.rolling(X, y, window=None, half_life=5, alpha=alpha)
+    assert np.isnan(fit.intercepts).sum() == 6
+    weights = 2 ** (np.arange(-399, 1) / 5)
+    for end in (5000, 5200, 9000):
+        own = X[end - 400 : end, :5], y[end - 400 : end]
+        alone = fr.solve(*own, sample_weight=weights, penalty=fr.penalties.L2(), alpha=alpha)
+        np.testing.assert_allclose(fit.coefs[end - 1, :5], alone.coef, atol=1e-10)

@@ -71,13 +71,18 @@ def test_too_few_rows_for_the_level_give_infinite_intervals_and_say_so():
         assert fr.Conformal().fit(X, y).predict_interval(X[:1]).tolist() == [[-np.inf, np.inf]]
 
 
+class TwoNumbers(fr.Ridge):
+    def predict(self, X):
+        return np.zeros((len(X), 2))
+
+
 @pytest.mark.parametrize(
     ("model", "options", "message"),
     [
         (fr.Conformal(cv=1), {}, "cv must be at least 2"),
         (fr.Conformal(cv=RepeatedKFold()), {}, "more than once"),
         (fr.Conformal(), {"groups": np.arange(60)}, "groups would be ignored"),
-        (fr.Conformal(fr.QuantileRegressor(quantile=[0.1, 0.9])), {}, "one number for each row"),
+        (fr.Conformal(TwoNumbers()), {}, "one number for each row"),
     ],
 )
 def test_a_bad_argument_is_named(model, options, message):

@@ -15,11 +15,13 @@ from .._data.dask.predictions import lazy_predictions, r_squared
 from .._data.design import Design
 from .._data.feature_names import remember_columns, require_fitted_columns
 from .._data.frames import column_names, is_dask, warn_if_reordered
-from .._data.validation import as_vectors, check_flag, refuse_dask
+from .._data.stream.chunks import checked_half_life, decayed
+from .._data.validation import as_matrix, as_vectors, check_flag, length_of, refuse_dask
 from .._kernels import Array
 from .._numerics.blas_limits import own_threads
 from .._problem.loss import SQUARED
 from .._problem.model import Model
+from .._solvers.least_squares.batch import PlainRidge
 from .._stored import StoredEstimator, keys
 from .fitted import Fitted
 from .summarised import Summarised, require_fitted_targets
@@ -82,12 +84,34 @@ class LinearModel(Summarised, StoredEstimator, RegressorMixin, BaseEstimator):
     def _splits_by_group(self) -> bool:
         return False
 
+    def _plain_ridge(self) -> PlainRidge | None:
+        """Its penalty, if many of its fits can be made as one batch."""
+        return None
+
+    def _is_vertex(self) -> bool:
+        """Whether it is a hinge loss of one kink, with at most a plain L1 penalty of `alpha`."""
+        return False
+
+    def _half_life(self) -> float | None:
+        return checked_half_life(getattr(self, "half_life", None))
+
     def _weights(self, sample_weight: Any, n: int) -> Any:
         """Those that a fit of n rows uses."""
-        return sample_weight
+        half_life = self._half_life()
+        return sample_weight if half_life is None else decayed(sample_weight, n, half_life)
+
+    def _blocks(self, X: Any, y: Any, sample_weight: Any) -> Blocks:
+        """Those of a Dask collection, for a class that cannot fade them."""
+        if self._half_life() is not None:
+            raise ValueError(
+                f"{type(self).__name__} takes no half_life on Dask: pass sample_weight instead"
+            )
+        return Blocks(X, y, sample_weight)
 
     def _read(self, X: Any, y: Any, sample_weight: Any) -> Data:
         refuse_dask(X, "X", type(self).__name__)
+        if self._half_life() is not None:
+            sample_weight = self._weights(sample_weight, length_of(X) or as_matrix(X).shape[0])
         return self._accepted(build_designs(X, y, sample_weight, self.fit_intercept))
 
     def _accepted(self, data: Data) -> Data:
@@ -119,14 +143,15 @@ class LinearModel(Summarised, StoredEstimator, RegressorMixin, BaseEstimator):
 
     def _warm_start(self, model: Model, design: Design, target: int = 0) -> Array | None:
         """The theta of the last fit, if that is asked for and has the right shape."""
-        if not (check_flag(self.warm_start, "warm_start") and hasattr(self, "coef_")):
+        is_asked = check_flag(getattr(self, "warm_start", False), "warm_start")
+        if not (is_asked and hasattr(self, "coef_")):
             return None
         coefs = np.atleast_2d(np.asarray(self.coef_, dtype=np.float64))
         if target >= len(coefs) or coefs.shape[1] != design.p or not np.isfinite(coefs).all():
             return None
         if model.loss_kernel == SQUARED:  # the offset follows from the moments
             return np.append(coefs[target], 0.0)
-        return design.coordinates.theta_from(coefs[target], float(self.intercept_))
+        return design.coordinates.theta_from(coefs[target], np.ravel(self.intercept_)[target])
 
     def predict(self, X: Any) -> Array:
         """The prediction for each row of X; a lazy array if X is a Dask collection."""

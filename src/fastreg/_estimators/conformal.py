@@ -2,24 +2,22 @@
 
 import math
 import warnings
-from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import KW_ONLY
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, RegressorMixin, clone
 from sklearn.metrics import r2_score
 from sklearn.model_selection import KFold, check_cv
-from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing, get_tags, indexable
+from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from .._data.frames import unwrapped, warn_if_reordered
+from .._data.frames import warn_if_reordered
 from .._data.validation import (
     as_generator,
     as_vectors,
@@ -28,7 +26,6 @@ from .._data.validation import (
     check_number,
     complete_labels,
     length_of,
-    refuse_dask,
     rows_of_each,
 )
 from .._inference.conformal import kth_largest, rank_from_the_top
@@ -38,6 +35,7 @@ from .base import scored_against
 from .cross_validated import require_splitter
 from .least_squares import LinearRegression
 from .parameters import with_parameters
+from .wrapped import indexable_rows, last_step, outer_quantiles, require_regressor
 
 
 @with_parameters
@@ -45,16 +43,17 @@ class Conformal(StoredEstimator, MetaEstimatorMixin, RegressorMixin, BaseEstimat
     """Prediction intervals for any regressor or pipeline, from its held-out residuals (CV+).
 
     They assume no model of the noise, only that new rows are drawn as the old ones were. Coverage
-    is then near `level` on average over rows, though not for each kind of row.
+    is then near `level` on average over rows, though not for each kind of row. Around two or
+    more quantiles, the outermost are moved apart or together, so the width follows the noise.
 
     Parameters
     ----------
     estimator : regressor or pipeline, optional
         It is cloned, and fitted once for each fold and once on all rows. None is
         `LinearRegression()`.
-    cv : int, splitter or list of (train, test)
+    cv : int, splitter, list of (train, test) or "prefit"
         A number of shuffled folds, or splits that hold out no row twice, nor train on one that
-        they hold out.
+        they hold out. With "prefit" the estimator is fitted already, and `fit` takes new rows.
     random_state : int, Generator, RandomState or None
         For the shuffle.
     n_jobs : int, optional
@@ -67,7 +66,8 @@ class Conformal(StoredEstimator, MetaEstimatorMixin, RegressorMixin, BaseEstimat
     estimators_ : list
         Fitted on each fold's training rows.
     residuals_ : ndarray of shape (n,)
-        Each row's residual when it was held out; NaN if it never was, or has weight 0.
+        Each row's residual when it was held out; NaN if it never was, or has weight 0. For
+        several quantiles, how far it lay beyond the outermost.
 
     Examples
     --------
@@ -110,23 +110,22 @@ class Conformal(StoredEstimator, MetaEstimatorMixin, RegressorMixin, BaseEstimat
             For the estimator's `fit`.
         """
         template = self._template()
-        if not (hasattr(template, "fit") and hasattr(template, "predict")):
-            raise TypeError(f"estimator must have fit and predict; got {template!r}")
-        refuse_dask(X, "X", "Conformal")
+        require_regressor(template)
         warn_if_reordered(2, X=X, y=y, sample_weight=sample_weight, groups=groups, **params)
-        # The folds must index the rows of a dict of columns. A DOK matrix is a mapping too.
-        if isinstance(X, Mapping) and not sparse.issparse(X):
-            import pandas as pd
-
-            X = pd.DataFrame(X)
-        (X,) = indexable(unwrapped(X))
+        X = indexable_rows(X, "Conformal")
         y = as_vectors(y, "y", length_of(X) or 0)
         if y.ndim == 2 and y.shape[1] > 1:
             raise ValueError(f"y has shape {y.shape}, but Conformal takes one target")
         y = column_or_1d(y, warn=True)
         weights = as_weights(sample_weight, len(y))
+        if isinstance(self.cv, str) and self.cv == "prefit":
+            if groups is not None or params:
+                raise ValueError(
+                    "cv='prefit' fits nothing, so it takes only X, y and sample_weight"
+                )
+            return self._calibrate(X, y, weights)
         if weights is not None:
-            params[_last_step(template)[0] + "sample_weight"] = weights
+            params[last_step(template)[0] + "sample_weight"] = weights
         if groups is not None:
             groups = complete_labels(groups, "groups", len(y))
             params = dict.fromkeys(_group_parameters(template), groups) | params
@@ -138,10 +137,19 @@ class Conformal(StoredEstimator, MetaEstimatorMixin, RegressorMixin, BaseEstimat
         )
         residuals, folds = np.full(len(y), np.nan), np.full(len(y), -1)
         for number, (model, (_, test)) in enumerate(zip(models, splits, strict=True)):
-            residuals[test] = y[test] - _predictions(model, _safe_indexing(X, test))
+            residuals[test] = _residuals(model, _safe_indexing(X, test), y[test])
             folds[test] = number
         self.estimator_, self.estimators_ = full, list(models)
         self.residuals_, self._folds = residuals, folds
+        return self
+
+    def _calibrate(self, X: Any, y: Array, weights: Array | None) -> Self:
+        """On rows that a fitted estimator has not seen."""
+        check_is_fitted(self._template(), msg="cv='prefit' needs a fitted estimator: fit it first")
+        model, counted = deepcopy(self.estimator), True if weights is None else weights > 0
+        self.residuals_ = np.where(counted, _residuals(model, X, y), np.nan)
+        self.estimator_, self.estimators_ = model, [model]
+        self._folds = np.where(np.isnan(self.residuals_), -1, 0)
         return self
 
     def _splits(
@@ -180,7 +188,10 @@ class Conformal(StoredEstimator, MetaEstimatorMixin, RegressorMixin, BaseEstimat
         return self.estimator_.predict(X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R² of the predictions."""
+        """R² of the predictions; or for several quantiles, the estimator's own score."""
+        check_is_fitted(self)
+        if _has_quantiles(self.estimator_):
+            return float(self.estimator_.score(X, y, sample_weight=sample_weight))
         predictions = np.asarray(self.predict(X))
         y, weights = scored_against(X, y, sample_weight, len(predictions))
         return float(r2_score(y, predictions, sample_weight=weights))
@@ -189,8 +200,9 @@ class Conformal(StoredEstimator, MetaEstimatorMixin, RegressorMixin, BaseEstimat
         """The lower and upper end for a new response at each row of X, of shape (n, 2)."""
         check_is_fitted(self)
         level = check_number(level, "level", 0, 1, "()")
-        predictions = np.column_stack([_predictions(model, X) for model in self.estimators_])
-        sizes = [np.abs(self.residuals_[self._folds == k]) for k in range(len(self.estimators_))]
+        low, high = np.stack([_ends(model, X) for model in self.estimators_], axis=-1)
+        scores = self.residuals_ if _has_quantiles(self.estimator_) else np.abs(self.residuals_)
+        sizes = [scores[self._folds == k] for k in range(len(self.estimators_))]
         count = sum(map(len, sizes))
         if (rank := rank_from_the_top(level, count)) < 1:
             warnings.warn(
@@ -198,8 +210,8 @@ class Conformal(StoredEstimator, MetaEstimatorMixin, RegressorMixin, BaseEstimat
                 f"but there are {count:,}, so the intervals are infinite",
                 stacklevel=2,
             )
-            return np.tile([-np.inf, np.inf], (len(predictions), 1))
-        ends = [side * kth_largest(side * predictions, sizes, rank) for side in (-1, 1)]
+            return np.tile([-np.inf, np.inf], (len(low), 1))
+        ends = [-kth_largest(-low, sizes, rank), kth_largest(high, sizes, rank)]
         return np.sort(np.column_stack(ends), axis=1)  # below a level of one half they can cross
 
     @property
@@ -228,32 +240,34 @@ def _fitted_on(template: Any, X: Any, y: Array, params: dict[str, Any], rows: In
     return clone(template).fit(_safe_indexing(X, rows), y[rows], **own)
 
 
-def _last_step(estimator: Any) -> tuple[str, Any]:
-    """The prefix that takes an argument of `fit` to the final estimator, and that estimator."""
-    if isinstance(estimator, Pipeline) and not get_config()["enable_metadata_routing"]:
-        name, last = estimator.steps[-1]
-        prefix, last = _last_step(last)
-        return f"{name}__{prefix}", last
-    return "", estimator
-
-
 def _group_parameters(estimator: Any) -> list[str]:
     """The arguments of `fit` by which groups reach the splitters inside that need them."""
     if get_config()["enable_metadata_routing"]:
         return ["groups"] if get_routing_for_object(estimator).consumes("fit", ["groups"]) else []
-    prefix, last = _last_step(estimator)
+    prefix, last = last_step(estimator)
     cv = getattr(last, "cv", None)
     needed = hasattr(cv, "split") and get_routing_for_object(cv).consumes("split", ["groups"])
     return [f"{prefix}groups"] if needed else []
 
 
-def _predictions(model: Any, X: Any) -> Array:
+def _has_quantiles(model: Any) -> bool:
+    final = last_step(getattr(model, "best_estimator_", model))[1]
+    return np.size(getattr(final, "quantile_", 0.5)) > 1
+
+
+def _residuals(model: Any, X: Any, y: Array) -> Array:
+    low, high = _ends(model, X)
+    return np.maximum(low - y, y - high) if _has_quantiles(model) else y - low
+
+
+def _ends(model: Any, X: Any) -> tuple[Array, Array]:
+    """The outermost quantiles, or else the predictions twice."""
     predictions = np.asarray(model.predict(X), dtype=np.float64)
-    if predictions.size != len(predictions):
+    if predictions.size != len(predictions) and not _has_quantiles(model):
         raise ValueError(
             f"estimator predicts an array of shape {predictions.shape}, but Conformal needs one "
             "number for each row"
         )
     if not np.isfinite(predictions).all():
         raise ValueError("estimator predicts NaN or infinity, so there is no interval")
-    return predictions.ravel()
+    return outer_quantiles(predictions.reshape(len(predictions), -1))

@@ -16,7 +16,6 @@ from sklearn.utils.metadata_routing import (
 )
 
 from .._data.build import Data
-from .._data.dask.blocks import Blocks
 from .._data.dask.summaries import summaries_of_folds
 from .._data.frames import is_dask, warn_if_reordered
 from .._data.stream.pseudo_rows import PseudoRows, pseudo_rows
@@ -111,7 +110,7 @@ class CrossValidated(LinearModel):
             return super()._read(X, y, sample_weight)
         count = self._dask_folds()
         fit_intercept = check_flag(self.fit_intercept, "fit_intercept")
-        folds = summaries_of_folds(Blocks(X, y, sample_weight), count)
+        folds = summaries_of_folds(self._blocks(X, y, sample_weight), count)
         return self._accepted(pseudo_rows(folds, fit_intercept))
 
     def _dask_folds(self) -> int:

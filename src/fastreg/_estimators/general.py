@@ -28,6 +28,8 @@ class Regressor(LinearModel):
         The factor on the penalty, which a penalty needs.
     fit_intercept, standardize, bounds, scale, tol, max_iter
         As in `solve`.
+    half_life : float, optional
+        In rows. Weights are multiplied by 2^(−age / half_life), where the last row's age is 0.
     warm_start : bool
         Start from the last fit. For a convex loss the optimum is the same.
 
@@ -63,6 +65,7 @@ class Regressor(LinearModel):
     bounds: Any = None
     scale: float | str | None = None
     warm_start: bool = False
+    half_life: float | None = None
     tol: float = TOL
     max_iter: int = MAX_ITER
 

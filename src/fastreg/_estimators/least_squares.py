@@ -17,6 +17,7 @@ from .._numerics.blas_limits import own_threads
 from .._problem.model import MAX_ITER, TOL, Model
 from .._problem.problem import Problem
 from .._solvers.driver import fit_one, pose
+from .._solvers.least_squares.batch import PlainRidge
 from .._solvers.targets import fit_targets
 from .._stored import keys
 from ..losses import Squared
@@ -90,6 +91,9 @@ class LinearRegression(Streaming):
 
     def _model(self) -> Model:
         return Model(_SQUARED, bounds=self.bounds, tol=self.tol, positive=self.positive)
+
+    def _plain_ridge(self) -> PlainRidge | None:
+        return None if self.positive or self.bounds is not None else PlainRidge()
 
     def _fit(self, model: Model, data: Data) -> Fitted:
         design = data.design
@@ -193,6 +197,12 @@ class Ridge(Streaming):
         penalty = L2(self.penalty_weights)
         rest = self.tol, max_iter, self.positive
         return Model(_SQUARED, penalty, self.standardize, self.bounds, None, *rest)
+
+    def _plain_ridge(self) -> PlainRidge | None:
+        others = self.bounds, self.penalty_weights
+        if self.positive or any(own is not None for own in others) or not np.isscalar(self.alpha):
+            return None
+        return PlainRidge(alpha := self._alphas(1)[0], 0.0, bool(alpha and self.standardize))
 
     def _alpha_unit(self, design: Design) -> float:
         return 1 / design.weights.mass

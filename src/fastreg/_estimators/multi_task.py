@@ -185,6 +185,7 @@ class _JointCV(_Joint, CrossValidated):
     verbose: bool | int = False
     fit_intercept: bool = True
     standardize: bool = False
+    half_life: float | None = None
     tol: float = TOL
     max_iter: int = MAX_ITER
     copy_X: bool = True

@@ -29,7 +29,7 @@ from .parameters import with_parameters
 
 
 @with_parameters
-class _PathCV(CrossValidated):
+class PathCV(CrossValidated):
     _: KW_ONLY
     alphas: Any = 100
     eps: float = 1e-3
@@ -39,6 +39,7 @@ class _PathCV(CrossValidated):
     fit_intercept: bool = True
     standardize: bool = False
     bounds: Any = None
+    half_life: float | None = None
     tol: float = TOL
     max_iter: int = MAX_ITER
 
@@ -103,7 +104,7 @@ def _relaxed(
 
 
 @with_parameters
-class _ElasticCV(_PathCV):
+class _ElasticCV(PathCV):
     _: KW_ONLY
     relax: bool = False
     penalty_weights: Any = None
@@ -143,6 +144,9 @@ class ElasticNetCV(_ElasticCV):
     relax : bool
         Choose among relaxed fits: gamma times the fit, plus 1 − gamma times least squares on the
         columns that it keeps. Gamma is 0, ¼, ½, ¾ or 1, and is chosen with alpha.
+    half_life : float, optional
+        In rows. Weights are multiplied by 2^(−age / half_life), where the last row's age is 0.
+        The folds' fits and scores take these weights.
     verbose : bool
         Show a progress bar.
     fit_intercept, standardize, penalty_weights, positive, bounds, tol, max_iter
@@ -226,7 +230,7 @@ class LassoCV(_ElasticCV):
 
 
 @with_parameters
-class RegressorCV(_PathCV):
+class RegressorCV(PathCV):
     """`Regressor` with alpha chosen by its own loss on held-out rows.
 
     The attributes not listed here are those of `LassoCV`.
@@ -235,7 +239,7 @@ class RegressorCV(_PathCV):
     ----------
     loss : a loss from `fastreg.losses`, or None for the squared loss
     penalty : a penalty from `fastreg.penalties`, or None for `L1()`
-    alphas, eps, cv, rule, verbose
+    alphas, eps, cv, rule, half_life, verbose
         As in `ElasticNetCV`. Without an L1 term, a count of alphas spans from almost no fit to
         almost no penalty, whatever `eps` is.
     fit_intercept, standardize, bounds, scale, tol, max_iter

@@ -19,85 +19,27 @@ from .._solvers.driver import fit_one, fit_quantiles
 from .._solvers.remote.robust import Remote, fit_remote
 from ..losses import Absolute, Quantile
 from ..penalties import L1
-from .base import scored_against
+from .base import LinearModel, scored_against
 from .diagnostics import row_diagnostics
 from .fitted import Fitted
 from .parameters import with_parameters
 from .sampled import Sampled
 
 
-@with_parameters
-class QuantileRegressor(Sampled):
-    """Minimise Σ w·max(q·r, (q − 1)·r) / Σ w + alpha·‖coef‖₁, exactly, for one q or many.
+class Quantiles(LinearModel):
+    """A base of the classes that fit one `quantile` or a list of them."""
 
-    Parameters
-    ----------
-    quantile : float, or a list of k of them
-        Each strictly between 0 and 1.
-    alpha : float
-        As in scikit-learn the default is 1, a strong penalty. Pass 0 for plain quantile regression.
-    fit_intercept : bool
-    tol : float
-        What the certificate must reach.
-    max_iter : int
-        The most outer iterations.
-    solver, solver_options
-        Accepted for scikit-learn's sake; they have no effect.
+    quantile: Any
+    quantile_: Any
 
-    Attributes
-    ----------
-    coef_ : ndarray of shape (p,) or (k, p)
-    intercept_ : float or ndarray of shape (k,)
-    quantile_ : float or ndarray of shape (k,)
-        The quantiles as fitted, in the order given.
-    certificate_ : Certificate
-    n_iter_ : int
-
-    Examples
-    --------
-    >>> import fastreg as fr
-    >>> X, y = [[0], [0], [0], [1], [1], [1]], [0, 1, 2, 0, 2, 4]
-    >>> model = fr.QuantileRegressor(quantile=[0.1, 0.5, 0.9], alpha=0).fit(X, y)
-    >>> model.predict([[1]]).round(9) + 0
-    array([[0., 2., 4.]])
-    """
-
-    __module__ = "fastreg"
-
-    _: KW_ONLY
-    quantile: Any = 0.5
-    alpha: float = 1.0
-    fit_intercept: bool = True
-    tol: float = TOL
-    max_iter: int = MAX_ITER
-    solver: str = "highs"
-    solver_options: dict[str, Any] | None = None
-
-    def _model(self) -> Model:
-        return Model(Quantile(), L1(), tol=self.tol, max_iter=self.max_iter)
-
-    def _fit(self, model: Model, data: Data) -> Fitted:
-        quantiles, design = as_floats(self.quantile, "quantile"), data.design
+    def _quantiles(self) -> Array:
+        """With no axis, if it is a number."""
+        quantiles = as_floats(self.quantile, "quantile")
         if quantiles.ndim > 1 or not quantiles.size:
             raise ValueError(f"quantile must be a number or a list of them; got {self.quantile!r}")
-        checked = [check_number(q, "quantile", 0, 1, "()") for q in quantiles.ravel().tolist()]
-        losses = [HingeLoss.of_quantile(q) for q in checked]
-        problem = model.problem(design, check_number(self.alpha, "alpha"))
-        if isinstance(data, Remote):
-            design, fits = fit_remote(data, problem, losses)
-        else:
-            fits = fit_quantiles(problem, losses)
-        if not quantiles.ndim:
-            return Fitted.of(design, fits[0], quantile_=float(quantiles))
-        thetas = np.array([fit.theta for fit in fits])
-        certificates = Certificates.of(fit.certificate for fit in fits)
-        intercepts = design.coordinates.intercepts(thetas)
-        fitted = Fitted.of_rows(thetas[:, :-1].copy(), intercepts, certificates)
-        fitted.attributes["quantile_"] = quantiles
-        if design.absorbed is not None:
-            fitted.attributes["_effects_"] = [fit.effects for fit in fits]
-        fitted.each = "quantile", checked
-        return fitted
+        for q in quantiles.ravel().tolist():
+            check_number(q, "quantile", 0, 1, "()")
+        return quantiles
 
     def _fitted_losses(self, model: Model) -> Sequence[LossKernel]:
         return [HingeLoss.of_quantile(q) for q in np.ravel(self.quantile_).tolist()]
@@ -130,6 +72,89 @@ class QuantileRegressor(Sampled):
         return float(np.mean(scores))
 
 
+@with_parameters
+class QuantileRegressor(Quantiles, Sampled):
+    """Minimise Σ w·max(q·r, (q − 1)·r) / Σ w + alpha·‖coef‖₁, exactly, for one q or many.
+
+    Parameters
+    ----------
+    quantile : float, or a list of k of them
+        Each strictly between 0 and 1.
+    alpha : float
+        As in scikit-learn the default is 1, a strong penalty. Pass 0 for plain quantile regression.
+    fit_intercept : bool
+    half_life : float, optional
+        In rows. Weights are multiplied by 2^(−age / half_life), where the last row's age is 0.
+    tol : float
+        What the certificate must reach.
+    max_iter : int
+        The most outer iterations.
+    solver, solver_options
+        Accepted for scikit-learn's sake; they have no effect.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (p,) or (k, p)
+    intercept_ : float or ndarray of shape (k,)
+    quantile_ : float or ndarray of shape (k,)
+        The quantiles as fitted, in the order given.
+    certificate_ : Certificate
+    n_iter_ : int
+
+    Examples
+    --------
+    >>> import fastreg as fr
+    >>> X, y = [[0], [0], [0], [1], [1], [1]], [0, 1, 2, 0, 2, 4]
+    >>> model = fr.QuantileRegressor(quantile=[0.1, 0.5, 0.9], alpha=0).fit(X, y)
+    >>> model.predict([[1]]).round(9) + 0
+    array([[0., 2., 4.]])
+    """
+
+    __module__ = "fastreg"
+
+    _: KW_ONLY
+    quantile: Any = 0.5
+    alpha: float = 1.0
+    fit_intercept: bool = True
+    half_life: float | None = None
+    tol: float = TOL
+    max_iter: int = MAX_ITER
+    solver: str = "highs"
+    solver_options: dict[str, Any] | None = None
+
+    def _model(self) -> Model:
+        return Model(Quantile(), L1(), tol=self.tol, max_iter=self.max_iter)
+
+    def _is_vertex(self) -> bool:
+        return True
+
+    def _fit(self, model: Model, data: Data) -> Fitted:
+        quantiles, design = self._quantiles(), data.design
+        checked = quantiles.ravel().tolist()
+        losses = [HingeLoss.of_quantile(q) for q in checked]
+        problem = model.problem(design, check_number(self.alpha, "alpha"))
+        if isinstance(data, Remote):
+            design, fits = fit_remote(data, problem, losses)
+        elif (starts := [self._warm_start(model, design, k) for k in range(len(losses))])[
+            0
+        ] is None:
+            fits = fit_quantiles(problem, losses)
+        else:
+            pairs = zip(losses, starts, strict=True)
+            fits = [fit_one(problem.at(problem.alpha, loss), start) for loss, start in pairs]
+        if not quantiles.ndim:
+            return Fitted.of(design, fits[0], quantile_=float(quantiles))
+        thetas = np.array([fit.theta for fit in fits])
+        certificates = Certificates.of(fit.certificate for fit in fits)
+        intercepts = design.coordinates.intercepts(thetas)
+        fitted = Fitted.of_rows(thetas[:, :-1].copy(), intercepts, certificates)
+        fitted.attributes["quantile_"] = quantiles
+        if design.absorbed is not None:
+            fitted.attributes["_effects_"] = [fit.effects for fit in fits]
+        fitted.each = "quantile", checked
+        return fitted
+
+
 def _in_order(ranks: Index, predictions: Array) -> Array:
     ordered = np.empty_like(predictions)
     ordered[:, ranks] = np.sort(predictions, axis=1)
@@ -145,6 +170,8 @@ class LADRegressor(Sampled):
     Parameters
     ----------
     fit_intercept : bool
+    half_life : float, optional
+        In rows. Weights are multiplied by 2^(−age / half_life), where the last row's age is 0.
     tol : float
         What the certificate must reach.
     max_iter : int
@@ -172,15 +199,19 @@ class LADRegressor(Sampled):
 
     _: KW_ONLY
     fit_intercept: bool = True
+    half_life: float | None = None
     tol: float = TOL
     max_iter: int = MAX_ITER
 
     def _model(self) -> Model:
         return Model(Absolute(), tol=self.tol, max_iter=self.max_iter)
 
+    def _is_vertex(self) -> bool:
+        return True
+
     def _fit(self, model: Model, data: Data) -> Fitted:
         if isinstance(data, Remote):
             design, (fit,) = fit_remote(data, model.problem(data.design), [model.loss_kernel])
             return Fitted.of(design, fit)
-        fit = fit_one(model.problem(data.design))
+        fit = fit_one(model.problem(data.design), self._warm_start(model, data.design))
         return Fitted.of(data.design, fit, **row_diagnostics(data, fit, model.loss_kernel))

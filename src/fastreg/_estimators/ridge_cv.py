@@ -88,6 +88,9 @@ class RidgeCV(CrossValidated):
         Choose an alpha for each target, with any `cv`.
     store_cv_results : bool
         For leave-one-out: keep `cv_results_`.
+    half_life : float, optional
+        In rows. Weights are multiplied by 2^(−age / half_life), where the last row's age is 0.
+        The folds' fits and scores take these weights.
     verbose : bool
         Show a progress bar.
     fit_intercept, standardize, penalty_weights, bounds, tol
@@ -137,6 +140,7 @@ class RidgeCV(CrossValidated):
     standardize: bool = False
     penalty_weights: Any = None
     bounds: Any = None
+    half_life: float | None = None
     tol: float = TOL
     gcv_mode: str | None = None
 

@@ -47,6 +47,8 @@ class HuberRegressor(Sampled):
     fit_intercept : bool
     warm_start : bool
         Start from the last fit. The optimum is the same.
+    half_life : float, optional
+        In rows. Weights are multiplied by 2^(−age / half_life), where the last row's age is 0.
     tol : float
         What the certificate must reach.
     max_iter : int
@@ -81,6 +83,7 @@ class HuberRegressor(Sampled):
     alpha: float = 1e-4
     fit_intercept: bool = True
     warm_start: bool = False
+    half_life: float | None = None
     tol: float = TOL
     max_iter: int = MAX_ITER
 

@@ -3,7 +3,6 @@
 from typing import Any
 
 from .._data.build import Data
-from .._data.dask.blocks import Blocks
 from .._data.frames import is_dask
 from .._data.validation import check_flag
 from .._solvers.remote.robust import read_remote
@@ -17,4 +16,4 @@ class Sampled(LinearModel):
         if not is_dask(X):
             return super()._read(X, y, sample_weight)
         fit_intercept = check_flag(self.fit_intercept, "fit_intercept")
-        return self._accepted(read_remote(Blocks(X, y, sample_weight), fit_intercept))
+        return self._accepted(read_remote(self._blocks(X, y, sample_weight), fit_intercept))

@@ -1,4 +1,4 @@
-"""What the squared-loss estimators share: `partial_fit`, `half_life`, and one pass over Dask."""
+"""What the squared-loss estimators share: `partial_fit`, and one pass over Dask."""
 
 from typing import Any, Self
 
@@ -9,10 +9,10 @@ from .._data.dask.blocks import Blocks, header
 from .._data.dask.summaries import run_of_blocks
 from .._data.feature_names import fitted_columns, require_fitted_columns
 from .._data.frames import column_names, is_dask, warn_if_reordered
-from .._data.stream.chunks import Run, decayed, join, run_of
+from .._data.stream.chunks import Run, join, run_of
 from .._data.stream.pseudo_rows import PseudoRows, pseudo_rows
 from .._data.stream.sufficient_statistics import SufficientStatistics
-from .._data.validation import as_matrix, check_flag, check_number, length_of
+from .._data.validation import check_flag
 from .._numerics.blas_limits import own_threads
 from .._problem.model import Model
 from .._stored import keys
@@ -21,8 +21,6 @@ from .fitted import Fitted
 
 # Up to this condition a chunk's Gram matrix is within about a digit of its QR decomposition.
 _GRAM_CONDITION = 16.0
-# Any shorter half-life also leaves only the last row, and its ages could overflow.
-_SHORTEST = 1e-4
 
 
 class Streaming(LinearModel):
@@ -32,29 +30,17 @@ class Streaming(LinearModel):
     _summarises_dask = True
     _stored_keys = LinearModel._stored_keys | keys("_stream_")
 
-    def _half_life(self) -> float | None:
-        if self.half_life is None:
-            return None
-        return max(check_number(self.half_life, "half_life", ends="(]"), _SHORTEST)
-
     def _check_columns(self, columns: Any) -> None:
         """Refuse parameters labelled unlike X's columns: sufficient statistics have no labels."""
 
     def _fit_first_chunk(self, model: Model, data: Data) -> Fitted:
         return self._fit(model, data)
 
-    def _weights(self, sample_weight: Any, n: int) -> Any:
-        half_life = self._half_life()
-        return sample_weight if half_life is None else decayed(sample_weight, n, half_life)
-
     def _read(self, X: Any, y: Any, sample_weight: Any) -> Data:
-        half_life = self._half_life()
         if is_dask(X):
             self._check_columns(column_names(X))
             check_flag(self.fit_intercept, "fit_intercept")
-            return self._pseudo_rows(run_of_blocks(Blocks(X, y, sample_weight), half_life))
-        if half_life is not None:
-            sample_weight = self._weights(sample_weight, length_of(X) or as_matrix(X).shape[0])
+            return self._pseudo_rows(run_of_blocks(Blocks(X, y, sample_weight), self._half_life()))
         return super()._read(X, y, sample_weight)
 
     def _pseudo_rows(self, run: Run) -> PseudoRows:

@@ -176,8 +176,8 @@ class Summarised:
         self, problems: list[FittedProblem], data: Data, options: Options
     ) -> tuple[list[Report], Array | None]:
         """As `summarise` gives them."""
-        decays = getattr(self, "half_life", None) is not None
-        if decays and options.cov in (None, "classical") and not np.any(getattr(self, "alpha", 0)):
+        decays = getattr(self, "half_life", None) is not None and problems[0].family == "squared"
+        if decays and options.cov in (None, "classical") and not problems[0].problem.alpha:
             raise ValueError(
                 "cov='classical' reads weights as precisions, which those of half_life are not: "
                 "pass cov='HC3'"

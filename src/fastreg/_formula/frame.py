@@ -89,7 +89,7 @@ class Column:
     def dtype(self) -> Dtype:
         if self._is_encoded:
             return dtype_of(self.encoded.distinct)
-        return dtype_of(self.values if self.numbers is None else self._source)
+        return dtype_of(self.values if self.numbers is None or self._is_foreign else self._source)
 
     @property
     def _is_encoded(self) -> bool:
@@ -99,7 +99,8 @@ class Column:
     def numbers(self) -> Array | None:
         """Its values as float64, if NumPy holds them as numbers."""
         dtype = self._source.dtype
-        if self._is_foreign or not isinstance(dtype, np.dtype) or dtype.kind not in "fiub":
+        is_plain = isinstance(dtype, np.dtype) and dtype.kind in "fiub"
+        if not (dtype == narwhals.Float64 if self._is_foreign else is_plain):
             return None
         return np.ascontiguousarray(self._source.to_numpy(), np.float64)
 
@@ -267,7 +268,7 @@ def _from_narwhals(series: Any) -> Any:
         values, missing = series.fill_null(0).to_numpy(), series.is_null().to_numpy()
         if values.dtype.kind in "iu":
             return pd.Series(pd.arrays.IntegerArray(values, missing, copy=True))
-    column = pd.Series(frames.entries(series))
+    column = pd.Series(frames.entries(series), copy=False)
     if dtype in (narwhals.Enum, narwhals.Categorical):
         # An unordered dictionary lists its values as they happened to come, so those are sorted.
         ordered = narwhals.is_ordered_categorical(series)

@@ -1,6 +1,7 @@
 """The function `regress`. What needs formulaic and pandas is imported on use."""
 
 import warnings
+from functools import partial
 from inspect import signature
 from typing import Any
 
@@ -14,7 +15,6 @@ from .._formula import require_extra
 from .._inference.report import Options
 from .._numerics.blas_limits import hold, own_threads
 from .._regress.arguments import called, renamed
-from .._regress.regression import Regression
 
 _OPTIONS = [
     name
@@ -31,12 +31,13 @@ def regress(
     weights: str | None = None,
     cov: str | None = None,
     cluster: Any = None,
+    by: Any = None,
     time: str | None = None,
     unit: Any = None,
     missing: str = "drop",
     method: str = "REML",
     **options: Any,
-) -> Regression:
+) -> Any:
     """Fit a formula to a data frame, and tabulate the result. It needs the extra `formula`.
 
     A formula is Python code that is evaluated, so never take one from a source that you do not
@@ -62,6 +63,8 @@ def regress(
         The column whose levels are independent of each other. Alone it means `cov="cluster"`, which
         takes several too. It also gives the groups of "CR2", "CR3", "wild" and "bootstrap", and of
         a splitter such as `GroupKFold`.
+    by : str or list of str, optional
+        Fit each level of this column, or each combination of these, on its own.
     time, unit : str, optional
         For `cov="HAC"` or `"DK"`, the column of numbers or dates that `lags` counts in; and for
         "HAC" on a panel, the column of the units.
@@ -75,7 +78,7 @@ def regress(
 
     Returns
     -------
-    Regression
+    Regression, or GroupedRegression with `by`
 
     Examples
     --------
@@ -88,6 +91,7 @@ def regress(
     require_extra("regress")
     from .._formula.frame import Frame
     from .._regress.fitting import Fitting
+    from .._regress.group_fitting import fit_by_group
     from .._regress.instruments import fit_instrumented
     from .._regress.mixed.fitting import MixedFitting, check_mixed
     from .._regress.remote import fit_remote
@@ -109,21 +113,28 @@ def regress(
     arguments = {"weights": weights, "cov": cov, "cluster": cluster, "time": time, "unit": unit}
     arguments |= options | {"missing": missing, "method": method}
     if is_dask_frame(data):
+        if by is not None:
+            raise ValueError("by is not supported on a Dask frame: call data.compute() first")
         with called("data"):
             names = Frame.names_of(data)
-            request = checked_request(formula, names, 1, own, **arguments)
+            request = checked_request(formula, names, 1, own, by=None, **arguments)
             regression, cautions = fit_remote(request, data, own)
         _warn(cautions)
         return regression
     with called("data"):
         frame = Frame(data)
         warn_if_reordered(2, **frame.parts)
-        request = checked_request(formula, frame.names, frame.rows, own, **arguments)
+        request = checked_request(formula, frame.names, frame.rows, own, by=by, **arguments)
         if request.first_stage is not None:
             require_least_squares(own, "instruments are")
         if request.is_mixed:
             check_mixed(request, own)
         with own_threads(frame.entries):
+            if request.by:
+                each, cautions = partial(regress, formula, estimator=own, **arguments), []
+                grouped = fit_by_group(request, frame, own, each, cautions)
+                _warn(cautions)
+                return grouped
             setup = set_up(request, frame, own)
     _warn([*setup.columns.cautions, *(setup.instruments.cautions if setup.instruments else ())])
     if request.is_mixed:

@@ -1,40 +1,42 @@
 """The function `rolling`."""
 
-import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from .._certify.certificate import Certificate, Certificates, Figures, judge
+from .._certify.certificate import Certificate
 from .._certify.warning import warn_unless_converged
-from .._data.build import build_design
-from .._data.design import Design
-from .._data.memory import require_memory
-from .._data.storage.dense import DenseStorage
-from .._data.validation import as_matrix, check_count, check_number
-from .._kernels import EPS, Array
-from .._kernels.rolling import Windows
+from .._data.build import build_designs
+from .._data.frames import warn_if_reordered
+from .._data.stream.chunks import checked_half_life
+from .._data.validation import as_weights, check_count, check_number
+from .._kernels import Array
 from .._numerics.blas_limits import own_threads
-from .._numerics.blocks import blocks
-from .._numerics.threads import check_cancelled, in_order
-from .._problem.model import TOL, Model
-from .._solvers.least_squares.factored import least_squares
-from ..losses import Squared
-from ..penalties import L2
+from .._problem.model import TOL
+from .._solvers.least_squares.batch import Batch, PlainRidge, rows_in_windows
 
 
 @dataclass(frozen=True, eq=False)
 class RollingFit:
     """What `rolling` returns: the fit to the window that ends at each row.
 
+    Its arrays are NaN where a window has too few rows. With several targets, each has an axis for
+    them after its first.
+
     Attributes
     ----------
     coefs : ndarray of shape (n, p)
     intercepts : ndarray of shape (n,)
-        Both are NaN until the first window is full.
     certificate : Certificate
         The worst over the windows. Its rank is the least.
+    stderr : ndarray of shape (n, p + 1), or (n, p) with no intercept
+        Classical, with the intercept's first. NaN under a penalty, and for what a window does not
+        determine.
+    r2 : ndarray of shape (n,)
+        With no intercept it compares the fit with 0, and not with the mean.
+    feature_names : tuple or None
+        The columns of X, if it was a frame.
     """
 
     __module__ = "fastreg"
@@ -42,10 +44,21 @@ class RollingFit:
     coefs: Array
     intercepts: Array
     certificate: Certificate
+    stderr: Any = None
+    r2: Any = None
+    feature_names: tuple[Any, ...] | None = None
 
 
 def rolling(
-    X: Any, y: Any, *, window: int, alpha: float = 0.0, fit_intercept: bool = True
+    X: Any,
+    y: Any,
+    *,
+    window: int | None,
+    alpha: float = 0.0,
+    fit_intercept: bool = True,
+    min_rows: int | None = None,
+    sample_weight: Any = None,
+    half_life: float | None = None,
 ) -> RollingFit:
     """Least squares or ridge on every `window` consecutive rows.
 
@@ -55,12 +68,19 @@ def rolling(
     Parameters
     ----------
     X : array, data frame or sparse matrix of shape (n, p)
-    y : array of shape (n,)
-    window : int
-        The rows in each fit, from 1 to n.
+    y : array of shape (n,) or (n, targets)
+    window : int or None
+        The rows in each fit, from 1 to n. None is all the rows so far.
     alpha : float
-        The factor on an `L2` penalty, as in `solve`. `Ridge`'s alpha is `window` times this.
+        The factor on an `L2` penalty, as in `solve`. `Ridge`'s alpha is a window's total weight
+        times this.
     fit_intercept : bool
+    min_rows : int, optional
+        The fewest rows of positive weight that get a fit, so the first windows may be short. By
+        default a window must be full; or, if it is None, have as many rows as there are parameters.
+    sample_weight : array of shape (n,), optional
+    half_life : float, optional
+        Weights are multiplied by 2^(−age / half_life), where a window's last row has the age 0.
 
     Returns
     -------
@@ -73,59 +93,32 @@ def rolling(
     >>> fr.rolling([[0], [1], [2], [3]], [0, 1, 4, 9], window=2).coefs.ravel()
     array([nan,  1.,  3.,  5.])
     """
-    window, alpha = check_count(window, "window"), check_number(alpha, "alpha")
-    design = build_design(X, y, None, fit_intercept)
-    n, p = design.n, design.p
-    if window > n:
+    penalty = PlainRidge(of_mean=check_number(alpha, "alpha"))
+    half_life = checked_half_life(half_life)
+    warn_if_reordered(2, X=X, y=y, sample_weight=sample_weight)
+    data = build_designs(X, y, None, fit_intercept)
+    design, n, weights = data.design, data.design.n, as_weights(sample_weight, data.design.n)
+    if (length := n if window is None else check_count(window, "window")) > n:
         raise ValueError(f"window is {window}, but X has only {n} rows")
-    require_memory(design.storage, n, p)
-    require_memory(design.storage, (2 * math.isqrt(window) + 6) * p, p)
-    coefs, intercepts = np.empty((n, p)), np.empty(n)
-    coefs[: window - 1] = intercepts[: window - 1] = np.nan
-
-    epsilon = np.full(p + 1, EPS)  # as in a single fit, a penalty leaves no rank to decide
-    if not alpha:
-        single = design.storage.single
-        epsilon[:-1][slice(None) if single is None else single] = design.storage.epsilon
-
-    def fit(span: tuple[int, int]) -> Certificate:
-        windows = Windows(
-            design.storage.rows, design.y, window, alpha * window, design.fit_intercept,
-            epsilon, TOL, coefs, intercepts, check_cancelled,
-        )  # fmt: skip
-        windows.fit(*(min((end + 1) * window - 1, n) for end in span))
-        # The kernel has scaled its figures, window by window, and knows what rounding excuses.
-        figures = Figures(1.0, windows.optimality, windows.gap, 1.0, 1.0, 1.0)
-        if windows.converged:
-            figures.violation_rounding, figures.objective_rounding = windows.optimality, windows.gap
-        method = "qr" if windows.rotated else "cholesky"
-        return judge(figures, TOL, method, 1, None if alpha else windows.rank)
-
-    with own_threads(design.n * design.p):
+    fewest = min(design.p + design.fit_intercept, n) if window is None else 1
+    if min_rows is not None and (fewest := check_count(min_rows, "min_rows")) > length:
+        raise ValueError(f"min_rows is {min_rows}, but a window has only {length} rows")
+    n_rows = rows_in_windows(weights, n, length)
+    is_short = n_rows < fewest
+    is_short[: length - 1] |= window is not None and min_rows is None
+    own = design.storage, data.y, weights, design.fit_intercept, penalty, TOL
+    batch = Batch(*own, n, has_errors=True)
+    for values in (batch.coefs, batch.intercepts, batch.variances, batch.residual_squares):
+        values[is_short] = np.nan
+    with own_threads(n * design.p):
         design.measure()  # the first pass checks the entries
-        certificates = list(in_order(fit, blocks(n // window, n * (p + 4) ** 3 / 4)))
-        starts = np.flatnonzero(~np.isfinite(intercepts[window - 1 :]))
-        matrix: Any = as_matrix(X) if len(starts) else None
-        for start in starts.tolist():
-            check_cancelled()
-            rows, end = slice(start, start + window), start + window - 1
-            coefs[end], intercepts[end], own = _fit_alone(design, matrix[rows], rows, alpha)
-            certificates.append(own)
-    certificate = replace(
-        Certificates.of(certificates).worst(),
-        rank=None if alpha else min(one.rank or 0 for one in certificates),
-        method="+".join(sorted({one.method for one in certificates})),
+        batch.fit_windows(data.X, np.where(is_short, -1, np.arange(n)), length, half_life)
+    warn_unless_converged(certificate := batch.certificate, TOL)
+    stderr = batch.errors(n_rows * (not penalty.shrinks))[..., 1 - design.fit_intercept :]
+    with np.errstate(all="ignore"):
+        r2 = np.where(batch.total_squares > 0, batch.residual_squares / batch.total_squares, np.nan)
+    coefs, intercepts, stderr, r2 = (
+        values[:, 0] if data.targets == 1 else values
+        for values in (batch.coefs, batch.intercepts, stderr, 1 - r2)
     )
-    warn_unless_converged(certificate, TOL)
-    return RollingFit(coefs, intercepts, certificate)
-
-
-def _fit_alone(
-    whole: Design, X: Any, rows: slice, alpha: float
-) -> tuple[Array, float, Certificate]:
-    """The coefficients, intercept and certificate of a window that needs a solver that pivots."""
-    storage = DenseStorage(X if isinstance(X, np.ndarray) else X.toarray())
-    storage.epsilon, storage.single = whole.storage.epsilon, whole.storage.single
-    design = Design(storage, whole.y[rows], None, whole.fit_intercept)
-    fit = least_squares(Model(Squared(), L2()).problem(design, alpha))
-    return fit.theta[:-1], fit.intercept(design), fit.certificate
+    return RollingFit(coefs, intercepts, certificate, stderr, r2, design.names)

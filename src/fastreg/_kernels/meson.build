@@ -21,11 +21,11 @@ directives = [
 ]
 
 modules = [
-  'abreast', 'active_set', 'bands', 'barrier', 'block_descent', 'cells',
-  'concave', 'descent', 'dual_newton',
-  'eigen', 'elemental', 'fronts', 'gaps', 'images', 'laplacian', 'left_out', 'levels',
-  'multi_shift', 'optimality', 'passes', 'piecewise', 'pointwise', 'rolling', 'rows', 'simplex',
-  'small', 'structure', 'sweep', 'table_rows', 'tridiagonal', 'wide_passes',
+  'abreast', 'active_set', 'adaptive', 'bands', 'barrier', 'block_descent', 'by_group', 'cells',
+  'concave', 'descent', 'dual_newton', 'eigen', 'elemental', 'fronts', 'gaps', 'images',
+  'laplacian', 'left_out', 'levels', 'multi_shift', 'optimality', 'passes', 'piecewise',
+  'pointwise', 'rolling', 'rows', 'simplex', 'small', 'squares', 'structure', 'sweep',
+  'table_rows', 'tridiagonal', 'wide_passes',
 ]
 foreach module : modules
   py.extension_module(

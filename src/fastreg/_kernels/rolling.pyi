@@ -1,28 +1,14 @@
 from collections.abc import Callable
+from typing import Any
 
 from typing_extensions import disjoint_base
 
-from . import Array
-from .rows import Rows
+from . import Index
+from .squares import Squares
 
 @disjoint_base
-class Windows:
-    optimality: float
-    gap: float
-    rank: int
-    converged: bool
-    rotated: bool
+class Windows(Squares):
     def __init__(
-        self,
-        rows: Rows,
-        y: Array,
-        window: int,
-        ridge: float,
-        centred: bool,
-        epsilon: Array,
-        tol: float,
-        coefs: Array,
-        intercepts: Array,
-        poll: Callable[[], None],
+        self, batch: Any, poll: Callable[[], None], slots: Index, window: int, half_life: float
     ) -> None: ...
     def fit(self, start: int, stop: int) -> None: ...

@@ -101,6 +101,13 @@ class Predictor:
         random = [from_state(RandomFactor, own) for own in self.random]
         return [*random, *(from_state(Smooth, own) for own in self.smooths)]
 
+    @property
+    def columns(self) -> list[str]:
+        """Those that a new frame must have."""
+        used = [name for own in (self.terms, *self.absorbed.values()) for name in own["dtypes"]]
+        used += [name for own in self.mixed_terms for name in own.columns]
+        return list(dict.fromkeys(used))
+
     def factors_at(self, codes: list[Codes]) -> Factors:
         return Factors.of(codes, [len(own["labels"][0]) for own in self.absorbed.values()])
 
@@ -112,13 +119,10 @@ class Predictor:
 
     def read(self, frame: Frame, cautions: list[str]) -> NewRows | None:
         """None if no row is complete. It adds the warnings that are due to `cautions`."""
-        used = [name for own in (self.terms, *self.absorbed.values()) for name in own["dtypes"]]
-        mixed = self.mixed_terms
-        used += [name for own in mixed for name in own.columns]
-        missing, counts = incomplete_rows(frame, list(dict.fromkeys(used)))
+        mixed, (missing, counts) = self.mixed_terms, incomplete_rows(frame, self.columns)
         numbers = np.arange(frame.rows)
         if missing is not None:
-            cautions.append(_nan_for(missing, f"values are missing: {by_column(counts)}"))
+            cautions.append(nan_for(missing, f"values are missing: {by_column(counts)}"))
             if not len(numbers := np.flatnonzero(~missing)):
                 return None
             frame = frame.take(numbers)
@@ -132,7 +136,7 @@ class Predictor:
                         factor.codes >= len(factor.levels),
                         restored(text, state["columns"]),
                     )
-                    cautions.append(_nan_for(unseen, _unseen(name, factor.unseen)))
+                    cautions.append(nan_for(unseen, _unseen(name, factor.unseen)))
                     unknown[unseen] = True
             return values
 
@@ -141,7 +145,7 @@ class Predictor:
         for name, own in self.absorbed.items():
             places, labels = places_among(own, frame)
             if labels:
-                cautions.append(_nan_for(places < 0, _unseen(name, labels)))
+                cautions.append(nan_for(places < 0, _unseen(name, labels)))
                 unknown |= places < 0
             codes.append(np.maximum(places, 0))
         table = table_of(self.terms, values, frame, self.names)
@@ -157,7 +161,7 @@ class Predictor:
                 "the data does not determine them: they break a collinearity that held in "
                 "training, or join levels that no chain of rows connects"
             )
-            cautions.append(_nan_for(loose, cause))
+            cautions.append(nan_for(loose, cause))
         return NewRows(numbers, table, factors, bands, np.flatnonzero(unknown | loose))
 
     def fitted(self, rows: NewRows) -> Array:
@@ -199,6 +203,6 @@ def _unseen(name: str, levels: list[Any]) -> str:
     return f"{name!r} has levels that training did not: {some(levels)}"
 
 
-def _nan_for(rows: Any, cause: str) -> str:
+def nan_for(rows: Any, cause: str) -> str:
     count = np.count_nonzero(rows)
     return f"{count:,} prediction{'s are' if count > 1 else ' is'} NaN, as {cause}"

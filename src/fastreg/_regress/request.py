@@ -46,6 +46,8 @@ class Request:
     """Each with the terms before its bar."""
     smooths: list[SmoothTerm]
     method: str
+    by: list[str]
+    """The columns whose combinations get a fit each. They do not count as `used`."""
 
     @property
     def is_mixed(self) -> bool:
@@ -70,6 +72,7 @@ def checked_request(
     unit: Any,
     missing: str,
     method: str,
+    by: Any,
     **options: Any,
 ) -> Request:
     """For a frame of so many rows, with columns of these names."""
@@ -81,11 +84,13 @@ def checked_request(
     time = None if time is None else column_named(time, "time", names)
     clusters, units = _crossings(cluster, "cluster", names), _crossings(unit, "unit", names)
     unit = list(dict.fromkeys(name for own in units.values() for name in own))
+    by = list(dict.fromkeys(name for own in _crossings(by, "by", names).values() for name in own))
     crossed = [*parts.absorbed.values(), *(own.factor for own in parts.random)]
     grouping = [name for own in crossed for name in own]
     with named_errors(formula):
         curves: list[Term] = [(text,) for own in parts.smooths for text in own.variables]
         taken = {*used, *grouping, *used_columns(curves, list(names)), *[weights] * bool(weights)}
+        taken |= set(by)
         random = [(own, parse(own.terms, names, rows, taken)) for own in parts.random]
         sides = [parse(text, names, rows, taken) for text in parts.instrumented or ()]
         taken |= {name for side in sides for name in used_columns(side.terms, list(names))}
@@ -117,6 +122,7 @@ def checked_request(
         random,
         parts.smooths,
         method,
+        by,
     )
 
 

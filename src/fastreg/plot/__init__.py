@@ -10,10 +10,11 @@ except ImportError as error:
     raise ImportError("fastreg.plot needs the extra 'plot': pip install matplotlib") from error
 
 from ._alphas import cv, path
+from ._backtest import backtest
 from ._coefficients import coefficients
 from ._effects import effects
 from ._fit import fit
 from ._losses import losses
 from ._residuals import residuals
 
-__all__ = ["coefficients", "cv", "effects", "fit", "losses", "path", "residuals"]
+__all__ = ["backtest", "coefficients", "cv", "effects", "fit", "losses", "path", "residuals"]

@@ -123,7 +123,7 @@ def cv(model: Any, *, ax: Axes | None = None) -> Axes:
     final = _searched(model).final
     alphas, mean, stderr = final.cv_alphas_, final.cv_mean_, final.cv_stderr_
     if mean.ndim != 1:
-        raise ValueError("model has a curve for each target: fit one target to draw it")
+        raise ValueError("model has a curve for each target or quantile: fit one to draw it")
     shown, curve = _positive(alphas), Curve(mean, stderr)
     ax = _alpha_axes(ax, final)
     color = _style.COLORS[0]

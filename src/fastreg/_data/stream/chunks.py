@@ -12,11 +12,13 @@ from ..._kernels import Array
 from ..._numerics.blas_limits import own_threads
 from ..build import Data, build_designs
 from ..magnitudes import check_finite
-from ..validation import as_matrix, as_vectors, as_weights, length_of
+from ..validation import as_matrix, as_vectors, as_weights, check_number, length_of
 from .sufficient_statistics import SufficientStatistics, checked_mass, fading, merge, statistics_of
 
 # A row this many halvings lighter than the heaviest has no weight, as it would soon underflow.
 _OLDEST = 500
+# Any shorter half-life also leaves only the last row, and its ages could overflow.
+_SHORTEST = 1e-4
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,12 @@ class Run:
         if self.statistics is None:
             raise ValueError("sample_weight is zero in every row: at least one must be non-zero")
         return self.statistics
+
+
+def checked_half_life(half_life: Any) -> float | None:
+    if half_life is None:
+        return None
+    return max(check_number(half_life, "half_life", ends="(]"), _SHORTEST)
 
 
 def decayed(sample_weight: Any, n: int, half_life: float) -> Array:

@@ -112,8 +112,6 @@ class Quadratic:
         if rows := few_rows(hessian, active):
             newton = _NEWTON_OVERHEAD + 30 * active * rows**2
         epoch = tasks * (hessian.epoch_flops + _COLUMN_OVERHEAD * m)
-        if rows and hessian.penalty.compiled.widest > rows:  # singular blocks make epochs slow
-            return 2
         return int(np.clip(min(newton, _MOST_FLOPS) / epoch, _FEWEST_EPOCHS, _MOST_EPOCHS))
 
     def _descent(self, coefs: Array, gradients: Array) -> Descent:

@@ -1,0 +1,3 @@
+from . import Array
+
+def adaptive_widths(scores: Array, step: int, gap: int, level: float, rate: float) -> Array: ...

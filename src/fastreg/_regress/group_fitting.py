@@ -1,0 +1,253 @@
+"""Fit a formula to each group of rows: as one compiled batch, or else one group after another."""
+
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._certify.certificate import Certificates
+from .._certify.warning import warn_unless_converged
+from .._data.design import Design
+from .._data.storage.table import TableStorage
+from .._estimators.base import LinearModel
+from .._formula.aliases import restored
+from .._formula.cells import Remembered, cells_of, places_among, remembered_levels, sorted_levels
+from .._formula.columns import some
+from .._formula.frame import Frame
+from .._formula.materialize import learn_factors
+from .._formula.terms import Parsed
+from .._inference.summarise import NO_ERRORS
+from .._inference.tables.labels import INTERCEPT
+from .._kernels import Array, Codes, Index
+from .._numerics.blocks import in_slices
+from .._numerics.threads import in_order
+from .._solvers.least_squares.batch import SANDWICHES, Batch, PlainRidge, predictions_by_code
+from .._stored import from_state, to_state
+from .columns import Columns, columns_of, responses_of
+from .grouped import GroupedRegression
+from .predictor import Predictor, nan_for
+from .regression import Regression
+from .request import Request
+from .sample import Sample, choose_rows, incomplete_rows
+
+# With more columns than this, the blocked solvers repay a call for each group.
+_MOST_COLUMNS = 200
+
+# `regress` with all its arguments but the data, and any that are to be changed.
+Regress = Callable[..., Regression]
+
+
+def fit_by_group(
+    request: Request, frame: Frame, estimator: LinearModel, regress: Regress, cautions: list[str]
+) -> GroupedRegression:
+    by, used = request.by, list(dict.fromkeys(request.used + request.by))
+    frame.read(used, request.factors + by)
+    sample = choose_rows(frame, used, request.weights, request.drops_missing, lambda own, _: own)
+    notes = sample.dropped.notes(request.weights)
+    title = "\n".join([request.formula, f"{type(estimator).__name__}, by {', '.join(by)}", *notes])
+    labelled, places = _labelled_rows(frame, by)
+    groups = remembered_levels(labelled, by, cells := cells_of(labelled, by))
+    codes = np.full(frame.rows, -1, np.int32) if places is not None else cells.codes
+    if places is not None:
+        codes[places] = cells.codes
+    if (penalty := _batch_penalty(request, estimator)) is not None:
+        columns = columns_of(request.formula, request.terms, sample.frame, False, penalty.shrinks)
+        if 0 < len(columns.names) <= _MOST_COLUMNS and not _learns(request, columns, sample.frame):
+            cautions += columns.cautions
+            own = codes if (rows := sample.numbers()) is None else codes[rows]
+            return _at_once(title, groups, request, sample, columns, own, penalty, estimator)
+    parts = _parts(frame, request.used, codes, cells.size)
+    return _in_turn(title, groups, frame.rows, parts, regress, estimator._shrinks(), cautions)
+
+
+def _labelled_rows(frame: Frame, by: list[str]) -> tuple[Frame, Index | None]:
+    """Those that are in a group, and their numbers unless that is all of them."""
+    if (missing := incomplete_rows(frame, by)[0]) is None:
+        return frame, None
+    return frame.take(rows := np.flatnonzero(~missing)), rows
+
+
+def _batch_penalty(request: Request, estimator: LinearModel) -> PlainRidge | None:
+    """None unless the compiled batch can fit this."""
+    penalty = estimator._plain_ridge()
+    others = request.absorbed or request.first_stage or request.is_mixed or request.options
+    if penalty is None or others or estimator._half_life():
+        return None
+    known = (None, NO_ERRORS, *(() if penalty.shrinks else ("classical", *SANDWICHES)))
+    return penalty if request.cov in known else None
+
+
+def _learns(request: Request, columns: Columns, frame: Frame) -> bool:
+    """Whether an expression depends on other rows, as center(x) does: on its own group's, then."""
+    responses = Parsed([(text,) for text in request.responses], False, [])
+    states = columns.state, learn_factors(request.formula, responses, frame, {})[0]
+    return any(state["unsteady"] or any(state["transforms"].values()) for state in states)
+
+
+def _at_once(
+    title: str,
+    groups: Remembered,
+    request: Request,
+    sample: Sample,
+    columns: Columns,
+    codes: Codes,
+    penalty: PlainRidge,
+    estimator: LinearModel,
+) -> GroupedRegression:
+    y, table = responses_of(request.formula, request.responses, sample.frame), columns.table
+    _check_sizes(table, y, columns.names)
+    # A group that lacks a factor's reference level takes the next, and so that is tried last.
+    order = _first_levels_last(columns)
+    has_errors, tol = request.cov != NO_ERRORS and not penalty.shrinks, estimator._model().tol
+    own = table.select(order), y, sample.weights, request.has_intercept, penalty, tol
+    batch, places = Batch(*own, len(groups["labels"][0]), has_errors), np.argsort(order)
+    n_rows, probes = batch.fit_groups(codes, request.cov)
+    warn_unless_converged(batch.certificate, tol, stacklevel=5)
+    coefs, intercepts = batch.coefs.take(places, axis=-1), batch.intercepts
+    is_dropped = np.isnan(coefs)
+    coefs[is_dropped] = 0
+    coef = np.concatenate([intercepts[..., None], coefs], axis=-1)
+    stderr = np.full(coef.shape, np.nan)
+    if has_errors:
+        stderr = batch.errors(n_rows, request.cov).take(np.append(0, places + 1), axis=-1)
+    if is_deficient := bool(is_dropped.any()) and not penalty.shrinks:
+        coef[..., 1:][is_dropped] = stderr[..., 1:][is_dropped] = np.nan
+    coef[n_rows == 0] = np.nan
+    fits = {
+        "predictor": to_state(Predictor(columns.state, columns.names, penalty.shrinks, [])),
+        "coefs": coefs,
+        "intercepts": intercepts,
+        "probes": probes[..., np.append(places, -1)] if is_deficient else None,
+    }
+    first = 1 - request.has_intercept
+    labels = (
+        [restored(own, sample.frame.names) for own in request.responses] if y.ndim > 1 else None
+    )
+    names = [INTERCEPT, *columns.names][first:]
+    found = batch.certificate, n_rows, coef[..., first:], stderr[..., first:], fits
+    result = GroupedRegression(title, groups, (labels, names), *found)
+    fitted = predictions_by_code(table, codes, coefs, intercepts).reshape(y.shape)
+    residuals = np.empty(y.shape)
+    in_slices(len(y), lambda rows: np.subtract(y[rows], fitted[rows], out=residuals[rows]))
+    result.fitted, result.residuals = sample.expanded(fitted), sample.expanded(residuals)
+    result._df = batch.degrees_of_freedom(n_rows)
+    return result
+
+
+def _check_sizes(table: TableStorage, y: Array, names: list[str]) -> None:
+    """Refuse values too large or too small to square, as the first pass of a single fit does."""
+    vectors = [*(own.values for own in table.slots if own.values is not None), *np.atleast_2d(y.T)]
+    samples = np.array([np.abs(own[:: len(own) // 1000 + 1]).max() for own in vectors])
+    if samples.min() < 1e-90 or max(in_order(lambda own: np.vdot(own, own), vectors)) > 1e200:
+        Design(table, y, None, False, tuple(names)).measure()
+
+
+def _first_levels_last(columns: Columns) -> Index:
+    """The columns' numbers, reversed within each term of indicators."""
+    order, start = np.arange(len(columns.names)), 0
+    for names in columns.terms.values():
+        if any("[T." in name for name in names):
+            order[start : start + len(names)] = order[start : start + len(names)][::-1].copy()
+        start += len(names)
+    return order
+
+
+def _parts(frame: Frame, names: list[str], codes: Codes, count: int) -> Iterator[tuple[Index, Any]]:
+    """For each group its rows' numbers, and a pandas frame of them with these columns."""
+    names = sorted(names, key=frame.places.__getitem__)
+    columns = {name: frame.column(name).values for name in names}
+    table = pd.DataFrame(columns, pd.RangeIndex(frame.rows), copy=False)
+    order = np.argsort(codes, kind="stable")
+    for start, stop in pairwise(np.searchsorted(codes[order], np.arange(count + 1))):
+        yield order[start:stop], table.take(order[start:stop])
+
+
+def _in_turn(
+    title: str,
+    groups: Remembered,
+    total: int,
+    parts: Iterator[tuple[Index, Any]],
+    regress: Regress,
+    shrinks: bool,
+    cautions: list[str],
+) -> GroupedRegression:
+    fits: list[Regression | None] = []
+    errors, numbers = dict[int, ValueError](), []
+    for code, (rows, part) in enumerate(parts):
+        fits.append(None)
+        numbers.append(rows)
+        for changes in ({}, {"cov": NO_ERRORS}):  # too few rows for errors may do for a fit
+            try:
+                fits[code] = regress(part, **changes)
+                break
+            except ValueError as error:
+                errors.setdefault(code, error)
+    if len(errors) == len(fits):
+        raise errors[0]
+    if errors:
+        index, order = sorted_levels(groups)
+        failed = index[np.argsort(order)[list(errors)]].tolist()
+        cautions.append(
+            f"{len(errors):,} of {len(fits):,} groups have NaN for their fit or its errors: "
+            f"{some(failed)}. In the first, {next(iter(errors.values()))}"
+        )
+    found = {code: fit for code, fit in enumerate(fits) if fit is not None}
+    widest = sorted(found.values(), key=lambda fit: -len(fit.summary.names))
+    names = pd.Index([name for fit in widest for name in fit.summary.names]).unique()
+    labels = list(widest[0].summary.labels) if widest[0].summary.coef.ndim > 1 else None
+    table = np.full((3, len(fits), len(labels or [0]), len(names)), np.nan)
+    values = np.full((2, total, *widest[0].fitted.shape[1:]), np.nan)
+    for code, fit in found.items():
+        own, places = fit.summary, names.get_indexer(fit.summary.names)
+        table[0, code] = 0 if shrinks else np.nan  # a penalty gives 0 to a level that is absent
+        table[:, code][..., places] = np.reshape(
+            [own.coef, own.stderr, own.pvalues], (3, -1, len(places))
+        )
+        values[:, numbers[code]] = fit.fitted, fit.residuals
+        fit.fitted = fit.residuals = None
+    certificate = Certificates.of(fit.certificate for fit in found.values()).worst()
+    n_rows = np.array([0 if fit is None else fit.n_rows for fit in fits])
+    described = title, groups, (labels, names.tolist()), certificate, n_rows
+    result = GroupedRegression(*described, table[0], table[1], fits)
+    result.fitted, result.residuals, result._pvalues = *values, table[2]
+    return result
+
+
+def predict(groups: Remembered, fits: Any, width: int, frame: Frame, cautions: list[str]) -> Array:
+    """A column for each of a group's `width` fits. It adds the warnings that are due."""
+    out, codes = np.full((frame.rows, width), np.nan), np.full(frame.rows, -1, np.int32)
+    labelled, places = _labelled_rows(frame, list(groups["dtypes"]))
+    if labelled.rows:
+        codes[slice(None) if places is None else places] = places_among(groups, labelled)[0]
+    if isinstance(fits, list):
+        has_fit = np.array([fit is not None for fit in fits] + [False])
+    else:
+        has_fit = np.append(np.isfinite(fits["intercepts"][:, 0]), False)
+    codes[~has_fit[codes]] = -1
+    if codes.min() < 0:
+        cautions.append(nan_for(codes < 0, "their group is missing, or has no fit"))
+    if isinstance(fits, list):
+        used = {name for fit in fits if fit for name in fit._predictor.columns}
+        frame.require(sorted(used))
+        for fit, (rows, part) in zip(
+            fits, _parts(frame, list(used), codes, len(fits)), strict=True
+        ):
+            if len(rows) and (own := fit._predictor.read(Frame(part), cautions)) is not None:
+                out[rows[own.numbers]] = fit._predictor.fitted(own)
+    elif (new := from_state(Predictor, fits["predictor"]).read(frame, cautions)) is not None:
+        values = _batch_predictions(fits, new.table, codes[new.numbers], cautions)
+        values[new.unknown] = np.nan
+        out[new.numbers] = values
+    return out
+
+
+def _batch_predictions(fits: Any, table: TableStorage, codes: Codes, cautions: list[str]) -> Array:
+    values = predictions_by_code(table, codes, fits["coefs"], fits["intercepts"])
+    if (probes := fits["probes"]) is not None:
+        loose = np.abs(predictions_by_code(table, codes, probes[..., :-1], probes[..., -1])) > 1
+        if loose.any():
+            cautions.append(nan_for(loose, "their group's rows do not determine them"))
+            values[loose[:, 0]] = np.nan
+    return values

@@ -1,0 +1,102 @@
+"""Follow the optimum of a quantile loss, with any L1 penalty, as a few rows come and go.
+
+The last optimum is nearly the next, so only the rows near it go to the simplex method, and the
+others collapse into a linear term. Nothing is set up afresh. Where that does not clearly end at the
+one optimum, the caller fits as usual.
+"""
+
+import numpy as np
+
+from ..._certify.certificate import Certificate, Figures, judge
+from ..._kernels import Array
+from ..._numerics import linalg
+from ..._problem.loss import HingeLoss
+from .program import KINK_ROUNDING, NOISE, NUDGE, HingeProgram
+from .vertex import solve_program
+
+# The first round keeps so many rows for each parameter, and each later one so many times more.
+_ROWS_EACH, _GROWTH, _ROUNDS = 40, 3, 3
+# A fit is taken if its figures are this far within the tolerance.
+_MARGIN = 0.01
+
+
+class MovingVertex:
+    def __init__(self, X: Array, y: Array, fit_intercept: bool, first: slice) -> None:
+        """X is copied. Only the `first` rows choose its units, so later rows change no digit."""
+        self.p, self.fit_intercept = X.shape[1], fit_intercept
+        self.shift = X[first].mean(axis=0, dtype=np.float64) * fit_intercept
+        self.y_shift = float(np.median(y[first])) * fit_intercept
+        self.rows, self.y = np.ones((len(X), self.p + fit_intercept), order="F"), y - self.y_shift
+        np.subtract(X, self.shift, out=self.rows[:, : self.p])
+        self.units = np.ldexp(1.0, -np.frexp(np.abs(self.rows[first]).mean(axis=0))[1])
+        self.rows *= self.units
+        gram = self.rows[first].T @ self.rows[first]
+        inverse = np.linalg.inv(linalg.plus_diagonal(gram, 1e-6 * gram.trace() + 1e-3))
+        self.mobility = np.sqrt(np.einsum("ij,ij->i", self.rows @ inverse, self.rows)) + 1e-30
+        self.tilt = (2 + np.tanh(linalg.generic_vector(len(gram)))) * self.units
+
+    def refit(
+        self,
+        span: slice,
+        weights: Array | None,
+        loss: HingeLoss,
+        alpha: float,
+        tol: float,
+        last: Array,
+    ) -> tuple[Array, Certificate] | None:
+        """The coefficients and then the intercept on a span of rows, from the `last` ones."""
+        rows, y, p, order = self.rows[span], self.y[span], self.p, len(self.units)
+        weights = np.ones(len(y)) if weights is None else weights / weights.mean()
+        start = np.append(last[:p], last[p] + last[:p] @ self.shift - self.y_shift)
+        start = start[:order] / self.units
+        held = np.arange(p if alpha else 0)
+        limits, size = len(y) * alpha * self.units[held], float(np.abs(start).sum())
+        residuals, low, high = (
+            y - rows @ start,
+            loss.slope_left * weights,
+            loss.slope_right * weights,
+        )
+        slopes = high * (residuals > 0) + low * (residuals <= 0)
+        scores = np.where(weights > 0, np.abs(residuals) / self.mobility[span], np.inf)
+        gradient, most = slopes @ rows, np.count_nonzero(weights)
+        for count in _ROWS_EACH * order * _GROWTH ** np.arange(_ROUNDS):
+            near = np.argpartition(scores, (count := min(count, most)) - 1)[:count]
+            own = np.ascontiguousarray(rows[near])
+            program = HingeProgram(
+                rows=own,
+                normals=np.append(np.arange(count), count + held),
+                y=np.append(residuals[near], -start[held]),
+                low=np.append(low[near], -limits),
+                high=np.append(high[near], limits),
+                quadratic=None,
+                linear=gradient - slopes[near] @ own,
+                noise=np.full(order, NOISE * loss.dual_range * len(y)),
+                nudge=NUDGE * size + 1e-300,
+                tilt=self.tilt,
+                radius=100 * size,
+                is_sample=count < most,
+            )
+            on_kink = np.flatnonzero(np.abs(program.y) <= 4 * KINK_ROUNDING * size)
+            vertex = solve_program(program, on_kink[: 4 * order])
+            if vertex.ray.any() or len(vertex.basis) < order:
+                continue
+            x, duals = start + vertex.x, slopes.copy()
+            x += np.append(y[near] - own @ x, -x[held])[vertex.basis] @ vertex.edges
+            x[vertex.basis[vertex.basis >= count] - count] = 0
+            duals[near], final = vertex.duals[:count], y - rows @ x
+            objective = np.maximum(low * final, high * final).sum() + limits @ np.abs(x[held])
+            slack = objective - duals @ final + vertex.duals[count:] @ x[held]
+            if not slack < _MARGIN * tol * objective:
+                continue
+            left = duals @ rows
+            left[held] += vertex.duals[count:]
+            spreads = np.abs(own).mean(axis=0) + 1e-300
+            found = objective, np.abs(left / spreads).max(), abs(slack) + np.abs(left) @ np.abs(x)
+            dual_rms = np.sqrt(duals @ duals / len(y))
+            figures = Figures(*np.array(found) / len(y), dual_rms, 0.0, 0.0)
+            if not (certificate := judge(figures, _MARGIN * tol, "simplex", 1)).converged:
+                return None
+            x = np.append(x * self.units, 0.0)[: p + 1]
+            x[p] += self.y_shift - x[:p] @ self.shift
+            return x, certificate
+        return None
