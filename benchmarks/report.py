@@ -1,6 +1,7 @@
 """From pytest-benchmark's JSON, the table and the chart of docs/benchmarks.md.
 
-python benchmarks/report.py results.json [more.json ...]; later files replace earlier rows.
+python benchmarks/report.py results.json [more.json ...]; later files replace earlier rows, and
+rows that no file has stay as they are.
 """
 
 import json
@@ -36,12 +37,14 @@ def standings(race):
     return ours, peers, peers[0]["seconds"] / ours["seconds"]
 
 
-def table(races, machine):
+def table(races, machine, old):
     lines = [
         "| Workload | fastreg | Floor | Fastest peer | Time | Error | Ratio | Target | Others |",
         "| --- " * 9 + "|",
     ]
-    versions = {}
+    rows = {line.split()[1]: line for line in old.splitlines() if "×**" in line}
+    known = re.search(r"Versions: (.*)\.", old)[1].split(", ")
+    versions = dict(entry.rsplit(" ", 1) for entry in known)
     for name, race in races.items():
         ours, peers, ratio = standings(race)
         versions |= {facts["label"]: facts["version"] for facts in race.values()}
@@ -52,10 +55,11 @@ def table(races, machine):
             f"{ours['target']:g}×{short}",
             ", ".join(f"{peer['label']} {duration(peer['seconds'])}" for peer in peers[1:]),
         ]  # fmt: skip
-        lines.append("| " + " | ".join(cells) + " |")
+        rows[name] = "| " + " | ".join(cells) + " |"
     cpu = machine["cpu"]
     return "\n".join([
         *lines,
+        *(rows[name] for name in RACES if name in rows),
         "",
         f"Hardware: {cpu['count']} shared cores of an {cpu['brand_raw']}, with "
         f"{ours['flops'] / 1e9:.0f} GFLOP/s from `dgemm` and {ours['bandwidth'] / 1e9:.0f} GB/s "
@@ -64,11 +68,11 @@ def table(races, machine):
     ])  # fmt: skip
 
 
-def chart(races):
+def chart(text):
+    found = re.findall(r"^\| (\S+) \|.*\*\*([\d.]+)×\*\* \| ([\d.]+)×", text, flags=re.M)
+    races, ratios, targets = zip(*((name, float(a), float(b)) for name, a, b in found), strict=True)
     figure = Figure(figsize=(7, 0.28 * len(races) + 1), layout="constrained")
     axes = figure.subplots()
-    ratios = [standings(race)[2] for race in races.values()]
-    targets = [race["fastreg"]["target"] for race in races.values()]
     axes.barh(
         list(races), [ratio - 1 for ratio in ratios], left=1, color="#0072b2", label="measured"
     )
@@ -82,7 +86,7 @@ def chart(races):
 if __name__ == "__main__":
     races, machine = read(sys.argv[1:])
     page = DOCS / "benchmarks.md"
-    marked = f"<!-- table -->\n{table(races, machine)}\n<!-- end -->"
+    marked = f"<!-- table -->\n{table(races, machine, page.read_text())}\n<!-- end -->"
     text = re.sub("<!-- table -->.*<!-- end -->", lambda _: marked, page.read_text(), flags=re.S)
     page.write_text(text)
-    chart(races)
+    chart(marked)

@@ -42,6 +42,7 @@ CROSS_VALIDATED = {
     "RidgeCV": fr.RidgeCV(cv=3),
     "LassoCV": fr.LassoCV(alphas=8, cv=3),
     "ElasticNetCV": fr.ElasticNetCV(l1_ratio=[0.3, 0.9], alphas=5, cv=3),
+    "QuantileRegressorCV": fr.QuantileRegressorCV(alphas=5, cv=3),
     "RegressorCV": fr.RegressorCV(Huber(), L1L2(), alphas=5, cv=3),
 }
 PLAIN = UNPENALISED | PENALISED

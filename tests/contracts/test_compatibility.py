@@ -114,7 +114,9 @@ def behaviour(name, value, X, y):
         return np.append(value.conf_int(), value.test_equal("x0").pvalue)
     if name in ("Summary of twins", "Summary of a lasso"):
         return np.append(value.conf_int(), [value.r2, len(value._repr_html_())])
-    if name in ("WaldTest", "Contrast", "PosteriorSample", "RollingFit"):
+    if name == "RollingFit":
+        return np.append(value.coefs, value.intercepts)
+    if name in ("WaldTest", "Contrast", "PosteriorSample"):
         return np.hstack([np.ravel(v) for k, v in vars(value).items() if k != "certificate"])
     method = next(m for m in ("predict_interval", "predict", "transform") if hasattr(value, m))
     return np.asarray(getattr(value, method)(X[:7]))

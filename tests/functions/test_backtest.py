@@ -114,3 +114,22 @@ def test_coverage_holds_while_the_noise_drifts():
 def test_a_bad_argument_is_named(options, message):
     with pytest.raises(ValueError, match=message):
         fr.backtest(fr.Ridge(), *series()[:2], **options)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_quantile_fits_reach_the_objective_on_ties_dummies_and_wild_units(seed):
+    rng, n, q, alpha = np.random.default_rng(seed), 1500, (0.5, 0.9, 0.03)[seed % 3], seed % 2 / 500
+    late, trend = np.arange(n) > 900, np.arange(n) * 1e3 + 1e9
+    X = np.column_stack([rng.poisson(2, n), rng.random(n) < 0.05, late, trend, rng.normal(size=n)])
+    y = rng.poisson(3 + X[:, 0]) + 5.0 * late + (seed > 5) * rng.standard_t(2, n)
+    model, window = fr.QuantileRegressor(quantile=q, alpha=alpha), (None, 500)[seed // 2 % 2]
+    found = fr.backtest(model, X, y, start=600, step=37, window=window)
+    assert found.certificate.converged
+    for t, *ours in zip(found.origins, found.coefs, found.intercepts, strict=True):
+        rows = slice(t - (window or t), t)
+        model.fit(X[rows], y[rows])
+        objectives = [
+            np.mean((r := y[rows] - X[rows] @ b - c) * (q - (r < 0))) + alpha * np.abs(b).sum()
+            for b, c in (ours, (model.coef_, model.intercept_))
+        ]
+        assert objectives[0] == pytest.approx(objectives[1], rel=1e-9)

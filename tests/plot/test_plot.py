@@ -368,3 +368,14 @@ def test_a_groups_lines_share_a_colour_and_a_label():
     colours = [line.get_color() for line in ax.lines]
     assert colours[0] == colours[1] != colours[2] == colours[3]
     assert sorted(label.get_text() for label in ax.texts) == [r"\$b\$", "a"]
+
+
+def test_a_backtest_is_drawn_with_its_band_and_recent_coverage():
+    x, noise = np.random.default_rng(0).normal(size=(2, 300))
+    result = fr.backtest(fr.Ridge(), x[:, None], x + noise, start=50, step=5)
+    ax = plot.backtest(result, level=0.8)
+    np.testing.assert_array_equal(ax.lines[0].get_ydata(), result.predictions[50:])
+    low, high = result.predict_interval(0.8)[-25:].T
+    hits = (low <= (x + noise)[-25:]) & ((x + noise)[-25:] <= high)
+    assert ax.child_axes[0].lines[0].get_ydata()[-1] == pytest.approx(hits.mean())
+    ax.figure.canvas.draw()

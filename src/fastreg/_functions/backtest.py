@@ -208,7 +208,7 @@ class _Refits:
         is_stream = is_stream and np.prod(np.shape(self.X)[1:]) <= self.origins[0]
         if isinstance(last, LinearModel):
             last.warm_start = last._model().loss_kernel.is_convex
-        forecasts, coefs, intercepts, certificates = [], [], [], []
+        forecasts, coefs, intercepts, certificates = (list[Any]() for _ in range(4))
         for origin in self.origins.tolist():
             span = self._span(origin)
             rows, seen = slice(seen, span.stop) if is_stream else span, span.stop

@@ -196,7 +196,7 @@ def _in_turn(
     found = {code: fit for code, fit in enumerate(fits) if fit is not None}
     widest = sorted(found.values(), key=lambda fit: -len(fit.summary.names))
     names = pd.Index([name for fit in widest for name in fit.summary.names]).unique()
-    labels = list(widest[0].summary.labels) if widest[0].summary.coef.ndim > 1 else None
+    labels = list(getattr(widest[0].summary, "labels", ())) or None
     table = np.full((3, len(fits), len(labels or [0]), len(names)), np.nan)
     values = np.full((2, total, *widest[0].fitted.shape[1:]), np.nan)
     for code, fit in found.items():

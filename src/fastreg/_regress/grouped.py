@@ -61,7 +61,7 @@ class GroupedRegression(Stored):
         self._df: Any = None
         self._pvalues: Any = None
 
-    def _frame(self, values: Array) -> Any:
+    def _frame(self, values: Array | Index) -> Any:
         import pandas as pd
 
         from .._formula.cells import sorted_levels

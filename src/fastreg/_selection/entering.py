@@ -19,7 +19,7 @@ def first_to_enter(model: Model, design: Design, count: int) -> tuple[Index, Cer
     """So many columns, or all that the path lets in; and the certificates of its fits."""
     problem, chosen, seen = pose(model, design), dict[int, None](), []
     alphas = alpha_grid(problem, _ALPHAS, _RATIO)
-    room = min(design.n - design.offsets, np.count_nonzero(design.column_std))
+    room = min(design.n - design.offsets, int(np.count_nonzero(design.column_std)))
     lengths = (k for k in range(_MOST_LENGTHS) if not k or len(chosen) < room)
     units = standardizing_units(design) if model.standardize else 1.0
     for fits in (own for k in lengths for own in fit_path(problem, alphas * _RATIO**k)):

@@ -74,7 +74,7 @@ class MovingVertex:
                 nudge=NUDGE * size + 1e-300,
                 tilt=self.tilt,
                 radius=100 * size,
-                is_sample=count < most,
+                is_sample=bool(count < most),
             )
             on_kink = np.flatnonzero(np.abs(program.y) <= 4 * KINK_ROUNDING * size)
             vertex = solve_program(program, on_kink[: 4 * order])
@@ -91,9 +91,9 @@ class MovingVertex:
             left = duals @ rows
             left[held] += vertex.duals[count:]
             spreads = np.abs(own).mean(axis=0) + 1e-300
-            found = objective, np.abs(left / spreads).max(), abs(slack) + np.abs(left) @ np.abs(x)
-            dual_rms = np.sqrt(duals @ duals / len(y))
-            figures = Figures(*np.array(found) / len(y), dual_rms, 0.0, 0.0)
+            worst, gap = np.abs(left / spreads).max(), abs(slack) + np.abs(left) @ np.abs(x)
+            n, dual_rms = len(y), np.sqrt(duals @ duals / len(y))
+            figures = Figures(objective / n, worst / n, gap / n, dual_rms, 0.0, 0.0)
             if not (certificate := judge(figures, _MARGIN * tol, "simplex", 1)).converged:
                 return None
             x = np.append(x * self.units, 0.0)[: p + 1]

@@ -163,6 +163,6 @@ def predictions_by_code(storage: Storage, codes: Codes, coefs: Array, intercepts
 
 def rows_in_windows(weights: Array | None, n: int, window: int) -> Index:
     """How many of positive weight the window that ends at each of n rows has."""
-    counts = np.arange(1, n + 1) if weights is None else np.cumsum(weights > 0)
+    counts: Index = np.arange(1, n + 1) if weights is None else np.cumsum(weights > 0)
     counts[window:] -= counts[: n - window].copy()
     return counts

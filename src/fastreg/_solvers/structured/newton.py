@@ -6,7 +6,7 @@ group, by Woodbury's identity. A step sets to zero whatever it would take throug
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -15,6 +15,7 @@ from scipy.linalg import lapack
 
 from ..._kernels import EPS, Array, Index
 from ..._numerics import linalg
+from ..._numerics.blocks import added
 from ..._numerics.threads import check_cancelled
 from ..._problem.structured import Structured
 from .hessians import Hessian
@@ -56,6 +57,8 @@ class _Root:
     """The same for H = root @ root.T, with a tall root, no ridge, and a positive diagonal in M."""
 
     root: Array
+    solved: Array = field(init=False)
+    """M⁻¹ times the root, for the last `solver`."""
 
     def times(self, rows: Array) -> Array:
         return rows @ self.root @ self.root.T
@@ -72,7 +75,7 @@ class _Root:
         return lambda right: right / diagonal[:, None] - self.solved @ (scaled.T @ right)
 
     def coupling(self, solve: _Operator, u: Array, sums: sparse.csr_array) -> Array:
-        return sum((sums * own) @ self.root @ ((sums * own) @ self.solved).T for own in u)
+        return added((sums * own) @ self.root @ ((sums * own) @ self.solved).T for own in u)
 
 
 def few_rows(hessian: Hessian, columns: int) -> int:

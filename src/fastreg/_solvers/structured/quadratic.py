@@ -109,7 +109,7 @@ class Quadratic:
         hessian, (_, tasks, m) = self.hessian, coefs.shape
         active = np.count_nonzero(coefs.any(axis=(0, 1))) or m
         newton = _NEWTON_OVERHEAD + active**2 * (6 * active + hessian.entry_flops)
-        if rows := few_rows(hessian, active):
+        if rows := few_rows(hessian, int(active)):
             newton = _NEWTON_OVERHEAD + 30 * active * rows**2
         epoch = tasks * (hessian.epoch_flops + _COLUMN_OVERHEAD * m)
         return int(np.clip(min(newton, _MOST_FLOPS) / epoch, _FEWEST_EPOCHS, _MOST_EPOCHS))
