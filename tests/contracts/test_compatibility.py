@@ -77,7 +77,39 @@ def stored_objects(X, y):
             "Formula": fr.basis.Formula("center(a) * b + C(c > 0)").fit(frame),
         }
         | stored_results(X, y, frame)
+        | stored_structures(X, y, table_of(X, y))
     )
+
+
+def table_of(X, y):
+    rows = np.arange(len(y))
+    return pd.DataFrame(X, columns=list("abcde")).assign(g=rows % 6, h=rows // 15, y=y + rows % 6)
+
+
+def stored_structures(X, y, data):
+    Y, groups = np.column_stack([y, y**2]), fr.penalties.GroupL1([0, 0, 1, 1, 2])
+    quantiles = fr.QuantileRegressor(quantile=[0.2, 0.8], alpha=0).fit(X, y)
+    regressions = {
+        "plain": fr.regress("y ~ center(a) * C(h)", data, cov="CR2", cluster="g"),
+        "absorbed": fr.regress("y ~ a | g + h", data),
+        "instruments": fr.regress("y ~ a | b ~ I(b + c)", data),
+        "mixed": fr.regress("y ~ s(a, k=6) + (1 | g)", data),
+        "by": fr.regress("y ~ a + g", data, by="g"),
+        "by, in turn": fr.regress("y ~ a", data, by="g", estimator=fr.LADRegressor()),
+    }
+    return {f"regress: {name}": fit for name, fit in regressions.items()} | {
+        "GroupL1": fr.Regressor(None, groups, 0.1).fit(X, y),
+        "MCP": fr.Regressor(None, fr.penalties.MCP(), 0.1).fit(X, y),
+        "SCAD": fr.Regressor(None, fr.penalties.SCAD(), 0.1).fit(X, y),
+        "MultiTaskLasso": fr.MultiTaskLasso(0.1).fit(X, Y),
+        "MultiTaskElasticNetCV": fr.MultiTaskElasticNetCV(alphas=4).fit(X, Y),
+        "relaxed": fr.LassoCV(alphas=8, relax=True).fit(X, y),
+        "Conformal of quantiles": fr.Conformal(quantiles, cv="prefit").fit(X, y),
+        "Backtest": fr.backtest(fr.Ridge(), X, y, start=20, step=3),
+        "Stability": fr.stability(X, y, n_selected=2, n_pairs=3),
+        "Table": fr.table([regressions["plain"], regressions["absorbed"]]),
+        "RollingFit with errors": fr.rolling(X, y, window=None),
+    }
 
 
 def stored_results(X, y, frame):
@@ -104,18 +136,30 @@ def stored_results(X, y, frame):
     }
 
 
+USES = {
+    "RollingFit": lambda fit: np.append(fit.coefs, fit.intercepts),
+    "RollingFit with errors": lambda fit: np.append(fit.stderr, fit.r2),
+    "Backtest": lambda result: result.predict_interval(0.8),
+    "Stability": lambda result: np.append(result.frequencies, result.selected(2)),
+    "Table": lambda table: np.frombuffer(table.to_latex().encode(), np.uint8),
+}
+
+
 def behaviour(name, value, X, y):
     """What a user would go on to do with it."""
     if name == "Formula" or "frame" in name:
         X = pd.DataFrame(X, columns=list("abcde"))
+    if name.startswith("regress: "):
+        method = getattr(value, "predict_interval", value.predict)
+        return np.concatenate([method(table_of(X, y)), value.pvalues], axis=None)
+    if name in USES:
+        return USES[name](value)
     if "stream" in name:
         value.partial_fit(X[:9], y[:9] + 1)
     if name == "Summaries":
         return np.append(value.conf_int(), value.test_equal("x0").pvalue)
     if name in ("Summary of twins", "Summary of a lasso"):
         return np.append(value.conf_int(), [value.r2, len(value._repr_html_())])
-    if name == "RollingFit":
-        return np.append(value.coefs, value.intercepts)
     if name in ("WaldTest", "Contrast", "PosteriorSample"):
         return np.hstack([np.ravel(v) for k, v in vars(value).items() if k != "certificate"])
     method = next(m for m in ("predict_interval", "predict", "transform") if hasattr(value, m))

@@ -30,8 +30,11 @@ def _scratch_folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
-def test_the_code_on_a_page_runs_in_order(page):
+def test_the_code_on_a_page_runs_in_order_and_prints_what_it_shows(page, capsys):
     exec(compile("\n".join(blocks(page)), page, "exec"), {"__name__": "page"})
+    printed, text = " ".join(capsys.readouterr().out.split()), page.read_text(encoding="utf-8")
+    for shown in re.findall(r"^```\n\n```text\n(.*?)^```", text, re.S | re.M):
+        assert " ".join(shown.split()) in printed
 
 
 @pytest.mark.parametrize(

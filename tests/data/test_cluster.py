@@ -14,6 +14,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastreg as fr
 
+pytestmark = pytest.mark.slow
+
 MODELS = {
     "LinearRegression": fr.LinearRegression(),
     "LassoCV": fr.LassoCV(alphas=10, standardize=True),

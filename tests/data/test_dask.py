@@ -371,6 +371,7 @@ def test_an_index_in_another_order_is_refused():
 
 @pytest.mark.parametrize("labels", [int, str])
 @pytest.mark.parametrize("model", [fr.LinearRegression(), fr.LADRegressor(), fr.LassoCV(eps=1e-9)])
+@pytest.mark.slow
 def test_rows_that_from_pandas_has_sorted_are_not_paired_with_unsorted_ones(model, labels):
     table = keyed().rename(index=labels).sample(frac=0.7, random_state=0)
     X, y = dd.from_pandas(table[["a", "b"]], 4), table.y
@@ -477,6 +478,7 @@ def test_an_xarray_array_of_dask_blocks_is_fitted_without_collecting_it():
     assert_allclose(model.predict(held[0]).compute(), expected.predict(X))
 
 
+@pytest.mark.slow
 def test_arrays_under_dasks_query_planning():
     script = """
 import dask; dask.config.set({"array.query-planning": True})

@@ -6,6 +6,8 @@ from scipy import signal, stats
 
 import fastreg as fr
 
+pytestmark = pytest.mark.slow
+
 
 def assert_covers(hits):
     """Within three standard errors of 95%. A trial may give several hits, which may depend."""

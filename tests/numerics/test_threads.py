@@ -66,6 +66,7 @@ FIRST_FITS = {
 
 
 @pytest.mark.parametrize("first", FIRST_FITS)
+@pytest.mark.slow
 def test_whichever_thread_fits_first_limits_and_bits_are_kept(first):
     script = f"""
 before = limits()
@@ -77,6 +78,7 @@ print(on_a_thread(lambda: limited(1, budget)), limited(3, budget), limits() == b
     assert in_a_fresh_process(script) == ["True", "1", "1", "3", "True"]
 
 
+@pytest.mark.slow
 def test_a_limit_is_honoured_while_another_thread_fits():
     script = """
 before = limits()
@@ -87,6 +89,7 @@ print(limits() == before)
     assert in_a_fresh_process(script) == ["1", "True", "True"]
 
 
+@pytest.mark.slow
 def test_a_limit_that_ends_during_a_fit_stays_ended():
     script = """
 before, begun, ended = limits(), threading.Event(), threading.Event()
@@ -101,6 +104,7 @@ print(limits() == before)
     assert in_a_fresh_process(script) == ["True"]
 
 
+@pytest.mark.slow
 def test_without_a_visible_blas_the_environment_sets_the_limit():
     script = """
 from fastreg._numerics import blas_limits
@@ -110,6 +114,7 @@ print(budget())
     assert in_a_fresh_process(script, OMP_NUM_THREADS="5,2") == ["5"]
 
 
+@pytest.mark.slow
 def test_a_fit_on_a_thread_that_outlives_the_main_thread():
     script = """
 def late():
@@ -140,6 +145,7 @@ def test_a_forked_child_fits_after_its_parent():
         assert_array_equal(pool.apply_async(coefficients).get(60), expected)
 
 
+@pytest.mark.slow
 def test_joblib_workers_get_the_serial_answer():
     jobs = (joblib.delayed(fr.HuberRegressor().fit)(X, Y) for _ in range(2))
     assert_array_equal([model.coef_ for model in joblib.Parallel(2)(jobs)], [coefficients()] * 2)
@@ -203,6 +209,7 @@ print(vector_level())
 """
 
 
+@pytest.mark.slow
 def test_every_vector_level_gives_the_same_answers(tmp_path):
     levels = set()
     for level in ("baseline", "avx2", "avx512"):

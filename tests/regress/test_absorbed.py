@@ -103,6 +103,7 @@ def graph(kind, n=12_000, workers=3000, firms=1700):
 
 @pytest.mark.parametrize("weights", [None, "w"])
 @pytest.mark.parametrize("kind", ["random", "ring", "islands"])
+@pytest.mark.slow
 def test_large_factors_are_eliminated_exactly_however_they_are_joined(kind, weights):
     frame = graph(kind)
     n, w = len(frame), weights_of(frame, weights)

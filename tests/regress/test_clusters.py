@@ -73,6 +73,7 @@ def test_random_signs_follow_the_seed_and_approach_the_enumeration():
     assert fits[0].min() >= 1 / 10_000
 
 
+@pytest.mark.slow
 def test_cr2_and_the_bootstrap_keep_their_size_on_ten_unequal_clusters():
     rng, sizes = np.random.default_rng(0), np.geomspace(10, 300, 10).round().astype(int)
     groups, model = np.repeat(np.arange(10), sizes), fr.LinearRegression()

@@ -111,6 +111,7 @@ def test_stability_takes_frames_groups_and_other_losses_and_refuses_what_it_cann
         fr.stability(X, y, n_selected=13)
 
 
+@pytest.mark.slow
 def test_debiased_intervals_cover():
     covered = []
     for seed in range(40):

@@ -104,3 +104,24 @@ def test_quantile_intervals_cover_quiet_and_noisy_rows_alike():
     for rows in (X[:, 0] < 0.7, X[:, 0] > 1.4):
         assert 0.86 < ((low <= y) & (y <= high))[rows].mean() < 0.94
     assert 0 < model.score(X, y) < 1
+
+
+def test_folds_far_longer_than_the_half_life_bring_a_warning(recwarn):
+    X, y = fan(1000)
+    fr.LassoCV(half_life=10, cv=TimeSeriesSplit(5, test_size=5)).fit(X, y)
+    fr.LassoCV(half_life=10, cv=KFold(shuffle=True, random_state=0)).fit(X, y)
+    assert not recwarn
+    with pytest.warns(UserWarning, match="200 earlier.*test_size=5"):
+        fr.LassoCV(half_life=10).fit(X, y)
+
+
+def test_a_frozen_pipeline_of_quantiles_is_calibrated():
+    from sklearn.frozen import FrozenEstimator
+
+    pipeline = make_pipeline(StandardScaler(), fr.QuantileRegressor(quantile=[0.1, 0.9], alpha=0))
+    pipeline.fit(*fan(200))
+    models = (
+        fr.Conformal(pipeline, "prefit"),
+        clone(fr.Conformal(FrozenEstimator(pipeline), "prefit")),
+    )
+    assert_allclose(*(own.fit(*fan(99, 1)).predict_interval(fan(5)[0]) for own in models))

@@ -12,6 +12,8 @@ import fastreg as fr
 from fastreg._factor.resolvent import thin_factors
 from fastreg._numerics.symmetric import Tridiagonal, eigh
 
+pytestmark = pytest.mark.slow
+
 
 def ridge_by_svd(X, Y, w, alphas):
     """Coefficients (alphas, p, targets) and leave-one-out residuals (n, targets, alphas)."""

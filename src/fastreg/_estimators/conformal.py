@@ -145,7 +145,8 @@ class Conformal(StoredEstimator, MetaEstimatorMixin, RegressorMixin, BaseEstimat
 
     def _calibrate(self, X: Any, y: Array, weights: Array | None) -> Self:
         """On rows that a fitted estimator has not seen."""
-        check_is_fitted(self._template(), msg="cv='prefit' needs a fitted estimator: fit it first")
+        cure = "fit it first; if this is a clone, wrap it in FrozenEstimator"
+        check_is_fitted(self._template(), msg=f"cv='prefit' needs a fitted estimator: {cure}")
         model, counted = deepcopy(self.estimator), True if weights is None else weights > 0
         self.residuals_ = np.where(counted, _residuals(model, X, y), np.nan)
         self.estimator_, self.estimators_ = model, [model]
@@ -251,8 +252,10 @@ def _group_parameters(estimator: Any) -> list[str]:
 
 
 def _has_quantiles(model: Any) -> bool:
-    final = last_step(getattr(model, "best_estimator_", model))[1]
-    return np.size(getattr(final, "quantile_", 0.5)) > 1
+    model = getattr(model, "best_estimator_", model)
+    if hasattr(model, "steps"):  # a pipeline, even a frozen one
+        return _has_quantiles(model.steps[-1][1])
+    return np.size(getattr(model, "quantile_", 0.5)) > 1
 
 
 def _residuals(model: Any, X: Any, y: Array) -> Array:

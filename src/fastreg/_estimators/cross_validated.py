@@ -1,5 +1,6 @@
 """What the estimators that choose alpha share: splits, and scikit-learn's metadata routing."""
 
+import warnings
 from collections.abc import Callable
 from numbers import Integral
 from typing import Any, NamedTuple, Self
@@ -23,10 +24,12 @@ from .._data.validation import check_choice, check_count, check_flag, complete_l
 from .._numerics.blas_limits import own_threads
 from .._problem.model import Model
 from .._selection.curve import RULES
-from .._selection.folds import consecutive_splits
+from .._selection.folds import consecutive_splits, last_forecast
 from .base import LinearModel, target_names
 from .fitted import Fitted
 
+# A fit this many half-lives old says little about the alpha that suits the latest rows.
+_STALE = 8
 _FOLDS_ON_DASK = "its folds are consecutive rows, so pass a number of them, such as cv=5"
 
 
@@ -122,6 +125,17 @@ class CrossValidated(LinearModel):
         return int(self.cv.n_splits)
 
     def _splits(self, data: Data, X: Any, metadata: Metadata) -> list[Any]:
+        splits, half_life = self._all_splits(data, X, metadata), self._half_life()
+        if half_life and (distance := last_forecast(splits, len(data.y))) > _STALE * half_life:
+            warnings.warn(
+                f"with half_life={half_life:g} the last rows decide the score, but cv predicts "
+                f"them from rows {distance:,} earlier: pass short folds, such as "
+                f"cv=TimeSeriesSplit(5, test_size={max(round(half_life / 2), 1)})",
+                stacklevel=4,
+            )
+        return splits
+
+    def _all_splits(self, data: Data, X: Any, metadata: Metadata) -> list[Any]:
         if isinstance(data, PseudoRows):
             return data.splits()
         given, n = metadata.for_splitter, len(data.y)

@@ -1,7 +1,6 @@
 """Fit a formula to each group of rows: as one compiled batch, or else one group after another."""
 
 from collections.abc import Callable, Iterator
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from .._data.design import Design
 from .._data.storage.table import TableStorage
 from .._estimators.base import LinearModel
 from .._formula.aliases import restored
-from .._formula.cells import Remembered, cells_of, places_among, remembered_levels, sorted_levels
+from .._formula.cells import Remembered, cells_of, remembered_levels, sorted_levels
 from .._formula.columns import some
 from .._formula.frame import Frame
 from .._formula.materialize import learn_factors
@@ -24,13 +23,14 @@ from .._kernels import Array, Codes, Index
 from .._numerics.blocks import in_slices
 from .._numerics.threads import in_order
 from .._solvers.least_squares.batch import SANDWICHES, Batch, PlainRidge, predictions_by_code
-from .._stored import from_state, to_state
+from .._stored import to_state
 from .columns import Columns, columns_of, responses_of
+from .group_rows import labelled_rows, parts_of
 from .grouped import GroupedRegression
-from .predictor import Predictor, nan_for
+from .predictor import Predictor
 from .regression import Regression
 from .request import Request
-from .sample import Sample, choose_rows, incomplete_rows
+from .sample import Sample, choose_rows
 
 # With more columns than this, the blocked solvers repay a call for each group.
 _MOST_COLUMNS = 200
@@ -47,7 +47,7 @@ def fit_by_group(
     sample = choose_rows(frame, used, request.weights, request.drops_missing, lambda own, _: own)
     notes = sample.dropped.notes(request.weights)
     title = "\n".join([request.formula, f"{type(estimator).__name__}, by {', '.join(by)}", *notes])
-    labelled, places = _labelled_rows(frame, by)
+    labelled, places = labelled_rows(frame, by)
     groups = remembered_levels(labelled, by, cells := cells_of(labelled, by))
     codes = np.full(frame.rows, -1, np.int32) if places is not None else cells.codes
     if places is not None:
@@ -58,15 +58,8 @@ def fit_by_group(
             cautions += columns.cautions
             own = codes if (rows := sample.numbers()) is None else codes[rows]
             return _at_once(title, groups, request, sample, columns, own, penalty, estimator)
-    parts = _parts(frame, request.used, codes, cells.size)
+    parts = parts_of(frame, request.used, codes, cells.size)
     return _in_turn(title, groups, frame.rows, parts, regress, estimator._shrinks(), cautions)
-
-
-def _labelled_rows(frame: Frame, by: list[str]) -> tuple[Frame, Index | None]:
-    """Those that are in a group, and their numbers unless that is all of them."""
-    if (missing := incomplete_rows(frame, by)[0]) is None:
-        return frame, None
-    return frame.take(rows := np.flatnonzero(~missing)), rows
 
 
 def _batch_penalty(request: Request, estimator: LinearModel) -> PlainRidge | None:
@@ -154,16 +147,6 @@ def _first_levels_last(columns: Columns) -> Index:
     return order
 
 
-def _parts(frame: Frame, names: list[str], codes: Codes, count: int) -> Iterator[tuple[Index, Any]]:
-    """For each group its rows' numbers, and a pandas frame of them with these columns."""
-    names = sorted(names, key=frame.places.__getitem__)
-    columns = {name: frame.column(name).values for name in names}
-    table = pd.DataFrame(columns, pd.RangeIndex(frame.rows), copy=False)
-    order = np.argsort(codes, kind="stable")
-    for start, stop in pairwise(np.searchsorted(codes[order], np.arange(count + 1))):
-        yield order[start:stop], table.take(order[start:stop])
-
-
 def _in_turn(
     title: str,
     groups: Remembered,
@@ -213,41 +196,3 @@ def _in_turn(
     result = GroupedRegression(*described, table[0], table[1], fits)
     result.fitted, result.residuals, result._pvalues = *values, table[2]
     return result
-
-
-def predict(groups: Remembered, fits: Any, width: int, frame: Frame, cautions: list[str]) -> Array:
-    """A column for each of a group's `width` fits. It adds the warnings that are due."""
-    out, codes = np.full((frame.rows, width), np.nan), np.full(frame.rows, -1, np.int32)
-    labelled, places = _labelled_rows(frame, list(groups["dtypes"]))
-    if labelled.rows:
-        codes[slice(None) if places is None else places] = places_among(groups, labelled)[0]
-    if isinstance(fits, list):
-        has_fit = np.array([fit is not None for fit in fits] + [False])
-    else:
-        has_fit = np.append(np.isfinite(fits["intercepts"][:, 0]), False)
-    codes[~has_fit[codes]] = -1
-    if codes.min() < 0:
-        cautions.append(nan_for(codes < 0, "their group is missing, or has no fit"))
-    if isinstance(fits, list):
-        used = {name for fit in fits if fit for name in fit._predictor.columns}
-        frame.require(sorted(used))
-        for fit, (rows, part) in zip(
-            fits, _parts(frame, list(used), codes, len(fits)), strict=True
-        ):
-            if len(rows) and (own := fit._predictor.read(Frame(part), cautions)) is not None:
-                out[rows[own.numbers]] = fit._predictor.fitted(own)
-    elif (new := from_state(Predictor, fits["predictor"]).read(frame, cautions)) is not None:
-        values = _batch_predictions(fits, new.table, codes[new.numbers], cautions)
-        values[new.unknown] = np.nan
-        out[new.numbers] = values
-    return out
-
-
-def _batch_predictions(fits: Any, table: TableStorage, codes: Codes, cautions: list[str]) -> Array:
-    values = predictions_by_code(table, codes, fits["coefs"], fits["intercepts"])
-    if (probes := fits["probes"]) is not None:
-        loose = np.abs(predictions_by_code(table, codes, probes[..., :-1], probes[..., -1])) > 1
-        if loose.any():
-            cautions.append(nan_for(loose, "their group's rows do not determine them"))
-            values[loose[:, 0]] = np.nan
-    return values

@@ -53,7 +53,7 @@ class GroupedRegression(Stored):
         fits: dict[str, Any] | list[Any],
     ) -> None:
         """`columns` are the labels of a group's fits, if it has several, and the names in each.
-        `fits` are as group_fitting.py predicts from them."""
+        `fits` are as in group_rows.py."""
         self._title, self._groups, self._columns, self._fits = title, groups, columns, fits
         self.certificate, self._n_rows, self._coef, self._stderr = certificate, n_rows, coef, stderr
         self.fitted: Any = None
@@ -98,7 +98,7 @@ class GroupedRegression(Stored):
         It is NaN, with a warning, for an unseen group, and where `Regression.predict` is.
         """
         from .._formula.frame import Frame
-        from .group_fitting import predict
+        from .group_rows import predict
 
         cautions: list[str] = []
         with called("new"):

@@ -84,6 +84,8 @@ def checked_request(
     time = None if time is None else column_named(time, "time", names)
     clusters, units = _crossings(cluster, "cluster", names), _crossings(unit, "unit", names)
     unit = list(dict.fromkeys(name for own in units.values() for name in own))
+    if isinstance(by, list | tuple) and not by:
+        raise ValueError("by is empty: name a column, or leave it out")
     by = list(dict.fromkeys(name for own in _crossings(by, "by", names).values() for name in own))
     crossed = [*parts.absorbed.values(), *(own.factor for own in parts.random)]
     grouping = [name for own in crossed for name in own]

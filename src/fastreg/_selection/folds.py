@@ -5,6 +5,7 @@ each test set. A training set's are then the merge of those that it is made of.
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
@@ -35,6 +36,18 @@ def consecutive_splits(n: int, count: int) -> list[tuple[Any, Index]]:
     return [(_THE_REST, test) for test in np.array_split(np.arange(n), count)]
 
 
+def last_forecast(splits: list[Any], n: int) -> int:
+    """How far the last row is from the nearest that trains a split which holds it out; or 0."""
+    rows = np.arange(n)
+    for train, test in splits:
+        with suppress(IndexError, ValueError):  # `Folds` says what is wrong with a split
+            if rows[test].max() == n - 1:
+                return int(
+                    n - 1 - (np.delete(rows, test) if train is _THE_REST else rows[train]).max()
+                )
+    return 0
+
+
 @dataclass
 class Fold:
     train: Design
@@ -62,7 +75,10 @@ class Folds:
         train = None if train is _THE_REST else self._rows(number, train)
         test = self._rows(number, test)
         if len(test) == self.data.design.n if train is None else not len(train):
-            raise ValueError(f"cv's split {number} has no training row of positive weight")
+            raise ValueError(
+                f"cv's split {number} has no training row of positive weight: choose other folds, "
+                "and shorter ones if a half_life has faded those rows"
+            )
         return train, test
 
     def _rows(self, number: int, given: Any) -> Index:

@@ -37,11 +37,16 @@ def backtest(result: Backtest, *, level: float = 0.95, ax: Any = None) -> Axes:
     _style.scatter(ax, rows, y, label="observed")
     band = {"alpha": 0.25, "linewidth": 0, "label": f"{100 * level:g}% interval"}
     ax.fill_between(rows, low, high, color=color, rasterized=is_long, **band)
-    lines = ax.plot(rows, result.predictions[rows], color=color, linewidth=0.8, rasterized=is_long)
+    width = float(np.clip(800 / len(rows), 0.1, 1.2))  # or a long series would hide its band
+    lines = ax.plot(
+        rows, result.predictions[rows], color=color, linewidth=width, rasterized=is_long
+    )
     lines[0].set_label("forecast")
     ax.set(ylabel="y", xmargin=0)
     ax.tick_params(labelbottom=False)
     _style.legend(ax)
+    for handle in ax.get_legend().legend_handles[::2]:  # type: ignore[union-attr]
+        handle.set(alpha=1, linewidth=1.5)  # type: ignore[union-attr]
 
     counted, span = ~np.isnan(low + result.scores[rows]), max(int(_SHARE * len(rows)), _FEWEST)
     hits = np.cumsum(np.append(0, ((low <= y) & (y <= high))[counted]))
