@@ -92,7 +92,7 @@ def stored_structures(X, y, data):
     regressions = {
         "plain": fr.regress("y ~ center(a) * C(h)", data, cov="CR2", cluster="g"),
         "absorbed": fr.regress("y ~ a | g + h", data),
-        "instruments": fr.regress("y ~ a | b ~ I(b + c)", data),
+        "instruments": fr.regress("y ~ a | b ~ z", data.assign(z=data.b + data.c)),
         "mixed": fr.regress("y ~ s(a, k=6) + (1 | g)", data),
         "by": fr.regress("y ~ a + g", data, by="g"),
         "by, in turn": fr.regress("y ~ a", data, by="g", estimator=fr.LADRegressor()),

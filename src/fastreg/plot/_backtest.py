@@ -45,8 +45,9 @@ def backtest(result: Backtest, *, level: float = 0.95, ax: Any = None) -> Axes:
     ax.set(ylabel="y", xmargin=0)
     ax.tick_params(labelbottom=False)
     _style.legend(ax)
-    for handle in ax.get_legend().legend_handles[::2]:  # type: ignore[union-attr]
-        handle.set(alpha=1, linewidth=1.5)  # type: ignore[union-attr]
+    legend: Any = ax.get_legend()
+    for handle in legend.legend_handles[::2]:  # the marks and the line, which may be faint
+        handle.set(alpha=1, linewidth=1.5)
 
     counted, span = ~np.isnan(low + result.scores[rows]), max(int(_SHARE * len(rows)), _FEWEST)
     hits = np.cumsum(np.append(0, ((low <= y) & (y <= high))[counted]))

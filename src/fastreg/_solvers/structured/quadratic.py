@@ -81,12 +81,19 @@ class Quadratic:
             live, own, gradients = live[going], own[going], gradients[going]
             if not len(live):
                 break
+            slow |= self._is_wide
             if len(places := np.flatnonzero(slow[live] & self._affords_newton(own))):
                 for k in places:
                     own[k] = newton_steps(
                         self.hessian, alphas[live[k]], own[k], gradients[k], tolerances
                     )
-                gradients = self._gradients(own)
+                gradients, coefs[live] = self._gradients(own), own
+                each = penalty.violations(alphas[live], own, gradients)
+                going = (np.abs(each) > tolerances).any(axis=(1, 2))
+                counts[live[~going]] += 1
+                live, own, gradients = live[going], own[going], gradients[going]
+                if not len(live):
+                    break
             coefs[live], slow[live] = self._descended(alphas[live], own, gradients, tolerances)
             counts[live] += 1
         return coefs, np.maximum(counts, 1).tolist()
@@ -101,11 +108,19 @@ class Quadratic:
         size = float((np.abs(coefs) @ deviations).max())
         return np.maximum(self.tolerances, ROUNDING / 16 * size * deviations + TINY)
 
+    @property
+    def _is_wide(self) -> bool:
+        """Whether a group is far wider than X is tall. Descent then only lets groups in."""
+        return bool(few_rows(self.hessian, self.hessian.penalty.compiled.widest))
+
     def _affords_newton(self, coefs: Array) -> bool:
-        return bool(np.count_nonzero(coefs.any(axis=(0, 1))) <= DIRECT_COLUMNS)
+        active = int(np.count_nonzero(coefs.any(axis=(0, 1))))
+        return (few_rows(self.hessian, active) or active) <= DIRECT_COLUMNS
 
     def _epochs(self, coefs: Array) -> int:
         """As many as take the time of a few of Newton's steps."""
+        if self._is_wide:
+            return 1
         hessian, (_, tasks, m) = self.hessian, coefs.shape
         active = np.count_nonzero(coefs.any(axis=(0, 1))) or m
         newton = _NEWTON_OVERHEAD + active**2 * (6 * active + hessian.entry_flops)
