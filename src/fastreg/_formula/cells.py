@@ -58,7 +58,12 @@ def remembered_levels(frame: Frame, names: Sequence[str], cells: Cells) -> Remem
 def sorted_levels(known: Remembered) -> tuple[Any, Index]:
     """A pandas index of them, in their categories' order or else sorted; and their codes."""
     pairs = zip(known["labels"], known["dtypes"].values(), strict=True)
-    ranks = [pd.Categorical(labels, dtype.get("categories")).codes for labels, dtype in pairs]
+    ranks = [
+        labels
+        if labels.dtype.kind in "iuf" and "categories" not in dtype
+        else pd.Categorical(labels, dtype.get("categories")).codes
+        for labels, dtype in pairs
+    ]
     order = np.lexsort(ranks[::-1])
     return _index_of(known["labels"], list(known["dtypes"]))[order], order
 

@@ -26,7 +26,7 @@ from .pipeline import Chain
 # While its errors are yet unknown, a run of misses moves the level by at most about this.
 _MOST_DRIFT, _LEAST_DELAY = 0.1, 20
 # With more columns than this, a quantile fit's steps cost more than setting it up afresh.
-_MOST_MOVING = 100
+_MOST_MOVING = 300
 
 # The predictions, and each origin's coefficients and intercepts, and the worst certificate.
 _Results = tuple[Array, Any, Any, Certificate | None]
@@ -221,7 +221,7 @@ class _Refits:
                 forecasts.append(model.predict(self._rows(slice(origin, origin + self._step))))
             except ValueError as error:
                 raise ValueError(f"in the fit that predicts row {origin}: {error}") from error
-            final = Chain.of(model, "estimator").final
+            final = model if isinstance(model, LinearModel) else Chain.of(model, "estimator").final
             coefs.append(getattr(final, "coef_", None))
             intercepts.append(getattr(final, "intercept_", None))
             certificates.append(getattr(final, "certificate_", None))
@@ -246,7 +246,8 @@ class _Refits:
             return False
         thetas = np.reshape([theta for theta, _ in found], (*own.coef_.shape[:-1], -1))
         own.coef_, own.intercept_ = thetas[..., :-1].copy(), thetas[..., -1][()]
-        own.certificate_ = Certificates.of(certificate for _, certificate in found).worst()
+        each = [certificate for _, certificate in found]
+        own.certificate_ = each[0] if len(each) == 1 else Certificates.of(each).worst()
         return True
 
     def _rows(self, rows: slice) -> Any:

@@ -28,7 +28,7 @@ def products(Rows rows, const int[::1] codes, const double[:, :, ::1] coefs,
              const double[:, ::1] intercepts, double[:, ::1] out, Py_ssize_t start,
              Py_ssize_t stop):
     """Write the predictions of rows start:stop, each by the fit of its code; NaN if that is -1."""
-    cdef Py_ssize_t i, j, k, count, p = rows.p, ld = rows.ld
+    cdef Py_ssize_t i, j, k, code, count, p = rows.p, ld = rows.ld
     cdef double[::1] zeros = np.zeros(ld + 8), memory = np.zeros(MAX_PANEL * ld + 16)
     cdef double *panel = aligned(memory)
     cdef double total
@@ -37,13 +37,17 @@ def products(Rows rows, const int[::1] codes, const double[:, :, ::1] coefs,
             count = min(MAX_PANEL, stop - start)
             rows.pack_range(start, count, &zeros[0], panel, ld)
             for i in range(count):
-                prefetch(&coefs[max(codes[start + min(i + AHEAD, count - 1)], 0), 0, 0])
+                code = max(codes[min(start + i + 2 * AHEAD, stop - 1)], 0)
+                prefetch(&intercepts[code, 0])
+                prefetch(&coefs[code, 0, 0])
+                prefetch(&coefs[code, 0, p - 1])
+                code = codes[start + i]
                 for k in range(out.shape[1]):
                     total = NAN
-                    if codes[start + i] >= 0:
-                        total = intercepts[codes[start + i], k]
+                    if code >= 0:
+                        total = intercepts[code, k]
                         for j in range(p):
-                            total += panel[i * ld + j] * coefs[codes[start + i], k, j]
+                            total += panel[i * ld + j] * coefs[code, k, j]
                     out[start + i, k] = total
             start += count
 
@@ -168,7 +172,7 @@ cdef class Groups(Squares):
             for k in range(count):
                 for i in range(k + AHEAD if k else 0, min(k + AHEAD + 1, count)):
                     for j in range(0, min(sums.shape[1] + 7, 64), 8):
-                        prefetch(&sums[codes[numbers[i]] - start, 0] + j)
+                        prefetch(&sums[codes[numbers[i]] - start, min(j, sums.shape[1] - 1)])
                 own, x = &sums[codes[numbers[k]] - start, 0], &self.panel[k, 0]
                 if not own[0]:
                     memcpy(own + 1, x, m * sizeof(double))

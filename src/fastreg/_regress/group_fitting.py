@@ -102,9 +102,10 @@ def _at_once(
     is_dropped = np.isnan(coefs)
     coefs[is_dropped] = 0
     coef = np.concatenate([intercepts[..., None], coefs], axis=-1)
-    stderr = np.full(coef.shape, np.nan)
     if has_errors:
         stderr = batch.errors(n_rows, request.cov).take(np.append(0, places + 1), axis=-1)
+    else:
+        stderr = np.full(coef.shape, np.nan)
     if is_deficient := bool(is_dropped.any()) and not penalty.shrinks:
         coef[..., 1:][is_dropped] = stderr[..., 1:][is_dropped] = np.nan
     coef[n_rows == 0] = np.nan

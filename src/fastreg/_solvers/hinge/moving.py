@@ -14,8 +14,11 @@ from ..._problem.loss import HingeLoss
 from .program import KINK_ROUNDING, NOISE, NUDGE, HingeProgram
 from .vertex import solve_program
 
-# The first round keeps so many rows for each parameter, and each later one so many times more.
-_ROWS_EACH, _GROWTH, _ROUNDS = 40, 3, 3
+# The first round keeps so many times the rows that fits have lately reached, which fades by so much
+# with each, and so many for each parameter. Each later round keeps so many times more.
+_SPARE, _FADE, _ROWS_EACH, _GROWTH, _ROUNDS = 1.4, 0.96, 3, 3, 4
+# Products with rows this short are quicker by column.
+_SHORT_ROWS = 16
 # A fit is taken if its figures are this far within the tolerance.
 _MARGIN = 0.01
 
@@ -26,7 +29,8 @@ class MovingVertex:
         self.p, self.fit_intercept = X.shape[1], fit_intercept
         self.shift = X[first].mean(axis=0, dtype=np.float64) * fit_intercept
         self.y_shift = float(np.median(y[first])) * fit_intercept
-        self.rows, self.y = np.ones((len(X), self.p + fit_intercept), order="F"), y - self.y_shift
+        shape, self.y = (len(X), self.p + fit_intercept), y - self.y_shift
+        self.rows = np.ones(shape, order="F") if self.p <= _SHORT_ROWS else np.ones(shape)
         np.subtract(X, self.shift, out=self.rows[:, : self.p])
         self.units = np.ldexp(1.0, -np.frexp(np.abs(self.rows[first]).mean(axis=0))[1])
         self.rows *= self.units
@@ -34,6 +38,7 @@ class MovingVertex:
         inverse = np.linalg.inv(linalg.plus_diagonal(gram, 1e-6 * gram.trace() + 1e-3))
         self.mobility = np.sqrt(np.einsum("ij,ij->i", self.rows @ inverse, self.rows)) + 1e-30
         self.tilt = (2 + np.tanh(linalg.generic_vector(len(gram)))) * self.units
+        self.reached: dict[HingeLoss, float] = {}
 
     def refit(
         self,
@@ -46,35 +51,40 @@ class MovingVertex:
     ) -> tuple[Array, Certificate] | None:
         """The coefficients and then the intercept on a span of rows, from the `last` ones."""
         rows, y, p, order = self.rows[span], self.y[span], self.p, len(self.units)
-        weights = np.ones(len(y)) if weights is None else weights / weights.mean()
+        weights = None if weights is None else weights / weights.mean()
+
+        def slopes_at(residuals: Array) -> Array:
+            unweighted = (residuals > 0) * loss.dual_range + loss.slope_left
+            return unweighted if weights is None else unweighted * weights
+
         start = np.append(last[:p], last[p] + last[:p] @ self.shift - self.y_shift)
         start = start[:order] / self.units
         held = np.arange(p if alpha else 0)
         limits, size = len(y) * alpha * self.units[held], float(np.abs(start).sum())
-        residuals, low, high = (
-            y - rows @ start,
-            loss.slope_left * weights,
-            loss.slope_right * weights,
-        )
-        slopes = high * (residuals > 0) + low * (residuals <= 0)
-        scores = np.where(weights > 0, np.abs(residuals) / self.mobility[span], np.inf)
-        gradient, most = slopes @ rows, np.count_nonzero(weights)
-        for count in _ROWS_EACH * order * _GROWTH ** np.arange(_ROUNDS):
+        residuals = y - rows @ start
+        slopes, scores, most = slopes_at(residuals), np.abs(residuals) / self.mobility[span], len(y)
+        if weights is not None:
+            scores[weights == 0], most = np.inf, int(np.count_nonzero(weights))
+        gradient = slopes @ rows
+        reached = _FADE * self.reached.get(loss, 200 + 10 * order)
+        first = int(_SPARE * reached) + _ROWS_EACH * (order + 20)
+        for count in (first * _GROWTH**k for k in range(_ROUNDS)):
             near = np.argpartition(scores, (count := min(count, most)) - 1)[:count]
             own = np.ascontiguousarray(rows[near])
+            masses = np.ones(count) if weights is None else weights[near]
             program = HingeProgram(
                 rows=own,
                 normals=np.append(np.arange(count), count + held),
                 y=np.append(residuals[near], -start[held]),
-                low=np.append(low[near], -limits),
-                high=np.append(high[near], limits),
+                low=np.append(loss.slope_left * masses, -limits),
+                high=np.append(loss.slope_right * masses, limits),
                 quadratic=None,
                 linear=gradient - slopes[near] @ own,
                 noise=np.full(order, NOISE * loss.dual_range * len(y)),
                 nudge=NUDGE * size + 1e-300,
                 tilt=self.tilt,
                 radius=100 * size,
-                is_sample=bool(count < most),
+                is_sample=count < most,
             )
             on_kink = np.flatnonzero(np.abs(program.y) <= 4 * KINK_ROUNDING * size)
             vertex = solve_program(program, on_kink[: 4 * order])
@@ -84,11 +94,11 @@ class MovingVertex:
             x += np.append(y[near] - own @ x, -x[held])[vertex.basis] @ vertex.edges
             x[vertex.basis[vertex.basis >= count] - count] = 0
             duals[near], final = vertex.duals[:count], y - rows @ x
-            objective = np.maximum(low * final, high * final).sum() + limits @ np.abs(x[held])
+            objective = slopes_at(final) @ final + limits @ np.abs(x[held])
             slack = objective - duals @ final + vertex.duals[count:] @ x[held]
             if not slack < _MARGIN * tol * objective:
                 continue
-            left = duals @ rows
+            left = program.linear + duals[near] @ own
             left[held] += vertex.duals[count:]
             spreads = np.abs(own).mean(axis=0) + 1e-300
             worst, gap = np.abs(left / spreads).max(), abs(slack) + np.abs(left) @ np.abs(x)
@@ -96,6 +106,10 @@ class MovingVertex:
             figures = Figures(objective / n, worst / n, gap / n, dual_rms, 0.0, 0.0)
             if not (certificate := judge(figures, _MARGIN * tol, "simplex", 1)).converged:
                 return None
+            farthest = scores[near][np.abs(duals[near] - slopes[near]) > 1e-9 * masses].max(
+                initial=0
+            )
+            self.reached[loss] = max(reached, float(np.sum(scores[near] <= farthest)))
             x = np.append(x * self.units, 0.0)[: p + 1]
             x[p] += self.y_shift - x[:p] @ self.shift
             return x, certificate
