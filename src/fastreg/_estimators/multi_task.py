@@ -12,7 +12,7 @@ from .._data.validation import check_number
 from .._inference.report import FittedProblem, Options, Report
 from .._inference.same_data import require_same_tasks
 from .._kernels import Array
-from .._problem.model import MAX_ITER, TOL, Model, check_alphas
+from .._problem.model import MAX_ITER, TOL, Model
 from .._problem.regularizer import Regularizer
 from .._problem.structured import GroupNorms
 from .._problem.values import Penalty
@@ -22,10 +22,11 @@ from .._solvers.targets import joint_path
 from ..losses import Squared
 from ..penalties import L1L2
 from .base import LinearModel
-from .cross_validated import CrossValidated, Metadata
+from .cross_validated import Metadata
 from .fitted import Fitted, shaped_coefficients
 from .lasso import l1_ratios
 from .parameters import with_parameters
+from .path_cv import GridCV
 from .streaming import Streaming
 
 
@@ -176,18 +177,8 @@ class MultiTaskLasso(MultiTaskElasticNet):
 
 
 @with_parameters
-class _JointCV(_Joint, CrossValidated):
+class _JointCV(_Joint, GridCV):
     _: KW_ONLY
-    alphas: Any = 100
-    eps: float = 1e-3
-    cv: Any = None
-    rule: str = "min"
-    verbose: bool | int = False
-    fit_intercept: bool = True
-    standardize: bool = False
-    half_life: float | None = None
-    tol: float = TOL
-    max_iter: int = MAX_ITER
     copy_X: bool = True
     n_jobs: int | None = None
     random_state: Any = None
@@ -200,9 +191,9 @@ class _JointCV(_Joint, CrossValidated):
         return self._model_at(self._ratios()[0], 1)
 
     def _search(self, model: Model, data: Data, X: Any, metadata: Metadata) -> Fitted:
-        ratios, alphas = self._ratios(), check_alphas(100 if self.alphas is None else self.alphas)
+        ratios, (alphas, eps) = self._ratios(), self._grid()
         models = [self._model_at(ratio, data.targets) for ratio in ratios]
-        own = alphas, check_number(self.eps, "eps", 0, 1, "(]"), self.verbose
+        own = alphas, eps, self.verbose
         found, seen = cross_validate_tasks(data, self._splits(data, X, metadata), models, *own)
         best = min(range(len(found)), key=lambda k: found[k].curve.mean.min())
         grid, curve, _ = found[best]

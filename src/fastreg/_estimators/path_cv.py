@@ -10,6 +10,7 @@ from .._certify.fits import Fit
 from .._data.build import Data
 from .._data.validation import check_flag, check_number, refuse_dask
 from .._inference.report import FittedProblem
+from .._kernels import Array
 from .._problem.loss import SQUARED
 from .._problem.model import MAX_ITER, TOL, Model, check_alphas
 from .._problem.problem import Problem, embed
@@ -29,7 +30,9 @@ from .parameters import with_parameters
 
 
 @with_parameters
-class PathCV(CrossValidated):
+class GridCV(CrossValidated):
+    """A base of the classes that search a falling grid of alphas."""
+
     _: KW_ONLY
     alphas: Any = 100
     eps: float = 1e-3
@@ -38,10 +41,20 @@ class PathCV(CrossValidated):
     verbose: bool | int = False
     fit_intercept: bool = True
     standardize: bool = False
-    bounds: Any = None
     half_life: float | None = None
     tol: float = TOL
     max_iter: int = MAX_ITER
+
+    def _grid(self) -> tuple[int | Array, float]:
+        """The alphas or their count, and the last over the first of a count."""
+        alphas = check_alphas(100 if self.alphas is None else self.alphas)
+        return alphas, check_number(self.eps, "eps", 0, 1, "(]")
+
+
+@with_parameters
+class PathCV(GridCV):
+    _: KW_ONLY
+    bounds: Any = None
 
     def _run(
         self,
@@ -55,9 +68,7 @@ class PathCV(CrossValidated):
 
         `of_errors` scores the held-out rows by their squared error, and not by the loss.
         """
-        alphas = check_alphas(100 if self.alphas is None else self.alphas)
-        ratio = check_number(self.eps, "eps", 0, 1, "(]")
-        own = alphas, ratio, self.verbose, relax
+        own = *self._grid(), self.verbose, relax
         candidates, monitor = cross_validate(data, splits, models, *own)
         best = best_of(candidates, of_errors)
         curve, path = best.curve(of_errors), best.full.build()

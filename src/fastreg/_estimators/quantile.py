@@ -133,11 +133,10 @@ class QuantileRegressor(Quantiles, Sampled):
         checked = quantiles.ravel().tolist()
         losses = [HingeLoss.of_quantile(q) for q in checked]
         problem = model.problem(design, check_number(self.alpha, "alpha"))
+        starts = [self._warm_start(model, design, k) for k in range(len(losses))]
         if isinstance(data, Remote):
             design, fits = fit_remote(data, problem, losses)
-        elif (starts := [self._warm_start(model, design, k) for k in range(len(losses))])[
-            0
-        ] is None:
+        elif starts[0] is None:
             fits = fit_quantiles(problem, losses)
         else:
             pairs = zip(losses, starts, strict=True)

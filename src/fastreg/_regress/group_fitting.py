@@ -49,8 +49,9 @@ def fit_by_group(
     title = "\n".join([request.formula, f"{type(estimator).__name__}, by {', '.join(by)}", *notes])
     labelled, places = labelled_rows(frame, by)
     groups = remembered_levels(labelled, by, cells := cells_of(labelled, by))
-    codes = np.full(frame.rows, -1, np.int32) if places is not None else cells.codes
+    codes = cells.codes
     if places is not None:
+        codes = np.full(frame.rows, -1, np.int32)
         codes[places] = cells.codes
     if (penalty := _batch_penalty(request, estimator)) is not None:
         columns = columns_of(request.formula, request.terms, sample.frame, False, penalty.shrinks)
@@ -97,7 +98,7 @@ def _at_once(
     own = table.select(order), y, sample.weights, request.has_intercept, penalty, tol
     batch, places = Batch(*own, len(groups["labels"][0]), has_errors), np.argsort(order)
     n_rows, probes = batch.fit_groups(codes, request.cov)
-    warn_unless_converged(batch.certificate, tol, stacklevel=5)
+    warn_unless_converged(certificate := batch.certificate, tol, stacklevel=5)
     coefs, intercepts = batch.coefs.take(places, axis=-1), batch.intercepts
     is_dropped = np.isnan(coefs)
     coefs[is_dropped] = 0
@@ -120,7 +121,7 @@ def _at_once(
         [restored(own, sample.frame.names) for own in request.responses] if y.ndim > 1 else None
     )
     names = [INTERCEPT, *columns.names][first:]
-    found = batch.certificate, n_rows, coef[..., first:], stderr[..., first:], fits
+    found = certificate, n_rows, coef[..., first:], stderr[..., first:], fits
     result = GroupedRegression(title, groups, (labels, names), *found)
     fitted = predictions_by_code(table, codes, coefs, intercepts).reshape(y.shape)
     residuals = np.empty(y.shape)

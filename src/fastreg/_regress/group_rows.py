@@ -54,13 +54,13 @@ def predict(groups: Remembered, fits: Any, width: int, frame: Frame, cautions: l
     if codes.min() < 0:
         cautions.append(nan_for(codes < 0, "their group is missing, or has no fit"))
     if isinstance(fits, list):
-        used = {name for fit in fits if fit for name in fit._predictor.columns}
+        predictors = [fit and fit._predictor for fit in fits]
+        used = {name for own in predictors if own for name in own.columns}
         frame.require(sorted(used))
-        for fit, (rows, part) in zip(
-            fits, parts_of(frame, list(used), codes, len(fits)), strict=True
-        ):
-            if len(rows) and (own := fit._predictor.read(Frame(part), cautions)) is not None:
-                out[rows[own.numbers]] = fit._predictor.fitted(own)
+        parts = parts_of(frame, list(used), codes, len(fits))
+        for predictor, (rows, part) in zip(predictors, parts, strict=True):
+            if len(rows) and (own := predictor.read(Frame(part), cautions)) is not None:
+                out[rows[own.numbers]] = predictor.fitted(own)
     elif (new := from_state(Predictor, fits["predictor"]).read(frame, cautions)) is not None:
         values = _batch_predictions(fits, new.table, codes[new.numbers], cautions)
         values[new.unknown] = np.nan
