@@ -9,6 +9,7 @@ from reprlib import repr as shorten
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.utils.validation import validate_data
 
 from .frames import column_names
@@ -20,7 +21,7 @@ def remember_columns(estimator: Any, X: Any) -> None:
     if names is not None and len(set(names)) < len(names):
         repeated, count = Counter(names).most_common(1)[0]
         raise ValueError(f"X has {count} columns named {repeated!r}: rename or drop the extras")
-    if type(X) is np.ndarray:  # validate_data would cost as much as a small fit
+    if type(X) is np.ndarray or issparse(X):  # validate_data would cost as much as a small fit
         state.pop("feature_names_in_", None)
         state["n_features_in_"] = X.shape[1]
     else:

@@ -100,9 +100,9 @@ def _convert(values: Any, name: str, **options: Any) -> Any:
     refuse_dask(values, name)
     if (names := column_names(values)) is not None:
         values = _frame_as_array(values, names, name)
-    elif frames.is_lazy_frame(values):
-        raise TypeError(f"{name} is a lazy frame: pass {name}.collect()")
     elif not sparse.issparse(values):
+        if frames.is_lazy_frame(values):
+            raise TypeError(f"{name} is a lazy frame: pass {name}.collect()")
         with _naming(name):
             values = frames.entries(values)
         _refuse_times(values, name)

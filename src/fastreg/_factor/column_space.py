@@ -178,7 +178,7 @@ def _by_cholesky(hessian: Array, noise: Array, design: Design | None) -> ColumnS
 
     pivoted, order, rank, _ = lapack.dpstrf(unit, tol=_CHOLESKY_CONDITION**-2)
     kept, rest = order[:rank] - 1, order[rank:] - 1
-    factor = np.asfortranarray(np.triu(pivoted[:rank, :rank]))
+    factor = np.tril(pivoted[:rank, :rank].T).T
     if (condition := condition_of(factor)) >= _CHOLESKY_CONDITION:
         return None
     ratios = linalg.solve_upper(factor, pivoted[:rank, rank:])

@@ -24,6 +24,8 @@ from .quadratic_form import QuadraticForm
 KERNEL_CONDITION = 1e6
 # Without a penalty it cancels only the root of that, and each refinement still gains six digits.
 _UNPENALISED_CONDITION = 1e10
+# A refinement that would move the coefficients by a smaller share than this is not made.
+_SETTLED = 1e-13
 
 
 class RowSide:
@@ -139,11 +141,15 @@ def kernel_solve(found: KernelFactor, responses: Array) -> tuple[Array, Array]:
     design = side.design
     residuals, free_scores = responses, (responses * side.roots) @ side.free_scores
     coefs, duals = np.zeros((len(responses), design.p)), np.zeros((len(factor), len(responses)))
+    unexplained = right = side.reduce((responses * side.roots).T)
     for _ in range(3 if condition**2 > KERNEL_CONDITION else 2):
-        unexplained = side.reduce((residuals * side.roots).T) - alpha * duals
         step = linalg.cholesky_solve(factor, unexplained)
+        # These are the squared norms, in XXᵀ + alpha I, of the step and of the duals.
+        if ((step * unexplained).sum(axis=0) < _SETTLED**2 * (duals * right).sum(axis=0)).all():
+            break
         duals += step
         coefs[:, side.free] = 0
         coefs = side.with_free(coefs + side.from_duals(side.expand(step).T), free_scores)
         residuals = responses - centred_fit(design, coefs)
+        unexplained = side.reduce((residuals * side.roots).T) - alpha * duals
     return coefs, residuals

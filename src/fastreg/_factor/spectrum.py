@@ -105,8 +105,9 @@ class ColumnSpectrum(Spectrum):
         design, self.method = self.design, "svd"
         factor, noise = column_space(design, epsilon=EPS).full_factor(), column_noise(design)
         _, penalised, free = quadratic.axes
-        free = free @ rank_revealing_qr(factor @ free, noise @ np.abs(free)).whitener()
-        penalised = penalised - free @ ((factor @ free).T @ (factor @ penalised))
+        if free.size:
+            free = free @ rank_revealing_qr(factor @ free, noise @ np.abs(free)).whitener()
+            penalised = penalised - free @ ((factor @ free).T @ (factor @ penalised))
         _, values, right = linalg.graded_svd(factor @ penalised, math.sqrt(self.least_alpha))
         directions = penalised @ right
         kept = _above_noise(values, directions, noise) > 0
@@ -119,7 +120,7 @@ class ColumnSpectrum(Spectrum):
         cross = design.moments.cross
         if self.center.any():
             cross = cross - design.gram @ self.center
-        projections: Array = cross @ self.directions
+        projections = linalg.product(cross, self.directions)
         if self.method != "svd":
             return projections
         # Taken from Xᵀy they carry the squared condition; those of an exact residual do not.

@@ -84,7 +84,7 @@ def bands(length: int) -> list[slice]:
 
 def product(left: Array, right: Array) -> Array:
     """left @ right, on threads."""
-    if len(left) <= BAND:
+    if len(left) <= BAND or left.ndim == 1:
         return left @ right
     out = np.empty((len(left), right.shape[1]))
     list(in_order(lambda band: np.matmul(left[band], right, out=out[band]), bands(len(left))))

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..._certify.first_order import SquaredStates, squared_states
+from ..._certify.first_order import SquaredStates, squared_states, states_from_moments
 from ..._certify.fits import Fits
 from ..._certify.squared import certify_squared
 from ..._kernels import Array, Index
@@ -162,6 +162,12 @@ def working_set_path(problem: Problem, alphas: Array, start: Array | None) -> It
         else:
             coef = zeros
     alpha, done, rounds = float(alphas[0]), 0, 0
+    may_be_null = len(alphas) == 1 and not coef.any() and regularizer.quadratic.is_diagonal
+    if may_be_null and problem.at(alpha).kkt_excesses(neg_gradient).max() <= 0:
+        thetas = design.coordinates.theta(zeros[None])
+        states = states_from_moments(design, thetas, zeros[None])
+        yield certify_squared(problem, _METHOD, alphas, thetas, states)
+        return
     probed = len(alphas) == 1 and regularizer.has_l1 and costs.lasso_prefers_gram(problem, 1)
     if probed and costs.is_filling(problem.at(alpha), zeros, design.moments.cross):
         return
