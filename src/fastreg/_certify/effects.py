@@ -20,9 +20,9 @@ def state_with_effects(
     """The state of a fit with these effects and residuals, given duals within the loss's limits."""
     assert design.absorbed is not None
     elimination, weights = design.absorbed.elimination, design.weights
-    part, losses = elimination.fitted(duals, _PROJECTION_TOL), loss.value(residuals)
+    part = elimination.fitted(duals, _PROJECTION_TOL)
     return FirstOrderState(
-        loss=float(weights.average(losses)),
+        loss=float(weights.average(loss.value(residuals))),
         neg_gradient=design.correlate(duals)[:-1],
         mean_dual=math.sqrt(weights.average(part**2)),
         dual_rms=math.sqrt(weights.average(duals**2)),

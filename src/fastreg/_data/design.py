@@ -219,7 +219,8 @@ class Design:
             y = self.absorbed.projected_y(effects)
 
         def subtract(s: slice) -> None:
-            np.subtract((y[s] - self.y_shift).T, fitted[..., s], out=fitted[..., s])
+            shifted = y[s] - self.y_shift if np.any(self.y_shift) else y[s]
+            np.subtract(shifted.T, fitted[..., s], out=fitted[..., s])
 
         in_slices(self.n, subtract)
         return fitted

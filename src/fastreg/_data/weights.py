@@ -7,6 +7,8 @@ import numpy as np
 
 from .._kernels import Array, Index, Mask
 
+_LARGEST_EXPONENT = 1023
+
 
 class Weights:
     """Positive weights of n rows. Vectors over the rows lie along an array's last axis."""
@@ -20,7 +22,7 @@ class Weights:
         if given is not None:
             self.mass, largest = float(given.sum()), float(given.max())
             if given.min() < largest:
-                self.values = np.ldexp(given, -math.frexp(largest)[1])
+                self.values = given * 2.0 ** min(-math.frexp(largest)[1], _LARGEST_EXPONENT)
                 self.total = float(self.values.sum())
 
     def times(self, vectors: Array) -> Array:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import copy
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -189,8 +189,11 @@ class Frame:
             return column.encoded if column.name in factors else column.numbers, column.missing
 
         self.require(names)
-        columns = [self.column(name) for name in names]
-        list((in_order if self.rows >= _THREADED_ROWS else map)(look_at, columns))
+        self.for_each(look_at, [self.column(name) for name in names])
+
+    def for_each(self, function: Callable[[Any], Any], columns: Sequence[Any]) -> None:
+        """Call a function on each of some things that are as long as a column, on threads."""
+        list((in_order if self.rows >= _THREADED_ROWS else map)(function, columns))
 
     def _source(self, name: str) -> Any:
         if not frames.is_pandas(self.table):

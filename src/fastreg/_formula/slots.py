@@ -30,8 +30,7 @@ def table_of(
             with np.errstate(all="ignore"):
                 slots += _slots_of(block, factors, multiplier, start, frame.rows) if width else ()
             single[start : (start := start + width)] = _is_single(block, state, frame)
-    for slot in slots:
-        _require_finite(slot, names, frame)
+    frame.for_each(lambda slot: _require_finite(slot, names, frame), slots)
     table = TableStorage(slots, frame.rows, len(single))
     if single.any():
         table.epsilon, table.single = SINGLE_EPS, single

@@ -20,7 +20,7 @@ def complete(
     state: Array,
     curvature: Array,
     change: Array,
-    weights: Array,
+    weights: Array | None,
     step: Array,
     start: int,
     stop: int,

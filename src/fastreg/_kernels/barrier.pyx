@@ -56,14 +56,15 @@ def complete(const double[:, ::1] state, const double[::1] curvature, const doub
     """Given the `change` in the residuals, make `step` the changes of the dual and the multipliers.
 
     Returns the inverses of the longest steps in the duals and in the multipliers; and the weighted
-    sum of the products after steps a and b, as its factors of 1, a, b and ab.
+    sum of the products after steps a and b, as its factors of 1, a, b and ab. Weights of None are
+    ones.
     """
     cdef Py_ssize_t i
     cdef double dual, above, below, upper, lower, w
     cdef double most_dual = 0, most_primal = 0, now = 0, by_dual = 0, by_primal = 0, by_both = 0
     with nogil:
         for i in range(start, stop):
-            upper, lower, w = state[UPPER, i], state[LOWER, i], weights[i]
+            upper, lower, w = state[UPPER, i], state[LOWER, i], 1 if weights is None else weights[i]
             dual = step[0, i] + curvature[i] * change[i]
             above = (step[1, i] + state[ABOVE, i] * dual) / upper - state[ABOVE, i]
             below = (step[2, i] - state[BELOW, i] * dual) / lower - state[BELOW, i]

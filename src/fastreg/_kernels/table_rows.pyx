@@ -6,6 +6,8 @@ from .simd cimport as_levels, level, levels_t, padded, simd
 
 import numpy as np
 
+from . import abreast_zeros
+
 cdef enum:
     # The columns that are packed at once.
     RUN = 8
@@ -205,17 +207,21 @@ cdef class ProjectedRows(Rows):
 
     def __init__(self, Rows base, codes, effects):
         """`codes` has a row for each factor, which count among the rows of `effects`."""
-        self.base, self.codes, self.levels, self.effects = base, codes, as_levels(codes, 0), effects
+        self.effects = panel = abreast_zeros(len(effects), base.ld)
+        panel[:, :base.p] = effects
+        self.base, self.codes, self.levels = base, codes, as_levels(codes, 0)
         self.n, self.p, self.ld = base.n, base.p, base.ld
 
     cdef void pack(self, const Py_ssize_t *rows, Py_ssize_t m, const double *shift,
                    double *panel, Py_ssize_t ld) noexcept nogil:
-        cdef Py_ssize_t i, f
-        cdef bint shifted = simd.dot(shift, shift, self.p) != 0
+        cdef Py_ssize_t i, f, run = 0  # the leading rows that are consecutive, in a true panel
         self.base.pack(rows, m, &self.base.shift[0], panel, ld)
-        for i in range(m):
+        while run < m and ld == self.ld and rows[run] == rows[0] + run:
+            run += 1
+        simd.subtract_levels(&self.effects[0, 0], ld, self.levels, rows[0], run, panel)
+        for i in range(run, m):
             for f in range(self.levels.count):
                 simd.axpy(-1, &self.effects[level(self.levels, f, rows[i]), 0], panel + i * ld,
                           self.p)
-            if shifted:
-                simd.axpy(-1, shift, panel + i * ld, self.p)
+        for i in range(m if simd.dot(shift, shift, self.p) else 0):
+            simd.axpy(-1, shift, panel + i * ld, self.p)

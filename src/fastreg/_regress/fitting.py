@@ -79,6 +79,8 @@ class Fitting:
 
     def residuals(self) -> Array:
         """For all rows of the sample, a column for each fit."""
+        if self.rows is None and len(self.problems) == 1:
+            return self.problems[0].residuals[:, None]
         residuals = np.zeros((len(self.problems), self.design.n))
         for own, solved in zip(residuals, self.problems, strict=True):
             own[slice(None) if self.rows is None else self.rows] = solved.residuals
@@ -101,11 +103,11 @@ class Fitting:
         clusters = list(setup.clusters) if self.options.clusters else []
         kept = to_state(predictor), variances, setup.responses, clusters
         regression = Regression(self.estimator, summary, self.data.design.n, *kept)
-        residuals, shape = self.residuals(), (-1, *summary.coef.shape[:-1])
-        regression.fitted, regression.residuals = (
-            setup.sample.expanded(own).reshape(shape)
-            for own in (setup.y.reshape(design.n, -1) - residuals, residuals)
-        )
+        residuals, shape = setup.sample.expanded(self.residuals()), (-1, *summary.coef.shape[:-1])
+        fitted = setup.sample.expanded(setup.y.reshape(design.n, -1))
+        fitted = np.subtract(fitted, residuals, out=fitted if len(fitted) > design.n else None)
+        regression.fitted = fitted.reshape(shape)
+        regression.residuals = residuals.reshape(shape)
         return regression
 
 

@@ -40,6 +40,11 @@ class Elimination:
     def schur(self) -> Schur | None:
         return Schur(self.factors, self._cells) if len(self.factors.sizes) > 1 else None
 
+    def release(self) -> None:
+        """Free the rows that it holds in another order. They are made again if need be."""
+        for owner, name in ((self, "schur"), (self, "_cells"), (self.factors, "groups")):
+            vars(owner).pop(name, None)
+
     @property
     def is_direct(self) -> bool:
         """Whether its solutions are exact to rounding, and not only to `TOL`."""
@@ -55,7 +60,8 @@ class Elimination:
     def fitted(self, vector: Array, tol: float = TOL) -> Array:
         """Each row's sum of the effects that fit this vector."""
         effects = self.effects(self.sums(vector, self.weights), tol)
-        return self.factors.less(np.zeros(len(vector)), 0.0, -effects)
+        fitted = np.zeros(len(vector))
+        return self.factors.less(fitted, 0.0, -effects, out=fitted)
 
     def effects(self, sums: Array, tol: float = TOL) -> Array:
         """Those of one response, from its weighted sums by level."""

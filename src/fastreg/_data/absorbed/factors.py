@@ -71,16 +71,20 @@ class Factors:
         self.starts = [0, *np.cumsum(sizes).tolist()]
         self.n, self.levels = codes.shape[1], self.starts[-1]
         self._components: dict[tuple[int, int], Components] = {}
+        self._nesting: tuple[Codes, list[int]] | None = None
 
     @classmethod
     def of(cls, codes: Sequence[Codes], sizes: Sequence[int]) -> Self:
         """From each factor's own codes, which count from zero."""
         descending = np.argsort(np.negative(sizes), kind="stable").tolist()
-        stacked, start = np.empty((len(codes), len(codes[0])), np.int32), 0
-        for row, k in zip(stacked, descending, strict=True):
-            np.add(codes[k], start, out=row)
-            start += sizes[k]
-        return cls(stacked, [sizes[k] for k in descending], np.argsort(descending).tolist())
+        stacked, order = np.empty((len(codes), len(codes[0])), np.int32), np.argsort(descending)
+        factors = cls(stacked, [sizes[k] for k in descending], order.tolist())
+
+        def stack(k: int) -> None:
+            np.add(codes[descending[k]], factors.starts[k], out=stacked[k])
+
+        factors._for_each(stack, range(len(codes)))
+        return factors
 
     def take(self, rows: Index) -> Self:
         """Some rows. Levels keep their numbers, even if they are left with no row."""
@@ -96,9 +100,9 @@ class Factors:
         """The k-th largest factor's, counted from zero."""
         return self.codes[k] - np.int32(self.starts[k])
 
-    def less(self, vector: Array, shift: float, effects: Array) -> Array:
-        """A new vector: this one less the shift, and less each row's effects."""
-        out, effects = np.empty(self.n), np.ascontiguousarray(effects)
+    def less(self, vector: Array, shift: float, effects: Array, out: Array | None = None) -> Array:
+        """The vector less the shift, and less each row's effects."""
+        out, effects = np.empty(self.n) if out is None else out, np.ascontiguousarray(effects)
         arguments = self.codes, effects, np.ascontiguousarray(vector), shift, out
         in_slices(self.n, lambda s: levels.subtract(*arguments, s.start, s.stop))
         return out
@@ -166,11 +170,14 @@ class Factors:
 
     def not_nested_in(self, clusters: Sequence[Codes]) -> list[int]:
         """In the user's order, the factors that have a level in several clusters of each kind."""
-        return [
-            k
-            for k in self.order
-            if not any(levels.is_nested(self.codes[k], own, self.levels) for own in clusters)
-        ]
+        nested = {k for own in clusters for k in self._nested_in(own)}
+        return [k for k in self.order if k not in nested]
+
+    def _nested_in(self, groups: Codes) -> list[int]:
+        if self._nesting is None or self._nesting[0] is not groups:
+            nested = [levels.is_nested(own, groups, self.levels) for own in self.codes]
+            self._nesting = groups, np.flatnonzero(nested).tolist()
+        return self._nesting[1]
 
     def normalise(self, effects: Array) -> None:
         """In place, and keeping the sums: leave every factor but the user's first a zero in each

@@ -92,7 +92,8 @@ def reprojected(design: Design, elimination: Elimination) -> tuple[Storage, Arra
     storage, factors = design.storage, elimination.factors
     table, _ = level_sums(storage.rows, factors.codes, factors.levels, elimination.weights)
     elimination.solve(table, design.p)
-    return _less_effects(storage, storage.rows, factors, table)[0], table[:, : design.p]
+    effects = table[:, : design.p]
+    return ProjectedStorage(storage, factors.codes, effects), effects
 
 
 def without_singletons(design: Design) -> tuple[Design, Index | None]:
@@ -108,6 +109,7 @@ def without_singletons(design: Design) -> tuple[Design, Index | None]:
             "every row is alone in a level of an absorbed factor, so the effects fit all rows and "
             "leave nothing to estimate: absorb factors with fewer levels"
         )
+    absorbed.elimination.release()
     # Those rows are zero, so the others' sums of products are those of all.
     moments = design.moments.of_mass(design.weights.mass_of(rows))
     part = design.take(rows, moments)

@@ -2,8 +2,6 @@
 
 from typing import Self
 
-import numpy as np
-
 from ..._kernels import Array, Codes, Index
 from ..._kernels.table_rows import ProjectedRows
 from .base import Storage
@@ -18,7 +16,7 @@ class ProjectedStorage(Storage):
         """`effects` has a column for each of the base's, less its shift, and a row for each of
         the levels that the rows of `codes` count."""
         self._base, self._codes, self._effects = base, codes, effects
-        self.rows = ProjectedRows(base.rows, codes, np.ascontiguousarray(effects))
+        self.rows = ProjectedRows(base.rows, codes, effects)
         self.entries, self.epsilon = base.rows.n * base.rows.p, base.epsilon
 
     def take(self, rows: Index) -> Self:

@@ -16,17 +16,34 @@ from ..._numerics.blocks import in_slices
 class BarrierRows:
     """Their variables are those of barrier.pyx."""
 
-    def __init__(self, weights: Array, low: float, high: float, softness: float = 0.0) -> None:
-        self.n, self.weights, self.total = len(weights), weights, float(weights.sum())
-        self.low, self.high, self.softness = low, high, softness
-        self.state, self.step = np.empty((4, self.n)), np.empty((3, self.n))
-        self.curvature = np.empty(self.n)
+    def __init__(self, n: int, weights: Array | None, low: float, high: float) -> None:
+        """Weights of None are ones."""
+        self.n, self.weights, self.total = (
+            n,
+            weights,
+            float(n if weights is None else weights.sum()),
+        )
+        self.low, self.high, self.softness = low, high, 0.0
+        self.state = np.empty((4, n))
+        self._work: Array | None = None
+
+    @property
+    def work(self) -> Array:
+        """The three rows of a step, and then the rows' curvature."""
+        if self._work is None:
+            self._work = np.empty((4, self.n))
+        return self._work
+
+    def release(self) -> None:
+        """Between steps, free the memory that they take."""
+        self._work = None
 
     def start(self, residuals: Array, product: float) -> None:
         """Duals of zero, which are feasible, and multipliers whose products are at least this."""
         self.residuals, least = residuals, product / min(self.high, -self.low) ** 0.5
         self.state[:2] = [[self.high], [-self.low]]
-        self.state[2], self.state[3] = np.maximum(residuals, 0), np.maximum(-residuals, 0)
+        np.maximum(residuals, 0, out=self.state[2])
+        np.subtract(self.state[2], residuals, out=self.state[3])
         self.state[2:] += least
 
     def centre(self, residuals: Array, product: float) -> None:
@@ -45,21 +62,20 @@ class BarrierRows:
         return in_slices(self.n, lambda s: kernel(self.state, *arguments, s.start, s.stop))
 
     def find_curvature(self) -> Array:
-        self._each(barrier.curvatures, self.softness, self.curvature)
-        return self.curvature
+        self._each(barrier.curvatures, self.softness, self.work[3])
+        return self.work[3]
 
     def aim(self, target: float, corrected: bool) -> Array:
         """Begin a step towards products of `target`. Returns its duals, were the fit to stay."""
         out, loss = np.empty(self.n), (self.low, self.high, self.softness)
-        step = target, corrected, self.step, out
-        self._each(barrier.aim, self.residuals, self.curvature, *loss, *step)
+        step = target, corrected, self.work[:3], out
+        self._each(barrier.aim, self.residuals, self.work[3], *loss, *step)
         return out
 
     def complete(self, change: Array) -> Array:
         """Finish the step, given the residuals' change. A row of its figures for each block."""
-        return np.array(
-            self._each(barrier.complete, self.curvature, change, self.weights, self.step)
-        )
+        step, curvature = self.work[:3], self.work[3]
+        return np.array(self._each(barrier.complete, curvature, change, self.weights, step))
 
     def advance(self, dual: float, primal: float) -> None:
-        self._each(barrier.advance, self.step, dual, primal)
+        self._each(barrier.advance, self.work[:3], dual, primal)

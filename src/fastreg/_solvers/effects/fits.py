@@ -86,6 +86,7 @@ def _rank(fit: Fit) -> tuple[bool, float]:
 def _certified(problem: Problem, solver: InteriorPoint, scale_error: float = 0.0) -> Fit:
     design, loss, theta = problem.design, problem.loss, solver.snapped()
     effects = solver.effects.copy()
+    solver.rows.release()
     residuals = design.residuals(theta, effects)
     if isinstance(loss, HingeLoss):
         duals = solver.rows.duals() * (loss.slope_right / solver.rows.high)

@@ -12,7 +12,7 @@ import numpy as np
 from ..._data.absorbed.elimination import Elimination
 from ..._data.absorbed.projection import reprojected
 from ..._data.design import Design
-from ..._factor.column_space import penalised_space
+from ..._factor.column_space import ColumnSpace, penalised_space
 from ..._factor.quadratic_form import QuadraticForm
 from ..._kernels import Array
 from ..._numerics.order_statistics import order_statistic
@@ -35,18 +35,25 @@ class Step(NamedTuple):
     """The mean products of a distance and its multiplier."""
 
 
+class _System(NamedTuple):
+    """A step's weighted least squares, factored."""
+
+    elimination: Elimination
+    x_effects: Array
+    space: ColumnSpace
+    """That of the columns less those effects, for weights that are divided by `mean_curvature`."""
+    mean_curvature: float
+
+
 class InteriorPoint:
     """Minimises the weighted mean of the rows' loss, plus `alpha` times the problem's penalty."""
 
     def __init__(self, problem: Problem, low: float, high: float) -> None:
         design, regularizer = problem.design, problem.separable
         assert design.absorbed is not None
-        self.design, self.factors, self.form = (
-            design,
-            design.absorbed.factors,
-            regularizer.quadratic,
-        )
-        self.rows = BarrierRows(design.weights.times(np.ones(design.n)), low, high)
+        self.design, self.factors = design, design.absorbed.factors
+        self.form = regularizer.quadratic
+        self.rows = BarrierRows(design.n, design.weights.values, low, high)
         self.n_iter, self.max_iter, self.product = 0, problem.max_iter, math.inf
         self.penalised = np.flatnonzero(problem.alpha * regularizer.l1 * design.column_std)
         self._units = design.column_std[self.penalised]
@@ -69,7 +76,7 @@ class InteriorPoint:
     def restart(self, alpha: float, softness: float, product: float | None = None) -> None:
         """Take another problem. Given a small `product`, the present fit is near its optimum."""
         self.alpha, self.rows.softness = alpha, softness
-        self.penalty_rows = BarrierRows(alpha * self._l1, -1.0, 1.0)
+        self.penalty_rows = BarrierRows(len(self._l1), alpha * self._l1, -1.0, 1.0)
         if product is None or len(self.penalised):
             product = float(self.design.weights.average(np.abs(self.residuals))) / 4
             self.rows.start(self.residuals, product)
@@ -85,13 +92,14 @@ class InteriorPoint:
             return False
         check_cancelled()
         self.n_iter += 1
-        self._factor()
-        trial = self._step(0.0, False)
-        step = self._step(trial.before * (trial.after / trial.before) ** 3, True)
+        system = self._factor()
+        trial = self._step(system, 0.0, False)
+        step = self._step(system, trial.before * (trial.after / trial.before) ** 3, True)
         if not math.isfinite(step.after + step.effects.sum()):
             return False
         self.coef += step.primal * step.coef
         self.effects += step.primal * step.effects
+        del self.residuals, self.rows.residuals  # before the new ones take as much again
         self.residuals = self.rows.residuals = self.design.residuals(self.theta, self.effects)
         self.penalty_rows.residuals = -self._units * self.coef[self.penalised]
         for rows in (self.rows, self.penalty_rows):
@@ -99,34 +107,34 @@ class InteriorPoint:
         self.product = step.after
         return True
 
-    def _factor(self) -> None:
+    def _factor(self) -> _System:
         design, total = self.design, self.design.weights.total
         weights = design.weights.times(self.rows.find_curvature())
-        self._elimination = Elimination(self.factors, weights)
-        storage, self._x_effects = reprojected(design, self._elimination)
-        self._weighted = Design(storage, design.y, weights, False)
+        elimination = Elimination(self.factors, weights)
+        storage, x_effects = reprojected(design, elimination)
+        weighted = Design(storage, design.y, weights, False)
         form, strength = self.form, self.alpha
         if len(self.penalised):
-            rows, diagonal = self.penalty_rows, self.alpha * form.diagonal
-            diagonal[self.penalised] += (
-                rows.find_curvature() * rows.weights * self._units**2 / total
-            )
+            curvature, diagonal = self.penalty_rows.find_curvature(), self.alpha * form.diagonal
+            diagonal[self.penalised] += curvature * self.alpha * self._l1 * self._units**2 / total
             form, strength = QuadraticForm(diagonal), 1.0
-        self._mean_curvature = self._weighted.weights.mass / total
-        self._space = penalised_space(self._weighted, form, strength / self._mean_curvature)
+        mean_curvature = weighted.weights.mass / total
+        space = penalised_space(weighted, form, strength / mean_curvature)
+        return _System(elimination, x_effects, space, mean_curvature)
 
-    def _step(self, target: float, corrected: bool) -> Step:
+    def _step(self, system: _System, target: float, corrected: bool) -> Step:
         design, total, penalty_rows = self.design, self.design.weights.total, self.penalty_rows
-        duals = design.weights.times(self.rows.aim(target, corrected))
-        neg_gradient = np.empty((1, design.p))
-        self._weighted.storage.correlate(duals[None], total, neg_gradient)
+        duals = self.rows.aim(target, corrected)
+        sums = system.elimination.sums(duals, design.weights.values)
+        neg_gradient = design.correlate(duals)[:-1] - sums @ system.x_effects / total
+        del duals  # before the change takes as much again
         neg_gradient -= self.alpha * self.form.gradient(self.coef)
-        pulls = penalty_rows.aim(target, corrected) * penalty_rows.weights
-        neg_gradient[0, self.penalised] += pulls * self._units / total
-        coef = self._space.solve(neg_gradient[0]) / self._mean_curvature
-        effects = self._elimination.effects(self._elimination.sums(duals))
-        effects -= self._x_effects @ coef
-        change = self.factors.less(design.multiply(np.append(-coef, 0.0)), 0.0, effects)
+        pulls = penalty_rows.aim(target, corrected) * self.alpha * self._l1
+        neg_gradient[self.penalised] += pulls * self._units / total
+        coef = system.space.solve(neg_gradient) / system.mean_curvature
+        effects = system.elimination.effects(sums) - system.x_effects @ coef
+        change = design.multiply(np.append(-coef, 0.0))
+        self.factors.less(change, 0.0, effects, out=change)
         own_change = -self._units * coef[self.penalised]
         figures = np.vstack([self.rows.complete(change), penalty_rows.complete(own_change)])
         dual, primal = (_REACH / np.maximum(figures[:, :2].max(axis=0), _REACH)).tolist()
