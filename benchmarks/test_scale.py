@@ -140,6 +140,15 @@ def test_least_squares_race(benchmark, held, name):
     assert excess > -1e-9, "the peer found a lower objective than fastreg"
 
 
+@pytest.mark.parametrize("place", ["workers", "memory"])
+def test_median(benchmark, held, place):
+    benchmark.group = f"the median on {PEER_ROWS:,} × {COLUMNS}"
+    benchmark.extra_info.update(label=place)
+    X, y = held[:2] if place == "workers" else (part.compute() for part in held[:2])
+    model = benchmark.pedantic(fr.LADRegressor().fit, (X, y), rounds=9, warmup_rounds=1)
+    assert model.certificate_.converged
+
+
 @pytest.fixture(scope="module")
 def series():
     rng = np.random.default_rng(0)

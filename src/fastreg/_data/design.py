@@ -234,11 +234,15 @@ class Design:
         return out[0] if vectors.ndim == 1 else out
 
     def sweep(
-        self, loss: Coded, theta: Array, residuals: Array | None = None, norms: Array | None = None
+        self,
+        loss: Coded,
+        theta: Array,
+        residuals: Array | None = None,
+        norms: Array | None = None,
+        metric: Array | None = None,
     ) -> Sweep:
-        """The loss and its gradient in one pass, which fills the `residuals` and the rows' `norms`
-        (as `row_norms` has them) if those are given."""
-        metric = None if norms is None else self.coordinates.metric()
+        """The loss and its gradient in one pass, which fills any `residuals` and rows' `norms` that
+        it is given. The norms' `metric` is a diagonal, or a matrix that maps [x - shift, 1]."""
         arguments = self.y, self.y_shift, self.weights.values, theta, loss, residuals, metric, norms
         sums = self.storage.add(passes.sweep, arguments, 1, self.p) / self.weights.total
         return Sweep(float(sums[-2]), sums[:-2], math.sqrt(sums[-1]))

@@ -48,6 +48,8 @@ def centred_fit(design: Design, coefs: Array) -> Array:
 
 def centred_correlation(design: Design, vectors: Array) -> Array:
     """The weighted mean of vector * centred column, for one vector or each row of a batch."""
+    if design.n < design.p and design.fit_intercept:  # the vectors are the cheaper to centre
+        return design.correlate(vectors - design.weights.average(vectors)[..., None])[..., :-1]
     return design.coordinates.centred(design.correlate(vectors))
 
 
@@ -101,7 +103,8 @@ def sweep_with_norms(design: Design, loss: Coded, theta: Array, residuals: Array
     """A sweep that also finds the `row_norms`, unless they are known, and so spares a pass."""
     if row_norms in design.cache:
         return design.sweep(loss, theta, residuals)
-    sweep = design.sweep(loss, theta, residuals, norms := np.empty(design.n))
+    norms = np.empty(design.n)
+    sweep = design.sweep(loss, theta, residuals, norms, design.coordinates.metric())
     design.cache[row_norms] = (), norms
     return sweep
 

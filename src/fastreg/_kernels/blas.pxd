@@ -11,6 +11,8 @@ cdef enum:
     MOST_TILED = 256
     # So many strips stay in the second-level cache while the others pass by.
     CACHED_STRIPS = 5
+    # So does a matrix of this many entries, for which our register tile then beats BLAS.
+    MOST_CACHED = 65536
 
 
 cdef inline int narrow(Py_ssize_t size) except -1 nogil:
@@ -63,8 +65,7 @@ cdef inline int product(double *left, Py_ssize_t left_ld, Py_ssize_t m, double[:
     cdef int n = narrow(m), k = narrow(right.shape[0]), width = narrow(right.shape[1])
     cdef int lda = narrow(left_ld)
     cdef double one = 1, zero = 0
-    # Our register tile wins for as long as `right` stays in the second-level cache.
-    if right.shape[0] * right.shape[1] <= 65536:
+    if right.shape[0] * right.shape[1] <= MOST_CACHED:
         simd.product(left, left_ld, m, k, &right[0, 0], width, out)
     else:
         dgemm("N", "N", &width, &n, &k, &one, &right[0, 0], &width, left, &lda, &zero, out, &width)

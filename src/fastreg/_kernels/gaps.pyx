@@ -1,15 +1,9 @@
 """Loops over the gaps of a hinge loss: each residual less each kink, with a row for each kink."""
 from libc.math cimport fabs
-from libc.stdint cimport uint64_t
+
+from .uniform cimport uniform
 
 import numpy as np
-
-
-cdef inline double uniform(uint64_t index) noexcept nogil:
-    """A number between -1 and 1 that looks random, and depends on the index alone."""
-    index = (index + 1) * 0x9E3779B97F4A7C15ULL  # 2**64 over the golden ratio
-    index = (index ^ (index >> 32)) * 0x9E3779B97F4A7C15ULL
-    return (<double><int>(index >> 32) + 0.5) / 2147483648.0
 
 
 def jitter(const double[::1] residuals, double kink, double share, double size, double[::1] gaps,

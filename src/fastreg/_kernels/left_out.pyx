@@ -1,19 +1,9 @@
 """The work of leave-one-out on each row. Residuals have shape (targets, rows, alphas)."""
 from . cimport blas
-from .rows cimport MAX_PANEL, Rows, aligned
+from .rows cimport MAX_PANEL, Rows, aligned, as_panel
 from .simd cimport padded, simd
 
 import numpy as np
-
-
-cdef double[:, ::1] as_panel(matrix):
-    """A copy on cache lines, padded with zeros. It has a row even if the matrix has none."""
-    cdef Py_ssize_t height = max(len(matrix), 1), ld = padded(max(matrix.shape[1], 1))
-    buffer = np.zeros(height * ld + 8)
-    cdef double[::1] view = buffer
-    panel = buffer[aligned(view) - &view[0]:][:height * ld].reshape(height, ld)
-    panel[:len(matrix), :matrix.shape[1]] = matrix
-    return panel
 
 
 cdef class TallResiduals:
@@ -46,7 +36,7 @@ cdef class TallResiduals:
         their leverage is below `floor` at the last alpha."""
         cdef Py_ssize_t i, j, m, target, done = 0, p = self.rows.p, ld = self.expansion.shape[1]
         cdef Py_ssize_t width = self.directions.shape[1], fits = self.coefs.shape[1]
-        cdef Py_ssize_t height = 32 if p * max(width, fits) <= 65536 else MAX_PANEL
+        cdef Py_ssize_t height = 32 if p * max(width, fits) <= blas.MOST_CACHED else MAX_PANEL
         cdef double share, whole, response
         height = min(height, padded(stop - start))
         result = np.empty((self.responses.shape[0], stop - start, self.count))

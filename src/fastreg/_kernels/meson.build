@@ -22,7 +22,7 @@ directives = [
 
 modules = [
   'abreast', 'active_set', 'adaptive', 'bands', 'barrier', 'block_descent', 'by_group', 'cells',
-  'concave', 'descent', 'dual_newton', 'eigen', 'elemental', 'fronts', 'gaps', 'images',
+  'concave', 'descent', 'draws', 'dual_newton', 'eigen', 'elemental', 'fronts', 'gaps', 'images',
   'laplacian', 'left_out', 'levels', 'multi_shift', 'optimality', 'passes', 'piecewise',
   'pointwise', 'rolling', 'rows', 'simplex', 'small', 'squares', 'structure', 'sweep',
   'table_rows', 'tridiagonal', 'wide_passes',

@@ -6,7 +6,7 @@
 from libc.math cimport sqrt
 
 from . cimport blas
-from .rows cimport MAX_PANEL, Rows, add_hessian_product, aligned
+from .rows cimport MAX_PANEL, Rows, add_hessian_product, aligned, as_panel
 from .simd cimport STRIP, ahead_t, as_loss, loss_t, padded, simd
 
 import numpy as np
@@ -223,20 +223,28 @@ def hessian_product(Rows rows, const double[::1] weights, const double[::1] thet
 
 
 def sweep(Rows rows, const double[::1] y, double y_shift, const double[::1] weights,
-          const double[::1] theta, kernel, double[::1] residuals, const double[::1] metric,
-          double[::1] row_norms, Py_ssize_t start, Py_ssize_t stop):
-    """Residual, loss and gradient in one pass; with a diagonal `metric`, the rows' norms too.
+          const double[::1] theta, kernel, double[::1] residuals, metric, double[::1] row_norms,
+          Py_ssize_t start, Py_ssize_t stop):
+    """Residual, loss and gradient in one pass; with a `metric`, the rows' norms too. That is a
+    diagonal; or for dense rows a matrix, whose product with a row has the row's norm.
 
     Returns the weighted sums of derivative * [x - shift, 1], of the loss, and of derivative².
     """
-    cdef Py_ssize_t i, m, height = rows.panel_height()
+    cdef bint is_matrix = metric is not None and metric.ndim == 2
+    cdef bint is_large = is_matrix and metric.size > blas.MOST_CACHED
+    cdef Py_ssize_t i, m, height = MAX_PANEL if is_large else rows.panel_height()
     cdef loss_t loss = as_loss(kernel)
     cdef double[MAX_PANEL] fitted, unused, duals, ones, values, squares
     cdef const double *weight = ones
     result = np.zeros(rows.ld + 2)
     cdef double[::1] out = result, vector = padded_copy(rows, theta)
-    cdef double[::1] scale = vector if metric is None else padded_copy(rows, metric)
-    cdef double[::1] buffer = rows.panel_buffer(height)
+    cdef double[:, ::1] axes = as_panel(metric) if is_matrix else None
+    cdef Py_ssize_t width = axes.shape[1] if is_matrix else 0
+    cdef double[::1] scores = np.empty(padded(height) * width) if is_matrix else None
+    cdef double[::1] scale = (
+        vector if metric is None else np.ones(width) if is_matrix else padded_copy(rows, metric)
+    )
+    cdef double[::1] buffer = rows.panel_buffer(padded(height) if is_matrix else height)
     cdef double *panel = aligned(buffer)
     with nogil:
         for i in range(height):
@@ -250,10 +258,13 @@ def sweep(Rows rows, const double[::1] y, double y_shift, const double[::1] weig
             simd.loss_of_fit(loss, &y[start], y_shift, fitted, weight, m,
                              &unused[0] if residuals is None else &residuals[start],
                              duals, values, squares)
-            if metric is not None:
+            if is_matrix:
+                blas.product(panel, rows.ld, m, axes, &scores[0])
+                simd.multiply(&scores[0], m, width, &scale[0], True, fitted)
+            elif row_norms is not None:
                 rows.multiply(start, m, panel, &scale[0], True, fitted)
-                for i in range(m):
-                    row_norms[start + i] = sqrt(fitted[i])
+            for i in range(0 if row_norms is None else m):
+                row_norms[start + i] = sqrt(fitted[i])
             rows.accumulate(start, m, panel, duals, &out[0])
             start += m
     out[rows.p + 1] = simd.dot(ones, values, height)

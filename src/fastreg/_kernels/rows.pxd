@@ -51,6 +51,9 @@ cdef inline double *aligned(double[::1] buffer) noexcept nogil:
     return <double *>((<size_t>&buffer[0] + 63) // 64 * 64)
 
 
+cdef double[:, ::1] as_panel(matrix)
+
+
 cdef inline void add_hessian_product(Rows rows, Py_ssize_t start, Py_ssize_t stop,
                                      Py_ssize_t height, double *panel, const double *weights,
                                      const double *theta, double *out) noexcept nogil:

@@ -12,6 +12,8 @@ from .simd cimport FLOAT32, FLOAT64, INT8, STRIP, UINT8, ahead_t, layout_t, padd
 
 import numpy as np
 
+from . import abreast_zeros
+
 cdef enum:
     L1_DOUBLES = 2048
     PILOT_ROWS = 7
@@ -30,6 +32,13 @@ cdef dict TYPES = {"d": FLOAT64, "f": FLOAT32, "b": INT8, "B": UINT8, "?": UINT8
 
 def vector_level():
     return simd.name.decode()
+
+
+cdef double[:, ::1] as_panel(matrix):
+    """A copy on cache lines, padded with zeros. It has a row even if the matrix has none."""
+    panel = abreast_zeros(max(len(matrix), 1), padded(max(matrix.shape[1], 1)))
+    panel[:len(matrix), :matrix.shape[1]] = matrix
+    return panel
 
 
 cdef inline Py_ssize_t in_strips(Py_ssize_t row, Py_ssize_t column, Py_ssize_t m) noexcept nogil:

@@ -68,7 +68,9 @@ class Columns:
             self._gram[:kept, holes] = self._gram[:kept, movers]
         self.index = np.append(self.index[:kept], entering)
         if size > len(self._rows):
-            larger = np.empty((self._capacity(size), design.n), self._rows.dtype)
+            # Pages that are never written cost nothing, and each move is of all the rows.
+            capacity = max(self._capacity(size), min(2 * size, design.p))
+            larger = np.empty((capacity, design.n), self._rows.dtype)
             self._rows = _moved(self._rows[:kept], larger)
         if len(entering):
             self._write(entering, self._rows[kept:size])

@@ -6,20 +6,25 @@ The nearest are certain to be drawn.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from ..._data.design import Design
+from ..._data.design import Design, Sweep
 from ..._data.storage.dense import DenseStorage
 from ..._data.stream.chunks import read_chunk
-from ..._kernels import TINY, Array, Mask, passes
+from ..._kernels import TINY, Array, Index, Mask, draws, gaps, passes
 from ..._numerics.blas_limits import own_threads
+from ..._numerics.linalg import generic_vector
 from ..._problem.loss import HingeLoss, LossKernel
 
-_TILE = 1 << 16
+# So many random directions put nearly every leverage within a factor of 10.
+_DIRECTIONS = 8
+# So many of the rows that would be drawn show their threshold to within a tenth.
+_MARKS = 200
+_LEAST_NORM, _ZERO = 1e-3, TINY**0.5
 _LEAST_BUDGET = 8
 # This share of the draws ignores the kinks, so that a crowd at one of them cannot take all.
 _EVEN_SHARE = 0.15
@@ -40,21 +45,23 @@ class Axes:
         if data is None:
             return None
         own = data.design
-        design = Design(own.storage, own.y - self.y_shift, own.weights.given, False)
+        design = Design(own.storage, own.y, own.weights.given, False)
         if self.basis is None and not sparse.issparse(data.X):
             design.storage.set_shift(self.shift)
-            return design
-        columns = design.rows(np.arange(design.n))[:, :-1]
-        columns -= self.shift
-        storage = DenseStorage(columns if self.basis is None else columns @ self.basis)
-        return Design(storage, design.y, own.weights.given, False)
+        else:
+            columns = design.rows(np.arange(design.n))[:, :-1]
+            columns -= self.shift
+            storage = DenseStorage(columns if self.basis is None else columns @ self.basis)
+            design = Design(storage, own.y, own.weights.given, False)
+        design.y_shift = self.y_shift
+        return design
 
-    def leverages(self, design: Design) -> Array:
-        height, leverages = max(_TILE // (design.p + 1), 256), np.empty(design.n)
-        for start in range(0, design.n, height):
-            scores = design.rows(np.arange(start, min(start + height, design.n))) @ self.whitener
-            np.einsum("ij,ij->i", scores, scores, out=leverages[start : start + height])
-        return np.maximum(leverages, 1e-6, out=leverages)
+    def sketched(self) -> "Axes":
+        """The same with leverages that are right only on average, from a few random directions."""
+        if (rank := self.whitener.shape[1]) <= _DIRECTIONS:
+            return self
+        directions = generic_vector(rank * _DIRECTIONS).reshape(rank, -1) / math.sqrt(_DIRECTIONS)
+        return replace(self, whitener=self.whitener @ directions)
 
 
 @dataclass(frozen=True)
@@ -124,8 +131,16 @@ def answer_block(
         empty = Rows(rows, none, none, none, none, none, none > 0, np.zeros((1, 4)))
         return [PassResult(empty) for _ in queries]
     with own_threads(design.n * design.p):
-        leverages, rng = axes.leverages(design), np.random.default_rng(seed)
-        return [_answer(design, leverages, query, rng) for query in queries]
+        residuals, norms = np.empty((2, design.n))
+        seeds = np.random.default_rng(seed).integers(1 << 62, size=len(queries))
+        results: list[PassResult] = []
+        for query, own in zip(queries, seeds.tolist(), strict=True):
+            theta = np.zeros(design.p + 1) if query.theta is None else query.theta
+            measure = () if results else (norms, axes.whitener)
+            sweep = design.sweep(query.loss, theta, residuals, *measure)
+            norms[norms < _LEAST_NORM] = _LEAST_NORM
+            results.append(_answer(design, query, sweep, residuals, norms, own))
+        return results
 
 
 def merge_results(results: Sequence[list[PassResult]]) -> list[PassResult]:
@@ -138,63 +153,96 @@ def merge_results(results: Sequence[list[PassResult]]) -> list[PassResult]:
     ]
 
 
-def _answer(design: Design, leverages: Array, query: Query, rng: np.random.Generator) -> PassResult:
-    n, loss, sums = design.n, query.loss, Sums()
+def _answer(
+    design: Design, query: Query, sweep: Sweep, residuals: Array, norms: Array, seed: int
+) -> PassResult:
+    """`sweep` and `residuals` are at the query's theta; `norms` are the roots of the leverages."""
+    n, loss, mass, given = design.n, query.loss, design.weights.mass, design.weights.given
     budget = max(int(query.rate * n + query.extra.sum()), _LEAST_BUDGET)
-    weights = np.ones(n) if design.weights.given is None else design.weights.given
-    influence, tied, density = weights * leverages, np.zeros(n, dtype=bool), 0.0
-    if query.theta is None:
-        residuals = duals = np.zeros(n)
-        chances = _chances(influence, budget, rng)[0]
-    else:
-        residuals = np.empty(n)
-        sweep = design.sweep(loss, query.theta, residuals)
-        mass = design.weights.mass
-        sums = Sums(mass * sweep.loss, mass * sweep.neg_gradient, mass * sweep.dual_rms**2)
-        duals, size = loss.derivative(residuals), np.abs(residuals)
-        distance = np.abs(size - loss.threshold)
-        if query.median is not None:
-            np.minimum(distance, np.abs(size - query.median), out=distance)
-            sums.below = float(weights @ (size <= query.median))
-        if isinstance(loss, HingeLoss):
-            tied = size <= query.rounding * np.sqrt(leverages)
-        nearness = influence / np.maximum(distance, query.rounding + TINY**0.5)
-        if query.trust_radius < math.inf:
-            nearness /= 1 + (distance / query.trust_radius) ** 2 * (len(query.theta) / leverages)
-        nearness[tied] = 0
-        chances, density = _chances(nearness, budget, rng)
-        chances += influence * (_EVEN_SHARE * budget / influence.sum())
-        if tied.any():
-            chances[tied] = _chances(influence[tied], budget, rng)[0]
-            assert isinstance(loss, HingeLoss)
-            # Rows on the kink take the query's duals, not the sign of their rounding.
-            duals[tied] = 0 if query.tilt is None else design.multiply(query.tilt)[tied]
-            np.clip(duals, loss.slope_left, loss.slope_right, out=duals)
-            sums.neg_gradient = mass * design.correlate(duals)
-            sums.dual_squares = mass * float(design.weights.average(duals * duals))
-            sums.below = float(weights[tied].sum())
-            sums.slack = loss.dual_range * float(weights[tied] @ size[tied])
-
-    drawn = np.flatnonzero(rng.random(n) < chances)
+    sums = Sums(mass * sweep.loss, mass * sweep.neg_gradient, mass * sweep.dual_rms**2)
+    tied, tied_duals = np.empty(0, np.intp), np.empty(0)
+    if query.theta is not None and isinstance(loss, HingeLoss):
+        tied = gaps.within(residuals, norms, np.array([query.rounding]), 0, n)
+        tied_duals = _move_to_tilt(design, query, tied, residuals[tied], sums)
+    drawn, chances, density = _draw(query, residuals, norms, given, tied, budget, seed)
     if query.theta is not None and not isinstance(loss, HingeLoss):
-        left = weights.copy()
-        left[drawn] = 0
-        inside = left * (np.abs(residuals) <= loss.threshold)
-        sums.inside = passes.gram(design.storage.rows, residuals, 0.0, inside, 0, n)
-        sums.outside = float((left - inside).sum())
-    census = np.array([[n, density, np.count_nonzero(tied), leverages.max()]])
-    own = design.y, weights, np.minimum(chances, 1), residuals, duals
-    y, weights, chances, residuals, duals = (vector[drawn] for vector in own)
-    rows = Rows(design.rows(drawn), y, weights, chances, residuals, duals, tied[drawn], census)
-    return PassResult(rows, sums)
+        _add_undrawn(design, query, residuals, drawn, sums)
+
+    duals, is_tied = loss.derivative(residuals[drawn]), np.isin(drawn, tied)
+    duals[is_tied] = tied_duals[np.searchsorted(tied, drawn[is_tied])]
+    own = design.rows(drawn), design.y[drawn] - design.y_shift, _weights_of(given, drawn)
+    census = np.array([[n, density, len(tied), norms.max() ** 2]])
+    return PassResult(Rows(*own, chances, residuals[drawn], duals, is_tied, census), sums)
 
 
-def _chances(importance: Array, budget: int, rng: np.random.Generator) -> tuple[Array, float]:
-    """Chances in proportion to importance, capped at 1, adding up to about `budget`; and the sum of
-    the importance that this suggests. The threshold is that of priority sampling."""
-    if np.count_nonzero(importance) <= budget:
-        return (importance > 0).astype(np.float64), 0.0
-    priorities = importance / (1 - rng.random(len(importance)))
-    priorities.partition(-budget)
-    threshold = float(priorities[-budget])
-    return np.minimum(importance / threshold, 1), threshold * budget
+def _weights_of(given: Array | None, rows: Index) -> Array:
+    return np.ones(len(rows)) if given is None else given[rows]
+
+
+def _move_to_tilt(design: Design, query: Query, tied: Index, residuals: Array, sums: Sums) -> Array:
+    """The duals of the rows on the kink: the query's, and not the sign of their rounding, which
+    they replace in the `sums`."""
+    loss, rows, weights = query.loss, design.rows(tied), _weights_of(design.weights.given, tied)
+    assert isinstance(loss, HingeLoss)
+    old = loss.derivative(residuals)
+    new = 0 * old if query.tilt is None else rows @ query.tilt
+    new = new.clip(loss.slope_left, loss.slope_right)
+    sums.neg_gradient += (weights * (new - old)) @ rows
+    sums.dual_squares += float(weights @ (new**2 - old**2))
+    sums.below = float(weights.sum())
+    sums.slack = loss.dual_range * float(weights @ np.abs(residuals))
+    return new
+
+
+def _draw(
+    query: Query,
+    residuals: Array,
+    norms: Array,
+    weights: Array | None,
+    tied: Index,
+    budget: int,
+    seed: int,
+) -> tuple[Index, Array, float]:
+    """About `budget` rows and their chances, and as many of the `tied`; and the others' density
+    near the kinks."""
+    if query.theta is None:
+        importance, even = norms**2 * (1 if weights is None else weights), 0.0
+    else:
+        kink = query.loss.threshold
+        kinks = kink, kink if query.median is None else query.median
+        reach = query.trust_radius / math.sqrt(len(query.theta))
+        importance = draws.nearness(
+            residuals, norms, weights, *kinks, query.rounding + _ZERO, reach
+        )
+        even = _EVEN_SHARE * budget / float(norms @ (norms if weights is None else weights * norms))
+    importance[tied] = 0
+    threshold = _threshold(importance, budget, seed)
+    influence = norms[tied] ** 2 * _weights_of(weights, tied)
+    importance[tied] = threshold * (
+        influence / np.maximum(_threshold(influence, budget, seed), influence / 2)
+    )
+    drawn = draws.draw(importance, threshold, norms, weights, even, seed + len(norms))
+    return *drawn, threshold * budget * (threshold > TINY)
+
+
+def _threshold(importance: Array, budget: int, seed: int) -> float:
+    """What to divide the importance by, for chances that add up to about `budget` once capped.
+    It is the threshold of priority sampling, on one row from each of some equal stretches."""
+    rng, stride = np.random.default_rng(seed), max(budget // _MARKS, 1)
+    count = len(importance) // stride
+    polled = importance[stride * np.arange(count) + rng.integers(stride, size=count)]
+    if count <= (rank := budget // stride):
+        return TINY
+    return float(np.partition(polled / (1 - rng.random(count)), -rank - 1)[-rank - 1]) or TINY
+
+
+def _add_undrawn(design: Design, query: Query, residuals: Array, drawn: Index, sums: Sums) -> None:
+    """Fill in what a smooth loss's sums say of the rows that are not drawn."""
+    given, sizes = design.weights.given, np.abs(residuals)
+    weights = np.ones(design.n) if given is None else given.copy()
+    if query.median is not None:
+        sums.below = float(weights @ (sizes <= query.median))
+    weights[drawn] = 0
+    inside = weights * (sizes <= query.loss.threshold)
+    sums.inside = passes.gram(design.storage.rows, residuals, 0.0, inside, 0, design.n)
+    sums.outside = float((weights - inside).sum())

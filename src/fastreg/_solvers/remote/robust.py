@@ -90,7 +90,7 @@ def fit_remote(
         else search_huber(problem, pilot)
         for loss in losses
     ]
-    fits = _together(data.blocks, axes, searches)
+    fits = _together(data.blocks, axes.sketched(), searches)
     for fit in fits:
         if axes.basis is not None:
             fit.theta = np.append(axes.basis @ fit.theta[:-1], fit.theta[-1])

@@ -102,7 +102,7 @@ class _Path:
         thetas, residuals, counts = solve(alphas, tol)
         self.last, self.here = self._measured(alphas, self.set.columns, thetas, residuals), 0
         counts[0] = max(counts[0], self.rounds)
-        wanting = self.last.thresholds.max(axis=1, where=~self.groups, initial=0) > alphas
+        wanting = ((self.last.thresholds > alphas[:, None]) & ~self.groups).any(axis=1)
         good = 0 if is_rough else int(np.argmax(np.append(wanting, True)))
         self.size = min(2 * self.size, _BATCH) if good == len(alphas) else good + 2
         if not (good or is_last):
