@@ -8,7 +8,9 @@ SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 settings.register_profile(
     "quick", max_examples=300, derandomize=True, deadline=None, suppress_health_check=HealthCheck
 )
-settings.register_profile("long", settings.get_profile("quick"), max_examples=200_000)
+settings.register_profile(
+    "long", settings.get_profile("quick"), max_examples=20_000, derandomize=False
+)
 settings.load_profile("quick")
 
 

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
+from oracles import quantile_optimum
 from panels import explicit, indicators, panel, without_singletons
 from scipy import optimize, sparse
 from scipy.sparse.linalg import splu
@@ -141,6 +142,55 @@ def test_quantile_fits_reach_the_objective_of_highs(factors, weights, alpha):
         assert found == pytest.approx(best, rel=1e-9)
     assert fit.certificate.converged
     assert alpha < 5 or not fit.coef.to_numpy().any()
+
+
+def tied_panel(seed, n, counts):
+    """Levels of very unequal sizes, and a response of few values, most of them 0."""
+    rng = np.random.default_rng(seed)
+    factors = {f"f{k}": (count * rng.random(n) ** 2).astype(int) for k, count in enumerate(counts)}
+    y = rng.poisson([0.05, 0.12, 1.0][seed % 3], n)
+    return pd.DataFrame({"y": y, "x": rng.normal(size=n), "z": rng.normal(size=n), **factors})
+
+
+@pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(
+    ("n", "counts"),
+    [
+        (300, [5]),
+        (120, [2, 24, 24]),
+        (400, [80, 80]),
+        pytest.param(2500, [500, 500, 500], marks=pytest.mark.slow),
+    ],
+    ids=str,
+)
+def test_a_degenerate_quantile_fit_reaches_the_objective_of_highs(seed, n, counts):
+    frame, q = tied_panel(seed, n, counts), [0.5, 0.1][seed % 2]
+    factors, estimator = list(frame)[3:], fr.QuantileRegressor(quantile=q, alpha=0)
+    fit = fr.regress(formula(factors), frame, estimator=estimator, cov="none")
+    best = quantile_optimum(explicit(frame, ["x", "z"], factors), frame["y"].to_numpy(), q)
+    assert pinball(frame["y"] - fit.predict(frame), q, None) == pytest.approx(best, rel=1e-9)
+
+
+@pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("seed", [0, 1, 3, 4])
+def test_hubers_scale_collapses_on_a_response_that_is_mostly_zero(seed):
+    fit = fr.regress("y ~ x | f0", tied_panel(seed, 120, [3]), estimator=fr.HuberRegressor())
+    assert fit.estimator.scale_ == 0
+    assert np.abs(fit.fitted).max() < 1e-9
+
+
+@pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("loss", [fr.losses.Absolute(), fr.losses.Huber(1.0)], ids=repr)
+def test_a_column_that_the_factors_make_up_is_left_at_zero_by_an_l1_penalty(loss):
+    frame = FRAME.assign(made_up=np.sin(FRAME["worker"].factorize()[0]) + 0.1 * FRAME["year"] ** 2)
+    estimator = fr.Regressor(loss, fr.penalties.L1(), alpha=0.01)
+    fit, without = (
+        fr.regress(formula(["worker", "year"], terms), frame, estimator=estimator)
+        for terms in ("x + made_up", "x")
+    )
+    assert fit.coef["made_up"] == 0
+    assert fit.coef["x"] == pytest.approx(without.coef["x"], rel=1e-6)
 
 
 @pytest.mark.parametrize("scale", [1.0, "joint", "mad"])

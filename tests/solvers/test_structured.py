@@ -1,6 +1,7 @@
 """Group, multi-task and concave penalties, against a conic solver and their own conditions."""
 
 import pickle
+import warnings
 
 import cvxpy as cp
 import numpy as np
@@ -349,3 +350,16 @@ def test_groups_far_wider_than_the_rows_meet_their_conditions():
     directions = coefs[used] / np.linalg.norm(coefs[used], axis=1, keepdims=True)
     np.testing.assert_allclose(gradients[used], directions, atol=1e-6)
     assert (np.linalg.norm(gradients[~used], axis=1) <= 1).all()
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_gap_of_a_fit_cut_short_holds_where_a_free_group_depends_on_others(seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(2, 12)), rng.normal(size=2)
+    penalty = GroupL1(np.arange(12) // 2, [1, 1, 2, 1, 1, 0])
+    for max_iter, loss in [(1, Squared()), (1, Expectile(0.9)), (2, Expectile(0.9))]:
+        options = {"loss": loss, "penalty": penalty, "alpha": 1e-3, "fit_intercept": False}
+        with warnings.catch_warnings(action="ignore"):
+            fit = fr.solve(X, y, max_iter=max_iter, **options)
+        # The free group alone fits both rows, so the least objective is 0.
+        assert fit.objective < 1e-12 or fit.certificate.gap > 1 - 1e-9

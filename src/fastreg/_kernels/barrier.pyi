@@ -16,6 +16,16 @@ def aim(
     start: int,
     stop: int,
 ) -> None: ...
+def follow(
+    state: Array,
+    curvature: Array,
+    low: float,
+    high: float,
+    change: Array,
+    step: Array,
+    start: int,
+    stop: int,
+) -> None: ...
 def complete(
     state: Array,
     curvature: Array,

@@ -51,6 +51,17 @@ def aim(const double[:, ::1] state, const double[::1] residuals, const double[::
             out[i] = dual + step[0, i]
 
 
+def follow(const double[:, ::1] state, const double[::1] curvature, double low, double high,
+           double[::1] change, double[:, ::1] step, Py_ssize_t start, Py_ssize_t stop):
+    """Add to a begun step what this `change` in the residuals does to the duals. The change is
+    overwritten by the duals that the step then leads to."""
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(start, stop):
+            step[0, i] += curvature[i] * change[i]
+            change[i] = dual_of(state[UPPER, i], state[LOWER, i], low, high) + step[0, i]
+
+
 def complete(const double[:, ::1] state, const double[::1] curvature, const double[::1] change,
              const double[::1] weights, double[:, ::1] step, Py_ssize_t start, Py_ssize_t stop):
     """Given the `change` in the residuals, make `step` the changes of the dual and the multipliers.

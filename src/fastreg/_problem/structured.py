@@ -83,6 +83,13 @@ class Structured(Regularizer):
     def dual_norm(self, neg_gradient: Array) -> float:
         return float(self.compiled.thresholds(self._batch(neg_gradient * self.units)).max())
 
+    def dual_gap(
+        self, alpha: float, coef: Array, neg_gradient: Array, margins: Array, most: float
+    ) -> tuple[float, float]:
+        """No factor but 0 makes a gradient feasible that an unpenalised column still has."""
+        is_feasible = not (np.abs(neg_gradient) + margins)[self.free_columns].any()
+        return super().dual_gap(alpha, coef, neg_gradient, margins, most * is_feasible)
+
     def _violations(
         self, alphas: Array, coefs: Array, neg_gradients: Array, column_std: Array
     ) -> tuple[Array, Array]:

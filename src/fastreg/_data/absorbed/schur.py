@@ -3,7 +3,8 @@
 The method is conjugate gradients, on eight right-hand sides at once. The columns of S for factors
 of few levels are held dense, and eliminated by a Cholesky factor: if those are all, one step is
 enough. For the others the preconditioner is the diagonal while their levels mix well, and a sparse
-Cholesky factor of each one's own block where they do not.
+Cholesky factor of each one's own block where they do not. If that is slow too, as under weights of
+very different sizes, all of S is factored.
 """
 
 from collections.abc import Callable
@@ -34,6 +35,9 @@ _DEPENDENT = 1e-11
 # The diagonal gives way if it would need more steps than the first number. The second many without
 # progress end the search.
 _DIAGONAL_STEPS, _STALLED, _MOST_STEPS = 20, 60, 20_000
+# All of S is factored only up to this order, at about its cube in flops. A step takes the time of
+# so many flops for each code, and so many besides.
+_MOST_DENSE, _CELL_FLOPS, _STEP_FLOPS = 5000, 100, 1e7
 
 
 class PivotedFactor(NamedTuple):
@@ -92,6 +96,8 @@ class Schur:
             self._cells = list(in_order(lambda own: own.merged(count, self._split), rows))
             diagonal = added(in_order(Cells.diagonal, self._cells))
         self.inverse_diagonal = _inverse(np.append(diagonal, self._corner.diagonal()))
+        step_flops = _CELL_FLOPS * (factors.codes.size + 4 * self.levels) + _STEP_FLOPS
+        self._affordable_steps = max(self.levels**3 / step_flops, _DIAGONAL_STEPS)
         self._coupling: Array | None = None
         """What the sparse blocks' factors make of the border."""
         self._last = PivotedFactor.of(self._corner, self._corner.diagonal())
@@ -148,6 +154,10 @@ class Schur:
         left = self._corner - across - across.T + self._coupling.T @ images
         self._last = PivotedFactor.of(left, self._corner.diagonal())
 
+    def _factor_whole(self) -> None:
+        self._last, self._cells, self._split, self.is_dense = self.dense_factor, self._rows, 0, True
+        self._blocks, self._graphs, self._coupling = [], [], None
+
     def _by_blocks(self, residual: Array) -> Array:
         """The sparse factors' part of a preconditioned residual, in a table of as many rows."""
         out, inverse = abreast_zeros(len(residual)), self.inverse_diagonal[: self._split, None]
@@ -174,13 +184,12 @@ class Schur:
         def goals() -> Array:
             return tol**2 * np.maximum(left, floors)
 
-        if not self._iterate(x, residual, left, goals):
-            self._factor_blocks()
-            self._iterate(x, residual, left, goals)
+        while not self._iterate(x, residual, left, goals):
+            (self._factor_whole if self._blocks else self._factor_blocks)()
         return x
 
     def _iterate(self, x: Array, residual: Array, left: Array, goals: Callable[[], Array]) -> bool:
-        """Conjugate gradients, in place. Returns False if the diagonal has proved too slow."""
+        """Conjugate gradients, in place. Returns False if the preconditioner is too slow."""
         direction = self._preconditioned(residual)
         energy = best = np.einsum("ij,ij->j", residual, direction)
         going, waited = energy > goals(), np.zeros(len(energy), dtype=int)
@@ -200,6 +209,9 @@ class Schur:
             waited, best = np.where(energy < best, 0, waited + 1), np.minimum(best, energy)
             # At the level of rounding, a singular system begins to diverge.
             patience = 1 if self.is_dense else _STALLED
+            is_slow = step > self._affordable_steps or (waited >= _STALLED)[going].any()
+            if self._blocks and is_slow and self.levels <= _MOST_DENSE:
+                return False
             going &= (energy > goals()) & (waited < patience) & (energy < 1e6 * best)
             rate = np.divide(energy, earlier, out=0 * energy, where=going)
             if step and self._graphs and not self._blocks:

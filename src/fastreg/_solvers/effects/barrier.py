@@ -61,8 +61,9 @@ class BarrierRows:
     def _each(self, kernel: Callable[..., Any], *arguments: Any) -> list[Any]:
         return in_slices(self.n, lambda s: kernel(self.state, *arguments, s.start, s.stop))
 
-    def find_curvature(self) -> Array:
-        self._each(barrier.curvatures, self.softness, self.work[3])
+    def find_curvature(self, damping: float = 0.0) -> Array:
+        """`damping` limits it. That is a proximal term in the duals, and leaves the optimum be."""
+        self._each(barrier.curvatures, self.softness + damping, self.work[3])
         return self.work[3]
 
     def aim(self, target: float, corrected: bool) -> Array:
@@ -71,6 +72,11 @@ class BarrierRows:
         step = target, corrected, self.work[:3], out
         self._each(barrier.aim, self.residuals, self.work[3], *loss, *step)
         return out
+
+    def follow(self, change: Array) -> Array:
+        """Let the residuals' change move the step's duals, which are returned in its place."""
+        self._each(barrier.follow, self.work[3], self.low, self.high, change, self.work[:3])
+        return change
 
     def complete(self, change: Array) -> Array:
         """Finish the step, given the residuals' change. A row of its figures for each block."""

@@ -1,6 +1,7 @@
 """Huber and quantile fits with absorbed factors, by the interior point of interior.py."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -14,14 +15,19 @@ from ..._problem.loss import HingeLoss, LossKernel, QuadraticLoss
 from ..._problem.problem import Problem
 from .interior import InteriorPoint
 
-# The products from which on a fit is worth certifying, and those below which rounding rules, in
-# usual residuals. Huber's curvature is bounded, so its steps stay accurate far longer.
-_NEAR, _HINGE_END, _HUBER_END = 1e-11, 1e-17, 1e-24
+# In residuals: the products from which on a fit is worth certifying, and is worth stopping at.
+_PROMISING, _NEAR = 3e-10, 1e-11
+# Those below which rounding rules. Huber's curvature is bounded, so its steps stay accurate longer.
+_HINGE_END, _HUBER_END = 1e-17, 1e-24
 # A scale below this share of y's usual size has collapsed.
 _COLLAPSED = 1e-11
 # A secant step changes the scale by at most this factor.
 _FARTHEST = 30.0
 _MOST_SCALES = 100
+# A fit through tied zeros has no size of its own, and counts as this share of the other responses'.
+_LEAST_FIT = 1e-4
+# So many steps that gain nothing end the search: once a fit is certified, and until then.
+_PATIENCE, _LONG_PATIENCE = 2, 12
 
 
 def has_effects_solver(loss: LossKernel) -> bool:
@@ -52,35 +58,41 @@ def _hinge(problem: Problem, solver: InteriorPoint) -> Fit:
 def _rounding(solver: InteriorPoint) -> float:
     """That of a usual residual."""
     effects = float(np.median(np.abs(solver.effects[:: len(solver.effects) // 1024 + 1])))
-    return EPS * (effects + float(np.abs(solver.coef) @ solver.design.column_std))
+    least = _LEAST_FIT * solver.response_size
+    return EPS * (effects + float(np.abs(solver.coef) @ solver.design.column_std) + least)
 
 
-def _approach(solver: InteriorPoint, share: float) -> None:
-    """Iterate until the products are this share of a usual residual."""
-    while solver.product > share * (solver.usual_residual() + _rounding(solver) / _NEAR):
-        if not solver.iterate():
-            return
+def _is_within(solver: InteriorPoint, share: float, residual: float) -> bool:
+    """Whether the products are down to this share of a residual, or of what rounding allows."""
+    rounding = _rounding(solver) / _NEAR
+    return solver.product <= share * (residual + rounding)
+
+
+def _approach(solver: InteriorPoint, share: float, residual: Callable[[], float]) -> None:
+    while not _is_within(solver, share, residual()) and solver.iterate():
+        pass
 
 
 def _finished(problem: Problem, solver: InteriorPoint, end: float) -> Fit:
     """Iterate until the fit is certified with digits to spare, or rounding ends the progress."""
-    _approach(solver, _NEAR)
-    best = _certified(problem, solver)
-    while _error(best) > problem.tol / 100:
-        if solver.product <= end * (solver.usual_residual() + _rounding(solver)):
+
+    def rank(fit: Fit) -> tuple[bool, float]:
+        return not fit.certificate.converged, max(_error(fit), problem.tol / 100)
+
+    _approach(solver, _PROMISING, solver.nonzero_residual)
+    best, idle = _certified(problem, solver), 0
+    while idle < (_PATIENCE if best.certificate.converged else _LONG_PATIENCE):
+        goal = _NEAR if _error(best) <= problem.tol / 100 else end
+        if _is_within(solver, goal, solver.usual_residual()) or not solver.iterate():
             break
-        if not solver.iterate():
-            break
-        best = min(best, _certified(problem, solver), key=_rank)
+        fit = _certified(problem, solver)
+        idle = 0 if _error(fit) < _error(best) / 2 else idle + 1
+        best = min(fit, best, key=rank)
     return best
 
 
 def _error(fit: Fit) -> float:
     return max(fit.certificate.optimality, fit.certificate.gap or 0.0)
-
-
-def _rank(fit: Fit) -> tuple[bool, float]:
-    return not fit.certificate.converged, _error(fit)
 
 
 def _certified(problem: Problem, solver: InteriorPoint, scale_error: float = 0.0) -> Fit:
@@ -129,7 +141,7 @@ def _with_scale(problem: Problem, solver: InteriorPoint) -> Fit:
         move = search.move(math.log(scale), error)
         scale *= math.exp(move)
         product, error = (delta * scale * move**2 / 100 if abs(move) < 1 else None), move
-    _approach(solver, _HUBER_END)
+    _approach(solver, _HUBER_END, solver.usual_residual)
     error = abs(rule(solver.residuals, weights, scale) / scale - 1)
     fit = _certified(posed, solver, error * (error > 32 * _rounding(solver) / scale))
     fit.scale = posed.loss.threshold / delta

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._data.absorbed.elimination import Elimination
+from ..._data.absorbed.elimination import TOL, Elimination
 from ..._data.absorbed.projection import reprojected
 from ..._data.design import Design
+from ..._data.magnitudes import usual_size
 from ..._factor.column_space import ColumnSpace, penalised_space
 from ..._factor.quadratic_form import QuadraticForm
 from ..._kernels import Array
@@ -22,6 +23,17 @@ from .barrier import BarrierRows
 
 # The share of the way to the boundary that a step may go.
 _REACH = 0.9995
+# A step that leaves the first share of the products gives way to a plain one towards the second.
+_STALLED, _CENTRING = 0.9, 0.3
+# Near a degenerate optimum the curvatures would span more digits than an elimination has. So they
+# are damped by this share of a residual, and from products of this share on each step is refined.
+_DAMPING, _REFINED, _REFINEMENT_TOL = 1e-5, 1e-5, 1e-4
+# A residual of this many products is not on its way to zero.
+_AWAY = 100
+_POLLED_ROWS = 4096
+
+
+_Move = tuple[Array, Array]
 
 
 class Step(NamedTuple):
@@ -58,6 +70,13 @@ class InteriorPoint:
         self.penalised = np.flatnonzero(problem.alpha * regularizer.l1 * design.column_std)
         self._units = design.column_std[self.penalised]
         self._l1 = regularizer.l1[self.penalised] * design.weights.total / self._units
+        # What the factors leave of a column that they make up is rounding, and must not be fitted.
+        self._flat = (design.column_std == 0) & self.form.is_diagonal
+        assert design.storage.source is not None
+        self._source_variance = design.storage.source.column_std**2
+        response = design.absorbed.response
+        polled = response.y[:: design.n // _POLLED_ROWS + 1, None] - response.shift
+        self.response_size = float(usual_size(polled, np.sqrt([response.square]))[0])
         self.coef, self.effects = np.zeros(design.p), design.absorbed.y_effects.copy()
         if not regularizer.has_l1:
             space = penalised_space(design, self.form, problem.alpha)
@@ -70,8 +89,14 @@ class InteriorPoint:
 
     def usual_residual(self) -> float:
         """Their size, unswayed by outliers and by the rows that the effects fit exactly."""
-        sizes = np.abs(self.residuals[:: self.design.n // 4096 + 1])
+        sizes = np.abs(self.residuals[:: self.design.n // _POLLED_ROWS + 1])
         return order_statistic(sizes, 0.9)
+
+    def nonzero_residual(self) -> float:
+        """The size of those that are not on their way to zero, as most are if many rows tie."""
+        sizes = np.abs(self.residuals[:: self.design.n // _POLLED_ROWS + 1])
+        away = sizes[sizes > _AWAY * self.product]
+        return max(order_statistic(away, 0.5) if len(away) else 0.0, order_statistic(sizes, 0.9))
 
     def restart(self, alpha: float, softness: float, product: float | None = None) -> None:
         """Take another problem. Given a small `product`, the present fit is near its optimum."""
@@ -93,8 +118,11 @@ class InteriorPoint:
         check_cancelled()
         self.n_iter += 1
         system = self._factor()
-        trial = self._step(system, 0.0, False)
-        step = self._step(system, trial.before * (trial.after / trial.before) ** 3, True)
+        trial = self._step(system, 0.0, False, False)
+        refined = self.product < _REFINED * self.nonzero_residual()
+        step = self._step(system, trial.before * (trial.after / trial.before) ** 3, True, refined)
+        if step.after > _STALLED * step.before:  # the corrector can go round in a circle
+            step = self._step(system, _CENTRING * step.before, False, refined)
         if not math.isfinite(step.after + step.effects.sum()):
             return False
         self.coef += step.primal * step.coef
@@ -109,33 +137,52 @@ class InteriorPoint:
 
     def _factor(self) -> _System:
         design, total = self.design, self.design.weights.total
-        weights = design.weights.times(self.rows.find_curvature())
+        weights = design.weights.times(self.rows.find_curvature(_DAMPING * self.nonzero_residual()))
         elimination = Elimination(self.factors, weights)
         storage, x_effects = reprojected(design, elimination)
         weighted = Design(storage, design.y, weights, False)
         form, strength = self.form, self.alpha
-        if len(self.penalised):
+        if len(self.penalised) or self._flat.any():
             curvature, diagonal = self.penalty_rows.find_curvature(), self.alpha * form.diagonal
+            diagonal[self._flat] += weighted.weights.mass * self._source_variance[self._flat]
             diagonal[self.penalised] += curvature * self.alpha * self._l1 * self._units**2 / total
             form, strength = QuadraticForm(diagonal), 1.0
         mean_curvature = weighted.weights.mass / total
         space = penalised_space(weighted, form, strength / mean_curvature)
         return _System(elimination, x_effects, space, mean_curvature)
 
-    def _step(self, system: _System, target: float, corrected: bool) -> Step:
-        design, total, penalty_rows = self.design, self.design.weights.total, self.penalty_rows
-        duals = self.rows.aim(target, corrected)
+    def _balancing(
+        self, system: _System, duals: Array, pulls: Array, coef: Array, tol: float = TOL
+    ) -> _Move:
+        """The move that cancels what is left of the gradient at `coef`, given the duals of the rows
+        and of the penalty."""
+        design, total = self.design, self.design.weights.total
         sums = system.elimination.sums(duals, design.weights.values)
         neg_gradient = design.correlate(duals)[:-1] - sums @ system.x_effects / total
-        del duals  # before the change takes as much again
-        neg_gradient -= self.alpha * self.form.gradient(self.coef)
-        pulls = penalty_rows.aim(target, corrected) * self.alpha * self._l1
-        neg_gradient[self.penalised] += pulls * self._units / total
-        coef = system.space.solve(neg_gradient) / system.mean_curvature
-        effects = system.elimination.effects(sums) - system.x_effects @ coef
-        change = design.multiply(np.append(-coef, 0.0))
+        neg_gradient -= self.alpha * self.form.gradient(coef)
+        neg_gradient[self.penalised] += pulls * self.alpha * self._l1 * self._units / total
+        step = system.space.solve(neg_gradient) / system.mean_curvature
+        step[self._flat] = 0
+        return step, system.elimination.effects(sums, tol) - system.x_effects @ step
+
+    def _changes(self, coef: Array, effects: Array) -> tuple[Array, Array]:
+        """What a move does to the residuals of the rows, and of the penalty."""
+        change = self.design.multiply(np.append(-coef, 0.0))
         self.factors.less(change, 0.0, effects, out=change)
-        own_change = -self._units * coef[self.penalised]
+        return change, -self._units * coef[self.penalised]
+
+    def _step(self, system: _System, target: float, corrected: bool, refined: bool) -> Step:
+        rows, penalty_rows = self.rows, self.penalty_rows
+        move = coef, effects = self._balancing(
+            system, rows.aim(target, corrected), penalty_rows.aim(target, corrected), self.coef
+        )
+        if refined:
+            change, own_change = self._changes(*move)
+            duals = rows.follow(change), penalty_rows.follow(own_change)
+            move = self._balancing(system, *duals, self.coef + coef, _REFINEMENT_TOL)
+            coef, effects = coef + move[0], effects + move[1]
+            del change, duals
+        change, own_change = self._changes(*move)
         figures = np.vstack([self.rows.complete(change), penalty_rows.complete(own_change)])
         dual, primal = (_REACH / np.maximum(figures[:, :2].max(axis=0), _REACH)).tolist()
         if self.rows.softness or (self.alpha and not self.form.is_zero):  # which couple the two
@@ -147,6 +194,7 @@ class InteriorPoint:
     def snapped(self) -> Array:
         """Theta, with exact zeros where the L1 penalty holds a coefficient there."""
         theta, state = self.theta, self.penalty_rows.state
-        held = np.maximum(state[2], state[3]) < state[:2].min(axis=0) * self.usual_residual()
+        scale = max(self.usual_residual(), _AWAY**3 * self.product)
+        held = np.maximum(state[2], state[3]) < state[:2].min(axis=0) * scale
         theta[self.penalised[held]] = 0
         return theta

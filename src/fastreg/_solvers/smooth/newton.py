@@ -148,8 +148,8 @@ class Descent(ABC):
 class Newton(Descent):
     """The iteration for a convex loss.
 
-    `blend` is the share of IRLS in the model, and `move` the root mean square change of the fit in
-    a step.
+    `blend` is the share of IRLS in the model, and for a hinge `move` is the root mean square change
+    of the fit in a step.
     """
 
     def __init__(self, problem: Problem, theta: Array) -> None:
@@ -173,7 +173,7 @@ class Newton(Descent):
             self.blend = min(max(4 * self.blend, 0.25), 1.0)
         step = target - self.theta
         mean_step = step[-1] + self.design.moments.mean @ step[:-1]
-        if self.design.has_gram:
+        if self._is_hinge and self.design.has_gram:
             self.move = math.sqrt(max(step[:-1] @ self.design.gram @ step[:-1], 0) + mean_step**2)
         return target
 
