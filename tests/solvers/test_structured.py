@@ -362,4 +362,5 @@ def test_the_gap_of_a_fit_cut_short_holds_where_a_free_group_depends_on_others(s
         with warnings.catch_warnings(action="ignore"):
             fit = fr.solve(X, y, max_iter=max_iter, **options)
         # The free group alone fits both rows, so the least objective is 0.
-        assert fit.objective < 1e-12 or fit.certificate.gap > 1 - 1e-9
+        unit = max(fit.objective, 1e-6 * loss_value(loss, y).mean())
+        assert fit.objective <= fit.certificate.gap * unit * (1 + 1e-9) + 1e-25
