@@ -27,6 +27,7 @@ import fastreg as fr
 from fastreg._data.build import build_design
 from fastreg._problem.model import Model
 from fastreg._solvers import costs, driver, plan
+from fastreg._solvers.structured import dual
 from fastreg.losses import (
     Absolute,
     EpsilonInsensitive,
@@ -131,6 +132,18 @@ def test_columns_of_wild_units_and_raw_powers_are_certified():
     for alpha in (10.0, 1e-2, 1e-5):
         fit = fr.solve(X, y, penalty=penalty, alpha=alpha)
         assert fit.objective < conic_optimum(X, y, Squared(), penalty, alpha) * (1 + 1e-8)
+
+
+@pytest.mark.parametrize("unit", [1e-40, 1e-10, 1e25])
+def test_the_unit_of_x_changes_no_group_or_multi_task_fit(unit):
+    X, y, labels = grouped(60, 12)
+    for make, own in [
+        (lambda alpha: fr.Regressor(penalty=GroupL1(labels, l1_ratio=0.3), alpha=alpha), y),
+        (fr.MultiTaskLasso, np.column_stack([y, X[:, 3] - y])),
+    ]:
+        plain, scaled = make(0.1).fit(X, own), make(0.1 * unit).fit(X * unit, own)
+        assert plain.coef_.any()
+        assert_allclose(scaled.predict(X * unit), plain.predict(X), atol=1e-7)
 
 
 def test_weights_go_by_the_sorted_labels_and_0_leaves_only_the_l1_part():
@@ -350,6 +363,57 @@ def test_groups_far_wider_than_the_rows_meet_their_conditions():
     directions = coefs[used] / np.linalg.norm(coefs[used], axis=1, keepdims=True)
     np.testing.assert_allclose(gradients[used], directions, atol=1e-6)
     assert (np.linalg.norm(gradients[~used], axis=1) <= 1).all()
+
+
+def wide_groups(case):
+    """Many more columns in use than rows, where steps on the rows' side take over from descent."""
+    rng, (X, y, labels) = np.random.default_rng(0), grouped(50, 900)
+    labels = rng.zipf(1.5, 900) % 70 if case == "ragged" else labels % 90
+    if case == "correlated":
+        X = X + 3 * rng.normal(size=(50, 90))[:, labels]
+    if case == "copies":
+        X, labels = np.hstack([X, X]), np.append(labels, labels + 90)
+    if case == "units":
+        X, y = X * 1e-20 * np.exp(rng.normal(size=900)), y * 1e30
+    return X, y, labels, weights_for(50) if case == "weights" else np.ones(50)
+
+
+def assert_group_conditions(path, X, y, labels, w):
+    groups = list(groups_of(GroupL1(labels)))
+    for alpha, coef, intercept in zip(path.alphas, path.coefs, path.intercepts, strict=True):
+        gradient = X.T @ (w * (y - intercept - X @ coef)) / w.sum() / alpha
+        for own, weight in groups:
+            scaled, norm = gradient[own] / weight, np.linalg.norm(coef[own])
+            assert np.linalg.norm(scaled) < 1 + 1e-7
+            assert norm == 0 or np.abs(scaled - coef[own] / norm).max() < 1e-7
+
+
+@pytest.mark.parametrize("case", ["plain", "weights", "ragged", "correlated", "copies", "units"])
+def test_steps_on_the_rows_side_meet_the_conditions(case, monkeypatch):
+    X, y, labels, w = wide_groups(case)
+    rounds, finished = dual.DualNewton._rounds, []
+
+    def watched(*arguments):
+        finished.append(rounds(*arguments))
+        return finished[-1]
+
+    monkeypatch.setattr(dual.DualNewton, "_rounds", watched)
+    path = fr.path(X, y, penalty=GroupL1(labels), sample_weight=w, alphas=57)
+    assert len(finished) >= 3
+    assert_group_conditions(path, X, y, labels, w)
+
+
+def test_descent_takes_over_from_steps_that_fail(monkeypatch):
+    X, y, labels, w = wide_groups("plain")
+    monkeypatch.setattr(dual, "_MOST_STEPS", 2)
+    assert_group_conditions(fr.path(X, y, penalty=GroupL1(labels), alphas=30), X, y, labels, w)
+
+
+def test_steps_on_the_rows_side_give_the_same_bits_on_any_number_of_threads():
+    X, y, labels, _ = wide_groups("correlated")
+    with threadpool_limits(1):
+        alone = fr.path(X, y, penalty=GroupL1(labels), alphas=30)
+    assert np.array_equal(fr.path(X, y, penalty=GroupL1(labels), alphas=30).coefs, alone.coefs)
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -88,10 +88,6 @@ class LinearModel(Summarised, StoredEstimator, RegressorMixin, BaseEstimator):
         """Its penalty, if many of its fits can be made as one batch."""
         return None
 
-    def _is_vertex(self) -> bool:
-        """Whether it is a hinge loss of one kink, with at most a plain L1 penalty of `alpha`."""
-        return False
-
     def _half_life(self) -> float | None:
         return checked_half_life(getattr(self, "half_life", None))
 
@@ -140,6 +136,10 @@ class LinearModel(Summarised, StoredEstimator, RegressorMixin, BaseEstimator):
         max_iter = model.max_iter if "max_iter" in state else None
         warn_unless_converged(fitted.certificates, model.tol, 4, max_iter, fitted.each)
         return self
+
+    def _start_warm(self) -> None:
+        """Start each later fit from the last, unless that could lead to another optimum."""
+        self.warm_start = self._model().loss_kernel.is_convex
 
     def _warm_start(self, model: Model, design: Design, target: int = 0) -> Array | None:
         """The theta of the last fit, if that is asked for and has the right shape."""

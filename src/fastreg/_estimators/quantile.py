@@ -16,6 +16,7 @@ from .._kernels import Array, Index
 from .._problem.loss import HingeLoss, LossKernel
 from .._problem.model import MAX_ITER, TOL, Model
 from .._solvers.driver import fit_one, fit_quantiles
+from .._solvers.hinge.moving import MovingVertex
 from .._solvers.remote.robust import Remote, fit_remote
 from ..losses import Absolute, Quantile
 from ..penalties import L1
@@ -24,6 +25,27 @@ from .diagnostics import row_diagnostics
 from .fitted import Fitted
 from .parameters import with_parameters
 from .sampled import Sampled
+
+
+class AtVertex(LinearModel):
+    """A base of the classes whose loss has one kink, and whose penalty is at most a plain L1."""
+
+    def _move(self, moving: MovingVertex, rows: slice, sample_weight: Array | None) -> bool:
+        """Bring the coefficients and the certificate to the fit on these rows, by a few steps from
+        the last. Returns False, and changes nothing, if that fails."""
+        weights, model = self._weights(sample_weight, rows.stop - rows.start), self._model()
+        alpha = getattr(self, "alpha", 0.0)
+        lasts = np.column_stack([np.atleast_2d(self.coef_), np.ravel(self.intercept_)])
+        losses: Any = self._fitted_losses(model)
+        pairs = zip(losses, lasts, strict=True)
+        fits = [moving.refit(rows, weights, loss, alpha, model.tol, last) for loss, last in pairs]
+        if len(found := [fit for fit in fits if fit is not None]) < len(fits):
+            return False
+        thetas = np.reshape([theta for theta, _ in found], (*self.coef_.shape[:-1], -1))
+        self.coef_, self.intercept_ = thetas[..., :-1].copy(), thetas[..., -1][()]
+        each = [certificate for _, certificate in found]
+        self.certificate_ = each[0] if len(each) == 1 else Certificates.of(each).worst()
+        return True
 
 
 class Quantiles(LinearModel):
@@ -73,7 +95,7 @@ class Quantiles(LinearModel):
 
 
 @with_parameters
-class QuantileRegressor(Quantiles, Sampled):
+class QuantileRegressor(Quantiles, Sampled, AtVertex):
     """Minimise Σ w·max(q·r, (q − 1)·r) / Σ w + alpha·‖coef‖₁, exactly, for one q or many.
 
     Parameters
@@ -125,9 +147,6 @@ class QuantileRegressor(Quantiles, Sampled):
     def _model(self) -> Model:
         return Model(Quantile(), L1(), tol=self.tol, max_iter=self.max_iter)
 
-    def _is_vertex(self) -> bool:
-        return True
-
     def _fit(self, model: Model, data: Data) -> Fitted:
         quantiles, design = self._quantiles(), data.design
         checked = quantiles.ravel().tolist()
@@ -161,7 +180,7 @@ def _in_order(ranks: Index, predictions: Array) -> Array:
 
 
 @with_parameters
-class LADRegressor(Sampled):
+class LADRegressor(Sampled, AtVertex):
     """Least absolute deviations: minimise Σ w·|r|, exactly. It estimates the median.
 
     It resists outliers in y, but not in X: for those use `MMRegressor`.
@@ -204,9 +223,6 @@ class LADRegressor(Sampled):
 
     def _model(self) -> Model:
         return Model(Absolute(), tol=self.tol, max_iter=self.max_iter)
-
-    def _is_vertex(self) -> bool:
-        return True
 
     def _fit(self, model: Model, data: Data) -> Fitted:
         if isinstance(data, Remote):

@@ -52,7 +52,8 @@ class ColumnSpace:
 
     def whiten(self, neg_gradient: Array) -> Array:
         """R⁻ᵀ times a gradient. Its norm is that of the fitted values that would cancel it."""
-        scaled = neg_gradient[..., self.independent] / self.scale
+        scaled = neg_gradient.take(self.independent, axis=-1)
+        scaled /= self.scale
         return linalg.solve_upper(self.factor, scaled.T, True)
 
     def solve(self, neg_gradient: Array) -> Array:

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from .._data.design import Design
 from .._data.products import centred_response, centred_rows
 from .._kernels import EPS, Array
@@ -26,7 +28,7 @@ def stand_in(design: Design) -> StandIn:
     if design.n > design.p and design.has_gram:
         space = column_space(design, EPS)
         y = space.whiten(design.moments.cross).T
-        remainder = variance - (y**2).sum(axis=1)
+        remainder = variance - np.vecdot(y, y)
         if space.condition < _CONDITION and (remainder >= _LEAST_UNEXPLAINED * variance).all():
             return StandIn(space.full_factor(), y, remainder)
     y = centred_response(design)

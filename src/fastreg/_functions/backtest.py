@@ -14,6 +14,7 @@ from .._data.build import build_designs
 from .._data.frames import warn_if_reordered
 from .._data.validation import as_vectors, as_weights, check_count, check_number, length_of
 from .._estimators.base import LinearModel
+from .._estimators.quantile import AtVertex
 from .._estimators.streaming import Streaming
 from .._estimators.wrapped import indexable_rows, last_step, outer_quantiles, require_regressor
 from .._kernels import Array, Index
@@ -173,7 +174,7 @@ class _Refits:
             design.measure()  # which names a bad entry's row as the user numbers it
             penalty = own._plain_ridge()
             self.X = data.X.tocsr() if sparse.issparse(data.X) else self.X
-            if own._is_vertex() and design.storage.is_dense and design.p <= _MOST_MOVING:
+            if isinstance(own, AtVertex) and design.storage.is_dense and design.p <= _MOST_MOVING:
                 self.X, first = data.X, self._span(self.origins[0])
                 self.moving = MovingVertex(data.X, self.y, own.fit_intercept, first)
             if penalty is None or not _suits_batch(design.p, self.window, self._step):
@@ -207,16 +208,17 @@ class _Refits:
         is_stream = isinstance(model, Streaming) and self.window == n
         is_stream = is_stream and np.prod(np.shape(self.X)[1:]) <= self.origins[0]
         if isinstance(last, LinearModel):
-            last.warm_start = last._model().loss_kernel.is_convex
+            last._start_warm()
         forecasts, coefs, intercepts, certificates = (list[Any]() for _ in range(4))
         for origin in self.origins.tolist():
             span = self._span(origin)
             rows, seen = slice(seen, span.stop) if is_stream else span, span.stop
-            given = {} if self.weights is None else {prefix + "sample_weight": self.weights[rows]}
+            weights = None if self.weights is None else self.weights[rows]
+            given = {} if weights is None else {prefix + "sample_weight": weights}
             model = model if isinstance(last, LinearModel) else clone(model)
             try:
                 fit = model.partial_fit if is_stream else model.fit
-                if not (coefs and self._moved(rows)):
+                if not (coefs and self.moving and model._move(self.moving, rows, weights)):
                     fit(self._rows(rows), self.y[rows], **given)
                 forecasts.append(model.predict(self._rows(slice(origin, origin + self._step))))
             except ValueError as error:
@@ -232,23 +234,6 @@ class _Refits:
 
     def _span(self, origin: int) -> slice:
         return slice(max(origin - self.gap - self.window, 0), origin - self.gap)
-
-    def _moved(self, rows: slice) -> bool:
-        """Whether a quantile fit has been brought to these rows by a few steps from the last."""
-        if self.moving is None:
-            return False
-        own, weights = self.estimator, None if self.weights is None else self.weights[rows]
-        weights, alpha = own._weights(weights, rows.stop - rows.start), getattr(own, "alpha", 0.0)
-        lasts = np.column_stack([np.atleast_2d(own.coef_), np.ravel(own.intercept_)])
-        pairs = zip(own._fitted_losses(model := own._model()), lasts, strict=True)
-        fits = [self.moving.refit(rows, weights, loss, alpha, model.tol, x) for loss, x in pairs]
-        if len(found := [fit for fit in fits if fit is not None]) < len(fits):
-            return False
-        thetas = np.reshape([theta for theta, _ in found], (*own.coef_.shape[:-1], -1))
-        own.coef_, own.intercept_ = thetas[..., :-1].copy(), thetas[..., -1][()]
-        each = [certificate for _, certificate in found]
-        own.certificate_ = each[0] if len(each) == 1 else Certificates.of(each).worst()
-        return True
 
     def _rows(self, rows: slice) -> Any:
         return self.X[rows] if isinstance(self.X, np.ndarray) else _safe_indexing(self.X, rows)

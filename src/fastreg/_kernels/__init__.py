@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
+Singles = NDArray[np.float32]
 Index = NDArray[np.intp]
 Codes = NDArray[np.int32]
 Mask = NDArray[np.bool_]

@@ -50,6 +50,23 @@ cdef inline void add_product(double sign, const double *block, const double *b, 
                 out[task * size + i] += factor * block[j * size + i]
 
 
+cdef inline void start_from_gradient(Penalty own, const double *block, Py_ssize_t size,
+                                     Py_ssize_t tasks, const double *z, double *b,
+                                     double *g) noexcept nogil:
+    """Set b along the steepest descent from zero, and g to z - Hb. It goes far enough for Hb to
+    show beside z, whatever the columns' units."""
+    cdef Py_ssize_t j, count = size * tasks
+    cdef double square, curvature = 0
+    for j in range(count):
+        b[j], g[j] = soft_threshold(z[j], own.l1), z[j]
+    square = squares(b, count)
+    for j in range(count):
+        curvature += b[j] * b[j] / square * block[j % size * (size + 1)]
+    for j in range(count if curvature > 0 else 0):
+        b[j] /= curvature
+    add_product(-1, block, b, size, tasks, g)
+
+
 cdef void group_step(Penalty own, const double *block, Py_ssize_t size, Py_ssize_t tasks, double *b,
                      double *g, double *z) noexcept nogil:
     """Move b towards the group's minimum, given its negative gradient g, which it overwrites.
@@ -71,9 +88,7 @@ cdef void group_step(Penalty own, const double *block, Py_ssize_t size, Py_ssize
     for sweep in range(MOST_SWEEPS + 1):
         is_aligned = rescale(own, z, b, g, count) if sweep else simd.dot(z, b, count) > 0
         if not is_aligned and (own.group or size == 1):
-            for j in range(count):
-                b[j], g[j] = soft_threshold(z[j], own.l1), z[j]
-            add_product(-1, block, b, size, tasks, g)
+            start_from_gradient(own, block, size, tasks, z, b, g)
             if not rescale(own, z, b, g, count):
                 memset(b, 0, count * sizeof(double))
                 return

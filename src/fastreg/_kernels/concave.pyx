@@ -14,10 +14,12 @@ import numpy as np
 
 cdef enum:
     # Newton's step is tried after so many epochs on one piece.
-    SETTLED = 2
+    SETTLED = 4
 
 # Collinear columns get this share of their curvature as a ridge.
 cdef double LIFT = 1e-13
+# A column joins the compact copy once its gradient is this share of what lets it in.
+cdef double NEAR = 0.9
 
 
 cdef inline int piece_of(Penalty own, double b) noexcept nogil:
@@ -71,7 +73,7 @@ cdef class ConcaveDescent:
         return is_done
 
     cdef bint gather(self, const double[::1] tolerances) noexcept nogil:
-        """Copy the columns that are in use or want to be; unless none violates its conditions."""
+        """Copy the columns that are in use or about to be; unless none violates its conditions."""
         cdef Py_ssize_t i, j, size = 0
         cdef const double *inverse = &self.structure.inverse_units[0]
         cdef const double *row
@@ -82,7 +84,7 @@ cdef class ConcaveDescent:
             self.limits[size], self.active[size] = tolerances[j] * inverse[j], j
             violates = fabs(violation(self.penalty, self.b[size], self.g[size])) > self.limits[size]
             is_done &= not violates
-            size += violates or self.b[size] != 0
+            size += violates or self.b[size] != 0 or fabs(self.g[size]) > NEAR * self.penalty.l1
         self.size = size
         for i in range(0 if is_done else size):
             row = &self.gram[self.active[i], 0]

@@ -1,10 +1,8 @@
 from typing import Final
 
-import numpy as np
-from numpy.typing import NDArray
 from typing_extensions import disjoint_base
 
-from . import Array, Index
+from . import Array, Index, Singles
 from .structure import Structure
 
 @disjoint_base
@@ -31,17 +29,17 @@ class SparseImages(Images):
     ) -> None: ...
 
 def round_columns(
-    columns: Array, members: Index, out: NDArray[np.float32], lengths: Array, start: int, stop: int
+    columns: Array, members: Index, out: Singles, lengths: Array, start: int, stop: int
 ) -> None: ...
 
 @disjoint_base
 class SingleImages(Images):
     def __init__(
         self,
-        columns: NDArray[np.float32],
+        columns: Singles,
         lengths: Array,
         members: Index,
-        singles: NDArray[np.float32],
+        singles: Singles,
         unit: float,
         widest: int,
     ) -> None: ...

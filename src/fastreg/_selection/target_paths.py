@@ -51,7 +51,8 @@ class PathRecipe:
         # One more row holds what no fit explains; the factor turns sums into means.
         root = np.sqrt(len(rows.X) + 1)
         X = root * np.vstack([rows.X, np.zeros(design.p)])
-        y = root * np.vstack([rows.y.T, np.sqrt(rows.remainder)])
+        y = np.vstack([rows.y.T, np.sqrt(rows.remainder)])
+        y *= root
         centre = design.coordinates.centre + (
             0 if design.origin is None else design.origin.x.sum(0)
         )

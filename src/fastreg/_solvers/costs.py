@@ -207,6 +207,12 @@ def groups_prefer_gram(design: Design, n_columns: int, is_abreast: bool) -> bool
     return n_columns <= DIRECT_COLUMNS and n_columns**2 <= stored * (0.5 if is_abreast else 3)
 
 
+def groups_prefer_dual(design: Design, n_columns: int, n_groups: int) -> bool:
+    """Whether steps on the n×n side beat descent. They invert a matrix of the rows, and one of the
+    groups."""
+    return n_groups < 2 * design.n and design.n * max(1, design.n / 1000) <= n_columns
+
+
 # Other losses
 
 # With no more columns than this, a working set saves nothing.

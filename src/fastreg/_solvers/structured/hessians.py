@@ -5,9 +5,8 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..._kernels import Array, Index, abreast_zeros
+from ..._kernels import Array, Index, Singles, abreast_zeros
 from ..._kernels.images import GramImages, Images, SingleImages, SparseImages, round_columns
 from ..._numerics import linalg
 from ..._numerics.blocks import added, blocks
@@ -58,7 +57,8 @@ class GramHessian(Hessian):
         return GramImages(self.gram, self.penalty.members, lanes)
 
 
-def _singles(rows: int, length: int) -> NDArray[np.float32]:
+def singles(rows: int, length: int) -> Singles:
+    """Zeros whose rows start on cache lines, for a length that is a multiple of 16."""
     return abreast_zeros(rows, length // 2).view(np.float32)
 
 
@@ -70,8 +70,8 @@ class DenseHessian(Hessian):
         """It is columns @ columns.T."""
         self.root, self.penalty, (m, n) = columns, penalty, columns.shape
         # Rows that are an odd number of cache lines' pairs apart use all the cache's sets.
-        self._singles, self._lengths = _singles(m, 32 * (-(-n // 32) | 1)), np.empty(m)
-        fill = partial(round_columns, columns, penalty.members, self._singles, self._lengths)
+        self.singles, self._lengths = singles(m, 32 * (-(-n // 32) | 1)), np.empty(m)
+        fill = partial(round_columns, columns, penalty.members, self.singles, self._lengths)
         list(in_order(lambda span: fill(*span), blocks(m, 2 * columns.size)))
         self.deviations = np.empty(m)
         self.deviations[penalty.members] = self._lengths
@@ -88,8 +88,8 @@ class DenseHessian(Hessian):
         return out
 
     def images(self, lanes: int, unit: float) -> Images:
-        own = _singles(lanes, self._singles.shape[1]), unit, self.penalty.compiled.widest
-        return SingleImages(self._singles, self._lengths, self.penalty.members, *own)
+        own = singles(lanes, self.singles.shape[1]), unit, self.penalty.compiled.widest
+        return SingleImages(self.singles, self._lengths, self.penalty.members, *own)
 
 
 class SparseHessian(Hessian):

@@ -8,6 +8,7 @@ the next set.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from ..._problem.loss import SQUARED
 from ..._problem.problem import Problem, embed
 from ..._problem.structured import Structured
 from ..lasso.screening import Screen
+from .dual import DualNewton
 from .losses import best_offset, minimise_loss
 from .quadratic import LANES, Quadratic
 from .working_set import WorkingSet
@@ -59,7 +61,8 @@ class _Batch:
     def thetas_on(self, columns: Index) -> Array:
         places = np.full(self.states.neg_gradients.shape[1] + 1, -1)
         places[self.columns], places[-1] = np.arange(len(self.columns)), len(self.columns)
-        return np.pad(self.thetas, ((0, 0), (0, 1))).take(places[np.append(columns, -1)], axis=1)
+        own = places[np.append(columns, -1)]
+        return np.where(own < 0, 0.0, self.thetas.take(own, axis=1))
 
 
 def structured_path(problem: Problem, alphas: Array, start: Array | None) -> Iterator[Fits]:
@@ -87,6 +90,7 @@ class _Path:
         self.last = self._measured(np.full(1, np.nan), np.arange(design.p), thetas, None)
         self.groups = np.zeros(len(self.penalty.weights), dtype=bool)
         self.here, self.rounds, self.retries, self.size = 0, 0, 0, _BATCH
+        self.dual = DualNewton()
         self.screen = None if self.penalty.is_convex else Screen(problem, self.penalty.units)
 
     def advance(self, alphas: Array) -> Fits | None:
@@ -169,8 +173,9 @@ class _Path:
         fall = alphas[-1] / np.fmax(last.alphas[self.here], alphas[0])
         tolerances = own.tolerances(alphas[-1], fall * last.states.squares[rows].mean() ** 0.5, tol)
         model = Quadratic(own.hessian(), base, gradient, tolerances, self.problem.max_iter)
-        if own.is_abreast:
-            coefs, counts = model.abreast(alphas, _along_lines(last.alphas, known, alphas)[:, None])
+        if own.is_abreast or own.suits_dual:
+            solve = partial(self.dual.minimise, model) if own.suits_dual else model.abreast
+            coefs, counts = solve(alphas, _along_lines(last.alphas, known, alphas)[:, None])
         else:
             coefs, counts = model.in_turn(alphas)
         offsets = moments.y_mean - coefs @ moments.mean[own.columns]

@@ -47,9 +47,9 @@ class Quadratic:
         for k in range(len(alphas)):
             check_cancelled()
             start = self._concave if is_by_signs else self._descent
-            descent = descent or start(last, self._gradients(last))
+            descent = descent or start(last, self.gradients_at(last))
             epochs = _MOST_EPOCHS if is_by_signs else self._epochs(last)
-            is_done = descent.run(alphas[k : k + 1], self._tolerances(last), epochs)
+            is_done = descent.run(alphas[k : k + 1], self.tolerances_at(last), epochs)
             last, count = descent.current(), 1
             if not is_done or self.hessian.is_rounded:
                 (last, (more,)), descent = self.abreast(alphas[k : k + 1], last, not is_done), None
@@ -68,7 +68,7 @@ class Quadratic:
         slow, live = np.full(len(alphas), is_slow), np.arange(len(alphas))
         for _ in range(self.max_iter - is_slow):
             own = coefs[live]
-            gradients, tolerances = self._gradients(own), self._tolerances(own)
+            gradients, tolerances = self.gradients_at(own), self.tolerances_at(own)
             each = penalty.violations(alphas[live], own, gradients)
             excess = (np.abs(each) / tolerances).max(axis=(1, 2))
             linear = np.einsum("ktj,ktj->k", own - self.base, gradients + self.neg_gradient) / 2
@@ -87,7 +87,7 @@ class Quadratic:
                     own[k] = newton_steps(
                         self.hessian, alphas[live[k]], own[k], gradients[k], tolerances
                     )
-                gradients, coefs[live] = self._gradients(own), own
+                gradients, coefs[live] = self.gradients_at(own), own
                 each = penalty.violations(alphas[live], own, gradients)
                 going = (np.abs(each) > tolerances).any(axis=(1, 2))
                 counts[live[~going]] += 1
@@ -98,12 +98,12 @@ class Quadratic:
             counts[live] += 1
         return coefs, np.maximum(counts, 1).tolist()
 
-    def _gradients(self, coefs: Array) -> Array:
+    def gradients_at(self, coefs: Array) -> Array:
         changes = (coefs - self.base).reshape(-1, coefs.shape[-1])
         images = self.hessian.times(changes) if changes.any() else changes
         return np.ascontiguousarray(self.neg_gradient - images.reshape(coefs.shape))
 
-    def _tolerances(self, coefs: Array) -> Array:
+    def tolerances_at(self, coefs: Array) -> Array:
         deviations = self.hessian.deviations
         size = float((np.abs(coefs) @ deviations).max())
         return np.maximum(self.tolerances, ROUNDING / 16 * size * deviations + TINY)

@@ -32,6 +32,8 @@ class WorkingSet:
         self._part: Design | None = None
         self.is_abreast = False
         """Whether alphas are best solved side by side."""
+        self.suits_dual = False
+        """Whether the squared loss is best solved on the n×n side."""
 
     def choose(self, columns: Index, n_alphas: int) -> None:
         design, whole = self.design, self.problem.regularizer
@@ -50,6 +52,8 @@ class WorkingSet:
             self.columns = self.held.choose(columns).index.copy()
         self.is_abreast &= dense and not self._by_gram
         self.penalty, self._part = whole.select(self.columns), None
+        self.suits_dual = dense and not self._by_gram and _has_norms_alone(self.penalty)
+        self.suits_dual &= costs.groups_prefer_dual(design, len(columns), len(self.penalty.sizes))
         require_square(self.penalty.compiled.widest, "the columns of a group")
 
     @property
@@ -104,6 +108,10 @@ class WorkingSet:
         allowed = np.minimum(unit, strengths) if penalty.is_convex else unit / 30
         allowed = _MARGIN * tol * np.where(strengths > 0, allowed, 1e-3 * unit)
         return np.where(std > 0, np.maximum(allowed, ROUNDING / 16 * unit), np.inf)
+
+
+def _has_norms_alone(penalty: Structured) -> bool:
+    return penalty.tasks == 1 and not (penalty.l1 or penalty.ridge) and bool(penalty.weights.all())
 
 
 def _scaled(matrix: Any, rows: Array | float, columns: Mask) -> Any:
