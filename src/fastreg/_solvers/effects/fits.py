@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -79,15 +80,19 @@ def _finished(problem: Problem, solver: InteriorPoint, end: float) -> Fit:
     def rank(fit: Fit) -> tuple[bool, float]:
         return not fit.certificate.converged, max(_error(fit), problem.tol / 100)
 
+    def certified() -> Fit:
+        return replace(_certified(problem, solver), residuals=None)  # the steps need the memory
+
     _approach(solver, _PROMISING, solver.nonzero_residual)
-    best, idle = _certified(problem, solver), 0
+    best, idle = certified(), 0
     while idle < (_PATIENCE if best.certificate.converged else _LONG_PATIENCE):
         goal = _NEAR if _error(best) <= problem.tol / 100 else end
         if _is_within(solver, goal, solver.usual_residual()) or not solver.iterate():
             break
-        fit = _certified(problem, solver)
+        fit = certified()
         idle = 0 if _error(fit) < _error(best) / 2 else idle + 1
         best = min(fit, best, key=rank)
+    best.residuals = problem.design.residuals(best.theta, best.effects)
     return best
 
 
