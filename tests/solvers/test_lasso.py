@@ -113,3 +113,13 @@ def test_the_units_of_a_constant_column_do_not_matter_when_standardising():
     ones, hundredths = (np.column_stack([X, np.full(60, unit)]) for unit in (1, 0.01))
     expected = model.fit(ones, y + 50).predict(ones)
     assert_allclose(model.fit(hundredths, y + 50).predict(hundredths), expected)
+
+
+@pytest.mark.parametrize("offset", [0, 100])
+def test_the_first_fit_of_a_default_grid_is_exactly_zero(offset):
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        X, y = rng.normal(size=(40, 300)) + offset, rng.normal(size=40)
+        path = fr.path(X, y, max_nonzero=0)
+        assert path.alphas == pytest.approx([np.abs((y - y.mean()) @ X).max() / 40], rel=1e-11)
+        assert not path.coefs.any()

@@ -365,6 +365,16 @@ def test_groups_far_wider_than_the_rows_meet_their_conditions():
     assert (np.linalg.norm(gradients[~used], axis=1) <= 1).all()
 
 
+@pytest.mark.parametrize("seed", [0, 3])
+def test_a_free_group_among_correlated_columns_leaves_the_gap_tight(seed):
+    rng = np.random.default_rng(seed)
+    X = 0.15 * rng.normal(size=(100, 3000)) + rng.normal(size=(100, 1))
+    y = X[:, :5].sum(axis=1) + rng.normal(size=100)
+    options = {"penalty": GroupL1(np.arange(3000) // 5, [0] + [1] * 599), "standardize": True}
+    alpha = fr.path(X, y, alphas=1, **options).alphas[0] / 1e5
+    assert fr.solve(X, y, alpha=alpha, **options).certificate.gap < 1e-9
+
+
 def wide_groups(case):
     """Many more columns in use than rows, where steps on the rows' side take over from descent."""
     rng, (X, y, labels) = np.random.default_rng(0), grouped(50, 900)

@@ -98,6 +98,8 @@ class DualityGap:
         design, regularizer = self.design, self.problem.regularizer
         if not isinstance(regularizer, Separable):
             gap = self._bound(self._project(free := regularizer.free_columns, False))
+            if gap > self.goal and len(free):
+                gap = min(gap, self._bound(self._project_exactly(free, False)))
             columns = np.union1d(free, np.flatnonzero(self.coef))
             if gap > self.goal and len(columns) <= _MOST_PROJECTED:
                 gap = min(gap, self._bound(self._project(columns, False)))
@@ -176,6 +178,19 @@ class DualityGap:
             neg_gradient[design.column_std == 0] = 0
         return projection
 
+    def _project_exactly(self, columns: Index, stacked: bool, noise: float = 0.0) -> _Projection:
+        """As `_project`, with a pass that finds what it does to the other columns."""
+        design, form = self.design, self.problem.regularizer.quadratic
+        projection, step = self._project(columns, stacked, None, noise), np.zeros(design.p)
+        if projection.coefs is not None:
+            step[columns] = projection.coefs()
+        change = centred_correlation(design, centred_fit(design, step))
+        change += stacked * self.problem.alpha * form.times(step)
+        change[columns] = 0
+        projection.neg_gradient -= change
+        projection.settled = np.ones(design.p, dtype=bool)
+        return projection
+
     def _project_off_few(self) -> _Projection:
         """Project off the columns between their bounds, and find what that does to the others.
 
@@ -190,14 +205,7 @@ class DualityGap:
         noise = column_noise(design) * self.state.dual_rms
         arithmetic = ROUNDING * self.state.dual_rms
         for _ in range(_MOST_RELEASES):
-            projection = self._project(np.flatnonzero(~held), True, None, arithmetic)
-            step = np.zeros(design.p)
-            if projection.coefs is not None:
-                step[~held] = projection.coefs()
-            change = centred_correlation(design, centred_fit(design, step))
-            change += problem.alpha * regularizer.quadratic.times(step)
-            projection.neg_gradient[held] -= change[held]
-            projection.settled = np.ones(design.p, dtype=bool)
+            projection = self._project_exactly(np.flatnonzero(~held), True, arithmetic)
             net = projection.neg_gradient + problem.alpha * regularizer.l2 * coef
             excess = regularizer.compiled.violations(problem.alpha, coef, net, design.column_std)[0]
             weak = held & (np.abs(excess) <= noise)

@@ -32,8 +32,9 @@ def alpha_grid(problem: Problem, count: int | Array, ratio: float = 1e-3) -> Arr
         top = regularizer.largest_alpha(neg_gradient * (design.column_std > 0))
         if problem.loss != SQUARED:
             top *= 1 + 1e-7  # at the threshold itself a hinge's optimum is not unique
-        elif len(regularizer.free_columns) or not isinstance(regularizer, Separable):
-            top *= 1 + 1e-10  # or rounding would let a column in
+        else:  # or rounding would let a column in
+            is_plain = isinstance(regularizer, Separable) and not len(regularizer.free_columns)
+            top *= 1 + (1e-13 if is_plain else 1e-10)
         return np.geomspace(top, top * ratio, count) if top > 0 else np.full(count, _NO_SIGNAL)
     if not regularizer.quadratic.is_diagonal and not is_huge(design):
         axes = spectrum(design, regularizer.quadratic, 0.0)
