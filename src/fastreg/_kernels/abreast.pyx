@@ -155,8 +155,8 @@ cdef class Descent:
         return 0
 
     cdef int extrapolate(self) except -1 nogil:
-        """Leave in `changes` the standardised way to the mixture of the last iterates whose
-        steps add up to the least."""
+        """Write to `changes` the standardised move to Anderson's mixture of the last iterates:
+        that whose mixed steps are shortest."""
         cdef Py_ssize_t i, k, a
         cdef double products[MEMORY][MEMORY][ABREAST]
         cdef double factors[MEMORY][ABREAST]

@@ -116,8 +116,8 @@ def level_products(const int[:, ::1] starts, const double[:, :, ::1] values, con
     """For each level, whose rows lie between two `bounds`: the weighted products of the rows of z
     with each other, and with those of the panel's `size` columns that are not zero there.
 
-    Returns the former; and for the latter their count in each level, their columns, and a row of
-    products for each.
+    Returns each level's products within z; how many columns each level meets; those columns, level
+    by level; and for each of them, a row of its products with z.
     """
     cdef Py_ssize_t i, j, r, e, level, column, count, used = 0
     cdef Py_ssize_t k = z.shape[0], levels = bounds.shape[0] - 1

@@ -91,7 +91,7 @@ def complete(const double[:, ::1] state, const double[::1] curvature, const doub
 
 def advance(double[:, ::1] state, const double[:, ::1] step, double dual, double primal,
             Py_ssize_t start, Py_ssize_t stop):
-    """Take these shares of the step."""
+    """Move the duals by `dual` times their step, and the multipliers by `primal` times theirs."""
     cdef Py_ssize_t i
     with nogil:
         for i in range(start, stop):

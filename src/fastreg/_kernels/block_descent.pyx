@@ -147,7 +147,7 @@ cdef class Descent:
         self.stored = np.zeros(self.problems, np.intp)
 
     def current(self):
-        """The coefficients, as they were given."""
+        """The present coefficients, in the shape, order and units of those that were given."""
         out = np.empty((self.problems, self.size))
         out[:, self.order] = np.asarray(self.coefs) / self.units
         return out.reshape(self.problems, self.structure.tasks, -1)

@@ -263,6 +263,7 @@ cdef class Groups(Squares):
         return 0
 
     cdef void drop(self, Py_ssize_t group) noexcept nogil:
+        """Set the coefficients of the group's dependent columns to NaN, and write its probe."""
         cdef Py_ssize_t i, j, p = self.p
         cdef double *probe = &self.probes[group, 0, 0]
         cdef double unit, bound = 0

@@ -102,8 +102,8 @@ cdef class Cells:
         result = abreast_zeros(self.levels)
         cdef double[:, ::1] out = result
         with nogil:
-            simd.spread_groups(self.cells, &values[0, 0], values.strides[0] // sizeof(double),
-                               ABREAST, &out[0, 0])
+            simd.scatter_groups(self.cells, &values[0, 0], values.strides[0] // sizeof(double),
+                                ABREAST, &out[0, 0])
         return result
 
     def subtract_means(self, const double[:, ::1] x, double[:, :] values):
@@ -128,7 +128,7 @@ cdef class Cells:
         return count
 
     def diagonal(self):
-        """That of S. It is exactly zero for a level that no group shares with another."""
+        """The diagonal of S. It is exactly zero for a level that shares no group with another."""
         cdef Py_ssize_t g, f, i, count
         cdef double total, per_total
         result = np.zeros(self.levels)
@@ -194,7 +194,7 @@ cdef class Cells:
                     if first:  # then the batch is of consecutive groups
                         simd.scale(&panel[0, 0], waiting, ld, totals)
                         batch.groups, batch.starts = waiting, cells.starts + g + 1 - waiting
-                        simd.spread_groups(batch, &panel[0, 0], ld, ld, out)
+                        simd.scatter_groups(batch, &panel[0, 0], ld, ld, out)
                     memset(&panel[0, 0], 0, waiting * ld * sizeof(double))
                     waiting = 0
         result[split:] -= products[:m]

@@ -41,7 +41,7 @@ cdef inline double violation(Penalty own, double b, double neg_gradient) noexcep
 
 
 cdef class ConcaveDescent:
-    """It is used as `Descent` is, for one problem. Compact arrays are in the penalty's units."""
+    """One problem, with the methods of block_descent.pyx. Compact arrays are in penalty units."""
 
     cdef const double[:, :] gram
     cdef Structure structure
@@ -105,7 +105,7 @@ cdef class ConcaveDescent:
             self.coef[j] = new
 
     cdef Py_ssize_t descend(self, Py_ssize_t epochs) except -1 nogil:
-        """Returns the epochs that it took."""
+        """Run up to `epochs` of coordinate descent on the compact copy; return how many it took."""
         cdef Py_ssize_t j, epoch = 0, size = self.size, settled = 0, wait = SETTLED
         cdef double new, curvature
         cdef bint is_done

@@ -15,7 +15,7 @@ def nearness(const double[::1] residuals, const double[::1] norms, const double[
     """Each row's influence over the distance of its residual's size from the nearer kink. It falls
     faster beyond `reach` times the row's norm."""
     cdef Py_ssize_t i
-    cdef double size, distance, leverage, stiffness = 1 / (reach * reach)
+    cdef double size, distance, leverage, falloff = 1 / (reach * reach)
     result = np.empty(residuals.shape[0])
     cdef double[::1] out = result
     with nogil:
@@ -23,7 +23,7 @@ def nearness(const double[::1] residuals, const double[::1] norms, const double[
             size, leverage = fabs(residuals[i]), norms[i] * norms[i]
             distance = min(fabs(size - kink), fabs(size - other_kink))
             out[i] = leverage * leverage / (
-                max(distance, least_distance) * (leverage + stiffness * distance * distance)
+                max(distance, least_distance) * (leverage + falloff * distance * distance)
             )
         for i in range(0 if weights is None else out.shape[0]):
             out[i] *= weights[i]
@@ -32,8 +32,8 @@ def nearness(const double[::1] residuals, const double[::1] norms, const double[
 
 def draw(const double[::1] importance, double threshold, const double[::1] norms,
          const double[::1] weights, double even, uint64_t seed):
-    """The rows that are drawn, and their chances: importance / threshold + even * influence, or 1
-    if that is less."""
+    """The rows that are drawn, and their chances: importance / threshold + even * influence,
+    capped at 1."""
     cdef Py_ssize_t i, count = 0, n = norms.shape[0]
     cdef double rate = 1 / threshold
     rows, chances = np.empty(n, np.intp), np.empty(n)

@@ -231,7 +231,7 @@ cdef void substitute(Size *_, Fronts own, const double[:, :, ::1] inverses,
                      Py_ssize_t stop) noexcept nogil:
     """With B the products of the level's columns with all that follow, and C the inverse on those,
     `across` and `rows` are BC on the outer effects and on the border, and `through` is BCBᵀ."""
-    cdef Py_ssize_t level, i, j, e, f, first, width, parent = 0
+    cdef Py_ssize_t level, i, j, e, f, first, width, parent
     cdef Py_ssize_t k = 1 if Size is One else 2 if Size is Two else own.k
     cdef Py_ssize_t size = own.size if Size is Any else k
     cdef Py_ssize_t rest = size - k

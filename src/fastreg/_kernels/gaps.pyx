@@ -37,8 +37,7 @@ def change_sides(const double[:, ::1] gaps, const double[::1] slopes, double[::1
 
 def within(const double[::1] gaps, const double[::1] mobility, const double[::1] limits,
            Py_ssize_t start, Py_ssize_t stop):
-    """Those of some rows whose gap, over their mobility, is at most their limit. The limits are
-    used again and again."""
+    """The rows i in start:stop at which |gaps[i]| <= limits[i % len(limits)] * mobility[i]."""
     cdef Py_ssize_t i, count = 0, place = start % limits.shape[0]
     rows = np.empty(stop - start, dtype=np.intp)
     cdef Py_ssize_t[::1] chosen = rows

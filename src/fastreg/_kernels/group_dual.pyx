@@ -1,6 +1,6 @@
 """The loops of _solvers/structured/dual.py. Several problems go side by side, a row for each.
 
-`columns` has a row of length 1 for each column of X, group by group. It and all vectors with an
+`columns` has a row of norm 1 for each column of X, group by group. It and all vectors with an
 entry for each row of X are in single precision, and padded with zeros to a multiple of 32.
 """
 from libc.math cimport fabs, sqrt

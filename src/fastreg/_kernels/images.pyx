@@ -16,7 +16,7 @@ cdef class Images:
         self.precision = 1e-14
 
     def blocks(self, Structure structure):
-        """Each group's block of H, in the penalty's units, one after another. It needs a lane."""
+        """Each group's block of H, in the penalty's units, in turn. Lane 0 must be zero."""
         cdef Py_ssize_t i, j, group, first, size, done = 0
         result = np.empty(int((np.diff(structure.starts) ** 2).sum()))
         cdef double[::1] out = result
@@ -101,7 +101,7 @@ cdef class SparseImages(Images):
     cdef const Py_ssize_t[::1] indices, starts
 
     def __init__(self, data, indices, starts, mean, Py_ssize_t n, members, Py_ssize_t lanes):
-        """The first three are X's, by column."""
+        """`data`, `indices` and `starts` are the CSC arrays of X, which has n rows."""
         super().__init__(members, lanes, n + 1)
         self.data, self.indices, self.starts, self.mean = data, indices, starts, mean
 
@@ -149,7 +149,8 @@ cdef class SparseImages(Images):
 
 def round_columns(const double[:, ::1] columns, const Py_ssize_t[::1] members,
                   float[:, ::1] out, double[::1] lengths, Py_ssize_t start, Py_ssize_t stop):
-    """Write some of the members, over their `lengths`, which it finds. `out` has longer rows."""
+    """Write the norms of the columns members[start:stop] to `lengths`, and the columns over their
+    norms to the rows of `out`, padded with zeros."""
     cdef Py_ssize_t i, j, n = columns.shape[1]
     cdef double factor
     cdef const double *column
@@ -175,8 +176,8 @@ cdef class SingleImages(Images):
     cdef double unit
 
     def __init__(self, columns, lengths, members, singles, double unit, Py_ssize_t widest):
-        """The first two are from `round_columns`. `singles` has a row of zeros for each lane, as
-        long as theirs: a multiple of 32. `unit` is about the length of an image."""
+        """`columns` and `lengths` are from `round_columns`. `singles` has a row of zeros for each
+        lane, as long as a column: a multiple of 32. `unit` is about the length of an image."""
         super().__init__(members, 0, columns.shape[1])
         self.columns, self.lengths, self.singles, self.unit = columns, lengths, singles, unit
         self.factors, self.precision = np.empty(len(singles) * widest, np.float32), 2e-6

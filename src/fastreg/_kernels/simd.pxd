@@ -75,29 +75,26 @@ cdef extern from "simd.h" nogil:
         void subtract_rows(source *, source, ptrdiff_t, double *, ptrdiff_t) nogil
         void forward(source, ptrdiff_t, ptrdiff_t, ptrdiff_t, double *, ptrdiff_t) nogil
         void backward(source, ptrdiff_t, ptrdiff_t, double *) nogil
-        void subtract_columns(columns_t, const ptrdiff_t *, ptrdiff_t, const double *,
-                              double *) noexcept nogil
-        void descend_abreast(columns_t, const ptrdiff_t *, ptrdiff_t, const double *, double *,
-                             double *, double *, double *) noexcept nogil
-        void pair_bytes(const char **, ptrdiff_t, ptrdiff_t, ptrdiff_t, layout_t,
-                        int32_t *) noexcept nogil
+        void subtract_columns(columns_t, const ptrdiff_t *, ptrdiff_t, source, double *) nogil
+        void descend_abreast(columns_t, const ptrdiff_t *, ptrdiff_t, source, double *, double *,
+                             double *, double *) nogil
+        void pair_bytes(const char **, ptrdiff_t, ptrdiff_t, ptrdiff_t, layout_t, int32_t *) nogil
         void pack_apart(source *, ptrdiff_t, ptrdiff_t, ptrdiff_t, source, double *,
-                        ptrdiff_t) noexcept nogil
-        void unpad(source, ptrdiff_t, ptrdiff_t, ptrdiff_t, double *) noexcept nogil
+                        ptrdiff_t) nogil
+        void unpad(source, ptrdiff_t, ptrdiff_t, ptrdiff_t, double *) nogil
         void add_to_levels(source, ptrdiff_t, ptrdiff_t, levels_t, ptrdiff_t, source,
-                           double *) noexcept nogil
-        void subtract_levels(source, ptrdiff_t, levels_t, ptrdiff_t, ptrdiff_t,
-                             double *) noexcept nogil
-        void subtract_means(cells_t, source, double *, ptrdiff_t) noexcept nogil
-        void spread_groups(cells_t, source, ptrdiff_t, ptrdiff_t, double *) noexcept nogil
-        void schur_product(cells_t, const double *, double *) noexcept nogil
-        void dot_abreast(const double *, const double *, ptrdiff_t, double *) noexcept nogil
-        void axpy_abreast(const double *, const double *, double *, ptrdiff_t) noexcept nogil
+                           double *) nogil
+        void subtract_levels(source, ptrdiff_t, levels_t, ptrdiff_t, ptrdiff_t, double *) nogil
+        void subtract_means(cells_t, source, double *, ptrdiff_t) nogil
+        void scatter_groups(cells_t, source, ptrdiff_t, ptrdiff_t, double *) nogil
+        void schur_product(cells_t, source, double *) nogil
+        void dot_abreast(source, source, ptrdiff_t, double *) nogil
+        void axpy_abreast(source, source, double *, ptrdiff_t) nogil
         void bidiagonal_squares(source, ptrdiff_t, source, source, double *) nogil
         void single_dots(const float *, ptrdiff_t, const float *, ptrdiff_t, ptrdiff_t,
-                         double *) noexcept nogil
+                         double *) nogil
         void single_axpys(const float *, ptrdiff_t, const float *, float *, ptrdiff_t,
-                          ptrdiff_t) noexcept nogil
+                          ptrdiff_t) nogil
 
     const simd_t *simd
 

@@ -152,8 +152,7 @@ cdef class Simplex:
     cdef bint has_quadratic, is_sample
     cdef double radius
     cdef Py_ssize_t slides_left
-    cdef readonly Py_ssize_t steps, step_work
-    """The steps taken, and the time of one in dense entries."""
+    cdef readonly Py_ssize_t steps, step_work  # those taken; the time of one, in dense entries
 
     # The state, which `restart` is given.
     cdef double[::1] x, residuals, sides, ray, neg_gradient, squared_lengths, slopes
@@ -287,7 +286,7 @@ cdef class Simplex:
                 return j
 
     cdef Py_ssize_t flat_edge(self) noexcept nogil:
-        """An edge along which the objective is level and the `tilt` falls."""
+        """An edge along which the objective is constant and the `tilt` falls."""
         cdef Py_ssize_t j
         self.multiply_edges(&self.tilt[0], &self.ratios[0])
         for j in range(self.q):

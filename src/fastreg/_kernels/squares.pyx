@@ -1,9 +1,9 @@
-"""Very many small least-squares or ridge fits, each from a summary of its rows.
+"""Very many small least-squares or ridge fits, each from its rows' sufficient statistics.
 
 With m columns in [x, y], a state is the total weight; the m means, each as the sum of a high and a
-low part; and p + 1 rows of m. The first p are those of the Gram matrix, and the
-last has y's sums of squares. Where that is too ill conditioned, the state is `factored`: the p rows
-are a triangular factor, kept by Givens rotations, and the last has what they leave of y's squares.
+low part; and p + 1 rows of m. The first p are those of the Gram matrix, and the last has y's sums
+of squares. Where that is too ill conditioned, the state is `factored`: the p rows are a triangular
+factor, kept by Givens rotations, and the last has what they leave of y's squares.
 """
 from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, NAN, fabs, hypot, sqrt
@@ -169,8 +169,8 @@ cdef class Squares:
 
     cdef bint by_cholesky(self, const double *first, double fade, const double *second,
                           double between, Py_ssize_t slot) noexcept nogil:
-        """By the LDLᵀ of the two Gram matrices, plus `between` times the square of the difference
-        of their means. It leaves L⁻¹ below the diagonal of `unit`. False if ill conditioned."""
+        """Fit by the LDLᵀ of the two states' Gram matrices, plus `between` times the square of
+        their means' difference. It leaves L⁻¹ below `unit`'s diagonal. False if ill conditioned."""
         cdef Py_ssize_t i, j, k, target, p = self.p, m = self.m
         cdef (double *) gram = self.square, upper = self.unit, gradient = self.gradient, coef
         cdef double factor, total, size, squares, limit = GRAM_LIMIT
@@ -230,7 +230,7 @@ cdef class Squares:
 
     cdef void by_rotations(self, const double *first, double fade, const double *second,
                            double between, Py_ssize_t slot) noexcept nogil:
-        """By the merge of the two factors."""
+        """Fit two `factored` states, by rotating their triangles into one."""
         cdef Py_ssize_t i, j, k, target, p = self.p, m = self.m
         cdef (double *) upper = self.square, row = self.row, coef
         cdef double total, decrement
@@ -303,7 +303,7 @@ cdef class Squares:
         if upper[j * m + j] ** 2 > allowed:
             return False
         for i in range(j):
-            # Under wild units, rounding in a ratio that should be zero would swamp the norm.
+            # In very unlike units, rounding in a ratio that should be zero would swamp the norm.
             if (ratios[i] * self.norms[i]) ** 2 <= allowed:
                 ratios[i] = 0
         memcpy(self.row, upper + j * m, m * sizeof(double))
@@ -337,7 +337,7 @@ cdef class Squares:
 
     cdef void to_least_norm(self, Py_ssize_t slot) noexcept nogil:
         """Move weight t to the dependent columns, to minimise ‖coef − ratios t‖² + ‖t‖². What the
-        data does not determine gets no variance. Units that are too wild give NaN."""
+        data does not determine gets no variance. Past UNITS_LIMIT, the intercepts are NaN."""
         cdef Py_ssize_t i, j, target, p = self.p, m = self.m, targets = m - p
         cdef (double *) factor = self.unit, ratios = self.ratios, pivots = self.inverse_pivots
         cdef double least = INFINITY, most = 0, left, size

@@ -36,7 +36,7 @@ cdef class Structure:
 
     def violations(self, const double[::1] alphas, const double[:, :, ::1] coefs,
                    const double[:, :, ::1] neg_gradients):
-        """Those of the optimality conditions, in the gradients' units."""
+        """Each negative gradient less the penalty's nearest subgradient, in the former's units."""
         cdef Py_ssize_t k, j, task, group, count, column, p = coefs.shape[2]
         result = np.empty((alphas.shape[0], self.tasks, p))
         cdef double[:, :, ::1] out = result

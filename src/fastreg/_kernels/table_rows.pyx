@@ -22,7 +22,7 @@ cdef struct Slot:
 
 
 cdef class TableRows(Rows):
-    """Only a column without codes may have a shift."""
+    """Rows with one entry from each `Slot`. Only a column without codes may have a shift."""
 
     cdef object owner
     cdef Slot *slots

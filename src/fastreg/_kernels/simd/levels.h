@@ -97,8 +97,8 @@ static void subtract_means(cells_t cells, const double *x, double *out, ptrdiff_
     BY_COUNT(cells.levels, subtract_each_mean(count, cells, x, out, ld));
 }
 
-INLINE void spread_each(int count, cells_t cells, const double *values, ptrdiff_t ld,
-                        ptrdiff_t width, double *table) {
+INLINE void scatter_each(int count, cells_t cells, const double *values, ptrdiff_t ld,
+                         ptrdiff_t width, double *table) {
     for (ptrdiff_t g = 0; g < cells.groups; g++, values += ld)
         for (ptrdiff_t k = cells.starts[g]; k < cells.starts[g + 1]; k++) {
             fetch_level(cells.levels, k, table, width);
@@ -110,10 +110,10 @@ INLINE void spread_each(int count, cells_t cells, const double *values, ptrdiff_
         }
 }
 
-static void spread_groups(cells_t cells, const double *values, ptrdiff_t ld, ptrdiff_t width,
-                          double *table) {
-    if (width == 8) BY_COUNT(cells.levels, spread_each(count, cells, values, ld, 8, table));
-    else BY_COUNT(cells.levels, spread_each(count, cells, values, ld, width, table));
+static void scatter_groups(cells_t cells, const double *values, ptrdiff_t ld, ptrdiff_t width,
+                           double *table) {
+    if (width == 8) BY_COUNT(cells.levels, scatter_each(count, cells, values, ld, 8, table));
+    else BY_COUNT(cells.levels, scatter_each(count, cells, values, ld, width, table));
 }
 
 INLINE void schur_groups(int count, cells_t cells, const double *x, double *out) {

@@ -39,7 +39,7 @@ INLINE void pack_contiguous(const char **rows, ptrdiff_t m, ptrdiff_t p, layout_
     }
 }
 
-/* Rows shorter than a vector, as far as one that begins there ends within the last row. */
+/* Pack rows shorter than a vector, until a load would pass the last row's end. Returns how many. */
 static ptrdiff_t pack_narrow(const char **rows, ptrdiff_t m, ptrdiff_t p, layout_t layout,
                              const double *shift, double *panel, ptrdiff_t ld) {
     vec shifts;

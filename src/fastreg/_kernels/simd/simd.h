@@ -9,8 +9,8 @@
 #define STRIP 24 /* a wide panel is held as strips of this many columns, each a panel of its own */
 #define SKETCH_WIDTH 32
 #define ABREAST 8 /* problems that are solved side by side; their arrays have this many columns */
-#define ENTRIES_AHEAD 32 /* of a sparse matrix, whose rows of residuals are prefetched */
-#define LEVELS_AHEAD 16  /* likewise, of a factor's codes */
+#define ENTRIES_AHEAD 32 /* a sparse column's residuals are prefetched this many entries early */
+#define LEVELS_AHEAD 16  /* a level's row of a table is prefetched this many rows early */
 
 /* A family of losses.h and its parameters, in the order of `LossKernel.code`. */
 typedef struct {
@@ -104,6 +104,7 @@ typedef struct {
                           const double *vector, double weight, double *high, double *low);
     /* x @ y in double-double: the result plus `error` */
     double (*exact_dot)(const double *x, const double *y, ptrdiff_t m, double *error);
+    /* The loss and its first two derivatives, at each residual */
     void (*loss)(loss_t loss, const double *residual, ptrdiff_t m, double *value,
                  double *derivative, double *curvature);
     /* residual = y - y_shift - fitted; weighted_dual = weight * derivative;
@@ -171,8 +172,8 @@ typedef struct {
     /* out[group, :ABREAST] -= the weighted mean over its cells of the sum of x at their levels */
     void (*subtract_means)(cells_t cells, const double *x, double *out, ptrdiff_t ld);
     /* table[level] -= weight * values[group, :width], for each level of each cell */
-    void (*spread_groups)(cells_t cells, const double *values, ptrdiff_t ld, ptrdiff_t width,
-                          double *table);
+    void (*scatter_groups)(cells_t cells, const double *values, ptrdiff_t ld, ptrdiff_t width,
+                           double *table);
     /* out += S @ x, for the Schur complement of cells.pyx and ABREAST columns */
     void (*schur_product)(cells_t cells, const double *x, double *out);
     /* For `count` columns and `lanes` vectors, all of length ld, a multiple of 32: their products,
