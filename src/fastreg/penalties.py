@@ -203,7 +203,7 @@ class GroupL1(Penalty):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MCP(Penalty):
-    """Zhang's minimax concave penalty: a lasso whose pull fades, to none past gamma·alpha.
+    """Zhang's minimax concave penalty: a lasso whose slope falls, to 0 past gamma·alpha.
 
     With t = min(|βⱼ|, gamma·alpha), it adds Σ (alpha·t − t²/(2·gamma)) to the loss; `value` is
     that at an alpha of 1. It is meant for standardised columns, and gamma must be above 1.
@@ -220,7 +220,7 @@ class MCP(Penalty):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SCAD(Penalty):
-    """Fan and Li's: a lasso up to |βⱼ| = alpha, whose pull then fades, to none past gamma·alpha.
+    """Fan and Li's: a lasso up to |βⱼ| = alpha, whose slope then falls, to 0 past gamma·alpha.
 
     `value` is that at an alpha of 1. It is meant for standardised columns. Gamma must be above 2.
     """

@@ -101,7 +101,7 @@ class Certificates:
 
 
 def _larger(first: Any, second: Any) -> Any:
-    """`np.maximum`, which on two numbers takes a tenth of a small fit's time."""
+    """As `np.maximum`, which on two plain numbers would take a tenth of a small fit's time."""
     if isinstance(first, float) and isinstance(second, float):
         return second if second > first or second != second else first
     return np.maximum(first, second)

@@ -40,7 +40,7 @@ class Point:
     method: str
     n_iter: int
     loss: LossKernel
-    """The loss, and below it alpha, as they stood once the scale had settled."""
+    """This and `alpha` are at the final scale, if one was estimated."""
     alpha: float
     duals: Array | None = None
     scale: float = 1.0

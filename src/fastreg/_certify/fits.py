@@ -14,7 +14,7 @@ from .certificate import Certificate, Certificates
 
 @dataclass(slots=True)
 class Fit:
-    """One fit."""
+    """A certified fit at one alpha."""
 
     theta: Array
     objective: float
@@ -29,7 +29,7 @@ class Fit:
     strategy: str = ""
     """The name of the strategy that found it."""
     effects: Array | None = None
-    """Those of absorbed factors, unless they are those of least squares."""
+    """The effects of absorbed factors; None stands for those of least squares."""
 
     def n_certified(self) -> int:
         return int(self.certificate.converged)

@@ -51,9 +51,8 @@ def certify_squared(
     if space is not None and regularizer.is_nonsmooth:
         # The least eigenvalue of the columns' correlations is at least 1 / condition².
         gaps = (design.p * (_CONDITION_MARGIN * space.condition * worst) ** 2 + drift**2) / 2
-    elif (
-        space is not None
-    ):  # a quadratic's excess is half its gradient's norm in the inverse Hessian
+    elif space is not None:
+        # A quadratic's excess is half its gradient's squared norm in the inverse Hessian.
         whitened = space.whiten(gradients - alphas[0] * problem.separable.l2 * thetas[:, :-1])
         gaps = ((whitened**2).sum(axis=0) + drift**2) / 2
     elif len(problem.regularizer.free_columns):

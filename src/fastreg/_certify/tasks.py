@@ -34,11 +34,8 @@ def certify_tasks(
     figures.violation_rounding = ROUNDING * size
     figures.objective_rounding = ROUNDING * size * (squares**0.5 + ROUNDING * size)
     is_certified = figures.verdict(problem.tol)[2].all()
-    if (
-        not is_certified
-        and design.has_gram
-        and not (space := column_space(design)).dependence.any()
-    ):
+    space = column_space(design) if design.has_gram and not is_certified else None
+    if space is not None and not space.dependence.any():
         # With independent columns, the loss's own curvature bounds the gap.
         coefs = embed(thetas, columns, design.p)[:, :-1]
         each = whole.violations(alphas[0], coefs, states.neg_gradients, design.column_std).each

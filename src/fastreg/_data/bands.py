@@ -27,7 +27,7 @@ _PANEL_RUNS = 1 << 16
 class Band(Protocol):
     @property
     def size(self) -> int:
-        """Its columns."""
+        """The number of its columns."""
 
     @property
     def widths(self) -> list[int]:
@@ -69,7 +69,7 @@ class Adjacent:
 
 
 class Knots(NamedTuple):
-    """Even ones, for cubic B-splines."""
+    """Evenly spaced knots for cubic B-splines."""
 
     low: float
     high: float
@@ -78,7 +78,7 @@ class Knots(NamedTuple):
 
     @property
     def size(self) -> int:
-        """Its splines. If it is cyclic, the last three are the ends of the first three."""
+        """The number of splines. If cyclic, the last three are the ends of the first three."""
         return self.intervals + 3
 
     def write(self, x: Array, first: int, starts: Codes, values: Array) -> None:
@@ -88,8 +88,8 @@ class Knots(NamedTuple):
 
 @dataclass
 class Splines:
-    """Those of one variable, or their products for two, the second's changing fastest. `codes` are
-    as in `Adjacent`."""
+    """Cubic B-splines of one variable, or their products for two, the second's changing fastest.
+    `codes` are as in `Adjacent`."""
 
     variables: Sequence[Array]
     knots: Sequence[Knots]
@@ -156,10 +156,8 @@ class Banded:
             height = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
             if len(buffer) < (size := runs * height * WIDTH):
                 buffer = np.empty(size)
-            starts, values = (
-                np.empty((runs, height), np.int32),
-                buffer[:size].reshape(runs, -1, WIDTH),
-            )
+            starts = np.empty((runs, height), np.int32)
+            values = buffer[:size].reshape(runs, -1, WIDTH)
             values[self._widths < WIDTH] = 0
             for part, first, own in zip(
                 self.parts, self.firsts, pairwise(self._runs), strict=False

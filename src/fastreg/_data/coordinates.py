@@ -11,6 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from .._kernels import EPS, Array, Index, passes
+from .._numerics.linalg import reciprocal
 from .moments import Moments
 from .storage.base import Storage
 
@@ -58,7 +59,7 @@ class Coordinates:
 
     @property
     def users_centre(self) -> Array:
-        """The same in the user's X, which pseudo-rows have been moved from."""
+        """The `centre` of the user's X: that of pseudo-rows is measured from their origin."""
         origin = self._design.origin
         return self.centre if origin is None else origin.x[0] + (origin.x[1] + self.centre)
 
@@ -110,8 +111,7 @@ class Coordinates:
 
     def metric(self) -> Array:
         """The factors that standardise the squares of [x - shift, 1]: 1 / variance, then 1."""
-        variance = self._design.column_std**2
-        return np.append(np.divide(1, variance, out=np.zeros(len(variance)), where=variance > 0), 1)
+        return np.append(reciprocal(self._design.column_std**2), 1)
 
     def size(self, theta: Array) -> float:
         """The magnitude of the summands of a fitted value, which sets its rounding."""

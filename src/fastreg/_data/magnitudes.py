@@ -1,4 +1,4 @@
-"""How large the data's values are: usually, and whether float64 can square them."""
+"""The usual size of the data's values, and the checks that float64 can square them."""
 
 from typing import Any
 
@@ -53,9 +53,7 @@ def check_columns(storage: Storage, names: tuple[Any, ...] | None, variance: Arr
 
 
 def _is_constant(storage: Storage, columns: Index) -> bool:
-    part = storage.select(columns)
-    part.set_shift(storage.shift[columns])
-    return part.is_all_shift()
+    return storage.shifted_columns(columns).is_all_shift()
 
 
 def check_response(y: Array, y_shift: float, variance: float) -> None:

@@ -4,6 +4,7 @@ from .storage.base import Storage
 
 # An array may always have this many entries (2 GiB), or else a few times those of X.
 _MOST_ENTRIES = 1 << 28
+# Factoring a dense matrix of a higher order would take minutes.
 MOST_FACTORED = 6000
 
 

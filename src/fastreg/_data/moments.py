@@ -39,7 +39,7 @@ class Moments:
         )
 
     def of_mass(self, mass: float) -> Self:
-        """Those about zero once rows of zeros have gone, which leaves this weight."""
+        """These moments, if about zero, once rows of zeros are dropped and `mass` is left."""
         names = "variance", "y_variance", "cross", *["gram"] * (self.gram is not None)
         sums = {name: getattr(self, name) * (self.mass / mass) for name in names}
         return replace(self, mass=mass, **sums)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels import SINGLE_EPS, TINY, Array
+from .._numerics.blocks import even_slices
 from .resolvent import thin_factors
 
 # The values are exact to this share of what the penalty takes from the fit.
@@ -50,8 +51,7 @@ class PathProducts:
     @staticmethod
     def tiles(n: int) -> list[slice]:
         """Slices of n rows, for `prepared`."""
-        count = -(-n // _TILE_ROWS)
-        return [slice(n * k // count, n * (k + 1) // count) for k in range(count)]
+        return even_slices(n, _TILE_ROWS)
 
     def prepared(self, scores: Array) -> list[Array]:
         """The scores of some rows, as `of` takes them."""

@@ -62,8 +62,7 @@ class Spectrum(Decomposition):
     @property
     def whitening(self) -> Array:
         """What scales each component to unit variance; zero for one that has none."""
-        roots = np.sqrt(self.gram_eigenvalues)
-        return np.divide(1, roots, out=np.zeros(len(roots)), where=roots > 0)
+        return linalg.reciprocal(np.sqrt(self.gram_eigenvalues))
 
     @abstractmethod
     def components(self) -> tuple[Array, Array | float]:
@@ -131,8 +130,7 @@ class ColumnSpectrum(Spectrum):
         else:
             neg_gradient = design.correlate(design.residuals(thetas))
         neg_gradient = design.coordinates.centred(neg_gradient)
-        projections = self.gram_eigenvalues * coordinates + neg_gradient @ self.directions
-        return projections
+        return self.gram_eigenvalues * coordinates + neg_gradient @ self.directions
 
     def coefs(self, coordinates: Array) -> Array:
         return self.center + coordinates @ self.directions.T
@@ -200,7 +198,7 @@ class RowSpectrum(Spectrum):
 
 
 def is_wide(design: Design, quadratic: QuadraticForm) -> bool:
-    """Whether decompositions are of the rows' side."""
+    """Whether to decompose XXᵀ, which is n×n, in place of XᵀX."""
     return design.n <= design.p + design.fit_intercept and quadratic.is_diagonal
 
 

@@ -17,6 +17,17 @@ _Result = TypeVar("_Result")
 _Summand = TypeVar("_Summand", bound=Any)
 
 
+def even_spans(length: int, count: int) -> list[tuple[int, int]]:
+    """The (start, stop) of each of `count` nearly equal parts of `length` items."""
+    return [(length * k // count, length * (k + 1) // count) for k in range(count)]
+
+
+def even_slices(length: int, most: int) -> list[slice]:
+    """The fewest nearly equal slices of `length` items that have at `most` so many each."""
+    count = -(-length // most)
+    return [slice(length * k // count, length * (k + 1) // count) for k in range(count)]
+
+
 def blocks(length: int, work: float, output: int = 0) -> Sequence[tuple[int, int]]:
     """The (start, stop) of each block of a job of `work` multiply-adds over `length` items.
     Each block returns `output` numbers. The number of threads plays no part."""
@@ -26,7 +37,7 @@ def blocks(length: int, work: float, output: int = 0) -> Sequence[tuple[int, int
     # Blocks grow more slowly than the work, and come in powers of two, which share out evenly.
     count = 1 if is_nested() else min(1 << (affordable.bit_length() + 1) // 2, _USUAL_BLOCKS)
     count = min(max(count, min(int(work / _MOST_WORK), affordable)), length)
-    return [(length * k // count, length * (k + 1) // count) for k in range(count)]
+    return even_spans(length, count)
 
 
 def in_slices(length: int, function: Callable[[slice], _Result]) -> list[_Result]:
@@ -46,6 +57,4 @@ def added(parts: Iterator[_Summand]) -> _Summand:
 
 def target_blocks(count: int, length: int) -> list[slice]:
     """Slices of `count` targets, each with a vector of this length, that suit matrix products."""
-    size = min(max(_TARGET_ENTRIES // length, 64), 2048)
-    parts = -(-count // size)
-    return [slice(count * k // parts, count * (k + 1) // parts) for k in range(parts)]
+    return even_slices(count, min(max(_TARGET_ENTRIES // length, 64), 2048))

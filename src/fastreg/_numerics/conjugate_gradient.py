@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .._kernels import EPS, Array
+from .linalg import reciprocal
 
 # A squared residual this many times the least so far is no longer the method's usual swing.
 _REBOUND = 1e6
@@ -15,7 +16,7 @@ def conjugate_gradient(
 ) -> tuple[Array, int]:
     """The x for which apply(x) = right, and the steps taken, at most `most`. It stops when the
     residual, divided by the root of the preconditioner `diagonal`, has norm `goal`."""
-    inverse = np.divide(1, diagonal, out=np.zeros(len(right)), where=diagonal > 0)
+    inverse = reciprocal(diagonal)
     solution, residual = np.zeros(len(right)), right.copy()
     direction = residual * inverse
     size = float(residual @ direction)

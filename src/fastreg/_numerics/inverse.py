@@ -9,6 +9,7 @@ from itertools import pairwise
 
 from .._kernels import Array
 from .._kernels.sweep import Sweep, mirror
+from .blocks import even_spans
 from .threads import in_order
 
 _TILE = 128
@@ -21,10 +22,9 @@ def invert_bordered(matrix: Array) -> float:
     Returns the log determinant of M; NaN if that is not positive definite.
     """
     order, total = len(matrix) - 1, 0.0
-    count = -(-order // _TILE)
-    edges = [order * k // count for k in range(count + 1)] if count else [0]
-    sweep, pivots = Sweep(matrix, min(max(order, 1), _TILE)), list(pairwise(edges))
-    run = map if count < 3 else in_order
+    pivots = even_spans(order, -(-order // _TILE))
+    sweep = Sweep(matrix, min(max(order, 1), _TILE))
+    run = map if len(pivots) < 3 else in_order
     for pivot in pivots:
         if (total := total + sweep.pivot(*pivot)) != total:
             return total

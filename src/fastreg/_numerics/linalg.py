@@ -7,6 +7,7 @@ import scipy.linalg
 from scipy.linalg import lapack
 
 from .._kernels import Array, eigen, passes
+from .blocks import even_slices
 from .threads import in_order
 
 # Up to this order, exact singular values are as cheap as an estimate.
@@ -16,6 +17,11 @@ _POWER_STEPS = 8
 _GRADED = 1e5
 # A product is shared out in bands of about this many rows; so is work on a matrix of this order.
 BAND = 256
+
+
+def reciprocal(values: Array) -> Array:
+    """1 / value for each positive value of a vector, and zero for the others."""
+    return np.divide(1, values, out=np.zeros(len(values)), where=values > 0)
 
 
 def cholesky(matrix: Array) -> Array | None:
@@ -78,8 +84,7 @@ def extreme_singular_values(factor: Array) -> tuple[float, float]:
 
 
 def bands(length: int) -> list[slice]:
-    count = -(-length // BAND)
-    return [slice(length * k // count, length * (k + 1) // count) for k in range(count)]
+    return even_slices(length, BAND)
 
 
 def product(left: Array, right: Array) -> Array:

@@ -25,7 +25,7 @@ class Structured(Regularizer):
         self.labels, self.weights, self.l1 = labels, weights, l1
 
     def _copy(self, **changes: object) -> Self:
-        """Without what has been worked out from the fields."""
+        """A copy with these fields changed, and its cached properties cleared."""
         other = copy.copy(self)
         for name in ("compiled", "members", "sizes"):
             vars(other).pop(name, None)
@@ -36,7 +36,7 @@ class Structured(Regularizer):
         return self._copy(units=column_std)
 
     def select(self, columns: Index) -> Self:
-        """That of some columns, which make up whole groups."""
+        """The penalty on some columns, which make up whole groups."""
         used, labels = np.unique(self.labels[columns], return_inverse=True)
         own = {"labels": labels, "weights": self.weights[used], "units": self.units[columns]}
         return self._copy(quadratic=QuadraticForm(np.zeros(len(columns))), **own)
@@ -68,7 +68,7 @@ class Structured(Regularizer):
         return not self.free_groups.all()
 
     def norms(self, coefs: Array) -> Array:
-        """Each group's, from a row of coefficients in the penalty's units for each task."""
+        """Each group's norm, from a row of coefficients in the penalty's units for each task."""
         return np.sqrt(np.bincount(self.labels, (coefs**2).sum(axis=0)))
 
     def _batch(self, rows: Array) -> Array:
@@ -93,7 +93,7 @@ class Structured(Regularizer):
     def _violations(
         self, alphas: Array, coefs: Array, neg_gradients: Array, column_std: Array
     ) -> tuple[Array, Array]:
-        """Each one, and each problem's worst in standard deviations."""
+        """Every KKT violation, and each problem's worst in standard deviations."""
         each = self.compiled.violations(alphas, coefs, neg_gradients)
         return each, (np.abs(each) / np.where(column_std > 0, column_std, np.inf)).max(axis=(1, 2))
 
@@ -122,8 +122,9 @@ class Structured(Regularizer):
         gaps = penalties - squares / 2 - shrinks * np.einsum("ktj,ktj->k", coefs, gradients)
         gaps += (1 - shrinks) ** 2 * squares / 2
         if self.ridge:
-            curved = ((each / self.units) ** 2).sum(axis=(1, 2)) / (2 * ridges)
-            shrinks, gaps = np.where(curved < gaps, 1.0, shrinks), np.minimum(curved, gaps)
+            by_curvature = ((each / self.units) ** 2).sum(axis=(1, 2)) / (2 * ridges)
+            shrinks = np.where(by_curvature < gaps, 1.0, shrinks)
+            gaps = np.minimum(by_curvature, gaps)
         return np.array([worst, penalties, shrinks, gaps])
 
 
@@ -138,7 +139,7 @@ class GroupNorms(Structured):
 
     @classmethod
     def across(cls, tasks: int, p: int, l1_ratio: float) -> Self:
-        """The multi-task elastic net's: a group is a column's coefficients in all tasks."""
+        """The multi-task elastic net: a group is a column's coefficients in all tasks."""
         own = cls(np.arange(p), np.full(p, l1_ratio), 0.0)
         own.tasks, own.ridge = tasks, 1 - l1_ratio
         return own

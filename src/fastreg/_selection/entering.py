@@ -16,11 +16,11 @@ _MOST_LENGTHS = 3
 
 
 def first_to_enter(model: Model, design: Design, count: int) -> tuple[Index, Certificates]:
-    """So many columns, or all that the path lets in; and the certificates of its fits."""
+    """The first `count` columns to enter, or all that do; and the certificates of the fits."""
     problem, chosen, seen = pose(model, design), dict[int, None](), []
     alphas = alpha_grid(problem, _ALPHAS, _RATIO)
-    room = min(design.n - design.offsets, int(np.count_nonzero(design.column_std)))
-    lengths = (k for k in range(_MOST_LENGTHS) if not k or len(chosen) < room)
+    most_entering = min(design.n - design.offsets, int(np.count_nonzero(design.column_std)))
+    lengths = (k for k in range(_MOST_LENGTHS) if not k or len(chosen) < most_entering)
     units = standardizing_units(design) if model.standardize else 1.0
     for fits in (own for k in lengths for own in fit_path(problem, alphas * _RATIO**k)):
         for k, theta in enumerate(fits.full_thetas(design.p)):

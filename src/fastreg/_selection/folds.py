@@ -37,14 +37,13 @@ def consecutive_splits(n: int, count: int) -> list[tuple[Any, Index]]:
 
 
 def last_forecast(splits: list[Any], n: int) -> int:
-    """How far the last row is from the nearest that trains a split which holds it out; or 0."""
+    """In the first split that holds out row n − 1, its distance from the training rows; or 0."""
     rows = np.arange(n)
     for train, test in splits:
         with suppress(IndexError, ValueError):  # `Folds` says what is wrong with a split
             if rows[test].max() == n - 1:
-                return int(
-                    n - 1 - (np.delete(rows, test) if train is _THE_REST else rows[train]).max()
-                )
+                training = np.delete(rows, test) if train is _THE_REST else rows[train]
+                return int(n - 1 - training.max())
     return 0
 
 

@@ -12,7 +12,7 @@ from .._data.weights import Weights
 from .._factor.path_products import PathProducts
 from .._factor.spectrum import is_wide, spectrum
 from .._factor.stand_in import stand_in
-from .._kernels import Array
+from .._kernels import Array, Mask
 from .._numerics.threads import in_order
 from .._problem.loss import ABSOLUTE, SQUARED, LossKernel
 from .._problem.model import Model
@@ -40,17 +40,24 @@ def held_out_fits(path: Iterable[Fits], train: Design, test: Design) -> Iterator
         yield from _batches(pending, train, test)
 
 
-def _batches(path: list[Fits], train: Design, test: Design) -> Iterator[Batch]:
-    """On the columns that the fits use, if those are few."""
-    everything, used = np.arange(test.p), np.zeros(test.p, dtype=bool)
-    owns = [everything if fits.columns is None else fits.columns for fits in path]
-    for own, fits in zip(owns, path, strict=True):
+def used_columns(path: list[Fits], p: int) -> Mask:
+    """Which of the p columns have a non-zero coefficient in any of the fits."""
+    used = np.zeros(p, dtype=bool)
+    for fits in path:
+        own = slice(None) if fits.columns is None else fits.columns
         used[own] |= fits.thetas[:, :-1].any(axis=0)
+    return used
+
+
+def _batches(path: list[Fits], train: Design, test: Design) -> Iterator[Batch]:
+    """The fits in the test rows' coordinates; on just the columns in use, if those are few."""
+    everything, used = np.arange(test.p), used_columns(path, test.p)
     columns = np.flatnonzero(used) if 0 < 4 * used.sum() < test.p else everything
     places = np.full(test.p, len(columns))  # unused ones go where the offset then overwrites them
     places[columns] = np.arange(len(columns))
     thetas, done = np.zeros((sum(map(len, path)), len(columns) + 1)), 0
-    for own, fits in zip(owns, path, strict=True):
+    for fits in path:
+        own = everything if fits.columns is None else fits.columns
         rows = slice(done, done := done + len(fits))
         thetas[rows, places[own]], thetas[rows, -1] = fits.thetas[:, :-1], fits.thetas[:, -1]
     part = test if columns is everything else test.select(columns)

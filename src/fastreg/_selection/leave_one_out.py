@@ -142,8 +142,8 @@ def _divisors(design: Design, place: slice, leverages: Array) -> tuple[Array, Ma
 def _in_blocks(
     products: PathProducts, tiles: Iterator[tuple[slice, Array, Array, Mask]], design: Design | None
 ) -> Iterator[_Piece]:
-    """Given tiles as their rows, scores, divisors and inexact rows. The products are fitted values
-    of the `design`'s y, or without one the residuals themselves."""
+    """The residuals of each tile (its rows, scores, divisors and inexact rows), by blocks of
+    targets. The `products` are fitted values of the `design`'s y, or without one, residuals."""
 
     def piece(
         place: slice, scores: list[Array], divisors: Array, inexact: Mask, targets: slice
@@ -162,7 +162,7 @@ def _in_blocks(
 
 
 def _tall_targets(design: Design, axes: ColumnSpectrum, alphas: Array) -> Iterator[_Piece]:
-    """For many targets, whose time goes into large matrix products."""
+    """The residuals of a tall X with many targets, by large matrix products."""
     gram, penalty = axes.gram_eigenvalues, axes.penalty_eigenvalues
     fitted_shares = gram[:, None] / (gram[:, None] + penalty[:, None] * alphas)
     directions, projections = (axes.directions * axes.whitening).T, axes.projections(design)
@@ -178,16 +178,12 @@ def _tall_targets(design: Design, axes: ColumnSpectrum, alphas: Array) -> Iterat
 
 
 def _from_tridiagonal(design: Design, axes: ColumnTridiagonal, alphas: Array) -> Iterator[_Piece]:
-    """For a few targets and many columns."""
-    projections, y = (
-        np.atleast_2d(axes.projections(design)),
-        np.atleast_2d(centred_response(design)),
-    )
+    """The residuals of a tall X with a few targets and many columns."""
+    projections = np.atleast_2d(axes.projections(design))
+    y = np.atleast_2d(centred_response(design))
     coordinates = np.array([axes.shrunk(own, alphas).T for own in projections])
-    times, centre = (
-        design.storage.multiplier(axes.directions.T),
-        design.moments.mean @ axes.directions,
-    )
+    times = design.storage.multiplier(axes.directions.T)
+    centre = design.moments.mean @ axes.directions
 
     def piece(span: tuple[int, int]) -> _Piece:
         place, scores = slice(*span), times(*span).T - centre
@@ -198,7 +194,7 @@ def _from_tridiagonal(design: Design, axes: ColumnTridiagonal, alphas: Array) ->
 
 
 def _tall(design: Design, axes: ColumnSpectrum, alphas: Array) -> Iterator[_Piece]:
-    """For a few targets and a dense X, in one compiled pass."""
+    """The residuals of a tall X with a few targets, in one compiled pass."""
     responses = np.atleast_2d(centred_response(design))
     gram, penalty = axes.gram_eigenvalues, axes.penalty_eigenvalues
     factors = thin_factors(gram, penalty, alphas, design.n)

@@ -64,7 +64,10 @@ def cross_validate(
     verbose: Any,
     relax: bool = False,
 ) -> tuple[list[Candidate], Monitor]:
-    """To `relax` gives each alpha a score for each of `GAMMAS`."""
+    """Each model's held-out scores and its path on all rows, and the monitor of those fits.
+
+    With `relax`, each alpha has a score for each of `relaxed.GAMMAS`.
+    """
     count = alphas if isinstance(alphas, int) else len(alphas)
     probe = models[0].problem(data.design)
     from_moments = probe.loss == SQUARED and plan(probe, count * len(splits)).needs_gram

@@ -13,7 +13,7 @@ from .._numerics import linalg
 from .._problem.problem import Problem, embed
 from .._solvers.costs import DIRECT_COLUMNS
 from .._solvers.driver import fit_one
-from .held_out import held_out_fits, squared_errors
+from .held_out import held_out_fits, squared_errors, used_columns
 
 # Falling, as the alphas do, so that a tie goes to the fit that is shrunk most.
 GAMMAS = np.array([1.0, 0.75, 0.5, 0.25, 0.0])
@@ -29,9 +29,7 @@ def unpenalised_on(problem: Problem, support: Index) -> Fit:
 def relaxed_errors(problem: Problem, path: Iterable[Fits], test: Design) -> Array:
     """The mean squared errors on `test` of a path's fits: for each alpha, one for each gamma."""
     design, fits = problem.design, list(path)
-    everything, used = np.arange(design.p), np.zeros(design.p, dtype=bool)
-    for own in fits:
-        used[everything if own.columns is None else own.columns] |= own.thetas[:, :-1].any(axis=0)
+    used = used_columns(fits, design.p)
     used[0] = True
     columns = np.flatnonzero(used)
     shrunk = np.vstack([own.full_thetas(design.p)[:, np.append(columns, -1)] for own in fits])

@@ -51,7 +51,7 @@ class RidgeSearch:
     def __init__(self, data: Data, model: Model, alphas: Array, monitor: Monitor) -> None:
         self.data, self.model, self.alphas, self.monitor = data, model, alphas, monitor
         self.fits: TargetFits | None = None
-        """Those on all rows at every alpha, once `path_fits` has been asked for them."""
+        """The fits on all rows at every alpha, once `path_fits` has been asked for them."""
         self._whole: Problem | None = None
 
     def _posed(self, design: Design) -> Problem:
@@ -75,11 +75,11 @@ class RidgeSearch:
         """Whether there are many targets, and a spectrum of X gives all their fits."""
         design, regularizer = problem.design, problem.separable
         plain = regularizer.l2.all() and not regularizer.is_bounded and self.alphas.all()
-        roomy = fits_in_memory(design.storage, 4 * min(design.n, design.p), design.p)
-        return bool(costs.suits_spectrum(design) and plain and roomy)
+        has_memory = fits_in_memory(design.storage, 4 * min(design.n, design.p), design.p)
+        return bool(costs.suits_spectrum(design) and plain and has_memory)
 
     def _skips_path(self) -> bool:
-        """Whether the fits at every alpha would take more memory than the means to make them."""
+        """Whether the fits at every alpha would take more memory than their `PathRecipe`."""
         design, targets = self.data.design, self.data.targets
         recipe = min(design.n, design.p) * (design.p + targets)
         large = targets * len(self.alphas) * design.p > max(2 * recipe, costs.LARGE_PATH)
@@ -89,7 +89,7 @@ class RidgeSearch:
         return PathRecipe.of(self.whole, self.alphas)
 
     def chosen(self, places: Index) -> Chosen:
-        """Given the place of each target's alpha among the alphas."""
+        """The fit of each target at its own alpha, whose index in `alphas` is in `places`."""
         if self.fits is not None:
             own = np.arange(len(places)), places
             fits = self.fits
@@ -103,17 +103,15 @@ class RidgeSearch:
         if len(bad := np.flatnonzero(~found.certificates.converged)):
             part = design.target(bad if len(bad) > 1 else int(bad[0]))
             fits = fit_targets(self.whole.on(part), alphas[places[bad]][None])
-            chosen.coefs[bad], chosen.intercepts[bad] = (
-                fits.thetas[:, 0, :-1],
-                fits.intercepts[:, 0],
-            )
+            chosen.coefs[bad] = fits.thetas[:, 0, :-1]
+            chosen.intercepts[bad] = fits.intercepts[:, 0]
             chosen.certificates.records[bad] = fits.certificates.records[:, 0]
         self.monitor.seen.append(chosen.certificates)
         self.monitor.skip(len(places) * len(alphas))
         return chosen
 
     def left_out_residuals(self) -> Iterator[tuple[Index, slice, Array]]:
-        """Those of `LeaveOneOut.residuals`, whose rows count among those of positive weight."""
+        """`LeaveOneOut.residuals`, whose rows are numbered among those of positive weight."""
         method = LeaveOneOut(self.model, self.whole, self.alphas, self.monitor)
         if not self._skips_path():
             self.path_fits(method.decomposes)

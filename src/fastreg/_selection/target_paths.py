@@ -21,7 +21,7 @@ from .._stored import keys
 
 
 def paths_of(fits: TargetFits, alphas: Array, names: tuple[Any, ...] | None) -> tuple[Path, ...]:
-    """One for each target."""
+    """A `Path` for each target."""
     grid = np.tile(alphas, (len(fits.thetas), 1))
     fields = grid, fits.thetas[..., :-1], fits.intercepts, np.ones_like(grid), fits.objectives
     certificates = (tuple(fits.certificates[k]) for k in range(len(grid)))

@@ -19,7 +19,7 @@ from .factors import Factors, level_sums
 
 @dataclass(frozen=True)
 class Response:
-    """y before it was projected. With several targets, what concerns them has them last."""
+    """y before it was projected. Several targets lie along the last axis of every field."""
 
     y: Array
     shift: Any
@@ -55,11 +55,11 @@ class Absorbed:
     x_effects: Array
     response: Response
     y_effects: Array
-    """Those of least squares, whatever its coefficients."""
+    """The least-squares effects of y, which do not depend on the coefficients."""
     null: Array | None
     """Random effects that add up to zero in every row, and in no row that is undetermined."""
     singleton_mass: float = 0.0
-    """The weight of the rows that the fit had, and this design has not."""
+    """The weight of the rows that were dropped for being alone in a level."""
 
     @property
     def factors(self) -> Factors:
@@ -78,7 +78,7 @@ class Absorbed:
         return replace(self, response=response, y_effects=self.y_effects[:, which])
 
     def with_targets(self, y: Array, weights: Weights) -> Self:
-        """The same for another y of shape (n, k)."""
+        """These factors, projected out of another y of shape (n, k)."""
         with np.errstate(over="ignore", invalid="ignore"):
             response = Response.of(y, weights, magnitudes.pilot_response(y.T))
         magnitudes.check_responses(y.T, response.shift, response.square)

@@ -26,11 +26,11 @@ _LEAST_LEFT = 1e-7
 class Elimination:
     def __init__(self, factors: Factors, weights: Array | None) -> None:
         """Weights of None are ones."""
-        self.factors, self.weights, largest = factors, weights, factors.sizes[0]
+        self.factors, self.weights = factors, weights
         self.totals = factors.counts.astype(np.float64) if weights is None else self.sums(weights)
         """The weight of each level."""
-        own = self.totals[:largest]
-        self._inverse = np.divide(1, own, out=np.zeros(largest), where=own > 0)
+        self.inverse_totals = linalg.reciprocal(self.totals[: factors.sizes[0]])
+        """For the levels of the largest factor."""
 
     @cached_property
     def _cells(self) -> list[Cells]:
@@ -64,7 +64,7 @@ class Elimination:
         return self.factors.less(fitted, 0.0, -effects, out=fitted)
 
     def effects(self, sums: Array, tol: float = TOL) -> Array:
-        """Those of one response, from its weighted sums by level."""
+        """The effects of one response, from its weighted sums by level."""
         table = abreast_zeros(self.factors.levels)
         table[:, 0] = sums
         self.solve(table, 1, tol=tol)
@@ -98,19 +98,19 @@ class Elimination:
     ) -> None:
         means, others = np.split(table, self.factors.sizes[:1])
         if (schur := self.schur) is None:
-            means *= self._inverse[:, None]
+            means *= self.inverse_totals[:, None]
             return
 
         def eliminate(block: tuple[Cells, Array, slice]) -> tuple[Array, Array]:
             cells, sums, own = block
-            explained = self._inverse[own] @ np.square(sums)
-            sums *= self._inverse[own, None]
+            explained = self.inverse_totals[own] @ np.square(sums)
+            sums *= self.inverse_totals[own, None]
             return cells.spread(sums), explained
 
         spans = [groups.levels for groups in self.factors.groups]
         blocks = [(cells, means[own], own) for cells, own in zip(self._cells, spans, strict=True)]
-        spread, explained = map(added, map(iter, zip(*in_order(eliminate, blocks), strict=True)))
-        right, floors = others + spread, _LEAST_LEFT * squares
+        coupling, explained = map(added, map(iter, zip(*in_order(eliminate, blocks), strict=True)))
+        right, floors = others + coupling, _LEAST_LEFT * squares
         if relative:
             floors = explained + schur.inverse_diagonal @ np.square(right)
         if null >= 0:

@@ -10,7 +10,7 @@ import numpy as np
 from ..._kernels import Array, Codes, Index, Mask, levels
 from ..._kernels.cells import Cells
 from ..._kernels.rows import Rows
-from ..._numerics.blocks import added, in_slices
+from ..._numerics.blocks import added, even_spans, in_slices
 from ..._numerics.threads import in_order
 
 _Result = TypeVar("_Result")
@@ -25,7 +25,7 @@ def level_spans(n: int, count: int) -> list[tuple[int, int]]:
     """The blocks of a pass that sums n rows into `count` levels."""
     affordable = max(min(n // (_ROWS_FOR_TWO * count), 2), n // (_ROWS_FOR_MORE * count))
     parts = 1 << max(min(n // _SHARED_ROWS, affordable, _MOST_BLOCKS), 1).bit_length() - 1
-    return [(n * k // parts, n * (k + 1) // parts) for k in range(parts)]
+    return even_spans(n, parts)
 
 
 def level_sums(
@@ -47,13 +47,13 @@ class Groups(NamedTuple):
     levels: slice
     rows: Codes | slice
     starts: Index
-    """Where each level's begin among those."""
+    """Where each level's rows begin among `rows`."""
     codes: Codes
     """Of the other factors."""
 
 
 class Components(NamedTuple):
-    """Those of the graph whose edges are the rows, between the levels of two factors."""
+    """The connected components of the graph in which rows join the levels of two factors."""
 
     labels: Codes
     """The component of each level; -1 for the levels of other factors."""
@@ -62,7 +62,7 @@ class Components(NamedTuple):
 
 
 class Factors:
-    """The levels of all are numbered in one run, those of the largest first."""
+    """Each row's level of each factor. All levels share one numbering, the largest factor first."""
 
     def __init__(self, codes: Codes, sizes: Sequence[int], order: Sequence[int]) -> None:
         """`codes` and `sizes` are from the largest down; `order` has the place among them of each
@@ -97,7 +97,7 @@ class Factors:
         return slice(self.starts[k], self.starts[k + 1])
 
     def own_codes(self, k: int) -> Codes:
-        """The k-th largest factor's, counted from zero."""
+        """The codes of the k-th largest factor, counted from zero."""
         return self.codes[k] - np.int32(self.starts[k])
 
     def less(self, vector: Array, shift: float, effects: Array, out: Array | None = None) -> Array:
@@ -109,7 +109,7 @@ class Factors:
 
     @cached_property
     def counts(self) -> Codes:
-        """The rows of each level."""
+        """The number of rows in each level."""
 
         def count(k: int) -> Codes:
             return levels.counts(self.codes[k], self.starts[k], self.sizes[k])

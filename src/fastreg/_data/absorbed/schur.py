@@ -25,15 +25,15 @@ from ..._numerics.threads import check_cancelled, in_order
 from ..memory import require_square
 from .factors import Factors
 
-# Up to the first count of levels all of S is always quick; up to the second, if it takes no more
-# than the third number of multiply-adds for each row.
+# All of S is dense up to _FEW_LEVELS; and up to _DENSE_LEVELS if that takes at most _DENSE_WORK
+# multiply-adds for each row.
 _FEW_LEVELS, _DENSE_LEVELS, _DENSE_WORK = 300, 1500, 100
 # Otherwise up to this many columns are dense, if they have no more entries than this for each row.
 _BORDER_LEVELS, _BORDER_ENTRIES = 48, 2
 # A pivot below this share of its diagonal entry is a dependence among the factors.
 _DEPENDENT = 1e-11
-# The diagonal gives way if it would need more steps than the first number. The second many without
-# progress end the search.
+# The diagonal preconditioner gives way if it would need more than _DIAGONAL_STEPS. The iteration
+# ends after _STALLED steps without progress.
 _DIAGONAL_STEPS, _STALLED, _MOST_STEPS = 20, 60, 20_000
 # All of S is factored only up to this order, at about its cube in flops. A step takes the time of
 # so many flops for each code, and so many besides.
@@ -48,8 +48,8 @@ class PivotedFactor(NamedTuple):
 
     @classmethod
     def of(cls, matrix: Array, sizes: Array) -> Self:
-        """That of a semi-definite matrix, whose diagonal is at most `sizes`."""
-        scale = np.sqrt(_inverse(sizes))
+        """Factor a semi-definite matrix, whose diagonal is at most `sizes`."""
+        scale = np.sqrt(linalg.reciprocal(sizes))
         scaled = matrix * scale * scale[:, None]
         upper, order, rank, _ = lapack.dpstrf(scaled.T, tol=_DEPENDENT, overwrite_a=True)
         rank *= scaled.size > 0 and upper[0, 0] ** 2 > _DEPENDENT  # LAPACK takes any first pivot
@@ -61,10 +61,6 @@ class PivotedFactor(NamedTuple):
         if len(kept := self.independent):
             out[kept] = self.scale * linalg.cholesky_solve(self.upper, self.scale * right[kept])
         return out
-
-
-def _inverse(values: Array) -> Array:
-    return np.divide(1, values, out=np.zeros(len(values)), where=values > 0)
 
 
 def _count_sparse(factors: Factors) -> int:
@@ -95,7 +91,7 @@ class Schur:
         if count:
             self._cells = list(in_order(lambda own: own.merged(count, self._split), rows))
             diagonal = added(in_order(Cells.diagonal, self._cells))
-        self.inverse_diagonal = _inverse(np.append(diagonal, self._corner.diagonal()))
+        self.inverse_diagonal = linalg.reciprocal(np.append(diagonal, self._corner.diagonal()))
         step_flops = _CELL_FLOPS * (factors.codes.size + 4 * self.levels) + _STEP_FLOPS
         self._affordable_steps = max(self.levels**3 / step_flops, _DIAGONAL_STEPS)
         self._coupling: Array | None = None
@@ -103,7 +99,7 @@ class Schur:
         self._last = PivotedFactor.of(self._corner, self._corner.diagonal())
 
     def _columns_from(self, first: int) -> tuple[Array, Array]:
-        """Those of S for the factors from the `first` on: the other rows, and their own."""
+        """S's columns for the factors from the `first` on: earlier factors' rows, then theirs."""
         split = self._starts[first]
         if split == self.levels:
             return np.zeros((split, 0)), np.zeros((0, 0))
@@ -118,7 +114,7 @@ class Schur:
 
     @cached_property
     def dense_factor(self) -> PivotedFactor:
-        """That of all of S."""
+        """The Cholesky factor of all of S."""
         if self.is_dense:
             return self._last
         require_square(self.levels, "the levels of the absorbed factors but the largest")

@@ -46,8 +46,7 @@ class EffectVariances:
                 f"{purpose} needs the absorbed effects' own variances, and so "
                 f"{describe_array(factors.levels, others)}: choose another, or absorb fewer levels"
             )
-        totals = elimination.totals[:largest]
-        inverse = np.divide(1, totals, out=np.zeros(largest), where=totals > 0)
+        inverse = elimination.inverse_totals
         if schur is None:
             return cls(inverse, np.zeros((largest, 0)), np.zeros(0, np.intp), np.zeros((0, 0)))
         starts, sums = factors.codes[0] * np.intp(others) - largest, np.zeros(largest * others)
@@ -59,7 +58,7 @@ class EffectVariances:
         )
 
     def times(self, factor: float) -> Self:
-        """Those for weights that are this factor smaller."""
+        """The variances for weights that are this factor smaller."""
         inverse_weights = self.inverse_weights * factor
         return replace(self, inverse_weights=inverse_weights, factor=self.factor / factor**0.5)
 
@@ -70,7 +69,7 @@ class EffectVariances:
         return np.vstack([-self.means @ others, others])
 
     def at(self, codes: Codes) -> Array:
-        """Those of rows with these levels, which are numbered as in `Factors`."""
+        """The variances of rows with these levels, which are numbered as in `Factors`."""
         loadings, variances = self.loadings(), self.inverse_weights[codes[0]]
         height = _TILE // (loadings.shape[1] + 1) + 1
         for start in range(0, len(variances), height):

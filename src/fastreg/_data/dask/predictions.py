@@ -46,11 +46,11 @@ def _predict_block(coef: Array, intercept: Any, number: int, X: Any) -> Array:
 def r_squared(blocks: Blocks, coef: Array, intercept: Any) -> float:
     """R², averaged over the targets. A constant target scores 1 or 0, as in scikit-learn."""
     task = partial(_summarise_errors, coef, intercept)
-    summary = blocks.reduce(lambda _: task, partial(join, half_life=None)).statistics
-    if summary is None:
+    statistics = blocks.reduce(lambda _: task, partial(join, half_life=None)).statistics
+    if statistics is None:
         raise ValueError("X has no rows, or sample_weight is zero in all: nothing can be scored")
-    residual_variance, variance = np.split((summary.root**2).sum(axis=0), 2)
-    errors = residual_variance + summary.shift[: len(variance)] ** 2
+    residual_variance, variance = np.split((statistics.root**2).sum(axis=0), 2)
+    errors = residual_variance + statistics.shift[: len(variance)] ** 2
     ratios = np.divide(errors, variance, out=1.0 * (errors > 0), where=variance > 0)
     return float(1 - ratios.mean())
 

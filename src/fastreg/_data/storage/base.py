@@ -23,7 +23,7 @@ MISS = 8
 
 
 class Source(NamedTuple):
-    """Of columns that absorbed factors have been projected out of, what they were before."""
+    """The columns as they were before absorbed factors were projected out of them."""
 
     column_std: Array
     noise: Array
@@ -119,7 +119,7 @@ class Storage(ABC):
         return [(start, min(start + height, n)) for start in range(0, n, height)]
 
     def quick_copy(self) -> tuple[Self, Index | slice]:
-        """The same rows as suits a long run of passes, and the order that they are then in."""
+        """This X with its rows in the order that suits many passes, and that order."""
         return self, slice(None)
 
     @abstractmethod
@@ -136,8 +136,8 @@ class Storage(ABC):
         part.set_shift(self.shift)
         return part
 
-    def _part(self, columns: Index) -> Self:
-        """Some columns, with their shifts."""
+    def shifted_columns(self, columns: Index) -> Self:
+        """Some columns, with this storage's shifts."""
         part = self.select(columns)
         part.set_shift(self.shift[columns])
         return part
@@ -169,7 +169,7 @@ class Storage(ABC):
 
     def write_columns(self, row_scale: Array, columns: Index, mean: Array, out: Array) -> None:
         """Write some columns of (X - shift - mean), rows scaled, into the rows of `out`."""
-        rows = self._part(columns).rows
+        rows = self.shifted_columns(columns).rows
         spans = blocks(rows.n, MISS * rows.n * rows.p)
         list(in_order(lambda span: rows.by_column(row_scale, mean, out, *span), spans))
 
@@ -179,7 +179,7 @@ class Storage(ABC):
 
     def first_non_finite(self) -> tuple[int, int, float] | None:
         """The row, column and value of a NaN or an infinity."""
-        raw = self._part(np.arange(self.rows.p))
+        raw = self.shifted_columns(np.arange(self.rows.p))
         raw.set_shift(np.zeros(self.rows.p))
         for start, tile in raw._tiles():
             if not np.isfinite(tile).all():

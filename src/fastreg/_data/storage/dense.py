@@ -44,7 +44,7 @@ class DenseStorage(Storage):
         columns = columns if self._chosen_columns is None else self._chosen_columns[columns]
         return type(self)(self._X, self._chosen_rows, np.ascontiguousarray(columns))
 
-    def _part(self, columns: Index) -> Self:
+    def shifted_columns(self, columns: Index) -> Self:
         view = self._view(columns)
         view.set_shift(self.shift[columns])
         return view

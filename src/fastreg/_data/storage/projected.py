@@ -10,7 +10,6 @@ from .base import Storage
 class ProjectedStorage(Storage):
     rows: ProjectedRows
     is_dense, entry_flops, matrix_batch = True, 200, 6
-    entry_bytes = 12
 
     def __init__(self, base: Storage, codes: Codes, effects: Array) -> None:
         """`effects` has a column for each of the base's, less its shift, and a row for each of
@@ -21,10 +20,10 @@ class ProjectedStorage(Storage):
 
     def take(self, rows: Index) -> Self:
         codes = self._codes.take(rows, axis=1)
-        return type(self)(self._base.shifted_rows(rows), codes, self._effects).with_precision_of(
-            self
-        )
+        part = type(self)(self._base.shifted_rows(rows), codes, self._effects)
+        return part.with_precision_of(self)
 
     def select(self, columns: Index) -> Self:
-        part = type(self)(self._base._part(columns), self._codes, self._effects[:, columns])
+        base = self._base.shifted_columns(columns)
+        part = type(self)(base, self._codes, self._effects[:, columns])
         return part.with_precision_of(self, columns)

@@ -116,9 +116,7 @@ class SparseStorage(Storage):
     def quick_copy(self) -> tuple[Self, Index]:
         """With the rows in order of length, whose loops the processor then predicts."""
         order = np.argsort(np.diff(self._X.indptr), kind="stable")
-        copy = self.take(order)
-        copy.set_shift(self.shift)
-        return copy, order
+        return self.shifted_rows(order), order
 
     def _shifted(self) -> Any:
         shifted = self._X.copy()

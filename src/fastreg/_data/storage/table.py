@@ -52,12 +52,10 @@ class TableStorage(Storage):
         if not coded or _SLOT_COST * len(coded) * (len(coded) + 16) > p * p:
             return super().lower_gram(weights, y, y_shift)
         full, out = np.flatnonzero(self._full), np.zeros((p + 3, p + 3))
-        plain, others = self._part(full), np.append(full, [p, p + 1])
+        plain, others = self.shifted_columns(full), np.append(full, [p, p + 1])
         out[np.ix_(others, others)] = plain.lower_gram(weights, y, y_shift)
-        rows, others = (
-            JoinedRows(plain.rows, y[:, None], np.array([y_shift])),
-            np.r_[full, p + 1, p],
-        )
+        rows = JoinedRows(plain.rows, y[:, None], np.array([y_shift]))
+        others = np.r_[full, p + 1, p]
         places = [np.where(slot.columns < 0, p + 2, slot.columns) for slot in coded]
 
         def add(k: int) -> None:
@@ -95,9 +93,8 @@ class TableStorage(Storage):
         return type(self)(slots, len(rows), self.rows.p).with_precision_of(self)
 
     def select(self, columns: Index) -> Self:
-        return self._moved(columns, np.arange(len(columns)), len(columns)).with_precision_of(
-            self, columns
-        )
+        part = self._moved(columns, np.arange(len(columns)), len(columns))
+        return part.with_precision_of(self, columns)
 
     def without(self, columns: Index) -> Self:
         """The same table with zeros in these columns."""
@@ -133,7 +130,8 @@ class TableStorage(Storage):
         return self._as_sparse().outer(scale)
 
     def by_column(self, row_scale: Array, columns: Index) -> Any:
-        return self._part(columns)._as_sparse().by_column(row_scale, np.arange(len(columns)))
+        part = self.shifted_columns(columns)._as_sparse()
+        return part.by_column(row_scale, np.arange(len(columns)))
 
 
 def _times(first: Array | None, second: Array | None) -> Array | None:

@@ -116,9 +116,8 @@ def join(runs: Sequence[Run], half_life: float | None) -> Run:
     for run in runs:
         age -= run.length
         if run.statistics is not None:
-            parts.append(
-                (run.statistics, run.statistics.pending_decay + age / (half_life or math.inf))
-            )
+            halvings = run.statistics.pending_decay + age / (half_life or math.inf)
+            parts.append((run.statistics, halvings))
     pending_decay = min((own for _, own in parts), default=0.0)
     whole = merge([part.decayed(0.5 ** (own - pending_decay)) for part, own in parts])
     return Run(length, None if whole is None else replace(whole, pending_decay=pending_decay))
