@@ -1,4 +1,4 @@
-"""The fit of a constant y."""
+"""The fit of a constant y, which leaves other solvers no loss to measure their errors against."""
 
 import numpy as np
 
@@ -11,8 +11,8 @@ from .._problem.problem import Problem
 
 
 def constant_fit(problem: Problem, start: Array | None = None) -> Fit | None:
-    """The fit of a y that is constant, or within the tolerance of a constant, unless the penalty or
-    the bounds draw coefficients from zero. The solvers measure against a loss, and here is none."""
+    """The fit of zero loss where y is constant, or within a hinge's epsilon of a constant. None for
+    any other y, or if the penalty or the bounds draw coefficients from zero."""
     design, regularizer, zeros = problem.design, problem.regularizer, np.zeros(problem.design.p)
     tolerance = problem.loss.threshold if isinstance(problem.loss, HingeLoss) else 0.0
     if np.ptp(design.y[:: design.n // 64 + 1]) > 2 * tolerance or regularizer.clip(zeros).any():

@@ -109,13 +109,18 @@ _MOST_SPARE = 400
 _SKETCH_ENTRIES, _SKETCH_ASPECT, _SKETCH_ROWS = 1 << 19, 4, 4096
 
 
+def suits_gram(design: Design, is_one_fit: bool) -> bool:
+    """Whether X has so few columns that its whole Gram matrix beats working sets."""
+    limit = GRAM_COLUMNS if is_one_fit else PATH_GRAM_COLUMNS
+    return design.p <= max(min(design.n, limit), FEW_GRAM_COLUMNS)
+
+
 def lasso_prefers_gram(problem: Problem, n_fits: int) -> bool:
     """Whether the whole Gram matrix beats working sets, for this many alphas times targets."""
     design, regularizer = problem.design, problem.separable
     if design.gram_is_given or not regularizer.quadratic.is_diagonal:
         return True
-    limit = GRAM_COLUMNS if n_fits == 1 and regularizer.has_l1 else PATH_GRAM_COLUMNS
-    few = design.p <= max(min(design.n, limit), FEW_GRAM_COLUMNS)
+    few = suits_gram(design, n_fits == 1 and regularizer.has_l1)
     return few and not descent_budget(problem, n_fits)
 
 

@@ -3,10 +3,10 @@
 A plan depends on its arguments alone, never on what happens to have been computed.
 """
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
-from .._certify.fits import Fit, Fits
+from .._certify.fits import Fit
 from .._data.design import Design
 from .._factor.quadratic_form import QuadraticForm
 from .._factor.spectrum import is_wide
@@ -31,13 +31,13 @@ from .least_squares.ridge_path import ridge_path, ridge_path_by_svd
 from .least_squares.small import small_least_squares
 from .proximal import proximal_gradient
 from .smooth.paths import interior_path, piecewise_path
-from .structured.concave import by_tangents, from_the_top
+from .structured.concave import Run, by_tangents, from_the_top
 from .structured.paths import structured_path
 
 
 class Strategy(NamedTuple):
     name: str
-    run: Callable[[Problem, Array, Array | None], Iterable[Fit | Fits]]
+    run: Run
     """Yields the fits for descending alphas, from any starting theta. It declines by ending early.
 
     With several targets, each row of the alphas has one for each, and gets one `Fits`.
@@ -52,7 +52,7 @@ class Plan(NamedTuple):
     """Whether the first pass over X should find the Gram matrix."""
 
 
-def _each_alpha(solve: Callable[[Problem, Array | None], Fit | None]) -> Any:
+def _each_alpha(solve: Callable[[Problem, Array | None], Fit | None]) -> Run:
     """A strategy's `run`, from a solver for one alpha that may decline with None."""
 
     def run(problem: Problem, alphas: Array, start: Array | None) -> Iterator[Fit]:
@@ -140,8 +140,7 @@ def _other_penalty(problem: Problem, n_alphas: int) -> Plan:
         )
     if not isinstance(regularizer, Structured):
         return Plan((PROXIMAL,))
-    limit = costs.GRAM_COLUMNS if n_alphas == 1 and not is_concave else costs.PATH_GRAM_COLUMNS
-    needs_gram = loss == SQUARED and design.p <= max(min(design.n, limit), costs.FEW_GRAM_COLUMNS)
+    needs_gram = loss == SQUARED and costs.suits_gram(design, n_alphas == 1 and not is_concave)
     last = CONCAVE if is_concave else GROUPS
     return Plan((last,) if loss == SQUARED else (CONSTANT, last), needs_gram)
 

@@ -14,15 +14,12 @@ from ..._numerics.blocks import in_slices
 
 
 class BarrierRows:
-    """Their variables are those of barrier.pyx."""
+    """The duals and multipliers of n rows, in `state` as _kernels/barrier.pyx lays them out."""
 
     def __init__(self, n: int, weights: Array | None, low: float, high: float) -> None:
-        """Weights of None are ones."""
-        self.n, self.weights, self.total = (
-            n,
-            weights,
-            float(n if weights is None else weights.sum()),
-        )
+        """`low` and `high` are the limits of the duals. Weights of None are ones."""
+        self.n, self.weights = n, weights
+        self.total = float(n if weights is None else weights.sum())
         self.low, self.high, self.softness = low, high, 0.0
         self.state = np.empty((4, n))
         self._work: Array | None = None
@@ -62,7 +59,7 @@ class BarrierRows:
         return in_slices(self.n, lambda s: kernel(self.state, *arguments, s.start, s.stop))
 
     def find_curvature(self, damping: float = 0.0) -> Array:
-        """`damping` limits it. That is a proximal term in the duals, and leaves the optimum be."""
+        """Each row's curvature, limited by `damping`: a proximal term, which moves no optimum."""
         self._each(barrier.curvatures, self.softness + damping, self.work[3])
         return self.work[3]
 

@@ -16,7 +16,7 @@ from ..._problem.loss import HingeLoss, LossKernel, QuadraticLoss
 from ..._problem.problem import Problem
 from .interior import InteriorPoint
 
-# In residuals: the products from which on a fit is worth certifying, and is worth stopping at.
+# Complementarity products, as shares of a residual, at which to begin certifying, and to stop.
 _PROMISING, _NEAR = 3e-10, 1e-11
 # Those below which rounding rules. Huber's curvature is bounded, so its steps stay accurate longer.
 _HINGE_END, _HUBER_END = 1e-17, 1e-24
@@ -38,12 +38,11 @@ def has_effects_solver(loss: LossKernel) -> bool:
 
 
 def with_absorbed_factors(problem: Problem, start: Array | None = None) -> Fit:
-    """An interior point gains nothing from a `start`."""
+    """The certified fit. `start` is ignored, since an interior point gains nothing from one."""
     loss = problem.loss
     problem.design.measure(gram=True)
     if isinstance(loss, HingeLoss):
-        solver = InteriorPoint(problem, loss.slope_left, loss.slope_right)
-        return _hinge(problem, solver)
+        return _hinge(problem, InteriorPoint(problem, loss.slope_left, loss.slope_right))
     solver = InteriorPoint(problem, -1.0, 1.0)
     if problem.rule is not None:
         return _with_scale(problem, solver)
@@ -57,7 +56,7 @@ def _hinge(problem: Problem, solver: InteriorPoint) -> Fit:
 
 
 def _rounding(solver: InteriorPoint) -> float:
-    """That of a usual residual."""
+    """The rounding error of a usual residual."""
     effects = float(np.median(np.abs(solver.effects[:: len(solver.effects) // 1024 + 1])))
     least = _LEAST_FIT * solver.response_size
     return EPS * (effects + float(np.abs(solver.coef) @ solver.design.column_std) + least)

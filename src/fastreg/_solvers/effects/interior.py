@@ -22,7 +22,7 @@ from ..._problem.problem import Problem
 from .barrier import BarrierRows
 
 # The share of the way to the boundary that a step may go.
-_REACH = 0.9995
+_TO_BOUNDARY = 0.9995
 # A step that leaves the first share of the products gives way to a plain one towards the second.
 _STALLED, _CENTRING = 0.9, 0.3
 # Near a degenerate optimum the curvatures would span more digits than an elimination has. So they
@@ -53,7 +53,7 @@ class _System(NamedTuple):
     elimination: Elimination
     x_effects: Array
     space: ColumnSpace
-    """That of the columns less those effects, for weights that are divided by `mean_curvature`."""
+    """The column space of X less `x_effects`, for weights that are divided by `mean_curvature`."""
     mean_curvature: float
 
 
@@ -88,12 +88,12 @@ class InteriorPoint:
         return np.append(self.coef, 0.0)
 
     def usual_residual(self) -> float:
-        """Their size, unswayed by outliers and by the rows that the effects fit exactly."""
+        """The residuals' size, unswayed by outliers and by rows that the effects fit exactly."""
         sizes = np.abs(self.residuals[:: self.design.n // _POLLED_ROWS + 1])
         return order_statistic(sizes, 0.9)
 
     def nonzero_residual(self) -> float:
-        """The size of those that are not on their way to zero, as most are if many rows tie."""
+        """The size of the residuals not on their way to zero, as most are if many rows tie."""
         sizes = np.abs(self.residuals[:: self.design.n // _POLLED_ROWS + 1])
         away = sizes[sizes > _AWAY * self.product]
         return max(order_statistic(away, 0.5) if len(away) else 0.0, order_statistic(sizes, 0.9))
@@ -141,18 +141,18 @@ class InteriorPoint:
         elimination = Elimination(self.factors, weights)
         storage, x_effects = reprojected(design, elimination)
         weighted = Design(storage, design.y, weights, False)
-        form, strength = self.form, self.alpha
+        form, alpha = self.form, self.alpha
         if len(self.penalised) or self._flat.any():
             curvature, diagonal = self.penalty_rows.find_curvature(), self.alpha * form.diagonal
             diagonal[self._flat] += weighted.weights.mass * self._source_variance[self._flat]
             diagonal[self.penalised] += curvature * self.alpha * self._l1 * self._units**2 / total
-            form, strength = QuadraticForm(diagonal), 1.0
+            form, alpha = QuadraticForm(diagonal), 1.0
         mean_curvature = weighted.weights.mass / total
-        space = penalised_space(weighted, form, strength / mean_curvature)
+        space = penalised_space(weighted, form, alpha / mean_curvature)
         return _System(elimination, x_effects, space, mean_curvature)
 
     def _balancing(
-        self, system: _System, duals: Array, pulls: Array, coef: Array, tol: float = TOL
+        self, system: _System, duals: Array, l1_duals: Array, coef: Array, tol: float = TOL
     ) -> _Move:
         """The move that cancels what is left of the gradient at `coef`, given the duals of the rows
         and of the penalty."""
@@ -160,7 +160,7 @@ class InteriorPoint:
         sums = system.elimination.sums(duals, design.weights.values)
         neg_gradient = design.correlate(duals)[:-1] - sums @ system.x_effects / total
         neg_gradient -= self.alpha * self.form.gradient(coef)
-        neg_gradient[self.penalised] += pulls * self.alpha * self._l1 * self._units / total
+        neg_gradient[self.penalised] += l1_duals * self.alpha * self._l1 * self._units / total
         step = system.space.solve(neg_gradient) / system.mean_curvature
         step[self._flat] = 0
         return step, system.elimination.effects(sums, tol) - system.x_effects @ step
@@ -183,8 +183,9 @@ class InteriorPoint:
             coef, effects = coef + move[0], effects + move[1]
             del change, duals
         change, own_change = self._changes(*move)
-        figures = np.vstack([self.rows.complete(change), penalty_rows.complete(own_change)])
-        dual, primal = (_REACH / np.maximum(figures[:, :2].max(axis=0), _REACH)).tolist()
+        figures = np.vstack([rows.complete(change), penalty_rows.complete(own_change)])
+        overshoots = np.maximum(figures[:, :2].max(axis=0), _TO_BOUNDARY)
+        dual, primal = (_TO_BOUNDARY / overshoots).tolist()
         if self.rows.softness or (self.alpha and not self.form.is_zero):  # which couple the two
             dual = primal = min(dual, primal)
         products = figures[:, 2:].sum(axis=0) / (2 * (self.rows.total + penalty_rows.total))

@@ -37,7 +37,7 @@ class KeptFit:
         design = problem.design
         self.problem, self.columns, self.start, self.sample = problem, columns, start, sample
         self.places = np.append(columns, -1)[: design.p + design.fit_intercept]
-        """Of the program's x, in the position's theta."""
+        """Where each entry of the program's x lies in the position's theta."""
         self.kink_of, self.row_of = np.divmod(sample.hinges, design.n)
         self.rows, self.normals = self.row_of, np.arange(len(self.row_of))
         if problem.hinge.epsilon:  # a row may then have both its hinges here

@@ -14,9 +14,11 @@ from ..._problem.loss import HingeLoss
 from .program import KINK_ROUNDING, NOISE, NUDGE, HingeProgram
 from .vertex import solve_program
 
-# The first round keeps so many times the rows that fits have lately reached, which fades by so much
-# with each, and so many for each parameter. Each later round keeps so many times more.
-_SPARE, _FADE, _ROWS_EACH, _GROWTH, _ROUNDS = 1.4, 0.96, 3, 3, 4
+# The first round keeps this multiple of the rows that recent fits needed, a count that fades by
+# this factor with each fit, and this many more for each parameter.
+_SPARE, _FADE, _ROWS_EACH = 1.4, 0.96, 3
+# Each later round keeps this many times more rows, for at most this many rounds.
+_GROWTH, _ROUNDS = 3, 4
 # Products with rows this short are quicker by column.
 _SHORT_ROWS = 16
 # A fit is taken if its figures are this far within the tolerance.
@@ -38,7 +40,7 @@ class MovingVertex:
         inverse = np.linalg.inv(linalg.plus_diagonal(gram, 1e-6 * gram.trace() + 1e-3))
         self.mobility = np.sqrt(np.einsum("ij,ij->i", self.rows @ inverse, self.rows)) + 1e-30
         self.tilt = (2 + np.tanh(linalg.generic_vector(len(gram)))) * self.units
-        self.reached: dict[HingeLoss, float] = {}
+        self.rows_needed: dict[HingeLoss, float] = {}
 
     def refit(
         self,
@@ -66,8 +68,8 @@ class MovingVertex:
         if weights is not None:
             scores[weights == 0], most = np.inf, int(np.count_nonzero(weights))
         gradient = slopes @ rows
-        reached = _FADE * self.reached.get(loss, 200 + 10 * order)
-        first = int(_SPARE * reached) + _ROWS_EACH * (order + 20)
+        rows_needed = _FADE * self.rows_needed.get(loss, 200 + 10 * order)
+        first = int(_SPARE * rows_needed) + _ROWS_EACH * (order + 20)
         for count in (first * _GROWTH**k for k in range(_ROUNDS)):
             near = np.argpartition(scores, (count := min(count, most)) - 1)[:count]
             own = np.ascontiguousarray(rows[near])
@@ -100,16 +102,15 @@ class MovingVertex:
                 continue
             left = program.linear + duals[near] @ own
             left[held] += vertex.duals[count:]
-            spreads = np.abs(own).mean(axis=0) + 1e-300
-            worst, gap = np.abs(left / spreads).max(), abs(slack) + np.abs(left) @ np.abs(x)
+            sizes = np.abs(own).mean(axis=0) + 1e-300
+            worst, gap = np.abs(left / sizes).max(), abs(slack) + np.abs(left) @ np.abs(x)
             n, dual_rms = len(y), np.sqrt(duals @ duals / len(y))
             figures = Figures(objective / n, worst / n, gap / n, dual_rms, 0.0, 0.0)
             if not (certificate := judge(figures, _MARGIN * tol, "simplex", 1)).converged:
                 return None
-            farthest = scores[near][np.abs(duals[near] - slopes[near]) > 1e-9 * masses].max(
-                initial=0
-            )
-            self.reached[loss] = max(reached, float(np.sum(scores[near] <= farthest)))
+            changed = np.abs(duals[near] - slopes[near]) > 1e-9 * masses
+            farthest = scores[near][changed].max(initial=0)
+            self.rows_needed[loss] = max(rows_needed, float(np.sum(scores[near] <= farthest)))
             x = np.append(x * self.units, 0.0)[: p + 1]
             x[p] += self.y_shift - x[:p] @ self.shift
             return x, certificate

@@ -29,7 +29,7 @@ def _band(problem: Problem) -> float:
     return max(10 * (design.p + 1), min(2 * design.n ** (2 / 3), design.n * tail))
 
 
-def rows_in_doubt(problem: Problem) -> int:
+def n_near_kinks(problem: Problem) -> int:
     """How many of the rows nearest to a kink may change side between a pilot and the optimum."""
     return int(1.7 * math.sqrt((problem.design.p + 1) * _band(problem))) + 50
 
@@ -42,7 +42,7 @@ def is_off_centre(problem: Problem, theta: Array) -> bool:
 
 
 def smoothed_pilot(problem: Problem, theta: Array, cold: bool) -> Array:
-    """A theta that leaves only the `rows_in_doubt` to change side, unless the steps falter. A
+    """A theta that leaves only `n_near_kinks` rows to change side, unless the steps falter. A
     `cold` start begins with a wider smoothing."""
     design, loss, band = problem.design, problem.hinge, _band(problem)
     (rows, y), share, theta = sample_rows(design), band / design.n, theta.copy()
@@ -66,12 +66,11 @@ def smoothed_pilot(problem: Problem, theta: Array, cold: bool) -> Array:
         goal, inside = max(order_statistic(gaps, share), least), float(np.mean(gaps < width))
         # A step that stays within the smoothing leaves an error that is only a share of it.
         error = move if move > width else move * min(max(move / last_move, inexactness), 1.0)
-        span = width * rows_in_doubt(problem) / (max(inside, share) * design.n)
+        span = width * n_near_kinks(problem) / (max(inside, share) * design.n)
         if width <= _WIDE * goal and error <= _NEAR * span:
             return target
-        width = min(
-            max(min(move, 2 * width), width / _FASTEST_SHRINK, min(goal, 2 * width)), widest
-        )
+        width = max(min(move, 2 * width), width / _FASTEST_SHRINK, min(goal, 2 * width))
+        width = min(width, widest)
         newton.arrive(target, loss.smoothed(width))
         cuts, last_move = cuts + (newton.move < _CUT * move), move or math.inf
 

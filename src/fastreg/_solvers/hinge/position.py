@@ -115,10 +115,10 @@ class Position:
     def centre(self) -> None:
         """Move the offset to its best value."""
         descent = self.design.weights.total * float(self.neg_gradient[-1])
-        reach = math.copysign(2 * float(np.abs(self.gaps).max()), descent)
-        _, shares, jumps = self.crossings(np.full(self.design.n, reach))
-        best = Line(-descent * reach, 0.0, shares, jumps).minimiser()
-        step = reach * min(best, shares.max(initial=0))
+        max_step = math.copysign(2 * float(np.abs(self.gaps).max()), descent)
+        _, shares, jumps = self.crossings(np.full(self.design.n, max_step))
+        best = Line(-descent * max_step, 0.0, shares, jumps).minimiser()
+        step = max_step * min(best, shares.max(initial=0))
         self.theta[-1] += step
         self.gaps -= step
         self.basis = self.basis[:0]

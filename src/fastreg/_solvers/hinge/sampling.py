@@ -26,8 +26,8 @@ _ORDER = np.arange(_TURNS) * round(0.618034 * _TURNS) % _TURNS
 _MOST_DRAWN = 0.55
 # The hinges that change side are among this many times as many of the nearest. Up to this share of
 # the rows, being certain of them all takes less time than another round.
-_SPREAD, _CHEAP = 8, 0.02
-# So many of the certain hinges are looked at, to see how far from their kinks they reach.
+_PER_CROSSING, _CHEAP = 8, 0.02
+# So many of the certain hinges are looked at, to see how far from their kinks they lie.
 _MARKS = 32
 # A row that has moved by more than this many times the usual is likely to do so again.
 _RESTLESS = 3.0
@@ -71,10 +71,10 @@ class Sampler:
         gaps, n = position.gaps, self.design.n
         if not leaves_out(count, gaps.size):
             return Sample(np.arange(gaps.size), np.ones(gaps.size), count)
-        count = max(count, int(min(_SPREAD * crossing, _CHEAP * n)))
+        count = max(count, int(min(_PER_CROSSING * crossing, _CHEAP * n)))
         # The rank, as a share of all hinges, up to which each lot is drawn.
-        slow, doubtful = count / gaps.size / _LOTS, max(count, 2 * crossing, self.surprises)
-        ranks = np.minimum(slow, np.cbrt(slow * (doubtful / gaps.size) ** 2)).clip(max=1)
+        slow, may_cross = count / gaps.size / _LOTS, max(count, 2 * crossing, self.surprises)
+        ranks = np.minimum(slow, np.cbrt(slow * (may_cross / gaps.size) ** 2)).clip(max=1)
         if ranks.mean() > _MOST_DRAWN:
             return Sample(np.arange(gaps.size), np.ones(gaps.size), count)
 

@@ -24,11 +24,11 @@ from ..start import cold_start
 from ..working_set import choose_columns, outside_violations
 from .duplicates import merge_duplicates
 from .kept_rows import KeptFit
-from .pilot import is_off_centre, rows_in_doubt, smoothed_pilot
+from .pilot import is_off_centre, n_near_kinks, smoothed_pilot
 from .position import Position
 from .sampling import Sampler, leaves_out
 
-# A pilot pays if this many times the rows that it leaves in doubt would otherwise change side.
+# A pilot pays if this many times `n_near_kinks` rows would otherwise change side.
 _FAR = 4
 # After this many rounds that fail on the rows, each keeps this many times more than the last.
 _PATIENCE, _GROWTH = 4, 1.4
@@ -62,7 +62,7 @@ class _Descent:
         self.last: KeptFit | None = None
         sticky = regularizer.is_nonsmooth and regularizer.quadratic.is_diagonal
         self.has_working_set = sticky and design.p > costs.FEW_COLUMNS
-        self.may_pilot = not self.has_working_set and leaves_out(rows_in_doubt(problem), design.n)
+        self.may_pilot = not self.has_working_set and leaves_out(n_near_kinks(problem), design.n)
         theta = np.zeros(design.p + 1) if start is None else start.copy()
         theta[:-1] = regularizer.clip(theta[:-1])
         if not self.has_working_set:
@@ -118,7 +118,7 @@ class _Descent:
             self.sampler.forget()
         if self.may_pilot and not self.piloted:
             crossing = self._crossing(np.arange(self.design.p))
-            if crossing > _FAR * rows_in_doubt(self.problem):
+            if crossing > _FAR * n_near_kinks(self.problem):
                 theta = smoothed_pilot(self.problem, self.position.theta, cold=False)
                 self.position = Position(self.problem, theta)
         self.piloted = False
@@ -129,7 +129,7 @@ class _Descent:
         columns = self._columns()
         require_memory(design.storage, len(columns), len(columns))
         part = problem if len(columns) == design.p else problem.select(columns)
-        count, crossing = int(growth * rows_in_doubt(part)), 0.0
+        count, crossing = int(growth * n_near_kinks(part)), 0.0
         if leaves_out(count, position.gaps.size):
             # A sample cannot make up for duals that are wrong on the whole.
             if design.fit_intercept and position.rows_to_cancel(position.neg_gradient[-1]) > count:
@@ -144,9 +144,8 @@ class _Descent:
         design, position = self.design, self.position
         if self.has_working_set:
             neg_gradient = design.coordinates.centred(position.neg_gradient)
-            columns = choose_columns(
-                self.problem, neg_gradient, np.flatnonzero(position.theta[:-1])
-            )
+            support = np.flatnonzero(position.theta[:-1])
+            columns = choose_columns(self.problem, neg_gradient, support)
             if len(columns) < _MOST_COLUMNS * design.p:
                 return columns
         return np.arange(design.p)

@@ -29,14 +29,14 @@ class ByteColumns(Columns):
         return self
 
     def _write(self, columns: Index, out: Array) -> None:
-        """Less their shifts, which are whole numbers unless the first pass has moved them."""
+        """Write the columns to `out` as rows, less their shifts rounded to whole numbers."""
         storage = self.problem.design.storage
         assert isinstance(storage, DenseStorage)
         origins = np.rint(storage.shift[columns]).astype(np.int16)
         np.subtract(storage.entries_of(columns).T, origins[:, None], out=out)
 
     def _means(self) -> Array:
-        """Those of the columns as they are held."""
+        """The means of the columns as they are held."""
         moments = self.problem.design.moments
         shift = moments.shift[self.index]
         return (shift - np.rint(shift)) + moments.mean[self.index]

@@ -26,7 +26,7 @@ _EPOCHS_PER_ITERATION = 50
 
 
 def descent_abreast(problem: Problem, alphas: Array, start: Array | None) -> Iterator[Fits]:
-    """It declines once a batch has taken as long as it would on the Gram matrix."""
+    """The fits by batches of alphas. It declines once one has taken as long as Gram fits would."""
     design, regularizer = problem.design, problem.separable
     if not design.column_std.any():
         return
@@ -50,10 +50,8 @@ def descent_abreast(problem: Problem, alphas: Array, start: Array | None) -> Ite
                     return
             coefs = solver.solutions().take(places, axis=1)
             thetas = design.coordinates.theta(coefs[: len(batch)])
-            states, n_iter = (
-                squared_states(design, thetas),
-                -(-solver.epochs // _EPOCHS_PER_ITERATION),
-            )
+            states = squared_states(design, thetas)
+            n_iter = -(-solver.epochs // _EPOCHS_PER_ITERATION)
             fits = certify_squared(problem, "coordinate descent", batch, thetas, states, n_iter)
             if fits.n_certified() == len(fits):
                 break
@@ -69,8 +67,6 @@ def _solver(problem: Problem, order: Index) -> Descent:
     matrix = design.storage.by_column(roots, order)
     penalty = regularizer.l1, regularizer.l2, regularizer.lower, regularizer.upper
     columns = np.array([design.moments.mean, design.column_std, *penalty]).take(order, axis=1)
-    indices, indptr = (
-        np.pad(matrix.indices.astype(np.int32), (0, AHEAD)),
-        matrix.indptr.astype(np.intp),
-    )
+    indices = np.pad(matrix.indices.astype(np.int32), (0, AHEAD))
+    indptr = matrix.indptr.astype(np.intp)
     return Descent(matrix.data, indices, indptr, columns, roots * centred_response(design))

@@ -7,6 +7,7 @@ chooses the columns for the next.
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -48,7 +49,7 @@ class _Subsets:
         """Until descent on sparse columns has once been slower than their Gram matrix would be."""
 
     def _load(self, columns: Index, dense: bool) -> Columns:
-        if self.data is None or type(self.data) is not Columns or self.data.dense != dense:
+        if type(self.data) is not Columns or self.data.dense != dense:
             self.data = Columns(self.problem, dense)
         return self.data.choose(columns)
 
@@ -70,10 +71,9 @@ class _Subsets:
             if counts:
                 return *self._in_order(data, coefs), counts
         if costs.suits_dense_copy(design, len(columns)) and len(columns) <= costs.DIRECT_COLUMNS:
-            if isinstance(self.data, ByteColumns) or costs.suits_bytes(design, len(columns)):
-                self.data = (
-                    self.data if isinstance(self.data, ByteColumns) else ByteColumns(problem)
-                )
+            if not isinstance(self.data, ByteColumns) and costs.suits_bytes(design, len(columns)):
+                self.data = ByteColumns(problem)
+            if isinstance(self.data, ByteColumns):
                 data = self.data.choose(columns)
             else:
                 data = self._load(columns, True)
@@ -194,9 +194,9 @@ def working_set_path(problem: Problem, alphas: Array, start: Array | None) -> It
         state = screen.state(batch, residuals, subsets.data if rounds < problem.max_iter else None)
         del residuals
 
-        projection_norms, missing = np.abs(state.mean_duals), columns[:0]
+        errors, missing = np.abs(state.mean_duals), columns[:0]
         good = regularizer.compiled.count_optimal(
-            batch, state.neg_gradients, projection_norms, design.column_std, columns
+            batch, state.neg_gradients, errors, design.column_std, columns
         )
         if good:
             own = slice(good)
@@ -265,9 +265,8 @@ def _rough_steps(problem: Problem, theta: Array, score: Array) -> tuple[Array, A
     coef, variance = theta[:-1], design.column_std**2
     inverse = np.divide(1, variance, out=np.zeros(design.p), where=variance > 0)
     for _ in range(2 * _ROUGH_EPOCHS):
-        moved, strength = coef + step * inverse * score, step * inverse * problem.alpha
-        moved -= moved.clip(-strength * regularizer.l1, strength * regularizer.l1)
-        moved = regularizer.clip(moved / (1 + strength * regularizer.l2))
+        steps: Any = step * inverse  # one for each column
+        moved = regularizer.prox(problem.alpha, coef + steps * score, steps)
         (state,) = squared_states(design, design.coordinates.theta(moved)[None])
         change = moved - coef
         if step * (score - state.neg_gradient) @ change > 1.5 * variance @ change**2:
@@ -277,11 +276,8 @@ def _rough_steps(problem: Problem, theta: Array, score: Array) -> tuple[Array, A
         coef, score = moved, state.neg_gradient
         if switched <= _STILL_MISSING * np.count_nonzero(coef):
             break
-    return (
-        np.append(coef, 0.0),
-        score,
-        np.flatnonzero((coef != 0) | (problem.kkt_excesses(score) > 0)),
-    )
+    needed = np.flatnonzero((coef != 0) | (problem.kkt_excesses(score) > 0))
+    return np.append(coef, 0.0), score, needed
 
 
 def _coming(

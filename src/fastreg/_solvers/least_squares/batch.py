@@ -65,9 +65,8 @@ class Batch:
         require_memory(storage, count * targets, p)
         self.epsilon = np.full(p, EPS)  # as in a single fit, a penalty leaves no rank to decide
         if not penalty.shrinks:
-            self.epsilon[slice(None) if storage.single is None else storage.single] = (
-                storage.epsilon
-            )
+            rounded = slice(None) if storage.single is None else storage.single
+            self.epsilon[rounded] = storage.epsilon
         self.coefs, self.ranks = np.empty((count, targets, p)), np.full(count, p)
         self.intercepts = np.empty((count, targets))
         self.residual_squares, self.total_squares = np.zeros((2, count, targets))
@@ -128,7 +127,7 @@ class Batch:
         return np.diff(starts), probes
 
     def degrees_of_freedom(self, n_rows: Index) -> Array:
-        """NaN where none are left."""
+        """Each fit's residual degrees of freedom, given its count of rows; NaN if none are left."""
         left = n_rows - self.ranks - self.fit_intercept
         return np.where(left > 0, left, np.nan)
 
@@ -143,7 +142,7 @@ class Batch:
 
     @property
     def certificate(self) -> Certificate:
-        """The worst, with the least rank."""
+        """The worst of the fits' certificates, with the least of their ranks."""
         return replace(
             Certificates.of(self.certificates).worst(),
             rank=None if self.penalty.shrinks else int(self.ranks.min()),
@@ -153,7 +152,7 @@ class Batch:
 
 
 def predictions_by_code(storage: Storage, codes: Codes, coefs: Array, intercepts: Array) -> Array:
-    """For each row and target, that of the fit which its code numbers; NaN for a code of -1."""
+    """Each row's predictions by the fit that its code numbers; NaN for a code of -1."""
     out = np.empty((len(codes), coefs.shape[1]))
     own = storage.rows, codes, np.ascontiguousarray(coefs), np.ascontiguousarray(intercepts), out
     spans = blocks(len(codes), 4 * out.size * coefs.shape[2])
@@ -162,7 +161,7 @@ def predictions_by_code(storage: Storage, codes: Codes, coefs: Array, intercepts
 
 
 def rows_in_windows(weights: Array | None, n: int, window: int) -> Index:
-    """How many of positive weight the window that ends at each of n rows has."""
+    """For each of n rows, how many rows of positive weight are in the window that ends there."""
     counts: Index = np.arange(1, n + 1) if weights is None else np.cumsum(weights > 0)
     counts[window:] -= counts[: n - window].copy()
     return counts

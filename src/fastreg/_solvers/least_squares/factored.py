@@ -50,11 +50,11 @@ def least_squares(problem: Problem, start: Array | None = None) -> Fit:
     point = Point(theta, state, method, 1 + steps, problem.loss, problem.alpha)
     fit = certify(problem, point, space)
     fit.root = None if regularizer.has_penalty else space.full_factor
-    if correction is not None and not space.dependence.any():
-        fit.correction = correction[-1] - design.storage.shift @ correction[:-1]
-    elif space.dependence.any():
+    if space.dependence.any():
         mean_fit = design.coordinates.mean_fit(theta)
         fit.theta = design.coordinates.theta(space.min_norm(theta[:-1]), mean_fit)
+    elif correction is not None:
+        fit.correction = correction[-1] - design.storage.shift @ correction[:-1]
     return fit
 
 

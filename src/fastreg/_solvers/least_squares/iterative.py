@@ -122,4 +122,4 @@ def shortest_theta(design: Design, theta: Array, tol: float, most: int) -> Array
         short[odd] = space.min_norm(basic)
     if not np.linalg.norm(target - fitted(short)) <= tol * size:
         return theta
-    return design.coordinates.theta(short, theta[-1] + mean @ theta[:-1])
+    return design.coordinates.theta(short, design.coordinates.mean_fit(theta))

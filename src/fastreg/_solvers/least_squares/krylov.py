@@ -28,7 +28,7 @@ _SHORT_PASS, _RUN = 400_000, 64
 
 
 def krylov_path(problem: Problem, alphas: Array, start: Array | None) -> Iterator[Fits]:
-    """It declines the alphas that are not done in a fair share of a decomposition's time."""
+    """The ridge fits. It declines the alphas that are not done within `krylov_steps`."""
     design, moments = problem.design, problem.design.moments
     scale = (design.column_std > 0) / np.sqrt(problem.separable.l2)
     columns = moments.cross, scale, np.ascontiguousarray(moments.mean), design.column_std

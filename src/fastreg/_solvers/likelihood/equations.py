@@ -97,7 +97,7 @@ class Point:
 
     @property
     def noise(self) -> float:
-        """Its variance."""
+        """The noise's variance."""
         return self.squares / self.df
 
     def _turn(self, matrix: Array, to_axes: bool) -> Array:
@@ -106,13 +106,12 @@ class Point:
             if own.axes is not None:
                 turn, shape = own.axes.T if to_axes else own.axes, (block.levels, block.k, -1)
                 for side in (matrix, matrix.T):
-                    side[block.span] = (turn @ side[block.span].reshape(shape)).reshape(
-                        -1, len(side)
-                    )
+                    turned = turn @ side[block.span].reshape(shape)
+                    side[block.span] = turned.reshape(-1, len(side))
         return matrix
 
     def _turned(self, vectors: Array, to_axes: bool) -> Array:
-        """The same for the columns of a matrix, or for a vector, in a copy."""
+        """A copy of a vector, or of a matrix's columns, taken to the blocks' axes or from them."""
         vectors = vectors.copy()
         for block, own in self._dense:
             if own.axes is not None:
@@ -122,7 +121,7 @@ class Point:
 
     @cached_property
     def solution(self) -> Array:
-        """On the dense columns, with -1 for the response."""
+        """The dense columns' coefficients, and then -1 for the response."""
         return self._turned(self._solution, to_axes=False)
 
     def _off_axes(self, inverse: Array) -> Array:
@@ -136,7 +135,7 @@ class Point:
         return self._off_axes(self._inverse)
 
     def fixed_covariance(self, count: int) -> Array:
-        """That of the coefficients of the last so many columns before the response."""
+        """The covariance of the coefficients of the last `count` columns before the response."""
         return self.noise * self._inverse[-1 - count : -1, -1 - count : -1]
 
     @cached_property
@@ -171,7 +170,7 @@ class Point:
             yield effects.reshape(-1, block.k), within if axes is None else axes @ within @ axes.T
 
     def penalty(self) -> float:
-        """Its part of the `squares`."""
+        """The penalty's part of the penalised sum of `squares`."""
         total = self._precision @ self._solution**2
         for stage, (own, _) in zip(self.equations.stages, self._substituted, strict=True):
             total += np.einsum("ij,ij->", own.solution[:, : stage.k], own.scores)
@@ -185,7 +184,7 @@ class Point:
         return kept
 
     def effective_dfs(self) -> list[float]:
-        """Those of each block."""
+        """Each block's effective degrees of freedom."""
         kept = self._kept(self._inverse)
         return [float(kept[block.span].sum()) for block in self.equations.blocks]
 
@@ -199,12 +198,9 @@ class Point:
         kept, scores = self._kept(self._traced), self._precision * self._solution
         for block, own in self._dense:
             precision, by_level = own.precision, scores[block.span].reshape(-1, block.k)
-            trace = (
-                _diagonal_blocks(self._traced, block).sum(axis=0) * precision * -precision[:, None]
-            )
-            trace.flat[:: block.k + 1] = precision * kept[block.span].reshape(-1, block.k).sum(
-                axis=0
-            )
+            within = _diagonal_blocks(self._traced, block).sum(axis=0)
+            trace = within * precision * -precision[:, None]
+            np.fill_diagonal(trace, precision * kept[block.span].reshape(-1, block.k).sum(axis=0))
             found.append(np.array([trace, by_level.T @ by_level]))
         return found
 

@@ -75,7 +75,7 @@ class Stage:
         """The next factor's pattern."""
 
     def map(self, function: Callable[[int, int], _Result], output: int) -> list[_Result]:
-        """On blocks of the levels, each of which has arrays of `output` numbers to add up."""
+        """`function(start, stop)` on blocks of the levels. Each returns about `output` numbers."""
         spans = blocks(self.levels, self.work, output)
         return list(in_order(lambda span: function(*span), spans))
 

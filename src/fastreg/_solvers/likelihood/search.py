@@ -43,7 +43,7 @@ class Step(NamedTuple):
 
 
 def _newton_step(gradient: Array, hessian: Array, flat: float) -> Step:
-    """Where the curvature is negative it goes downhill too, even from a stationary point."""
+    """Newton's step, which goes downhill on negative curvature, even from a stationary point."""
     values, vectors = np.linalg.eigh(hessian)
     slopes = gradient @ vectors
     lengths = np.abs(slopes) / np.maximum(np.abs(values), flat)
@@ -60,7 +60,7 @@ class Climb:
     fixed: int
     """How many of the last columns have coefficients that will be tested."""
     rounding: float
-    """That of the cross-products, as a share of the least that matters in them."""
+    """The rounding of the cross-products, as a share of the least that matters in them."""
     steps: int = 0
 
     @cached_property
@@ -111,9 +111,8 @@ class Climb:
         slack, direction, gain = self.noise * self.point.df, *step
         while True:
             point = Point(self.point.equations, self.moved(direction))
-            if point.deviance < self.point.deviance + (
-                slack if step.gain < slack else -1e-4 * gain
-            ):
+            allowed = slack if step.gain < slack else -1e-4 * gain
+            if point.deviance < self.point.deviance + allowed:
                 return Climb(point, self.fixed, self.rounding, self.steps + 1)
             direction, gain = direction / 3, gain / 9
             if not gain > max(slack / 100, 1e-12 * step.gain):

@@ -36,7 +36,7 @@ class Variances(ABC):
     @property
     @abstractmethod
     def precision(self) -> Array:
-        """0 on an axis that has no penalty."""
+        """Each axis's inverse variance; 0 on one that has no penalty."""
 
     @property
     @abstractmethod
@@ -52,13 +52,13 @@ class Variances(ABC):
 
     @abstractmethod
     def moved(self, step: Array, snaps: bool = True) -> Self:
-        """It has coordinates of its own. If it `snaps`, a negligible t becomes `ZERO`."""
+        """The variances after a step, in new coordinates. If it `snaps`, a tiny t is `ZERO`."""
 
     def gradient(self, slopes: Array) -> Array:
         return np.einsum("pij,ij->p", self.tangents, slopes)
 
     def gradient_before(self, slopes: Array) -> Array:
-        """The same in the coordinates that it has just `moved` in, by a positive step."""
+        """The `gradient` in the coordinates that it has just `moved` in, by a positive step."""
         return self.gradient(slopes)
 
     @property
@@ -81,7 +81,7 @@ class Variances(ABC):
 
     @abstractmethod
     def at(self, t: Array) -> Self:
-        """With the same axes."""
+        """The variances with this t, on the same axes."""
 
 
 def _bounded(t: Array, snaps: bool) -> Array:
@@ -91,12 +91,12 @@ def _bounded(t: Array, snaps: bool) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Roughness(Variances):
-    """A smooth's: a sum of penalties that share their axes, each over a squared deviation."""
+    """A smooth's precision: a sum of penalties on shared axes, each over a squared deviation."""
 
     t: Array
     axes: Array | None
     penalties: Array
-    """A row of eigenvalues for each."""
+    """A row of eigenvalues for each penalty."""
     unused: Array
     """1 for an axis that is zero, and 0 for any other."""
 
@@ -126,7 +126,7 @@ class Roughness(Variances):
 
 @dataclass(frozen=True, eq=False)
 class Covariance(Variances):
-    """That of a random factor's effects in one level. Those in one of the `blocks` correlate.
+    """The covariance of a random factor's effects in a level. Those in one of `blocks` correlate.
 
     The axes are its eigenvectors, by falling deviation, and the coordinates are the entries of a
     lower triangular root along them. Like a pivoted Cholesky factor, they stay sound at any rank.

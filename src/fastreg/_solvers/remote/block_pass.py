@@ -57,7 +57,7 @@ class Axes:
         return design
 
     def sketched(self) -> "Axes":
-        """The same with leverages that are right only on average, from a few random directions."""
+        """These axes, with leverages that are right on average, from a few random directions."""
         if (rank := self.whitener.shape[1]) <= _DIRECTIONS:
             return self
         directions = generic_vector(rank * _DIRECTIONS).reshape(rank, -1) / math.sqrt(_DIRECTIONS)
@@ -210,10 +210,8 @@ def _draw(
     else:
         kink = query.loss.threshold
         kinks = kink, kink if query.median is None else query.median
-        reach = query.trust_radius / math.sqrt(len(query.theta))
-        importance = draws.nearness(
-            residuals, norms, weights, *kinks, query.rounding + _ZERO, reach
-        )
+        least, radius = query.rounding + _ZERO, query.trust_radius / math.sqrt(len(query.theta))
+        importance = draws.nearness(residuals, norms, weights, *kinks, least, radius)
         even = _EVEN_SHARE * budget / float(norms @ (norms if weights is None else weights * norms))
     importance[tied] = 0
     threshold = _threshold(importance, budget, seed)

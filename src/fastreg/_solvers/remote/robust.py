@@ -57,12 +57,12 @@ def fit_remote(
     data: Remote, problem: Problem, losses: Sequence[LossKernel]
 ) -> tuple[Design, list[Fit]]:
     """A fit for each loss, and the design in whose coordinates they are."""
-    summary, fit_intercept = data.statistics, data.design.fit_intercept
-    order = summary.p + 1
-    budget = max(_USUAL_ROWS * order, 2 * math.isqrt(summary.count * order))
+    stats, fit_intercept = data.statistics, data.design.fit_intercept
+    order = stats.p + 1
+    budget = max(_USUAL_ROWS * order, 2 * math.isqrt(stats.count * order))
     budget = min(budget, max(_MOST_ENTRIES // order, _FEWEST_ROWS * order))
-    require_memory(data.design.storage, min(budget, summary.count), order)
-    if summary.count <= budget:
+    require_memory(data.design.storage, min(budget, stats.count), order)
+    if stats.count <= budget:
         design = _all_rows(data)
         whole = problem.on(design)
         hinges = [loss for loss in losses if isinstance(loss, HingeLoss)]
@@ -70,18 +70,18 @@ def fit_remote(
 
     regularizer = problem.separable if problem.alpha else problem.separable.without_penalty()
     axes = _axes(data, regularizer)
-    (first,) = _ask(data.blocks, axes, [Query(losses[0], budget / summary.count)], 0)
+    (first,) = _ask(data.blocks, axes, [Query(losses[0], budget / stats.count)], 0)
     sample = first.drawn
     if fit_intercept:  # the mean of y may be far from all but its outliers
         axes = replace(axes, y_shift=float(np.median(sample.y)))
         sample.y = sample.y - axes.y_shift
-        summary = replace(summary, shift=np.append(axes.shift, axes.y_shift), mean=np.zeros(order))
-    design = pseudo_rows([summary], fit_intercept).design
+        stats = replace(stats, shift=np.append(axes.shift, axes.y_shift), mean=np.zeros(order))
+    design = pseudo_rows([stats], fit_intercept).design
     if axes.basis is not None:
-        summary, regularizer = _rotated(summary, regularizer, axes.basis, fit_intercept)
+        stats, regularizer = _rotated(stats, regularizer, axes.basis, fit_intercept)
     # A certificate takes the farthest row of its design for a bound on all, so its rows lie as far.
     stretch = math.sqrt(max(sample.census[:, -1].max(), 1))
-    problem = problem.on(pseudo_rows([summary], fit_intercept, stretch=stretch).design, regularizer)
+    problem = problem.on(pseudo_rows([stats], fit_intercept, stretch=stretch).design, regularizer)
 
     pilot = Pilot(sample, budget, math.sqrt(design.moments.y_variance))
     searches = [
@@ -122,15 +122,15 @@ def _axes(data: Remote, regularizer: Separable) -> Axes:
 
 
 def _rotated(
-    summary: SufficientStatistics, regularizer: Separable, basis: Array, fit_intercept: bool
+    stats: SufficientStatistics, regularizer: Separable, basis: Array, fit_intercept: bool
 ) -> tuple[SufficientStatistics, Separable]:
     """The statistics and the regularizer in the coordinates of the basis."""
     both, zeros = scipy.linalg.block_diag(basis, 1.0), np.zeros(basis.shape[1])
-    shift, root = (not fit_intercept) * summary.shift @ both, summary.root @ both
+    shift, root = (not fit_intercept) * stats.shift @ both, stats.root @ both
     rotated = Separable.ridge(zeros)
     if regularizer.has_quadratic:
         rotated = Separable.of(zeros, MatrixForm((basis.T * regularizer.l2) @ basis, zeros))
-    return replace(summary, shift=shift, mean=0 * shift, root=root, single=zeros > 0), rotated
+    return replace(stats, shift=shift, mean=0 * shift, root=root, single=zeros > 0), rotated
 
 
 def _ask(blocks: Blocks, axes: Axes, queries: list[Query], passes: int) -> list[PassResult]:

@@ -32,7 +32,7 @@ class Pilot:
     sample: Rows
     budget: int
     y_std: float
-    """Over all the rows."""
+    """y's standard deviation over all the rows."""
 
     def __post_init__(self) -> None:
         self.weights = self.sample.weights / self.sample.chances

@@ -25,7 +25,7 @@ _SIGNS = np.array([[1.0], [-1.0]])
 # The relative duality gap at which the support is plain, and enough steps to get there.
 _GAP, _MOST_STEPS = 1e-8, 50
 # A step goes this share of the way to the boundary.
-_STRIDE = 0.995
+_TO_BOUNDARY = 0.995
 # Huber's rows cross the threshold as the fit moves, so its Hessian is singular this much sooner.
 _OUTLOOK = 1.5
 
@@ -133,7 +133,7 @@ def interior_start(problem: Problem, theta: Array) -> Array:
             residuals = inner * duals + rows.begin_step(duals, barrier)
             step = solve(y - fitted - residuals, float(duals.sum()))
             longest = min(rows.complete_step(step.duals), coefs.complete_step(step.scores))
-            length = min(_STRIDE * longest, 1.0)
+            length = min(_TO_BOUNDARY * longest, 1.0)
             barrier = gap / n_parts * ((rows.gap(length) + coefs.gap(length)) / gap) ** 3
         if not math.isfinite(barrier):
             break

@@ -115,9 +115,9 @@ class Descent(ABC):
         """The objective's slopes at both ends of the step from `origin`, whose sweep is given."""
         first, last = self._penalty_slopes(origin, self.theta)
         step = self.theta - origin
-        return first - float(before.neg_gradient @ step), last - float(
-            self.sweep.neg_gradient @ step
-        )
+        first -= float(before.neg_gradient @ step)
+        last -= float(self.sweep.neg_gradient @ step)
+        return first, last
 
     def _penalty_slopes(self, origin: Array, target: Array) -> tuple[float, float]:
         """The slopes, at both ends of a step, of a bound on the penalty that is exact there."""
@@ -171,9 +171,9 @@ class Newton(Descent):
         self.steps += 1
         while (target := self._model_minimum()) is None:
             self.blend = min(max(4 * self.blend, 0.25), 1.0)
-        step = target - self.theta
-        mean_step = step[-1] + self.design.moments.mean @ step[:-1]
         if self._is_hinge and self.design.has_gram:
+            step = target - self.theta
+            mean_step = step[-1] + self.design.moments.mean @ step[:-1]
             self.move = math.sqrt(max(step[:-1] @ self.design.gram @ step[:-1], 0) + mean_step**2)
         return target
 
@@ -235,9 +235,8 @@ class Newton(Descent):
         hessian = hessian_of(problem)
         if isinstance(loss, HingeLoss):
             matrix, share = self.design.hessian(weights), self._hinge_lift
-            matrix = hessian.lifted(
-                matrix, 1 - share, share * (matrix[-1, -1] or 1 / loss.smoothing)
-            )
+            lift = share * (matrix[-1, -1] or 1 / loss.smoothing)
+            matrix = hessian.lifted(matrix, 1 - share, lift)
         else:
             matrix = hessian.at(weights)
             matrix = hessian.lifted(matrix, 1.0, LIFT * (abs(matrix[-1, -1]) or 1.0))

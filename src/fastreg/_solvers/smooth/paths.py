@@ -128,9 +128,9 @@ def _count_optimal(
     problem: Problem, alphas: Array, thetas: Array, states: States, columns: Index
 ) -> tuple[int, Index]:
     """For how many alphas no other column should enter, and those that should at the next."""
-    design, drift = problem.design, np.abs(states.mean_duals)
+    design, errors = problem.design, np.abs(states.mean_duals)
     good = problem.separable.compiled.count_optimal(
-        alphas, states.neg_gradients, drift, design.column_std, columns
+        alphas, states.neg_gradients, errors, design.column_std, columns
     )
     for k in range(good, len(alphas)):  # a column that violates KKT only by rounding need not enter
         theta = embed(thetas[k], columns, design.p)

@@ -136,9 +136,9 @@ class _ScaleSearch:
         return max(rounding, min(_COLLAPSED * first, _NEAR_ROUNDING * rounding), _LEAST_SCALE)
 
     def run(self) -> Point:
-        problem, design, theta = self.problem, self.design, self.start
+        problem, design = self.problem, self.design
         newton, scale = self.begin()
-        theta = theta if newton is None else newton.theta
+        theta = self.start if newton is None else newton.theta
         previous, rounds, first = None, 0, scale
         may_vanish = self.may_vanish()
         while scale > (zero := self.zero(first, theta)):

@@ -79,14 +79,14 @@ def _shares(lanes: int) -> list[Index]:
 
 
 def _inverse(lower: Singles) -> Singles:
-    """That of a positive definite matrix, with padded rows, from its lower triangle."""
+    """The inverse of a positive definite matrix, with padded rows, from its lower triangle."""
     out = singles(len(lower), 32 * -(-len(lower) // 32))
     _invert(lower, out[:, : len(lower)])
     return out
 
 
 def _invert(lower: Singles, out: Singles) -> None:
-    """By halves, in matrix products, which are three times as quick as LAPACK's routines."""
+    """Invert into `out` by halves, in matrix products: three times as quick as LAPACK."""
     if len(lower) <= _LEAF:
         factor, failed = lapack.spotrf(lower.T)
         if failed:

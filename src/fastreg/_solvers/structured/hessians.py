@@ -21,7 +21,7 @@ class Hessian(ABC):
     epoch_flops: float
     """The time of an epoch of descent for one task, in flops of a dense matrix product."""
     entry_flops: float = 0.0
-    """That of finding an entry."""
+    """The time of finding one entry, in the same flops."""
     is_rounded = False
     """Whether its images are in single precision."""
     root: Array | None = None
@@ -35,7 +35,7 @@ class Hessian(ABC):
 
     @abstractmethod
     def images(self, lanes: int, unit: float) -> Images:
-        """For changes whose fitted values are about this large."""
+        """What keeps its products with `lanes` changes, whose fitted values are about `unit`."""
 
     @cached_property
     def blocks(self) -> Array:
@@ -67,7 +67,7 @@ class DenseHessian(Hessian):
     root: Array
 
     def __init__(self, columns: Array, penalty: Structured) -> None:
-        """It is columns @ columns.T."""
+        """The Hessian is columns @ columns.T."""
         self.root, self.penalty, (m, n) = columns, penalty, columns.shape
         # Rows that are an odd number of cache lines' pairs apart use all the cache's sets.
         self.singles, self._lengths = singles(m, 32 * (-(-n // 32) | 1)), np.empty(m)
@@ -94,7 +94,7 @@ class DenseHessian(Hessian):
 
 class SparseHessian(Hessian):
     def __init__(self, matrix: Any, mean: Array, penalty: Structured) -> None:
-        """It is matrix.T @ matrix less the outer product of `mean`, for a CSC matrix."""
+        """The Hessian is matrix.T @ matrix less the outer product of `mean`, for a CSC matrix."""
         self.matrix, self.mean, self.penalty = matrix, mean, penalty
         self._arrays = matrix.data, matrix.indices.astype(np.intp), matrix.indptr.astype(np.intp)
         self.deviations = np.sqrt((matrix.power(2).sum(axis=0) - mean**2).clip(0))

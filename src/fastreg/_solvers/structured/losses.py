@@ -32,21 +32,16 @@ def best_offset(problem: Problem, residuals: Array) -> float:
 
 def minimise_loss(columns: WorkingSet, alpha: float, theta: Array, tol: float) -> tuple[Array, int]:
     """The optimum on a working set, from a theta on it; and its iterations."""
-    problem, part, penalty, loss = (
-        columns.problem,
-        columns.part,
-        columns.penalty,
-        columns.problem.loss,
-    )
+    problem, part, penalty = columns.problem, columns.part, columns.penalty
+    loss = problem.loss
     assert isinstance(loss, QuadraticLoss)
     residuals, damping, least, count = np.empty(part.n), _FIRST_DAMPING, np.inf, 0
     while count < problem.max_iter:
         state = state_of_sweep(part, part.sweep(loss, theta, residuals))
         found = penalty.violations(alpha, theta[:-1], state.neg_gradient, part.column_std)
         floor = ROUNDING / 8 * part.coordinates.size(theta)
-        allowed = np.maximum(
-            columns.tolerances(alpha, state.dual_rms, tol), floor * part.column_std
-        )
+        allowed = columns.tolerances(alpha, state.dual_rms, tol)
+        allowed = np.maximum(allowed, floor * part.column_std)
         drift = max(1e-3 * tol * violation_unit(problem, state.dual_rms), floor)
         violation = float((np.abs(found.each) / allowed).max())
         if (excess := max(violation, abs(state.mean_dual) / drift)) <= 1:
@@ -79,7 +74,7 @@ def _model_minimum(
     curvature: Array,
     tolerances: Array,
 ) -> Array:
-    part, (hessian, means) = columns.part, columns.curved(curvature)
+    part, (hessian, means) = columns.part, columns.hessian_at(curvature)
     gradient = (state.neg_gradient - state.mean_dual * means) * (part.column_std > 0)
     own = theta[None, :-1].copy(), gradient[None], tolerances, _MODEL_ROUNDS
     coef = Quadratic(hessian, *own).in_turn(np.array([alpha]))[0][0, 0]

@@ -42,7 +42,7 @@ class _Square:
         return _Square(linalg.plus_diagonal(own, ridge + _LIFT * own.diagonal()))
 
     def solver(self, diagonal: Array) -> _Operator | None:
-        """That of M = H + diag(diagonal), if it is positive definite."""
+        """What solves with M = H + diag(diagonal); None unless M is positive definite."""
         factorise = linalg.cholesky if diagonal.min() < 0 else linalg.lifted_cholesky
         factor = factorise(linalg.plus_diagonal(self.matrix, diagonal))
         return None if factor is None else partial(linalg.cholesky_solve, factor)
@@ -54,7 +54,7 @@ class _Square:
 
 @dataclass
 class _Root:
-    """The same for H = root @ root.T, with a tall root, no ridge, and a positive diagonal in M."""
+    """As `_Square`, for H = root @ root.T with a tall root, no ridge, and a positive diagonal."""
 
     root: Array
     solved: Array = field(init=False)
@@ -115,7 +115,7 @@ def newton_steps(
 def _direction(
     alpha: float, penalty: Structured, matrix: _Square | _Root, coefs: Array, each: Array
 ) -> Array:
-    """`each` is minus the gradient of the whole objective."""
+    """Newton's step from `coefs`, where `each` is minus the gradient of the whole objective."""
     units, labels = penalty.units, penalty.labels
     b, each = coefs * units, each / units
     norms = penalty.norms(b)
@@ -126,9 +126,9 @@ def _direction(
     if (solve := solve or matrix.solver(curvatures[labels])) is None:
         return 0 * each
     step = solve(each.T).T
-    if len(curved := np.flatnonzero(curvatures)):
-        u, sums = b / norms[labels], _sums(labels, curved)
-        right = curvatures[curved] * (sums @ (u * step).sum(axis=0))
+    if len(penalised := np.flatnonzero(curvatures)):
+        u, sums = b / norms[labels], _sums(labels, penalised)
+        right = curvatures[penalised] * (sums @ (u * step).sum(axis=0))
         *_, along, failed = lapack.dgesv(matrix.coupling(solve, u, sums), right)
         if not failed:
             step = step + solve((u * (sums.T @ along)).T).T

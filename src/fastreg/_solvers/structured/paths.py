@@ -134,17 +134,14 @@ class _Path:
         needed[penalty.labels[last.columns[used]]] = True
         now, ahead = last.thresholds[self.here] / alphas[0], last.thresholds[-1]
         if (step := last.alphas[earlier := max(len(last.alphas) - 3, 0)] - last.alphas[-1]) > 0:
-            ahead = ahead + (ahead - last.thresholds[earlier]) * (
-                (last.alphas[-1] - alphas[-1]) / step
-            )
+            step_ratio = (last.alphas[-1] - alphas[-1]) / step
+            ahead = ahead + (ahead - last.thresholds[earlier]) * step_ratio
         scores = np.maximum(now, ahead / alphas[-1])
         for k in range(self.here + 1, len(last.alphas) - 1, 2):
             np.maximum(scores, last.thresholds[k] / last.alphas[k], out=scores)
         scores[needed], now[needed] = 0, 0
-        count, share = (
-            int(np.count_nonzero(needed)),
-            _SPARE_SHARE if penalty.is_convex else _CONCAVE_SHARE,
-        )
+        count = int(np.count_nonzero(needed))
+        share = _SPARE_SHARE if penalty.is_convex else _CONCAVE_SHARE
         spare = max(-(-_SPARE_COLUMNS * len(needed) // self.design.p), int(share * count))
         most = max(count, spare)
         count += min(int(np.count_nonzero(scores > 1)), most) + spare
@@ -211,17 +208,13 @@ class _Path:
         """The fits of the last batch that no other group wants to enter; or else its first."""
         last, count = self.last, max(good, 1)
         columns = np.sort(last.columns) if good else np.arange(self.design.p)
-        own = (
-            self.problem,
-            _METHOD,
-            last.alphas[:count],
-            last.thetas_on(columns)[last.rows(0, count)],
-        )
+        rows = last.rows(0, count)
+        own = self.problem, _METHOD, last.alphas[:count], last.thetas_on(columns)[rows]
         if isinstance(last.states, States):
             states = last.states.select(np.arange(count))
             return certify_batch(*own, states, np.array(n_iter[:count]), columns)
         certify = certify_tasks if self.penalty.tasks > 1 else certify_squared
-        return certify(*own, last.states.select(last.rows(0, count)), n_iter[:count], columns)
+        return certify(*own, last.states.select(rows), n_iter[:count], columns)
 
 
 def _along_lines(known: Array, coefs: Array, alphas: Array) -> Array:

@@ -30,7 +30,7 @@ _PATIENCE = 3
 
 @dataclass
 class Quadratic:
-    """It has this `neg_gradient` at the coefficients `base`."""
+    """A quadratic with this `neg_gradient` at the coefficients `base`, plus a penalty."""
 
     hessian: Hessian
     base: Array

@@ -23,7 +23,7 @@ _MARGIN = 0.7
 
 class WorkingSet:
     columns: Index
-    """In the order in which they are held."""
+    """The set's columns, in the order in which they are held."""
     penalty: Structured
 
     def __init__(self, problem: Problem) -> None:
@@ -63,7 +63,7 @@ class WorkingSet:
         return self._part
 
     def hessian(self) -> Hessian:
-        """That of the squared loss."""
+        """The Hessian of the squared loss."""
         held, varies = self.held, self.design.column_std[self.columns] > 0
         if held is None:
             return GramHessian(self.part.gram * varies * varies[:, None], self.penalty)
@@ -73,7 +73,7 @@ class WorkingSet:
             return DenseHessian(held.matrix.T, self.penalty)
         return SparseHessian(_scaled(held.matrix, 1.0, varies), held.mean * varies, self.penalty)
 
-    def curved(self, curvature: Array) -> tuple[Hessian, Array]:
+    def hessian_at(self, curvature: Array) -> tuple[Hessian, Array]:
         """The Hessian at these curvatures, once the offset is eliminated; and the centred columns'
         means under them."""
         held, design, roots = self.held, self.design, np.sqrt(curvature)
@@ -92,7 +92,7 @@ class WorkingSet:
         return DenseHessian(columns, self.penalty), means
 
     def residuals(self, coefs: Array) -> Array | None:
-        """Those of the squared loss, if the columns are at hand."""
+        """The squared loss's residuals at these coefficients; None unless the set is dense."""
         if self.held is None or not self.held.dense:
             return None
         rows = coefs.reshape(-1, len(self.columns))
