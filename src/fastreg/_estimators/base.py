@@ -92,12 +92,12 @@ class LinearModel(Summarised, StoredEstimator, RegressorMixin, BaseEstimator):
         return checked_half_life(getattr(self, "half_life", None))
 
     def _weights(self, sample_weight: Any, n: int) -> Any:
-        """Those that a fit of n rows uses."""
+        """The weights that a fit of n rows uses: `sample_weight`, decayed by any `half_life`."""
         half_life = self._half_life()
         return sample_weight if half_life is None else decayed(sample_weight, n, half_life)
 
     def _blocks(self, X: Any, y: Any, sample_weight: Any) -> Blocks:
-        """Those of a Dask collection, for a class that cannot fade them."""
+        """The blocks of a Dask collection, for a class that takes no `half_life` there."""
         if self._half_life() is not None:
             raise ValueError(
                 f"{type(self).__name__} takes no half_life on Dask: pass sample_weight instead"

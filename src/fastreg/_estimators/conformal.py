@@ -144,7 +144,7 @@ class Conformal(StoredEstimator, MetaEstimatorMixin, RegressorMixin, BaseEstimat
         return self
 
     def _calibrate(self, X: Any, y: Array, weights: Array | None) -> Self:
-        """On rows that a fitted estimator has not seen."""
+        """Keep the residuals of a fitted estimator on rows that it has not seen."""
         cure = "fit it first; if this is a clone, wrap it in FrozenEstimator"
         check_is_fitted(self._template(), msg=f"cv='prefit' needs a fitted estimator: {cure}")
         model, counted = deepcopy(self.estimator), True if weights is None else weights > 0

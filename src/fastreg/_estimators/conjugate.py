@@ -123,10 +123,8 @@ class BayesianLinearRegression(Bayesian, Streaming):
         statistics, count = Statistics.of(data.design), data.design.n
         if isinstance(data, PseudoRows):
             statistics.means += np.append(data.origin.x[0], data.origin.y[0])
-            statistics.rows, statistics.log_weights = (
-                data.statistics.rows,
-                data.statistics.log_weights,
-            )
+            statistics.rows = data.statistics.rows
+            statistics.log_weights = data.statistics.log_weights
             count = data.statistics.count
         elif self.half_life is not None:
             sums = likelihood_sums(data, self._half_life(), len(data.y) - 1)

@@ -119,7 +119,7 @@ class ElasticNet(Streaming):
 
 
 def l1_ratios(given: Any) -> list[float]:
-    """Those that a cross-validation is to try."""
+    """The values of `l1_ratio` that a cross-validation is to try, from a number or a list."""
     ratios: list[float] = as_floats(given, "l1_ratio").ravel().tolist()
     if not ratios:
         raise ValueError("l1_ratio is empty: give a number or a list of them")

@@ -126,7 +126,7 @@ class LinearRegression(Streaming):
 
 
 def _singular_values(source: Array, count: int) -> tuple[Array, int]:
-    """Those of the matrix `source`, padded to `count`, and `count`. A vector is them already."""
+    """The singular values of `source`, padded to `count`, and `count`. A vector is kept as is."""
     if source.ndim == 2:
         with own_threads(source.size):
             source = np.pad(scipy.linalg.svdvals(source), (0, count - min(source.shape)))

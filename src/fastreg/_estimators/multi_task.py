@@ -46,15 +46,14 @@ class _Joint(LinearModel):
     max_iter: int
 
     def _model_at(self, l1_ratio: float, targets: int) -> Model:
-        """One target, or a ridge, joins nothing."""
+        """The model for so many targets. With one, or a pure ridge, its penalty is separable."""
         plain = L1L2(l1_ratio)
         penalty = _AcrossTargets(plain.l1_ratio, targets) if targets > 1 and l1_ratio else plain
         return Model(Squared(), penalty, self.standardize, None, None, self.tol, self.max_iter)
 
     def _fitted_model(self) -> Model:
-        return self._model_at(
-            vars(self).get("l1_ratio_", getattr(self, "l1_ratio", 1.0)), len(self.coef_)
-        )
+        l1_ratio = vars(self).get("l1_ratio_", getattr(self, "l1_ratio", 1.0))
+        return self._model_at(l1_ratio, len(self.coef_))
 
     def _accepted(self, data: Data) -> Data:
         if data.y.ndim == 1:
@@ -66,15 +65,13 @@ class _Joint(LinearModel):
         design, problem = data.design, pose(model, data.design, alpha)
         (fits,) = joint_path(problem, np.array([alpha]), start)
         coefs = fits.full_thetas(design.p)[:, :-1].copy()
-        fitted = Fitted.of_rows(coefs, fits.intercepts(design), fits.certificates)
-        fitted.attributes |= shaped_coefficients(
-            data, coefs, fitted.attributes["intercept_"], False
-        )
+        intercepts = fits.intercepts(design)
+        fitted = Fitted.of_rows(coefs, intercepts, fits.certificates)
+        fitted.attributes |= shaped_coefficients(data, coefs, intercepts, squeeze=False)
         fitted.certificates, fitted.each = fits.certificates.worst(), None
         variance = np.sum(design.moments.y_variance)
-        objective = (
-            fits.objectives[0] if problem.regularizer.tasks > 1 and alpha else fits.objectives.sum()
-        )
+        is_joint = problem.regularizer.tasks > 1 and alpha
+        objective = fits.objectives[0] if is_joint else fits.objectives.sum()
         gap = (fitted.certificates.gap or 0.0) * gap_unit(float(objective), float(variance) / 2)
         fitted.attributes |= {"dual_gap_": gap, "eps_": float(self.tol * design.n * variance)}
         return fitted

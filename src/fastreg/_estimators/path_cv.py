@@ -212,7 +212,7 @@ class ElasticNetCV(_ElasticCV):
         fitted.attributes["l1_ratio_"] = ratios[chosen]
         if len(ratios) > 1:
             fitted.attributes["mse_path_"] = np.squeeze([one.table(True) for one in candidates])
-            if self.alphas is None or isinstance(check_alphas(self.alphas), int):
+            if isinstance(self._grid()[0], int):
                 fitted.attributes["alphas_"] = np.array([one.alphas for one in candidates])
         return fitted
 

@@ -55,7 +55,7 @@ class Quantiles(LinearModel):
     quantile_: Any
 
     def _quantiles(self) -> Array:
-        """With no axis, if it is a number."""
+        """`quantile`, checked, as an array: of no dimensions if it is a number."""
         quantiles = as_floats(self.quantile, "quantile")
         if quantiles.ndim > 1 or not quantiles.size:
             raise ValueError(f"quantile must be a number or a list of them; got {self.quantile!r}")

@@ -175,7 +175,7 @@ class Summarised:
     def _reports(
         self, problems: list[FittedProblem], data: Data, options: Options
     ) -> tuple[list[Report], Array | None]:
-        """As `summarise` gives them."""
+        """A report for each fit, and any correlation between them, as `summarise` returns."""
         decays = getattr(self, "half_life", None) is not None and problems[0].family == "squared"
         if decays and options.cov in (None, "classical") and not problems[0].problem.alpha:
             raise ValueError(

@@ -34,9 +34,8 @@ def kth_largest(predictions: Array, residuals: list[Array], k: int) -> Array:
 def _select(predictions: Array, table: Array, k: int) -> Array:
     """`kth_largest`, given each fold's residuals as a descending row of `table`.
 
-    The list whose next k
-
-    folds candidates end highest has them all among the top k: drop them.
+    Each step looks k // folds candidates ahead in every fold. In the fold where that one is
+    highest, all up to it are among the top k, and are dropped.
     """
     count, folds = predictions.shape
     rows, flat = np.arange(count), table.ravel()

@@ -67,45 +67,41 @@ class _Fit(NamedTuple):
 
 
 class _Sums(NamedTuple):
-    """Of some blocks."""
+    """What the pass returns for some blocks of rows: by group if it clusters, or else by row."""
 
     labels: Any
     """Of their groups; or else the numbers of their rows of leverage 1."""
     rows: Array
     """For each group, its leverage and its scores; or else for each such row, its z."""
-    meat: Array | float
-    length: int
+    meat: Array | float = 0.0
+    length: int = 0
+    """How many rows the blocks have, those of weight 0 included."""
 
 
 def summarise(
     problems: list[FittedProblem], data: PseudoRows, options: Options, rows: Rows
 ) -> list[Report]:
     """A report for each fit to the pseudo-rows of these `rows`."""
-    cov = options.cov
+    cov, statistics = options.cov, data.statistics
     for solved in problems:
-        solved.summarised = data.statistics
+        solved.streamed = statistics
     if cov in (None, "classical", NO_ERRORS):
         return summarise_in_memory(problems, options, _no_refit)[0]
     reports = summarise_in_memory(problems, replace(options, cov=None), _no_refit)[0]
     if reports[0].uncertainty is None:
         raise ValueError(f"cov={cov!r} cannot be given. {reports[0].refusal}")
-    whitened = Whitened(data.design, data.statistics.count)
+    whitened = Whitened(data.design, statistics.count)
     coefs = np.array([solved.coef for solved in problems])
-    means = (data.statistics.shift + data.statistics.mean)[
-        data.design.p :
-    ] * data.design.fit_intercept
-    fit = _Fit(
-        whitened.centre, whitened.to_parameters, coefs, means, data.statistics.mass, str(cov)
-    )
+    means = (statistics.shift + statistics.mean)[data.design.p :] * data.design.fit_intercept
+    fit = _Fit(whitened.centre, whitened.to_parameters, coefs, means, statistics.mass, str(cov))
     sums = _pass(rows, fit)
     note_few_groups(reports, len(sums.labels) * (cov == "cluster"), has_cure=True)
     for k, (report, solved) in enumerate(zip(reports, problems, strict=True)):
         if cov == "cluster":
             _add_clustered(report, solved, whitened, sums, k, partial(_blocks_of, rows, fit))
         else:
-            meat = np.asarray(sums.meat)[k] * (
-                whitened.n / whitened.residual_df if cov == "HC1" else 1
-            )
+            factor = whitened.n / whitened.residual_df if cov == "HC1" else 1
+            meat = np.asarray(sums.meat)[k] * factor
             report.method, report.uncertainty = cov, whitened.of_meat(meat)
             moves = [absorbed_noise.along(report, whitened, z[None]) for z in sums.rows]
             absorbed_noise.note_rows(report, sums.labels.tolist(), moves, str(cov))
@@ -155,9 +151,9 @@ def _pass(rows: Rows, fit: _Fit) -> _Sums:
 
 
 def _block_sums(read: Callable[..., Any], fit: _Fit, *block: Any) -> _Sums:
-    length, nothing = len(block[1]), _Sums(np.zeros(0, int), np.zeros((0, 0)), 0.0, 0)
+    length = len(block[1])
     if (found := read(*block)) is None:
-        return nothing._replace(length=length)
+        return _Sums(np.zeros(0, int), np.zeros((0, 0)), length=length)
     data, labels = found
     design, parts = data.design, []
     given = np.ones(design.n) if design.weights.given is None else design.weights.given
@@ -179,24 +175,21 @@ def _tile_sums(fit: _Fit, z: Array, shares: Array, residuals: Array, labels: Any
     if fit.suspects is not None:
         present = fit.suspects[np.isin(fit.suspects, labels)]
         masks = (labels == label for label in present)
-        return _Sums(
-            present, np.array([((z[m].T * shares[m]) @ z[m]).ravel() for m in masks]), 0.0, 0
-        )
+        return _Sums(present, np.array([((z[m].T * shares[m]) @ z[m]).ravel() for m in masks]))
     if fit.cov in ("HC2", "HC3"):
-        residuals = (
-            residuals * least_squares.deflated(np.ones(len(z)), leverages.copy(), fit.cov)[:, None]
-        )
+        factors = least_squares.deflated(np.ones(len(z)), leverages.copy(), fit.cov)
+        residuals = residuals * factors[:, None]
     scores = (residuals.T * shares)[..., None] * z
     if fit.cov == "cluster":
         return _by_label(labels, np.column_stack([leverages, *scores]), 0)
     alone = leverages > 1 - LEVERAGE_TOL
-    return _Sums(labels[alone], z[alone], scores.mT @ scores, 0)
+    return _Sums(labels[alone], z[alone], scores.mT @ scores)
 
 
 def _by_label(labels: Any, rows: Array, length: int) -> _Sums:
     codes, distinct = encoded_labels(labels)
     sums: Any = np.column_stack([np.bincount(codes, column) for column in rows.T])
-    return _Sums(distinct, sums, 0.0, length)
+    return _Sums(distinct, sums, length=length)
 
 
 def _merged(by_group: bool, parts: Sequence[_Sums]) -> _Sums:

@@ -44,14 +44,14 @@ class FittedProblem:
     is_instrumented: bool = False
     """Whether it is a second stage, whose `residuals` have been set to those of the true
     columns."""
-    summarised: SufficientStatistics | None = None
-    """The rows that the design's stand for, if those are pseudo-rows."""
+    streamed: SufficientStatistics | None = None
+    """The sufficient statistics of the real rows, if the design has pseudo-rows."""
     before_relaxing: "FittedProblem | None" = None
     """For a relaxed lasso, the fit that does solve the problem."""
 
     @property
     def n(self) -> int:
-        return self.design.n if self.summarised is None else self.summarised.count
+        return self.design.n if self.streamed is None else self.streamed.count
 
     @property
     def design(self) -> Design:
@@ -71,8 +71,8 @@ class FittedProblem:
     def log_weights(self) -> float:
         """The sum of the logarithms of the design's scaled weights, which a likelihood needs."""
         weights = self.design.weights
-        if self.summarised is not None:
-            return self.summarised.log_weights - self.n * math.log(weights.mass / weights.total)
+        if self.streamed is not None:
+            return self.streamed.log_weights - self.n * math.log(weights.mass / weights.total)
         return 0.0 if weights.values is None else float(np.log(weights.values).sum())
 
     @cached_property
@@ -153,7 +153,7 @@ class Options:
 
     @cached_property
     def n_groups(self) -> int:
-        """The fewest of any kind."""
+        """The number of groups, of the kind that has fewest; 0 without groups."""
         return min((int(own.max()) + 1 for own in self.clusters), default=0)
 
 
@@ -185,7 +185,7 @@ class Report:
     reference: Student | None = None
 
     def add_likelihood(self, log_likelihood: float, parameters: float) -> None:
-        """Record it, with AIC and BIC. As in statsmodels, `parameters` omits the noise's scale."""
+        """Record the likelihood, AIC and BIC. As in statsmodels, `parameters` omits the scale."""
         self.statistics |= {
             "log_likelihood": log_likelihood,
             "aic": 2 * parameters - 2 * log_likelihood,

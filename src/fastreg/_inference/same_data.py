@@ -44,7 +44,7 @@ def require_same_data(solved: FittedProblem) -> None:
 
 
 def require_same_tasks(problems: list[FittedProblem], design: Design) -> None:
-    """The same for the targets of one problem, whose design this is."""
+    """As `require_same_data`, for targets that were fitted jointly. `design` has them all."""
     first, thetas = problems[0], np.array([own.theta for own in problems])
     states, regularizer = squared_states(design, thetas), first.problem.regularizer
     own = first.problem.alpha, thetas[:, :-1], states.neg_gradients, design.column_std

@@ -175,7 +175,7 @@ def note_few_groups(reports: list[Report], count: int, has_cure: bool, warns: bo
 
 
 def _known_parameters(solved: FittedProblem) -> float:
-    """Their number, if the fit has found it on its way."""
+    """The number of independent parameters, if an unpenalised fit has found its rank; else NaN."""
     problem, rank = solved.problem, solved.certificate.rank
     if rank is None or (problem.alpha and problem.regularizer.has_penalty):
         return math.nan
@@ -286,7 +286,7 @@ def check_instrumented(cov: str | None) -> None:
 
 
 def _check_options(options: Options, n: int) -> None:
-    """Refuse those that the covariance would ignore, and ask for those that it needs."""
+    """Refuse options that the covariance would ignore, and ask for those that it needs."""
     cov = options.cov
     for name, value, methods, needing in (
         ("groups", options.clusters or None, BY_GROUP, BY_GROUP[:-1]),
@@ -336,7 +336,7 @@ def _numbered(groups: Any, data: Data) -> Codes:
 
 
 def encoded_labels(labels: Any) -> tuple[Codes, Any]:
-    """Each one's place among the distinct ones, which are sorted; and those."""
+    """Each label's place among the sorted distinct labels, and those distinct labels."""
     if labels.dtype.kind == "i" and labels.dtype.isnative:
         return encoded_integers(labels)
     try:

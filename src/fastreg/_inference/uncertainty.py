@@ -31,7 +31,7 @@ _RUNS_PER_HYPOTHESIS = 10
 
 @dataclass
 class Uncertainty:
-    """Its methods take `centred` combinations: rows of weights on these parameters."""
+    """A fit's covariance. Methods take `centred` combinations: rows of weights on parameters."""
 
     centre: Array
     root: Array
@@ -83,7 +83,7 @@ class Uncertainty:
         return deviations
 
     def is_below_floor(self) -> Mask:
-        """Which of the intercept and the coefficients have no error for that reason alone."""
+        """Which of the intercept and the coefficients are estimable, with errors below `floor`."""
         if self.floor is None:
             return np.zeros(len(self.root), dtype=bool)
         each = self.centred(np.eye(len(self.root)))
@@ -98,7 +98,7 @@ class Uncertainty:
         return np.concatenate(list(tiles_about(rows, self.centre, deviations)))
 
     def without_columns(self) -> Self:
-        """That of the offset alone, where every column is zero."""
+        """The uncertainty of the first parameter alone, for a fit whose columns are all zero."""
         floor = None if self.floor is None else self.floor[:1]
         plain = self.full(self.centre[:0], self.root[:1])
         return replace(plain, floor=floor, most_tested=self.most_tested)

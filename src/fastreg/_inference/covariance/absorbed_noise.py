@@ -24,7 +24,7 @@ _ORTHOGONAL = 1e-8
 _SUSPECT = 1e-6
 # Projecting out absorbed factors spreads a group's own column over other rows, but leaves the group
 # at least this share of it, or half the other groups' share of the weight.
-_LEFT_AT_HOME = 0.3
+_OWN_SHARE = 0.3
 
 # Moves of the fit's parameters, as columns, and the rounding of each entry.
 Moves = tuple[Array, Array]
@@ -38,7 +38,7 @@ def is_singular(meat: Array, whitened: Whitened, derivatives: Array) -> bool:
 
 
 def is_possible(meat: Array, whitened: Whitened, derivatives: Array) -> bool:
-    """With absorbed factors, the meat need not show it."""
+    """Whether the fit may absorb some rows' noise. With absorbed factors the meat can hide it."""
     return whitened.design.absorbed is not None or is_singular(meat, whitened, derivatives)
 
 
@@ -72,8 +72,8 @@ def mark_rows(
         alone = np.flatnonzero(inner.leverages() > 1 - LEVERAGE_TOL)
         found = {k: along(report, inner, inner.scores_of(np.array([k]))) for k in alone}
     else:
-        alone = np.flatnonzero(_leverage_bounds(inner) > _LEFT_AT_HOME)
-        alone = alone if not len(alone) else np.flatnonzero(inner.leverages() > _LEFT_AT_HOME)
+        if len(alone := np.flatnonzero(_leverage_bounds(inner) > _OWN_SHARE)):
+            alone = np.flatnonzero(inner.leverages() > _OWN_SHARE)
         found = {k: lost for k in alone if (lost := _lost_without(inner, rows == rows[k]))}
     numbers = rows[list(found)] if options.kept is None else options.kept[rows[list(found)]]
     # Only the classical errors of least squares take a row's noise from the other rows.
@@ -107,18 +107,18 @@ def mark_groups(report: Report, whitened: Whitened, groups: Codes, kind: str = "
         return levels.sums(groups[None], vector, None, count, 0, design.n)
 
     traces, least = by_group(_leverage_bounds(whitened)), np.full(count, 1 - LEVERAGE_TOL)
-    spread = design.absorbed is not None and design.absorbed.factors.not_nested_in([groups])
-    if spread:
+    crossed = design.absorbed is not None and design.absorbed.factors.not_nested_in([groups])
+    if crossed:
         weights = design.weights.values
         masses = levels.counts(groups, 0, count) if weights is None else by_group(weights)
-        least = np.minimum(_LEFT_AT_HOME, (1 - masses / design.weights.total) / 2)
+        least = np.minimum(_OWN_SHARE, (1 - masses / design.weights.total) / 2)
     if not (suspects := traces > least).any():
         return
     found = []
     for own, values, roots, _ in GroupBlocks(whitened, design.y, groups).spectra(suspects):
         large = values > least[own, None]
         for k in np.flatnonzero(large.any(axis=1)):
-            if not spread:
+            if not crossed:
                 found.append(along(report, whitened, roots[k, large[k]]))
             elif lost := _lost_without(whitened, groups == own[k]):
                 found.append(lost)

@@ -61,7 +61,7 @@ def _residual_df(whitened: Whitened, clusters: list[Codes]) -> int:
 def _add_bootstrap(
     report: Report, groups: GroupBlocks, whitened: Whitened, options: Options
 ) -> Array:
-    """Returns the plain meat."""
+    """Give the report the wild bootstrap as its reference, and return the uncorrected meat."""
     (blocks, scores), size = groups.blocks(), whitened.size
     draws, seed = options.n_resamples or _WILD_DRAWS, int(options.rng.integers(1 << 63))
     parts = whitened.to_parameters, np.ascontiguousarray(blocks[:, :size]), scores

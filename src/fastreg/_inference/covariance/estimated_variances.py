@@ -35,7 +35,7 @@ class EstimatedVariances(Student):
             return self._dfs(centred @ self.root / scales[:, None])
 
     def _dfs(self, loadings: Array) -> Array:
-        """For combinations whose variance is 1."""
+        """The degrees of freedom of combinations of variance 1, from their loadings on `root`."""
         shares = np.array([np.einsum("ij,ij->i", loadings @ own, loadings) for own in self.changes])
         return np.asarray(2 / (2 / self.df + (shares**2).sum(axis=0)))
 

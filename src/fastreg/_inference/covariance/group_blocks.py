@@ -29,7 +29,7 @@ _BATCH_ENTRIES = 1 << 20
 
 
 class Spectra(NamedTuple):
-    """Those of some groups: the first axis of each array."""
+    """The decomposed blocks, and the scores, of some groups: the first axis of each array."""
 
     groups: Index
     values: Array
@@ -89,7 +89,7 @@ class GroupBlocks:
             )
 
     def blocks(self, chosen: Index | None = None) -> tuple[Array, Array]:
-        """Those of all groups, or of some, and their scores."""
+        """The blocks of all groups, or of the `chosen` ones, and their scores."""
         codes, count = self._groups, self.count
         if chosen is not None:
             places = np.full(count, len(chosen), np.int32)
@@ -105,7 +105,7 @@ class GroupBlocks:
         return to_z.T @ grams @ to_z, sums[:, -1, :-1] @ to_z
 
     def spectra(self, wanted: Mask | bool = True) -> Iterator[Spectra]:
-        """A group with fewer rows than there are coordinates is decomposed from those rows."""
+        """Decompose the `wanted` groups' blocks in batches: a small group's, from its rows."""
         sizes = levels.counts(self._groups, 0, self.count)
         self._require(int(np.minimum(sizes, self.size).sum(where=wanted)), self.size)
         if len(large := np.flatnonzero(wanted & (sizes >= self.size))):

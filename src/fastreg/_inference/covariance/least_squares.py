@@ -67,7 +67,7 @@ def _baseline_variance(design: Design) -> float:
 def add_statistics(report: Report, solved: FittedProblem, parameters: float) -> None:
     """Record R², the residual standard error, Durbin–Watson and the Gaussian likelihood."""
     design, n = solved.design, solved.n
-    # With our weights, which are the user's over `unit`.
+    # Sums of squares take the design's weights, which are the user's divided by `unit`.
     residuals, unit = solved.residuals, design.weights.mass / design.weights.total
     if design.weights.values is not None:
         residuals = residuals * np.sqrt(design.weights.values)
@@ -75,7 +75,7 @@ def add_statistics(report: Report, solved: FittedProblem, parameters: float) -> 
     total = _baseline_variance(design) * design.weights.total
     unexplained = squares / total if total else math.nan
     constant = _has_constant(design)
-    if design.absorbed is None and solved.summarised is None:
+    if design.absorbed is None and solved.streamed is None:
         steps = np.diff(residuals)
         report.statistics["durbin_watson"] = _ratio(float(steps @ steps), squares)
     if design.absorbed is not None:

@@ -54,9 +54,11 @@ class Satterthwaite(Student):
         return statistic, float(fdtrc(count, df, statistic)), df
 
     def _wishart_df(self, centred: Array) -> float:
-        """The covariance's entries are sums over groups of products of two linear forms in the
-        noise. Those of groups g and h have the covariances own[g] · (g == h) − shared[g] @
-        shared[h].T."""
+        """The degrees of freedom of the Wishart that matches these combinations' covariance.
+
+        Its entries are sums over groups of products of two linear forms in the noise. The forms of
+        groups g and h have the covariances own[g] · (g == h) − shared[g] @ shared[h].T.
+        """
         count, (groups, size) = len(centred), (len(self.starts), self.roots.shape[1])
         if count * min(groups, size) > _MOST_MOMENTS:
             return math.nan

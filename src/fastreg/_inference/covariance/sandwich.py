@@ -23,7 +23,7 @@ _BATCH_ENTRIES = 1 << 20
 
 
 def meat(whitened: Whitened, derivatives: Array, options: Options) -> Array:
-    """That for the dependence which the options allow, with no correction for small samples."""
+    """The meat for the dependence that the options allow, uncorrected for small samples."""
     if options.clusters:
         return multiway(whitened, derivatives, options.clusters)
     if options.lags is None:
@@ -44,7 +44,7 @@ def meat(whitened: Whitened, derivatives: Array, options: Options) -> Array:
 
 
 def small_sample_factor(units: int, n: int, residual_df: int) -> float:
-    """That of Stata and fixest, for so many groups or times."""
+    """Stata's and fixest's factor on the meat, for `units` groups or times."""
     return units / (units - 1) * (n - 1) / residual_df
 
 

@@ -70,7 +70,7 @@ class Whitened:
         return float(values[0] / values[-1])
 
     def under(self, curvature: Array) -> Self:
-        """The same, with any absorbed factors projected out under the weights times a curvature.
+        """A copy with any absorbed factors projected out under the weights times a curvature.
 
         A sandwich on that has the coefficients' block of the sandwich with explicit indicators.
         """
@@ -127,7 +127,7 @@ class Whitened:
         return leverages
 
     def leverages(self) -> Array:
-        """Those of the columns and the intercept."""
+        """Each row's leverage on the columns and the intercept, without any absorbed factors."""
         design, matrix = self.design, self.from_rows()
         mostly_zero = self.is_plain and _SPARSE * design.storage.entries < design.n * design.p
         inverse = matrix @ matrix.T if mostly_zero else None
@@ -150,7 +150,7 @@ class Whitened:
         return self.about(self.to_parameters @ root)
 
     def of_meat(self, meat: Array) -> Uncertainty:
-        """That of least squares. Where the meat is singular, an error may be mere rounding."""
+        """Least squares' uncertainty from its meat. If that is singular, errors get a `floor`."""
         uncertainty = self.uncertainty(root := matrix_root(meat))
         if not root.any(axis=0).all():
             uncertainty.floor = _LEAST_ERROR * math.sqrt(np.abs(meat).max()) * self.to_parameters

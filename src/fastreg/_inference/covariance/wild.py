@@ -56,18 +56,17 @@ class WildBootstrap(Student):
 
     @cached_property
     def _few_signs(self) -> list[Array]:
-        """All of them, if they are one batch, which every coefficient then shares."""
-        return list(
-            self._signs(self.count) if self.count * len(self.scores) <= _BATCH_ENTRIES else []
-        )
+        """Every draw's signs, for all tests to share, if they fit in one batch; else nothing."""
+        is_one_batch = self.count * len(self.scores) <= _BATCH_ENTRIES
+        return list(self._signs(self.count)) if is_one_batch else []
 
     def _share(self, extreme: Any) -> float:
-        """Among random draws the data counts as one more, so that no p-value is 0."""
+        """The p-value of so many extreme draws. If they are random, the data is one more."""
         own = not self.is_complete
         return float((extreme + own) / (self.count + own))
 
     def _test_of(self, combination: Array) -> Callable[[float], float]:
-        """From how far its estimate is above the hypothesis, the p-value."""
+        """The combination's p-value, as a function of its estimate less the hypothesis."""
         if (key := combination.tobytes()) in self._known:
             return self._known[key]
         direction = combination @ self.to_z
@@ -94,10 +93,9 @@ class WildBootstrap(Student):
 
         def pvalue(distance: float) -> float:
             d = distance / length
-            spread = constant + d * (linear + d * quadratic)
-            return self._share(
-                np.count_nonzero((first + d * slope) ** 2 * (a @ a) >= d * d * spread)
-            )
+            variances = constant + d * (linear + d * quadratic)
+            is_extreme = (first + d * slope) ** 2 * (a @ a) >= d * d * variances
+            return self._share(np.count_nonzero(is_extreme))
 
         self._known[key] = pvalue
         return pvalue

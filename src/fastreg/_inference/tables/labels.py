@@ -77,13 +77,13 @@ def positions(wanted: Any, names: list[str], terms: dict[str, list[str]]) -> lis
 
 
 def plain_spelling(text: str) -> str:
-    """Without what a formula's parser may respell in Python."""
+    """The text without the braces, spaces, and styles of quote or power that a formula may vary."""
     text = re.sub("[{}]", "", text).replace("^", "**").replace('"', "'")
     return re.sub(r"\s*([^\w\s])\s*", r"\1", text)
 
 
 def _respelt(given: str, known: list[str]) -> str:
-    """The one known name that differs only in that, or `given`."""
+    """The one known name with the same `plain_spelling` as `given`; or else `given`."""
     alike = {name for name in known if plain_spelling(name) == plain_spelling(given)}
     return alike.pop() if len(alike) == 1 else given
 

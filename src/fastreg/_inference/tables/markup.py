@@ -3,11 +3,10 @@
 import re
 import textwrap
 from dataclasses import dataclass
-from html import escape
+from itertools import islice
 
-from .render import printable
+from .render import LEAST_WIDTH, aligned, html_block, html_rows, printable
 
-_LEAST_WIDTH = 72
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     # Bare, these would be an argument of the line break before them.
@@ -50,42 +49,25 @@ class Grid:
         return [row for section in self.sections for row in section]
 
     def text(self) -> str:
-        widths = [max(map(len, column)) for column in zip(*self.rows, strict=True)]
-        rule = "-" * (sum(widths) + 2 * len(widths) - 2)
-        lines = []
+        rows, lines = aligned(self.rows), []
+        rule, remaining = "-" * len(rows[0]), map(str.rstrip, rows)
         for section in self.sections:
-            for label, *cells in section:
-                lines.append(
-                    "  ".join([label.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
-                )
-            lines.append(rule)
-        notes = [textwrap.fill(note, max(len(rule), _LEAST_WIDTH)) for note in self.notes]
-        return "\n".join([line.rstrip() for line in lines] + notes)
+            lines += [*islice(remaining, len(section)), rule]
+        notes = [textwrap.fill(note, max(len(rule), LEAST_WIDTH)) for note in self.notes]
+        return "\n".join(lines + notes)
 
     def html(self) -> str:
-        def section(rows: list[list[str]], part: str, tag: str) -> str:
-            lines = [
-                f'<tr><th style="text-align:left">{escape(label)}</th>'
-                + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells)
-                + "</tr>"
-                for label, *cells in rows
-            ]
-            return f'<{part} style="border-bottom:1px solid">{"".join(lines)}</{part}>'
-
-        head, *others = self.sections
-        table = section(head, "thead", "th") + "".join(
-            section(own, "tbody", "td") for own in others
-        )
-        notes = "".join(f"<p>{escape(note)}</p>" for note in self.notes)
-        # The classes keep a notebook from typesetting a name with dollar signs in it.
-        return f'<div class="tex2jax_ignore mathjax_ignore"><table>{table}</table>{notes}</div>'
+        (head, *others), ruled = self.sections, 'style="border-bottom:1px solid"'
+        table = f"<thead {ruled}>{html_rows(head, 'th')}</thead>"
+        table += "".join(f"<tbody {ruled}>{html_rows(own)}</tbody>" for own in others)
+        return html_block(f"<table>{table}</table>", self.notes)
 
     def latex(self) -> str:
         count = len(self.rows[0])
         lines = [rf"\begin{{tabular}}{{l{'c' * (count - 1)}}}", r"\hline"]
         for section in self.sections:
             lines += [" & ".join(map(_latex, row)) + r" \\" for row in section] + [r"\hline"]
-        for line in (own for note in self.notes for own in textwrap.wrap(note, _LEAST_WIDTH)):
+        for line in (own for note in self.notes for own in textwrap.wrap(note, LEAST_WIDTH)):
             lines.append(rf"\multicolumn{{{count}}}{{l}}{{\footnotesize {_latex(line)}}} \\")
         return "\n".join([*lines, r"\end{tabular}"]) + "\n"
 

@@ -2,6 +2,7 @@
 
 import math
 import textwrap
+from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
 
@@ -33,7 +34,7 @@ STATISTICS = {
 # Differences between models matter in these, however large they are.
 _ABSOLUTE = ("log_likelihood", "restricted_log_likelihood", "log_evidence", "aic", "bic")
 _MOST_ROWS = 200
-_LEAST_WIDTH = 72
+LEAST_WIDTH = 72
 
 
 @dataclass
@@ -73,13 +74,8 @@ class Page:
         return more + self.notes
 
     def text(self) -> str:
-        table = self._table()
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        lines = [
-            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
-            for row in table
-        ]
-        width = max(len(lines[0]), _LEAST_WIDTH)
+        lines = aligned(self._table())
+        width = max(len(lines[0]), LEAST_WIDTH)
         half = width // 2 - 2
         facts = [f"{label} {value:>{half - len(label) - 1}}" for label, value in self._facts()]
         pairs = ["    ".join(facts[k : k + 2]) for k in range(0, len(facts), 2)]
@@ -88,19 +84,32 @@ class Page:
         return "\n\n".join("\n".join(part) for part in parts if part)
 
     def html(self) -> str:
-        def row(cells: list[str] | tuple[str, ...], tag: str = "td") -> str:
-            rest = "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells[1:])
-            return f'<tr><th style="text-align:left">{escape(cells[0])}</th>{rest}</tr>'
-
         head, *body = self._table()
         title = escape(self.title).replace("\n", "<br>")
-        # The classes keep a notebook from typesetting a name with dollar signs in it.
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{title}</b></p>'
-            f"<table><thead>{row(head, 'th')}</thead><tbody>{''.join(map(row, body))}</tbody>"
-            f"</table><table>{''.join(map(row, self._facts()))}</table>"
-            f"{''.join(f'<p>{escape(note)}</p>' for note in self._notes())}</div>"
-        )
+        table = f"<thead>{html_rows([head], 'th')}</thead><tbody>{html_rows(body)}</tbody>"
+        tables = f"<table>{table}</table><table>{html_rows(self._facts())}</table>"
+        return html_block(f"<p><b>{title}</b></p>{tables}", self._notes())
+
+
+def aligned(rows: list[list[str]]) -> list[str]:
+    """A line for each row of cells, all of one length: the first cell to the left, others right."""
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows]
+
+
+def html_rows(rows: Sequence[Sequence[str]], tag: str = "td") -> str:
+    return "".join(
+        f'<tr><th style="text-align:left">{escape(label)}</th>'
+        + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells)
+        + "</tr>"
+        for label, *cells in rows
+    )
+
+
+def html_block(html: str, notes: list[str]) -> str:
+    paragraphs = "".join(f"<p>{escape(note)}</p>" for note in notes)
+    # The classes keep a notebook from typesetting a name with dollar signs in it.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{html}{paragraphs}</div>'
 
 
 def printable(text: str) -> str:

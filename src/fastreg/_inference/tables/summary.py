@@ -163,16 +163,14 @@ class Summary(Stored):
         self.notes = [*collinear, *report.notes, *filter(None, [report.refusal])]
         vars(self).update({key: report.statistics.get(key, math.nan) for key in STATISTICS})
         self._scales = np.full(len(self.coef), np.nan)
-        centred, reference = self._own_rows(), report.reference or Student(self.df)
+        centred, reference = np.zeros((len(self.coef), 0)), report.reference or Student(self.df)
         if self._state:
+            centred = self._centred()
             self._scales = self._uncertainty.deviations(centred)
             self.df, self._reference_state = reference.dfs(centred, self._scales), reference.state()
         reference = Student(self.df) if np.ndim(self.df) else reference
         found = self._t_test(reference, centred, self.coef, self._scales)
         self.stderr, self.statistic, self.pvalues = found
-
-    def _own_rows(self) -> Array:
-        return self._centred() if self._state else np.zeros((len(self.coef), 0))
 
     @property
     def _least_df(self) -> Any:
@@ -285,10 +283,8 @@ class Summary(Stored):
         if values.shape not in ((), (len(R),)) or not np.isfinite(values).all():
             raise ValueError(f"r must be a finite number, or {len(R)} of them; got {r!r}")
         mixtures, loadings, floor = self._testable(R, partly=named and not values.any())
-        differences, centred = (
-            mixtures @ (R @ self._estimates - values),
-            self._centred(mixtures @ R),
-        )
+        differences = mixtures @ (R @ self._estimates - values)
+        centred = self._centred(mixtures @ R)
         return self._f_test(differences, loadings, floor, self._reference, centred)
 
     def _require_tests(self) -> None:
@@ -470,13 +466,12 @@ class Summary(Stored):
                 columns["std. dev."] = self.stderr
             else:
                 is_t = not np.ndim(self.df) and self._reference_state is None
-                title += (
-                    f" (standard errors: {self.method}{f'; t with {self.df:,} df' if is_t else ''})"
-                )
+                reference = f"; t with {self.df:,} df" if is_t else ""
+                title += f" (standard errors: {self.method}{reference})"
                 columns |= {"std. error": self.stderr, "t": self.statistic}
-                columns |= ({"df": np.asarray(self.df)} if np.ndim(self.df) else {}) | {
-                    "p-value": self.pvalues
-                }
+                if np.ndim(self.df):
+                    columns["df"] = np.asarray(self.df)
+                columns["p-value"] = self.pvalues
             columns["2.5%"], columns["97.5%"] = self.conf_int().T
         return Page(title, self.names, columns, vars(self), self.notes)
 
