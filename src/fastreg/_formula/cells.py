@@ -26,7 +26,7 @@ class Cells(NamedTuple):
 
 
 def cells_of(frame: Frame, names: Sequence[str]) -> Cells:
-    """Those of complete columns."""
+    """The combinations that occur of these columns, which must have no missing value."""
     for name in names:
         require_exact(frame.column(name).encoded.distinct, name)
     codes, first = frame.column(names[0]).encoded
@@ -56,7 +56,7 @@ def remembered_levels(frame: Frame, names: Sequence[str], cells: Cells) -> Remem
 
 
 def sorted_levels(known: Remembered) -> tuple[Any, Index]:
-    """A pandas index of them, in their categories' order or else sorted; and their codes."""
+    """A pandas index of the levels, in their categories' order or else sorted; and their codes."""
     pairs = zip(known["labels"], known["dtypes"].values(), strict=True)
     ranks = [
         labels

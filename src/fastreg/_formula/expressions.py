@@ -44,9 +44,9 @@ _HELPERS: dict[str, Callable[..., Any]] = {
     **{f"_{node.__name__}_": partial(exactly, own) for node, own in _ARITHMETIC.items()},
     **{f"_{node.__name__}_": partial(logically, own) for node, own in _LOGIC.items()},
 }
-# In their place, for a model that was stored without a `revision` and so was fitted to these.
+# These replace helpers for a model that was stored without a `revision`, and so fitted with them.
 UNCHECKED = {"_called_": called, "_LShift_": operator.lshift}
-# In their place, while a formula that has a ^ is learnt.
+# This replaces a helper while a formula that has a ^ is learnt.
 REFUSING_XOR = {"_Pow_": power_unless_xor}
 _MAKES_TEXT = re.compile(r"""\b(str|str_|string|repr|format|hashed)\b|\bf['"]|['"]<?U\d*['"]""")
 _MODULES = {name: set(dir(FUNCTIONS[name])) for name in ("np", "contr")}

@@ -77,7 +77,7 @@ class Column:
 
     @cached_property
     def missing(self) -> Mask | None:
-        """None if no value is."""
+        """The rows that lack a value; None if there are none."""
         if self._is_encoded:
             return None if self.encoded.codes.min() >= 0 else self.encoded.codes < 0
         if self.numbers is not None:
@@ -204,14 +204,14 @@ class Frame:
         return column.sparse.to_dense() if isinstance(column.dtype, pd.SparseDtype) else column
 
     def take(self, rows: Index) -> Self:
-        """Some of the user's rows."""
+        """A frame of these rows, by the user's numbers. Call it only on a whole frame."""
         part = copy(self)
         part.rows, part.row_numbers = len(rows), rows
         part._columns = {name: column.take(rows) for name, column in self._columns.items()}
         return part
 
     def among(self, names: list[str]) -> Self:
-        """The same, as some of the columns of a frame with these names."""
+        """This frame as part of a wider one with these `names`, which aliases count through."""
         part = copy(self)
         part.names = names
         return part
@@ -265,9 +265,8 @@ def _has_large_integers(values: list[Any]) -> bool:
 
 
 def _from_narwhals(series: Any) -> Any:
-    if (
-        dtype := series.dtype
-    ).is_integer() and series.null_count():  # floats would merge large ones
+    dtype = series.dtype
+    if dtype.is_integer() and series.null_count():  # floats would merge large ones
         values, missing = series.fill_null(0).to_numpy(), series.is_null().to_numpy()
         if values.dtype.kind in "iu":
             return pd.Series(pd.arrays.IntegerArray(values, missing, copy=True))

@@ -89,9 +89,8 @@ def value_of(formula: str, text: str, frame: Frame) -> Factor:
     """The value of one expression, such as a response, of which nothing is to be remembered."""
     expression = compiled(text, tuple(frame.names))
     columns = frame.complete_columns(expression.columns)
-    return Batch(_blank_state(formula, frame, columns), columns, frame.rows, {}).factor(
-        text, expression
-    )
+    batch = Batch(_blank_state(formula, frame, columns), columns, frame.rows, {})
+    return batch.factor(text, expression)
 
 
 def _blank_state(formula: str, frame: Frame, columns: Mapping[str, Column]) -> State:

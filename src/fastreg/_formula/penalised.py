@@ -40,7 +40,7 @@ class SmoothTerm:
 def take_penalised(
     terms: str, columns: Sequence[str]
 ) -> tuple[str, list[RandomTerm], list[SmoothTerm]]:
-    """The other terms, and those of each kind."""
+    """Split a right-hand side into its fixed terms, its random effects and its smooths."""
     if "|" not in terms and not _SMOOTH.search(terms):
         return terms, [], []
     others, random, smooths = [], [], []

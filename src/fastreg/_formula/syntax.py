@@ -42,9 +42,8 @@ def crossing(text: str, columns: Sequence[str]) -> list[str]:
     for piece in apart(text, ":^"):
         if piece not in columns and (wrapped := _WRAPPED.fullmatch(piece)):
             piece = wrapped[1].strip()
-        if (quoted := re.fullmatch("`([^`]*)`", piece)) is None and not re.fullmatch(
-            r"[\w.]+", piece
-        ):
+        quoted = re.fullmatch("`([^`]*)`", piece)
+        if not (quoted or re.fullmatch(r"[\w.]+", piece)):
             raise ValueError(
                 f"{piece!r} is not a factor: name columns, crossed by : or ^, and put an odd name "
                 "in backticks"

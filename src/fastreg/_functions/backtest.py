@@ -128,11 +128,9 @@ def backtest(
     """
     require_regressor(estimator)
     warn_if_reordered(2, X=X, y=y, sample_weight=sample_weight)
-    start, step, gap = (
-        check_count(start, "start"),
-        check_count(step, "step"),
-        check_count(gap, "gap", 0),
-    )
+    start = check_count(start, "start")
+    step = check_count(step, "step")
+    gap = check_count(gap, "gap", 0)
     X = indexable_rows(X, "backtest")
     y = as_vectors(y, "y", length_of(X) or 0)
     y, n = (y.ravel() if y.size == len(y) else y).copy(), len(y)

@@ -38,5 +38,4 @@ def pinv(X: Any) -> Array:
         scores = centred_product(design, basis)
         # The scores are orthonormal but for the factor's rounding, which a second QR removes.
         left, triangle = scipy.linalg.qr(scores, mode="economic", check_finite=False)
-        inverse = linalg.product(space.min_norm(basis @ linalg.invert_upper(triangle)), left.T)
-    return inverse
+        return linalg.product(space.min_norm(basis @ linalg.invert_upper(triangle)), left.T)

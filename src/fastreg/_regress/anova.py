@@ -43,12 +43,10 @@ def anova(summary: Summary, predictor: Predictor) -> Any:
 
 
 def _estimable(summary: Summary, predictor: Predictor, columns: list[str]) -> Array:
-    """Rows of weights on the fitted coefficients, for all that the data says of these alone."""
+    """The estimable combinations of these columns alone, as rows of weights on the coefficients."""
     places = {name: j for j, name in enumerate(summary.names)}
-    rows, uncertainty = (
-        np.eye(len(places))[[places[name] for name in columns]],
-        summary._uncertainty,
-    )
+    rows = np.eye(len(places))[[places[name] for name in columns]]
+    uncertainty = summary._uncertainty
     if predictor.dropped:
         null = np.pad(predictor.null_vectors(), ((1, 0), (0, 0)))
         found = {"non_estimable": null, "slack": _SLACK * np.abs(null), "nullity": null.shape[1]}

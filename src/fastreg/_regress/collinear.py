@@ -38,9 +38,9 @@ class Dependences:
     def probe(self, design: Design) -> Array:
         """A mixture of `null`, in which each dropped column counts by its own size."""
         source, absorbed = design.storage.source, design.absorbed
-        spread = design.column_std if source is None else source.column_std
+        column_std = design.column_std if source is None else source.column_std
         size = np.abs(design.coordinates.users_centre if absorbed is None else absorbed.x_shift)
-        units = np.where(spread > _INVOLVED * size, spread, np.where(size > 0, size, 1.0))
+        units = np.where(column_std > _INVOLVED * size, column_std, np.where(size > 0, size, 1.0))
         return self.null @ (linalg.generic_vector(len(self.dropped)) / units[self.dropped])
 
     def undetermined(self, names: list[str]) -> str:

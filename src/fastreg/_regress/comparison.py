@@ -55,7 +55,7 @@ class Column(NamedTuple):
 
 
 def columns_of(heading: str, model: Regression | Summary | Summaries) -> Iterator[Column]:
-    """One for each of its quantiles or responses."""
+    """A column for each of the model's quantiles or responses."""
     regression = model if isinstance(model, Regression) else None
     found = model.summary if isinstance(model, Regression) else model
     responses = [""] if regression is None else regression._responses
@@ -83,7 +83,7 @@ class Table(Stored):
             value = getattr(column.summary, name)
             return "" if math.isnan(value) else f"{value:.{digits}f}"
 
-        def strength(column: Column) -> str:
+        def first_stage_f(column: Column) -> str:
             values: Any = [] if column.regression is None else column.regression._first_stage_f
             return ", ".join(f"{value:,.1f}" for value in values)
 
@@ -99,7 +99,7 @@ class Table(Stored):
         facts += [
             [label, *(figure(own, name) for own in columns)] for label, name in _FIGURES.items()
         ]
-        facts.append(row("First-stage F", strength))
+        facts.append(row("First-stage F", first_stage_f))
         facts += _mixed_facts(columns, digits)
         self._sections = [
             [row("", lambda column: column.heading)],

@@ -32,7 +32,7 @@ _KEPT_VARIANCES = 1 << 19
 
 
 class Fitting:
-    """Its steps are `fit`, `reports` and `regression`. It fits the estimator, which is its own."""
+    """Fits `estimator` in place. Call `fit`, `reports`, `tables` and `regression` in turn."""
 
     def __init__(self, setup: Setup, estimator: LinearModel) -> None:
         self.setup, self.estimator, self.notes = setup, estimator, list(setup.notes)
@@ -50,9 +50,8 @@ class Fitting:
         design, table, names = self.design, self.table, self.setup.columns.names
         if (found := Dependences.of(design)) is None:
             return
-        if (
-            self.estimator._model().regularizer(design.p).is_bounded
-        ):  # no column can replace another
+        # Under bounds no column can replace another, so none is dropped.
+        if self.estimator._model().regularizer(design.p).is_bounded:
             self.notes.append(found.undetermined(names))
             return
         self.notes += found.notes(design, names)
@@ -61,7 +60,7 @@ class Fitting:
         self.design = self.setup.design(self.table)
 
     def fit(self) -> Self:
-        """It sets `data`, that of the `rows` that count, and the `problems` that were solved."""
+        """Sets the `rows` that count (None for all), their `data`, and the solved `problems`."""
         estimator, design = self.estimator, self.design
         estimator.fit_intercept = self.setup.request.has_intercept
         self.data = estimator._accepted(Data(None, design.y, design.weights.given, None, design))
@@ -118,9 +117,8 @@ def _group_by_term(estimator: LinearModel, columns: Columns) -> None:
         terms, weights = list(columns.terms), penalty.weights
         if weights is not None and len(weights) != len(terms):
             raise ValueError(f"there are {len(weights)} weights, but the terms are {listed(terms)}")
-        weights = (
-            None if weights is None else weights[sorted(range(len(terms)), key=terms.__getitem__)]
-        )
+        if weights is not None:
+            weights = weights[sorted(range(len(terms)), key=terms.__getitem__)]
         labels = [term for term, names in columns.terms.items() for _ in names] or [""]
         estimator.set_params(penalty=GroupL1(labels, weights, penalty.l1_ratio))
 

@@ -22,7 +22,7 @@ from .sample import incomplete_rows
 
 
 def labelled_rows(frame: Frame, by: list[str]) -> tuple[Frame, Index | None]:
-    """Those that are in a group, and their numbers unless that is all of them."""
+    """The rows that are in a group, and their numbers unless that is all of them."""
     if (missing := incomplete_rows(frame, by)[0]) is None:
         return frame, None
     return frame.take(rows := np.flatnonzero(~missing)), rows
@@ -41,7 +41,7 @@ def parts_of(
 
 
 def predict(groups: Remembered, fits: Any, width: int, frame: Frame, cautions: list[str]) -> Array:
-    """A column for each of a group's `width` fits. It adds the warnings that are due."""
+    """A column for each of a group's `width` fits. Warnings are added to `cautions`."""
     out, codes = np.full((frame.rows, width), np.nan), np.full(frame.rows, -1, np.int32)
     labelled, places = labelled_rows(frame, list(groups["dtypes"]))
     if labelled.rows:

@@ -62,24 +62,23 @@ def fit_instrumented(setup: Setup, estimator: LinearModel) -> Regression:
     for report, solved in zip(found[0], second.problems, strict=True):
         first.test_spare_instruments(report, solved)
 
-    tables, strengths = first.strengths()
-    conditional = strengths
+    tables, f_statistics = first.tables_and_f()
+    conditional = f_statistics
     if len(own) > 1:  # each column less its two-stage fit by the others
         mixtures = space.solve(np.eye(len(names))[endogenous])[:, endogenous]
         partial = _FirstStage(setup, X @ (mixtures / mixtures.diagonal()), own, exogenous)
         count = len(first.excluded)
-        conditional = partial.strengths()[1] * count / (count - len(own) + 1)
-    second.notes += _notes(first, own, strengths, conditional)
-    regression = second.regression(
-        second.tables(f"{request.formula}\nTwo-stage least squares", found)
-    )
+        conditional = partial.tables_and_f()[1] * count / (count - len(own) + 1)
+    second.notes += _notes(first, own, f_statistics, conditional)
+    summary = second.tables(f"{request.formula}\nTwo-stage least squares", found)
+    regression = second.regression(summary)
     regression.first_stage = dict(zip(own, tables, strict=True))
-    regression._first_stage_f = strengths
+    regression._first_stage_f = f_statistics
     return regression
 
 
 def _count_exogenous(setup: Setup) -> int:
-    """Those columns come first, in both stages."""
+    """How many columns are exogenous. They come first, in both stages."""
     columns = setup.columns
     labels = [
         ":".join(restored(text, columns.state["columns"]) for text in term)
@@ -116,15 +115,15 @@ class _FirstStage(Fitting):
             )
         self.fit().options.warns = False
 
-    def strengths(self) -> tuple[list[Summary], Array]:
+    def tables_and_f(self) -> tuple[list[Summary], Array]:
         """The table of each column, and its F on the excluded instruments."""
         found = self.tables("First stage", self.reports())
         tables = list(found) if isinstance(found, Summaries) else [found]
         if len(tables) == 1:
             tables[0]._title += f", target {self.setup.responses[0]}"
-        return tables, np.array([self._strength(table) for table in tables])
+        return tables, np.array([self._excluded_f(table) for table in tables])
 
-    def _strength(self, table: Summary) -> float:
+    def _excluded_f(self, table: Summary) -> float:
         if table._state is None:
             return math.nan
         rows = np.eye(len(table.coef))[np.add(self.excluded, 1 - table._first)]
@@ -158,10 +157,8 @@ class _FirstStage(Fitting):
             rows = whitened.n - (0 if absorbed is None else absorbed.parameters)
             name, root = "sargan", free * math.sqrt(weights.average(residuals**2) / rows)
         elif spare <= report.uncertainty.most_tested:
-            name, root = (
-                "hansen",
-                free @ matrix_root(sandwich.meat(whitened, residuals, self.options)),
-            )
+            name = "hansen"
+            root = free @ matrix_root(sandwich.meat(whitened, residuals, self.options))
         else:
             report.notes.append(
                 f"No Hansen's test: there are too few groups for {spare:,} moments."
@@ -171,8 +168,8 @@ class _FirstStage(Fitting):
         report.statistics |= {name: statistic, f"{name}_pvalue": float(chdtrc(spare, statistic))}
 
 
-def _notes(first: _FirstStage, names: list[str], strengths: Array, conditional: Array) -> list[str]:
-    """They describe the first stage. It warns if that is weak."""
+def _notes(first: _FirstStage, names: list[str], plain: Array, conditional: Array) -> list[str]:
+    """Notes on the first stage, from each column's plain and conditional F. Warns if it is weak."""
 
     def each(values: Array) -> str:
         return listed(
@@ -180,13 +177,13 @@ def _notes(first: _FirstStage, names: list[str], strengths: Array, conditional: 
         )
 
     instruments = [first.setup.columns.names[j] for j in first.excluded]
-    notes = [f"Instruments: {listed(instruments)}.", f"First-stage F: {each(strengths)}."]
+    notes = [f"Instruments: {listed(instruments)}.", f"First-stage F: {each(plain)}."]
     if first.idle:
         notes.insert(1, f"Instruments that add nothing to the others: {listed(first.idle)}.")
     if len(names) > 1:
         notes.append(f"First-stage F given the other endogenous columns: {each(conditional)}.")
-    least, caution = np.minimum(strengths, conditional), ""
-    if weak := [names[j] for j in np.flatnonzero(np.fmin(strengths, conditional) < _WEAK)]:
+    least, caution = np.minimum(plain, conditional), ""
+    if weak := [names[j] for j in np.flatnonzero(np.fmin(plain, conditional) < _WEAK)]:
         caution = (
             f"The instruments are weak for {listed(weak)}, with a first-stage F under {_WEAK}: the "
             "coefficients are biased, and their intervals too narrow."

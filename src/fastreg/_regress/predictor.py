@@ -43,7 +43,7 @@ def values_of(linear: Linear, table: TableStorage, factors: Factors | None) -> A
 
 @dataclass
 class NewRows:
-    """Those of a frame that are complete."""
+    """The complete rows of a frame that is to be predicted."""
 
     numbers: Index
     table: TableStorage
@@ -51,7 +51,7 @@ class NewRows:
     bands: Sequence[Band]
     """The columns of the random factors and the smooths."""
     unknown: Index
-    """The places among them of those that cannot be predicted."""
+    """The places, among these rows, of those that cannot be predicted."""
 
 
 @dataclass
@@ -103,7 +103,7 @@ class Predictor:
 
     @property
     def columns(self) -> list[str]:
-        """Those that a new frame must have."""
+        """The columns that a new frame must have."""
         used = [name for own in (self.terms, *self.absorbed.values()) for name in own["dtypes"]]
         used += [name for own in self.mixed_terms for name in own.columns]
         return list(dict.fromkeys(used))
@@ -118,7 +118,7 @@ class Predictor:
         return np.column_stack([effects[span] for *_, effects in self.fits if effects is not None])
 
     def read(self, frame: Frame, cautions: list[str]) -> NewRows | None:
-        """None if no row is complete. It adds the warnings that are due to `cautions`."""
+        """The frame's complete rows, or None if it has none. Warnings are added to `cautions`."""
         mixed, (missing, counts) = self.mixed_terms, incomplete_rows(frame, self.columns)
         numbers = np.arange(frame.rows)
         if missing is not None:
@@ -132,10 +132,8 @@ class Predictor:
             values = factors_of(state, frame)
             for text, factor in values.items():
                 if isinstance(factor, Levels) and factor.unseen and not self.penalised:
-                    unseen, name = (
-                        factor.codes >= len(factor.levels),
-                        restored(text, state["columns"]),
-                    )
+                    unseen = factor.codes >= len(factor.levels)
+                    name = restored(text, state["columns"])
                     cautions.append(nan_for(unseen, _unseen(name, factor.unseen)))
                     unknown[unseen] = True
             return values
@@ -179,12 +177,13 @@ class Predictor:
         assert self.posterior is not None
         posterior = from_state(Posterior, self.posterior)
         known = posterior.variances(rows.bands, rows.table) + noise
-        total, spread = known, known**2 / posterior.df
+        total = known
+        squares = known**2 / posterior.df  # Satterthwaite's denominator
         for state, band in zip(self.random, rows.bands, strict=False):
             factor = from_state(RandomFactor, state)
             unseen = factor.unseen_variances(band) / (posterior.scale**2 or 1.0)
-            total, spread = total + unseen, spread + unseen**2 / (len(factor.coef) - 1)
-        dfs = np.divide(total**2, spread, out=np.ones(len(total)), where=spread > 0)
+            total, squares = total + unseen, squares + unseen**2 / (len(factor.coef) - 1)
+        dfs = np.divide(total**2, squares, out=np.ones(len(total)), where=squares > 0)
         return posterior.scale * np.sqrt(total), dfs
 
     def design(self, rows: NewRows) -> Design:

@@ -217,8 +217,8 @@ class Regression(Stored):
         """The prediction for each row of a frame, on the scale of the response as written.
 
         It is NaN, with a warning, for a row with a missing value or an unseen level, and for one
-        that the data does not determine. Under a penalty, an unseen level of a term counts as 0.
-        With several quantiles or responses there is a column for each.
+        that the data does not determine. An unseen level counts as 0 in a random factor, and in a
+        term under a penalty. With several quantiles or responses there is a column for each.
         """
         frame, rows = self._read(new)
         out = np.full((frame.rows, len(self._predictor.fits)), np.nan)

@@ -45,8 +45,8 @@ _GRAM_CONDITION = 100.0
 _IN_MEMORY = "call data.compute() first"
 
 
-class _Found(NamedTuple):
-    """In some blocks."""
+class _Totals(NamedTuple):
+    """What a pass finds in one block, or in several that are merged."""
 
     dropped: Dropped
     examples: Any
@@ -57,10 +57,10 @@ class _Found(NamedTuple):
 class _Reader(NamedTuple):
     request: Request
     names: list[str]
-    """Of the whole frame's columns, which the request's aliases count through."""
+    """The names of the whole frame's columns, which the request's aliases count through."""
     state: State | None = None
     columns: list[str] | None = None
-    """Those of the design, once the formula has been learnt."""
+    """The names of the design's columns, once the formula has been learnt."""
 
     def frame(self, block: Any) -> Frame:
         return Frame(block).among(self.names)
@@ -79,20 +79,20 @@ class _Reader(NamedTuple):
             None, y, sample.weights, frame.row_numbers, Design(table, y, sample.weights, True)
         )
 
-    def survey(self, block: Any, *_: Any) -> _Found:
+    def totals(self, block: Any, *_: Any) -> _Totals:
         """The block's statistics, unless it has levels that are not known yet."""
         if not len(block) or not (sample := self.sample(block)).frame.rows:
-            return _Found(sample.dropped if len(block) else Dropped(0), None, None)
+            return _Totals(sample.dropped if len(block) else Dropped(0), None, None)
         levels = [] if self.state is not None else self._levels(sample.frame)
         rows = np.unique(np.concatenate([[0], *(np.unique(own.codes, True)[1] for own in levels)]))
         examples = block.iloc[sample.numbers(rows)]
         if levels:
-            return _Found(sample.dropped, examples, None)
+            return _Totals(sample.dropped, examples, None)
         data = self.data(sample)
         with own_threads(data.design.n * data.design.p):
             statistics = statistics_of(data, _GRAM_CONDITION)
         log_weights = 0.0 if data.weights is None else float(np.log(data.weights).sum())
-        return _Found(sample.dropped, examples, replace(statistics, log_weights=log_weights))
+        return _Totals(sample.dropped, examples, replace(statistics, log_weights=log_weights))
 
     def _levels(self, frame: Frame) -> list[Levels]:
         request = self.request
@@ -103,7 +103,7 @@ class _Reader(NamedTuple):
         return [factor for factor in factors.values() if isinstance(factor, Levels)]
 
     def read(self, block: Any, *_: Any) -> tuple[Data, Any] | None:
-        """As `remote.Rows` asks."""
+        """The block's data and any labels of its clusters; None if none of its rows is used."""
         if not len(block) or not (sample := self.sample(block)).frame.rows:
             return None
         labels = None
@@ -120,11 +120,11 @@ def _needs_all_rows(label: str) -> str:
     )
 
 
-def _merged(parts: Sequence[_Found]) -> _Found:
+def _merged(parts: Sequence[_Totals]) -> _Totals:
     examples = [part.examples for part in parts if part.examples is not None]
     dropped = sum((part.dropped for part in parts), Dropped(0))
     statistics = merge([part.statistics for part in parts])
-    return _Found(dropped, pd.concat(examples) if examples else None, statistics)
+    return _Totals(dropped, pd.concat(examples) if examples else None, statistics)
 
 
 def _check(request: Request, names: list[str], estimator: LinearModel) -> None:
@@ -150,19 +150,19 @@ def _check(request: Request, names: list[str], estimator: LinearModel) -> None:
 
 
 def fit_remote(request: Request, data: Any, estimator: LinearModel) -> tuple[Regression, list[str]]:
-    """Also the warnings that are due."""
+    """The fit to a Dask frame, and the warnings to give."""
     names = [str(label) for label in data.columns]
     _check(request, names, estimator)
     used = data[[data.columns[names.index(name)] for name in request.used]]
     blocks, reader = Blocks(used, used[used.columns[0]], None), _Reader(request, names)
-    found = blocks.reduce(lambda _: reader.survey, _merged)
+    found = blocks.reduce(lambda _: reader.totals, _merged)
     if not found.dropped.total:
         raise ValueError("data has no rows")
     notes = found.dropped.notes(request.weights)
     columns = columns_of(request.formula, request.terms, reader.frame(found.examples), False, False)
     reader = reader._replace(state=columns.state, columns=columns.names)
     if columns.state["levels"] or found.statistics is None:
-        found = blocks.reduce(lambda _: reader.survey, _merged)
+        found = blocks.reduce(lambda _: reader.totals, _merged)
     assert found.statistics is not None
     columns.state["ranges"] = {}
     predictor = Predictor(columns.state, columns.names, False, [])
@@ -175,15 +175,9 @@ def fit_remote(request: Request, data: Any, estimator: LinearModel) -> tuple[Reg
     options.is_fit_data, clusters = True, list(request.clusters) * (request.cov == "cluster")
     reports = remote.summarise(problems, pseudo, options, remote.Rows(blocks, reader.read))
     responses = [restored(text, names) for text in request.responses]
-    described = (
-        responses,
-        columns,
-        predictor.dropped,
-        notes + [clustered_by(clusters)] * len(clusters),
-    )
-    summary = tables_of(
-        f"{request.formula}\nLinearRegression", estimator, (reports, None), *described
-    )
+    notes += [clustered_by(clusters)] * len(clusters)
+    title, dropped = f"{request.formula}\nLinearRegression", predictor.dropped
+    summary = tables_of(title, estimator, (reports, None), responses, columns, dropped, notes)
     kept = to_state(predictor), None, responses, clusters
     return Regression(estimator, summary, found.statistics.count, *kept), columns.cautions
 
@@ -195,7 +189,7 @@ def _estimable(
     predictor: Predictor,
     notes: list[str],
 ) -> PseudoRows:
-    """Pseudo-rows with zeros in the columns that cannot be estimated. It tells the others."""
+    """Pseudo-rows with zeros in the non-estimable columns, which `predictor` and `notes` record."""
     pseudo = pseudo_rows([statistics], request.has_intercept)
     if not columns.names or (found := Dependences.of(pseudo.design)) is None:
         return pseudo

@@ -41,7 +41,7 @@ class Request:
     factors: list[str]
     """The columns that are read as levels."""
     used: list[str]
-    """All that are read."""
+    """All the columns that are read."""
     random: list[tuple[RandomTerm, Parsed]]
     """Each with the terms before its bar."""
     smooths: list[SmoothTerm]
@@ -75,7 +75,7 @@ def checked_request(
     by: Any,
     **options: Any,
 ) -> Request:
-    """For a frame of so many rows, with columns of these names."""
+    """The arguments of `regress`, checked for a frame of so many `rows` and with these `names`."""
     with named_errors(formula):
         parts = split(formula, names)
         responses = [as_expression(text, names) for text in parts.responses]
@@ -161,7 +161,7 @@ def _stages(
 def _covariance(
     cov: str | None, estimator: LinearModel, has_clusters: bool, has_time: bool, has_unit: bool
 ) -> str | None:
-    if cov in BY_GROUP[:-1] and not has_clusters:
+    if cov in BY_GROUP and cov != "bootstrap" and not has_clusters:
         raise ValueError(f"cov={cov!r} needs cluster=, the name of a column")
     if has_clusters and cov is None and not estimator._splits_by_group():
         cov = "cluster"

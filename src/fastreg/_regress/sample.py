@@ -30,7 +30,7 @@ class Dropped:
         return Dropped(*map(add, vars(self).values(), vars(other).values()))
 
     def notes(self, weights: str | None) -> list[str]:
-        """A fit needs some row."""
+        """Notes on the dropped rows. Raises if none is left. `weights` is their column's name."""
         total, counts, notes = self.total, by_column(self.missing), []
         if self.incomplete == total:
             raise ValueError(
@@ -113,7 +113,7 @@ def choose_rows(
 
 
 def _weights(frame: Frame, name: str, unused: Mask | None) -> Array:
-    """Those in a column, with zeros in the `unused` rows."""
+    """The weights in a column, with zeros in the `unused` rows."""
     if unused is None:
         return weights_in(frame, name)
     every = np.zeros(frame.rows)
@@ -122,7 +122,7 @@ def _weights(frame: Frame, name: str, unused: Mask | None) -> Array:
 
 
 def weights_in(frame: Frame, name: str) -> Array:
-    """Those in a complete column, checked."""
+    """The weights in a column that has no missing value, checked."""
     column = frame.column(name)
     if (kind := column.dtype["kind"]) not in ("numeric", "boolean"):
         raise ValueError(f"weights names the column {name!r}, which is {kind}: make it numbers")

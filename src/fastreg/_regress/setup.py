@@ -1,7 +1,6 @@
 """From a request and a frame to a design."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from .._data.absorbed.factors import Factors
 from .._data.absorbed.projection import absorb
@@ -10,7 +9,7 @@ from .._data.design import Design
 from .._data.storage.table import TableStorage
 from .._estimators.base import LinearModel
 from .._formula.aliases import restored
-from .._formula.cells import Cells, cells_of, remembered_levels
+from .._formula.cells import Cells, Remembered, cells_of, remembered_levels
 from .._formula.frame import Frame
 from .._kernels import Array
 from .columns import Columns, columns_of, responses_of
@@ -30,9 +29,9 @@ class Setup:
     y: Array
     columns: Columns
     instruments: Columns | None
-    """Those of the first stage."""
-    absorbed: dict[str, dict[str, Any]]
-    """As in `Predictor`."""
+    """The columns of the first stage."""
+    absorbed: dict[str, Remembered]
+    """The levels of each absorbed factor."""
     factors: Factors | None
     clusters: dict[str, Cells]
     timing: Timing | None
@@ -41,7 +40,7 @@ class Setup:
     """Each of these and of the random factors with its columns."""
 
     def design(self, table: TableStorage) -> Design:
-        """That of these columns, which it takes over."""
+        """The design of these columns, less any absorbed factors. It takes the table over."""
         names, weights = tuple(self.columns.names) or None, self.sample.weights
         if self.factors is None:
             return Design(table, self.y, weights, self.request.has_intercept, names)
@@ -83,7 +82,7 @@ def set_up(request: Request, whole: Frame, estimator: LinearModel) -> Setup:
 
 def _absorbed(
     frame: Frame, crossed: dict[str, list[str]]
-) -> tuple[dict[str, dict[str, Any]], Factors | None]:
+) -> tuple[dict[str, Remembered], Factors | None]:
     """From the columns that each factor crosses: what a fit remembers of them, and their codes."""
     cells = [cells_of(frame, names) for names in crossed.values()]
     remembered = {

@@ -51,9 +51,8 @@ def slopes(
     rows = pd.DataFrame({own: frame.column(own).values for own in given}, pd.RangeIndex(frame.rows))
     labels, figures = [], []
     for choice in product(*values.values()):
-        for label, vector in effect.combinations(
-            _assigned(rows, dict(zip(values, choice, strict=True)))
-        ):
+        assigned = _assigned(rows, dict(zip(values, choice, strict=True)))
+        for label, vector in effect.combinations(assigned):
             labels.append((*choice, label))
             figures.append(_figures(summary, predictor, vector, level))
     index = pd.MultiIndex.from_tuples(labels, names=[*values, name if effect.levels else None])
@@ -99,7 +98,7 @@ def _figures(summary: Summary, predictor: Predictor, vector: Array, level: float
 
 
 class _Effect:
-    """That of one column, with some others held `fixed`."""
+    """The effect of one column, with some others held `fixed`."""
 
     def __init__(self, predictor: Predictor, name: str, fixed: list[str]) -> None:
         self.state, self.names, self.name = predictor.terms, predictor.names, name
@@ -199,7 +198,7 @@ class _Effect:
         return total
 
     def _derivative(self, text: str, rows: Any) -> Array:
-        """A factor's, in each row: the quotient that changes least as its step shrinks."""
+        """A factor's slope in each row: the quotient that changes least as its step shrinks."""
         x = rows[self.name].to_numpy(np.float64)
         low, high = self.state["ranges"].get(self.name) or (x.min(), x.max())
         high = high if low < high else low + (abs(low) or 1.0)
@@ -227,11 +226,8 @@ class _Effect:
                 slope = quotient(step := step / _SHRINKAGE)[0]
                 change = np.abs(slope - last) / (np.abs(slope) + usual)
                 # Once roughly settled, an agreement at a much smaller step is one of rounding.
-                better = (
-                    (change < errors)
-                    & (errors > _SETTLED)
-                    & ((errors > _ROUGHLY) | (slope != last))
-                )
+                is_credible = (errors > _ROUGHLY) | (slope != last)
+                better = (change < errors) & (errors > _SETTLED) & is_credible
                 best, errors = np.where(better, last, best), np.where(better, change, errors)
                 if (errors <= _SETTLED).all() or (not better.any() and (errors <= _ROUGHLY).all()):
                     break

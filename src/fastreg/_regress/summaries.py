@@ -20,7 +20,7 @@ from .setup import Setup
 
 
 def options_of(setup: Setup, rows: Index | None) -> tuple[Options, list[str]]:
-    """The request's, for those `rows` of the sample that count; and notes that describe them."""
+    """The covariance's options, for the `rows` of the sample that count; and notes on them."""
     request, sample, notes = setup.request, setup.sample, []
     clusters = _clusters(setup, rows) if request.cov in BY_GROUP else []
     given = request.cov, clusters, sample.numbers(rows), sample.total
@@ -47,7 +47,7 @@ def tables_of(
     dropped: list[int],
     notes: list[str],
 ) -> Summary | Summaries:
-    """From what the estimator's `_reports` has `found`."""
+    """The summary of each fit. `found` is what the estimator's `_reports` returns."""
     if hasattr(estimator, "cv_alphas_"):
         chosen = listed([f"{alpha:.5g}" for alpha in np.ravel(vars(estimator)["alpha_"])])
         notes = [*notes, f"Cross-validation chose alpha {chosen}."]

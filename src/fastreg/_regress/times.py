@@ -35,22 +35,18 @@ class Timing:
         codes, labels = frame.column(name).encoded
         moments, describe = _as_numbers(labels, name)
         order = np.argsort(moments)
-        codes, units = (
-            np.argsort(order).astype(np.int32)[codes],
-            cells_of(frame, unit) if unit else None,
-        )
+        codes = np.argsort(order).astype(np.int32)[codes]
+        units = cells_of(frame, unit) if unit else None
         return cls(name, codes, moments[order], labels.take(order), describe, units)
 
     def panel(self, rows: Index | None, by_time: bool) -> tuple[Panel, str]:
-        """That of some rows, and a note that states its step. `by_time` sums each time's rows."""
+        """The panel of some rows, and a note of its step. `by_time` sums each time's rows."""
         own = slice(None) if rows is None else rows
         occurs = np.bincount(codes := self.codes[own], minlength=len(self.moments)) > 0
         if occurs.sum() < 2:
             raise ValueError(f"time names {self.name!r}, which has only one value, so no lags")
-        times, order = (
-            (np.cumsum(occurs, dtype=np.int32) - np.int32(1))[codes],
-            np.zeros(0, np.intp),
-        )
+        times = (np.cumsum(occurs, dtype=np.int32) - np.int32(1))[codes]
+        order = np.zeros(0, np.intp)
         if by_time:
             gaps = np.diff(self.moments[occurs]).astype(np.float64)
         else:
@@ -105,7 +101,7 @@ def _as_numbers(labels: Any, name: str) -> tuple[Any, Callable[[float], str]]:
 
 
 def _commonest(gaps: Any, name: str) -> float:
-    """The smallest of those that are most common."""
+    """The most common gap; of several, the smallest."""
     if not len(gaps):
         raise ValueError(f"no unit has two times in {name!r}, so there are no lags: use cov='HC1'")
     values, counts = np.unique(gaps, return_counts=True)

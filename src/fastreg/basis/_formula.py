@@ -1,4 +1,4 @@
-"""`Formula`. What needs formulaic and pandas is imported on use, starting from materialize.py."""
+"""`Formula`. What needs formulaic and pandas is imported on use."""
 
 import warnings
 from collections.abc import Mapping

@@ -92,7 +92,7 @@ def _start(curve: Curve, gram: Array, images: Array) -> Roughness:
     squares = np.maximum(squares, least)
     scaled, t = penalties.copy(), np.zeros(len(penalties))
     for j, own in enumerate(scaled):
-        strengths = np.sort(squares[own > 0] / own[own > 0])
-        own *= strengths[-1]
-        t[j] = np.arcsinh((strengths[-1] / strengths[len(strengths) * 3 // 5]) ** 0.5)
+        ratios = np.sort(squares[own > 0] / own[own > 0])
+        own *= ratios[-1]
+        t[j] = np.arcsinh((ratios[-1] / ratios[len(ratios) * 3 // 5]) ** 0.5)
     return Roughness(np.minimum(t, _MOST_START), axes, scaled, np.where(axes.any(axis=0), 0.0, 1.0))

@@ -24,11 +24,11 @@ class FixedColumns:
     shift: Array
     has_intercept: bool
     thetas: Array | None
-    """Those of orthonormal columns, which stand in for ill-conditioned ones."""
+    """The thetas of orthonormal columns, which stand in for ill-conditioned ones."""
     _stored_keys = keys("dropped shift has_intercept thetas")
 
     def bands(self, table: TableStorage, y: Array | float) -> tuple[list[Band], Array]:
-        """They end with the intercept and y. Also returns the theta of each column but y."""
+        """The table's columns, the intercept and y, as bands; and the theta of each but y."""
         (table := table.without(self.dropped)).set_shift(self.shift)
         unit, last = np.eye(table.rows.p + 1), [*[1.0] * self.has_intercept, y]
         if self.thetas is not None:
@@ -55,7 +55,7 @@ class Posterior:
     """Covariances are in units of the noise's."""
 
     order: list[int]
-    """That of the random factors and the smooths in the equations."""
+    """The order of the random factors and the smooths in the equations."""
     fixed: dict[str, Any]
     """The state of the `FixedColumns`."""
     probe: Array | None
@@ -85,7 +85,7 @@ class Posterior:
         return columns.multiply(np.pad(self.probe, (columns.size - len(self.probe), 0)))
 
     def variances(self, bands: Sequence[Band], table: TableStorage) -> Array:
-        """Those of the fitted values of new rows, from eliminating each as the equations were."""
+        """The variances of new rows' fitted values, by eliminating each as the equations were."""
         assert self.inverse is not None
         columns, dense, found = self._columns(bands, table), len(self.inverse), []
         steps = [self._step(j) for j in range(len(self.stages))]

@@ -54,12 +54,12 @@ class RandomFactor:
     root: Array = field(default_factory=lambda: np.zeros((0, 0)))
     """The fitted effects by level, and a root of their covariance: on the whitened columns."""
     stderr: Array = field(default_factory=lambda: np.zeros((0, 0)))
-    """Of the effects of the named columns."""
+    """The standard errors of the named columns' effects."""
     _stored_keys = keys("name levels parts names blocks to_user coef root stderr")
 
     @property
     def columns(self) -> list[str]:
-        """Those of the frame that it uses."""
+        """The frame's columns that it uses."""
         states = [self.levels, *(part["state"] for part in self.parts)]
         return [name for own in states for name in own["dtypes"]]
 

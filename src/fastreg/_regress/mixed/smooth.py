@@ -72,7 +72,7 @@ class Smooth:
 
     @property
     def columns(self) -> list[str]:
-        """Those of the frame that it uses."""
+        """The frame's columns that it uses."""
         return list(self.state["dtypes"])
 
     @property
@@ -139,9 +139,8 @@ def _knots(subject: str, x: Array, k: int, period: float | None, cautions: list[
     if period is not None:
         return Knots(0.0, period, k, True)
     inner = distinct[count // 20], distinct[-1 - max(count // 20, 1)]
-    if (share := (inner[1] - inner[0]) / (high - low)) < _CROWDED_SHARE and (
-        share * (k - 3) < _CROWDED_INTERVALS
-    ):
+    share = (inner[1] - inner[0]) / (high - low)
+    if share < _CROWDED_SHARE and share * (k - 3) < _CROWDED_INTERVALS:
         cautions.append(
             f"{subject} has the range {low:.4g} to {high:.4g}, but most of its values lie between "
             f"{inner[0]:.4g} and {inner[1]:.4g}, where evenly spaced knots let the curve hardly "

@@ -33,7 +33,7 @@ class System:
     def __init__(
         self, setup: Setup, design: Design, table: TableStorage, dropped: list[int]
     ) -> None:
-        """The design is that of the table, the fixed columns."""
+        """`table` holds the fixed columns, and `design` is made of it."""
         self.setup, self.design, self.space = setup, design, column_space(design)
         self.theta = design.coordinates.theta(self.space.solve(design.moments.cross))
         y = design.residuals(self.theta)
@@ -74,7 +74,7 @@ class System:
             )
 
     def _equations(self) -> tuple[Equations, list[Variances]]:
-        """Those, and the variances to start at."""
+        """The mixed-model equations, and the variances to start at."""
         random = [self.setup.random[j] for j in self.order[: len(self.setup.random)]]
         bands, count, n = [band for _, band in random], len(self.chain), self.design.n
         gram, products = self.dense.products(self.design.weights.values, bands[:count])
