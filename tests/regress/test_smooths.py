@@ -182,3 +182,12 @@ def test_a_huge_k_and_slopes_through_a_smooth_are_refused():
         fr.regress("y ~ s(x, z, k=100)", FRAME)
     with pytest.raises(ValueError, match="slopes takes no smooths"):
         fr.regress("y ~ x + s(x)", FRAME).slopes("x", FRAME)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_phase_that_overflows_predicts_nan():
+    hours = np.linspace(0, 0.1, 200, endpoint=False)
+    noise = np.random.default_rng(0).normal(size=200) / 100
+    fit = fr.regress("y ~ s(h, period=0.1)", {"h": hours, "y": np.sin(20 * np.pi * hours) + noise})
+    found = fit.predict({"h": [0.025, 1e308, -1e308]})
+    assert_allclose(found, [1, np.nan, np.nan], atol=0.02)

@@ -17,7 +17,7 @@ from sklearn.utils.metadata_routing import (
 )
 
 from .._data.build import Data
-from .._data.dask.summaries import summaries_of_folds
+from .._data.dask.statistics import statistics_of_folds
 from .._data.frames import is_dask, warn_if_reordered
 from .._data.stream.pseudo_rows import PseudoRows, pseudo_rows
 from .._data.validation import check_choice, check_count, check_flag, complete_labels
@@ -113,7 +113,7 @@ class CrossValidated(LinearModel):
             return super()._read(X, y, sample_weight)
         count = self._dask_folds()
         fit_intercept = check_flag(self.fit_intercept, "fit_intercept")
-        folds = summaries_of_folds(self._blocks(X, y, sample_weight), count)
+        folds = statistics_of_folds(self._blocks(X, y, sample_weight), count)
         return self._accepted(pseudo_rows(folds, fit_intercept))
 
     def _dask_folds(self) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._data.build import Data
 from .._data.dask.blocks import Blocks, header
-from .._data.dask.summaries import run_of_blocks
+from .._data.dask.statistics import run_of_blocks
 from .._data.feature_names import fitted_columns, require_fitted_columns
 from .._data.frames import column_names, is_dask, warn_if_reordered
 from .._data.stream.chunks import Run, join, run_of

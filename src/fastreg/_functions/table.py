@@ -49,7 +49,8 @@ def table(models: Any, *, stars: Any = False, digits: int = 3) -> Table:
     for heading, model in models.items():
         if not isinstance(model, _FITS):
             raise TypeError(
-                f"models must be from regress or summary; {heading} is {type(model).__name__}"
+                "models must be from regress or summary, and without by=; "
+                f"{heading} is {type(model).__name__}"
             )
     if isinstance(stars, bool | np.bool_):
         stars = [0.1, 0.05, 0.01] * bool(stars)

@@ -33,7 +33,7 @@ def cubic(const double[:] x, double low, double density, int intervals, bint cyc
                 else:
                     beyond = t if t < 0 else t - intervals
                     t = 0 if t < 0 else intervals
-            cell = min(<int>t, intervals - 1)
+            cell = min(<int>t, intervals - 1) if t >= 0 else 0  # a phase that overflows is NaN
             u = t - cell
             v = 1 - u
             starts[i] = first + cell

@@ -168,7 +168,8 @@ cdef class Groups(Squares):
                 numbers[count] = place
                 count += <size_t>(codes[place] - start) < <size_t>sums.shape[0]
                 place += 1
-            self.gather(numbers, count)
+            if count:
+                self.gather(numbers, count)
             for k in range(count):
                 for i in range(k + AHEAD if k else 0, min(k + AHEAD + 1, count)):
                     for j in range(0, min(sums.shape[1] + 7, 64), 8):

@@ -7,7 +7,7 @@ def nearness(
     kink: float,
     other_kink: float,
     least_distance: float,
-    reach: float,
+    radius: float,
 ) -> Array: ...
 def draw(
     importance: Array, threshold: float, norms: Array, weights: Array | None, even: float, seed: int

@@ -11,11 +11,11 @@ import numpy as np
 
 
 def nearness(const double[::1] residuals, const double[::1] norms, const double[::1] weights,
-             double kink, double other_kink, double least_distance, double reach):
+             double kink, double other_kink, double least_distance, double radius):
     """Each row's influence over the distance of its residual's size from the nearer kink. It falls
-    faster beyond `reach` times the row's norm."""
+    faster beyond `radius` times the row's norm."""
     cdef Py_ssize_t i
-    cdef double size, distance, leverage, falloff = 1 / (reach * reach)
+    cdef double size, distance, leverage, falloff = 1 / (radius * radius)
     result = np.empty(residuals.shape[0])
     cdef double[::1] out = result
     with nogil:

@@ -13,7 +13,7 @@ from ..stream.chunks import Run, join
 from ..validation import as_vectors, length_of
 from .blocks import Blocks, by_rows, in_block, pieces_of
 from .order import UNREPEATABLE, shuffles_in_graph
-from .summaries import summarise_block
+from .statistics import summarise_block
 
 
 def lazy_predictions(X: Any, coef: Array, intercept: Any) -> Any:

@@ -16,7 +16,7 @@ import scipy.linalg
 from ..._certify.certificate import with_rank
 from ..._certify.fits import Fit
 from ..._data.dask.blocks import Blocks
-from ..._data.dask.summaries import run_of_blocks
+from ..._data.dask.statistics import run_of_blocks
 from ..._data.design import Design
 from ..._data.memory import require_memory
 from ..._data.stream.pseudo_rows import PseudoRows, pseudo_rows

@@ -26,7 +26,7 @@ def run_of_blocks(blocks: Blocks, half_life: float | None = None) -> Run:
     return blocks.reduce(lambda _: task, partial(join, half_life=half_life))
 
 
-def summaries_of_folds(blocks: Blocks, count: int) -> _Folds:
+def statistics_of_folds(blocks: Blocks, count: int) -> _Folds:
     """The sufficient statistics of each of the folds of `KFold(count)`, which does not shuffle."""
     starts = blocks.starts()
     n = int(starts[-1])
