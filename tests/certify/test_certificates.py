@@ -209,3 +209,14 @@ def test_risk_standardises_a_constant_column_as_a_fit_without_an_intercept_does(
     options = {"penalty": fr.penalties.L1(), "alpha": 0.1, "standardize": True}
     found = fr.risk(X, y, coef, fit_intercept=False, **options).value
     assert found == pytest.approx(0.1 * (X[:, 0].std() + 100 * 0.05))
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_far_centre_of_the_penalty_does_not_shrink_the_gap_of_a_fit_cut_short():
+    X, y = regression(300, 6)
+    X[:, 0] += 1e5
+    options = {"loss": losses.Expectile(0.9), "penalty": Quadratic(np.eye(6), np.ones(6))}
+    best = fr.solve(X, y, alpha=1e-3, fit_intercept=False, **options).coef
+    fit = fr.solve(X, y, alpha=1e-3, fit_intercept=False, max_iter=1, **options)
+    found, least = (objective(X, y, own, 0, alpha=1e-3, **options) for own in (fit.coef, best))
+    assert 1e-6 < 1 - least / found <= fit.certificate.gap

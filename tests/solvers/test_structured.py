@@ -375,6 +375,14 @@ def test_a_free_group_among_correlated_columns_leaves_the_gap_tight(seed):
     assert fr.solve(X, y, alpha=alpha, **options).certificate.gap < 1e-9
 
 
+def test_free_groups_that_outnumber_the_rows_do_not_drift_where_the_loss_is_flat():
+    X = np.array([[24, 19, -18, -23, 50, -23, -26, -66, 42, -20, 8, -118]]) / 64
+    penalty = GroupL1([4, 0, 5, 2, 2, 1, 3, 5, 3, 3, 4, 1], [1, 1, 0, 2, 0, 0])
+    fit = fr.solve(X, [-219 / 64], penalty=penalty, alpha=1e-4, fit_intercept=False)
+    assert X @ fit.coef == pytest.approx([-219 / 64], rel=1e-12)
+    assert np.abs(fit.coef).max() < 100
+
+
 def wide_groups(case):
     """Many more columns in use than rows, where steps on the rows' side take over from descent."""
     rng, (X, y, labels) = np.random.default_rng(0), grouped(50, 900)

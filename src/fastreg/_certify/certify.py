@@ -5,6 +5,7 @@ deviation times the size of the duals. The gap, for a convex problem, comes from
 """
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -134,16 +135,21 @@ def null_objective(design: Design, loss: LossKernel, objective: float) -> float:
     return min(float(best.fun), mean_loss(0.0))
 
 
-def carried_over(problem: Problem, fit: Fit, residuals: Array) -> Certificate:
-    """The certificate of a fit found in other coordinates, where it had these `residuals`,
+def carried_over(problem: Problem, fit: Fit, part: Design, residuals: Array) -> Certificate:
+    """The certificate of a fit found on another design, `part`, where it had these `residuals`,
     weakened by how far its residuals on X differ from them."""
     design, weights = problem.design, problem.design.weights
     actual, size = design.residuals(fit.theta), design.coordinates.size(fit.theta)
     drift = np.maximum(np.abs(actual - residuals) - ROUNDING * (np.abs(residuals) + size), 0)
     error = float(weights.average(drift) / max(size, TINY))
     error, rise = max(error, rounding_share(problem, fit.theta, fit.objective)), 0.0
-    if fit.certificate.gap is not None and error and fit.scale:
+    if (certificate := fit.certificate).gap is not None and fit.scale:
         loss = problem.loss if problem.rule is None else problem.loss.scaled(fit.scale)
-        rise = float(weights.average(drift * np.abs(loss.derivative(actual))))
-        rise /= gap_unit(fit.objective, null_objective(design, problem.loss, fit.objective))
-    return with_errors(fit.certificate, problem.tol, error, rise)
+        unit, other_unit = (
+            gap_unit(fit.objective, null_objective(own, loss, fit.objective))
+            for own in (design, part)
+        )
+        # A penalty's centre moves the other y, and with it the unit of the gap.
+        certificate = replace(certificate, gap=float(certificate.gap * max(other_unit / unit, 1)))
+        rise = float(weights.average(drift * np.abs(loss.derivative(actual))) / unit)
+    return with_errors(certificate, problem.tol, error, rise)

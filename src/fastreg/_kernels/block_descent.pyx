@@ -76,7 +76,6 @@ cdef void group_step(Penalty own, const double *block, Py_ssize_t size, Py_ssize
     """
     cdef Py_ssize_t i, j, task, sweep, place, count = size * tasks
     cdef double total = 0, ridge, new, change, moved = 0, most = 0, diagonal
-    cdef bint is_aligned
     memcpy(z, g, count * sizeof(double))
     add_product(1, block, b, size, tasks, z)
     for j in range(count):
@@ -86,8 +85,10 @@ cdef void group_step(Penalty own, const double *block, Py_ssize_t size, Py_ssize
         memset(b, 0, count * sizeof(double))
         return
     for sweep in range(MOST_SWEEPS + 1):
-        is_aligned = rescale(own, z, b, g, count) if sweep else simd.dot(z, b, count) > 0
-        if not is_aligned and (own.group or size == 1):
+        # Without a norm, b may lie where H is flat, and its best multiple would be rounding.
+        if (own.group or size == 1) and not (
+            rescale(own, z, b, g, count) if sweep else simd.dot(z, b, count) > 0
+        ):
             start_from_gradient(own, block, size, tasks, z, b, g)
             if not rescale(own, z, b, g, count):
                 memset(b, 0, count * sizeof(double))

@@ -140,5 +140,5 @@ def on_components(problem: Problem, start: Array | None) -> Fit:
         lost = design.residuals(design.coordinates.theta(coef, mean_fit)) - residuals
         coef += axes.coefs(coordinates(lost)[None, :-1])[0]
     fit.theta = design.coordinates.theta(coef, mean_fit)
-    fit.certificate = carried_over(problem, fit, residuals)
+    fit.certificate = carried_over(problem, fit, part, residuals)
     return fit
