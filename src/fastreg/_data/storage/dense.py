@@ -70,7 +70,7 @@ class DenseStorage(Storage):
 
     def correlate(self, vectors: Array, total: float, out: Array) -> None:
         (k, n), p = vectors.shape, self.rows.p
-        if min(k, p) >= _BLAS_WIDTH and k * p <= _TILE:
+        if not k or (min(k, p) >= _BLAS_WIDTH and k * p <= _TILE):
             return super().correlate(vectors, total, out)
         if k == 1:
             batch = np.ascontiguousarray(vectors).reshape(n, 1)
