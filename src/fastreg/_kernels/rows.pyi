@@ -6,6 +6,8 @@ from typing_extensions import disjoint_base
 
 from . import Array, Index
 
+__pyx_capi__: dict[str, object]  # the C functions that other kernels import
+
 def vector_level() -> str: ...
 
 @disjoint_base
