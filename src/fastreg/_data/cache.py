@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
+from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar
 
 Cache = dict[Callable[..., Any], tuple[Any, Any]]
 
@@ -34,3 +34,15 @@ def cached(
         return known[1]
 
     return fetch
+
+
+class unlocked_property(Generic[_Result]):
+    """`functools.cached_property`, without the one lock that all instances share in Python 3.11,
+    for which threads that each work on an instance of their own would queue."""
+
+    def __init__(self, compute: Callable[[Any], _Result]) -> None:
+        self._compute = compute
+
+    def __get__(self, instance: Any, owner: type | None = None) -> _Result:
+        value = instance.__dict__[self._compute.__name__] = self._compute(instance)
+        return value

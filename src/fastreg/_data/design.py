@@ -15,7 +15,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from .._kernels import Array, Coded, Index, passes
-from .._numerics.blocks import in_slices
+from .._numerics.blocks import in_slices, taken
 from .._numerics.threads import in_order
 from . import magnitudes
 from .absorbed.absorbed import Absorbed
@@ -153,7 +153,7 @@ class Design:
         """The design of some rows, whose `moments` may be known. They stay projected as they are,
         and nothing more is absorbed."""
         given = None if self.weights.given is None else self.weights.given.take(rows)
-        storage, y = self.storage.take(rows), self.y.take(rows, axis=0)
+        storage, y = self.storage.take(rows), taken(self.y, rows)
         return Design(storage, y, given, self.fit_intercept, self.names, moments, self.origin)
 
     def select(self, columns: Index) -> Self:

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels import Array
 from .aliases import restored
 from .arithmetic import LOGIC
 from .columns import conformed, require_integers, some, unseen_categories
@@ -45,9 +44,9 @@ class Batch:
         """Those that have been needed, as pandas series with their training dtypes."""
 
     def factor(self, text: str, expression: Expression) -> Factor:
-        if (numbers := self._plain_numbers(text, expression)) is not None:
+        if numbers := self._plain_numbers(text, expression):
             self.state["fields"][text] = None
-            return Numbers(numbers[None], None)
+            return numbers
         if not self._goes_by_level(expression):
             return self._evaluated(text, expression)
         (name,) = expression.columns
@@ -56,13 +55,15 @@ class Batch:
         assert isinstance(factor, Levels)
         return replace(factor, codes=factor.codes.take(codes))
 
-    def _plain_numbers(self, text: str, expression: Expression) -> Array | None:
+    def _plain_numbers(self, text: str, expression: Expression) -> Numbers | None:
         """Its values where they lie, if it is a numeric column that is taken as such."""
         if not expression.is_column or text in self.state["levels"]:
             return None
         (name,) = expression.columns
         is_plain = self.state["dtypes"][name]["kind"] == "numeric" and name not in self.reference
-        return self.given[name].numbers if is_plain else None
+        if not is_plain or (numbers := self.given[name].numbers) is None:
+            return None
+        return Numbers(numbers[None], None, is_finite=self.given[name].is_finite)
 
     def _goes_by_level(self, expression: Expression) -> bool:
         """Whether it is a column taken as levels, so that its distinct values are enough."""

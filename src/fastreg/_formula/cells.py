@@ -52,7 +52,7 @@ def require_exact(labels: Any, name: str) -> None:
 
 def remembered_levels(frame: Frame, names: Sequence[str], cells: Cells) -> Remembered:
     dtypes = {name: frame.column(name).dtype for name in names}
-    return {"dtypes": dtypes, "labels": [np.array(own) for own in cells.labels]}
+    return {"dtypes": dtypes, "labels": [np.array(own.array) for own in cells.labels]}
 
 
 def sorted_levels(known: Remembered) -> tuple[Any, Index]:

@@ -28,6 +28,8 @@ class Numbers:
     fields: list[str] | None
     """What tells its columns apart; None if it is a plain column."""
     spans_intercept: bool = False
+    is_finite: bool = False
+    """Whether that has been checked."""
 
     @classmethod
     def of(cls, value: Any, rows: int) -> Self:

@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import copy
-from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import narwhals.stable.v2 as narwhals
@@ -13,9 +12,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from .._data import frames
+from .._data.cache import unlocked_property
 from .._data.codes import encoded_integers
 from .._data.validation import refuse_dask
 from .._kernels import Array, Codes, Index, Mask
+from .._numerics.blocks import taken
 from .._numerics.threads import in_order
 from .columns import EXACT_INTEGERS, Dtype, dtype_of, some
 
@@ -32,6 +33,8 @@ class Encoded(NamedTuple):
 def _without_unused(codes: NDArray[Any], distinct: Any) -> Encoded:
     """From places among values that need not all occur, with -1 for a missing one."""
     codes, used = encoded_integers(codes)
+    if len(used) == len(distinct) and (used == np.arange(len(used))).all():
+        return Encoded(codes, distinct)
     if (used < 0).any():
         codes = (np.cumsum(used >= 0) * (used >= 0) - 1).astype(np.int32)[codes]
     return Encoded(codes, distinct.take(used[used >= 0]).reset_index(drop=True))
@@ -46,16 +49,19 @@ class Column:
         # Made Python strings, these would take many times as long as the fit.
         labels = narwhals.String, narwhals.Categorical, narwhals.Enum
         self._has_labels = self._is_foreign and source.dtype in labels
+        self._numpy_kind = source.dtype.kind if isinstance(source.dtype, np.dtype) else None
 
-    @cached_property
+    @unlocked_property
     def values(self) -> Any:
         """A pandas series whose rows are numbered from zero."""
         values = _from_narwhals(self._source) if self._is_foreign else self._source
-        if not (values.name == self.name and values.index.equals(pd.RangeIndex(len(values)))):
+        index = values.index
+        is_numbered = isinstance(index, pd.RangeIndex) and (index.start, index.step) == (0, 1)
+        if not (values.name == self.name and is_numbered):
             values = pd.Series(values.array, dtype=values.dtype, name=self.name, copy=False)
         return values
 
-    @cached_property
+    @unlocked_property
     def encoded(self) -> Encoded:
         if self._has_labels:
             distinct = self._source.drop_nulls().unique(maintain_order=True)
@@ -75,17 +81,25 @@ class Column:
         places, distinct = pd.factorize(values)
         return Encoded(places.astype(np.int32), pd.Series(distinct, dtype=dtype, name=self.name))
 
-    @cached_property
+    @unlocked_property
     def missing(self) -> Mask | None:
         """The rows that lack a value; None if there are none."""
+        if self._numpy_kind in ("i", "u", "b"):
+            return None
         if self._is_encoded:
             return None if self.encoded.codes.min() >= 0 else self.encoded.codes < 0
-        if self.numbers is not None:
-            return np.isnan(self.numbers) if math.isnan(self.numbers.min()) else None
-        missing: Mask = np.asarray(pd.isna(self.values.array))
-        return missing if missing.any() else None
+        if self.is_finite:
+            return None
+        missing: Mask = pd.isna(self.values.array if self.numbers is None else self.numbers)
+        return np.asarray(missing) if missing.any() else None
 
-    @cached_property
+    @unlocked_property
+    def is_finite(self) -> bool:
+        """Whether it has `numbers`, and they are certain to be neither NaN nor infinite."""
+        with np.errstate(all="ignore"):
+            return self.numbers is not None and math.isfinite(self.numbers @ self.numbers)
+
+    @unlocked_property
     def dtype(self) -> Dtype:
         if self._is_encoded:
             return dtype_of(self.encoded.distinct)
@@ -95,12 +109,11 @@ class Column:
     def _is_encoded(self) -> bool:
         return self._has_labels or "encoded" in vars(self)
 
-    @cached_property
+    @unlocked_property
     def numbers(self) -> Array | None:
         """Its values as float64, if NumPy holds them as numbers."""
-        dtype = self._source.dtype
-        is_plain = isinstance(dtype, np.dtype) and dtype.kind in "fiub"
-        if not (dtype == narwhals.Float64 if self._is_foreign else is_plain):
+        is_plain = self._numpy_kind in ("f", "i", "u", "b")
+        if not (self._source.dtype == narwhals.Float64 if self._is_foreign else is_plain):
             return None
         return np.ascontiguousarray(self._source.to_numpy(), np.float64)
 
@@ -108,7 +121,7 @@ class Column:
     def is_single(self) -> bool:
         """Whether it has the precision of a float32."""
         own = self._source.dtype
-        return bool(own == narwhals.Float32 if self._is_foreign else str(own).lower() == "float32")
+        return bool(own == narwhals.Float32 if self._is_foreign else own.type is np.float32)
 
     def take(self, rows: Index) -> "Column":
         return _SomeRows(self, rows)
@@ -119,25 +132,26 @@ class _SomeRows(Column):
         super().__init__(whole.name, whole._source)
         self._whole, self._rows = whole, rows
 
-    @cached_property
+    @unlocked_property
     def values(self) -> Any:
         values = self._whole.values
-        taken = values.array.take(self._rows)
-        return pd.Series(taken, dtype=values.dtype, name=self.name, copy=False)
+        return pd.Series(
+            values.array.take(self._rows), dtype=values.dtype, name=self.name, copy=False
+        )
 
-    @cached_property
+    @unlocked_property
     def numbers(self) -> Array | None:
-        return None if self._whole.numbers is None else self._whole.numbers.take(self._rows)
+        return None if self._whole.numbers is None else taken(self._whole.numbers, self._rows)
 
-    @cached_property
+    @unlocked_property
     def encoded(self) -> Encoded:
         codes, distinct = self._whole.encoded
-        return _without_unused(codes.take(self._rows), distinct)
+        return _without_unused(taken(codes, self._rows), distinct)
 
-    @cached_property
+    @unlocked_property
     def missing(self) -> Mask | None:
         whole = self._whole.missing
-        return whole[self._rows] if whole is not None and whole[self._rows].any() else None
+        return own if whole is not None and (own := taken(whole, self._rows)).any() else None
 
 
 class Frame:
@@ -154,7 +168,7 @@ class Frame:
             if frames.is_lazy_frame(X):
                 raise TypeError("X is a lazy frame: pass X.collect()")
             raise TypeError(f"X must be a data frame with named columns; got {type(X).__name__}")
-        self.names = self.names_of(X)
+        self.names = _as_names(labels)
         self._texts = {label for label in labels if type(label) is str}  # the quickest to look up
         self.places = {name: j for j, name in enumerate(self.names)}
         table: Any = X if frames.is_pandas(X) else frames.as_table(X)
@@ -168,11 +182,7 @@ class Frame:
 
     @staticmethod
     def names_of(X: Any) -> list[str]:
-        names = [str(label) for label in frames.column_names(X) or ()]
-        if len(set(names)) < len(names):
-            repeated = Counter(names).most_common(1)[0][0]
-            raise ValueError(f"X has two columns named {repeated!r}: rename or drop one")
-        return names
+        return _as_names(frames.column_names(X) or ())
 
     def column(self, name: str) -> Column:
         if name not in self._columns:
@@ -186,7 +196,7 @@ class Frame:
         """Look at these columns now, on threads: code the `factors`, and find missing values."""
 
         def look_at(column: Column) -> Any:
-            return column.encoded if column.name in factors else column.numbers, column.missing
+            return column.encoded if column.name in factors else column.is_finite, column.missing
 
         self.require(names)
         self.for_each(look_at, [self.column(name) for name in names])
@@ -199,9 +209,9 @@ class Frame:
         if not frames.is_pandas(self.table):
             return self.table[name]
         column = self.table[name] if name in self._texts else self.table.iloc[:, self.places[name]]
-        if isinstance(column.dtype, pd.ArrowDtype):
+        if isinstance(dtype := column.dtype, pd.ArrowDtype):
             return frames.as_series(column.array.__arrow_array__())
-        return column.sparse.to_dense() if isinstance(column.dtype, pd.SparseDtype) else column
+        return column.sparse.to_dense() if isinstance(dtype, pd.SparseDtype) else column
 
     def take(self, rows: Index) -> Self:
         """A frame of these rows, by the user's numbers. Call it only on a whole frame."""
@@ -238,6 +248,14 @@ class Frame:
                     f"(row {self.row_number(column.missing.argmax())}): impute or drop it first"
                 )
         return columns
+
+
+def _as_names(labels: Sequence[Any]) -> list[str]:
+    names = [str(label) for label in labels]
+    if len(set(names)) < len(names):
+        repeated = Counter(names).most_common(1)[0][0]
+        raise ValueError(f"X has two columns named {repeated!r}: rename or drop one")
+    return names
 
 
 def _for_pandas(values: Any) -> Any:

@@ -11,7 +11,7 @@ from .._data.validation import describe_entry
 from .._kernels import SINGLE_EPS, Array, Codes, Index
 from .coding import Block
 from .expressions import compiled
-from .factors import Factor, Levels
+from .factors import Factor, Levels, Numbers
 from .frame import Frame
 from .functions import State
 from .terms import is_number
@@ -22,19 +22,28 @@ def table_of(
 ) -> TableStorage:
     """The columns that `coding.assemble` would make. With no `names`, one column of zeros."""
     slots: list[Slot] = []
+    unchecked: list[Slot] = []
     single, start = np.zeros(max(len(names), 1), dtype=bool), 0
     for term, blocks in state["layout"]:
         multiplier = math.prod(float(name) for name in term if is_number(name))
         for block in blocks:
             width = math.prod(factors[name].width(reduced) for name, reduced in block.items())
             with np.errstate(all="ignore"):
-                slots += _slots_of(block, factors, multiplier, start, frame.rows) if width else ()
+                own = [*_slots_of(block, factors, multiplier, start, frame.rows)] if width else []
+            slots += own
+            unchecked += [] if multiplier == 1 and _is_finite(block, factors) else own
             single[start : (start := start + width)] = _is_single(block, state, frame)
-    frame.for_each(lambda slot: _require_finite(slot, names, frame), slots)
+    frame.for_each(lambda slot: _require_finite(slot, names, frame), unchecked)
     table = TableStorage(slots, frame.rows, len(single))
     if single.any():
         table.epsilon, table.single = SINGLE_EPS, single
     return table
+
+
+def _is_finite(block: Block, factors: Mapping[str, Factor]) -> bool:
+    """Whether it is one factor, whose numbers have been checked."""
+    own = [factors[name] for name in block]
+    return len(own) == 1 and isinstance(own[0], Numbers) and own[0].is_finite
 
 
 def _is_single(block: Block, state: State, frame: Frame) -> bool:

@@ -7,6 +7,7 @@ from .aliases import STRING, no_column
 
 QUOTED = STRING + r"|`[^`]*`"
 _PIECE = re.compile(QUOTED + "|.", re.DOTALL)
+_BRACKETS = dict.fromkeys("([{", 1) | dict.fromkeys(")]}", -1)
 _WRAPPED = re.compile(r"(?:C|factor)\s*\((.*)\)", re.DOTALL)
 
 
@@ -15,7 +16,7 @@ def apart(text: str, separators: str, keeps: bool = False) -> list[str]:
     `keeps` them, each begins the piece after it."""
     pieces, depth = [""], 0
     for piece in _PIECE.findall(text):
-        depth += (piece in ("(", "[", "{")) - (piece in (")", "]", "}"))
+        depth += _BRACKETS.get(piece, 0)
         if len(piece) == 1 and piece in separators and not depth:
             pieces.append(piece * keeps)
         else:

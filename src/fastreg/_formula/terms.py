@@ -23,6 +23,7 @@ Term = tuple[str, ...]
 _Sum = dict[frozenset[str], Term]
 
 INTERCEPT: Term = ("1",)
+_NUMBER = re.compile(r"\d+\.?\d*|\.\d+")
 _SYNTAX = (
     "Join terms with +, : or *, put arithmetic inside I(...), and put a column's name in "
     "backticks if it is a number or has spaces or punctuation"
@@ -39,7 +40,7 @@ class Parsed:
 
 
 def is_number(factor: str) -> bool:
-    return bool(re.fullmatch(r"\d+\.?\d*|\.\d+", factor))
+    return bool(_NUMBER.fullmatch(factor))
 
 
 def parse(formula: str, columns: Sequence[str], rows: int, taken: Collection[str] = ()) -> Parsed:

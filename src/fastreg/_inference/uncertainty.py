@@ -161,7 +161,7 @@ def wald(differences: Array, loadings: Array, floor: Array) -> float:
     size = np.linalg.norm(loadings, axis=1)
     if not len(size) or not size.all() or len(size) > loadings.shape[1]:
         return np.nan
-    left, values, _ = scipy.linalg.svd(loadings / size[:, None], full_matrices=False)
+    left, values, _ = np.linalg.svd(loadings / size[:, None], full_matrices=False)
     if values[-1] < _REPEATED:
         return np.nan
     if floor.size and np.linalg.norm((left / values).T @ (floor / size[:, None]), 2) > 1:

@@ -17,7 +17,7 @@ ctypedef fused integer:
 
 def from_zero(const integer[::1] values, int64_t low, Py_ssize_t size):
     """The values less `low`, which are then below `size`; and a mask of those that occur."""
-    cdef Py_ssize_t i
+    cdef Py_ssize_t i, code, n = values.shape[0]
     codes, mask = np.empty(values.shape[0], np.int32), np.zeros(size, bool)
     cdef int[::1] codes_view = codes
     cdef unsigned char[::1] mask_view = mask
@@ -25,9 +25,10 @@ def from_zero(const integer[::1] values, int64_t low, Py_ssize_t size):
     cdef unsigned char *occurs = &mask_view[0]
     cdef const integer *given = &values[0]
     with nogil:
-        for i in range(codes_view.shape[0]):
-            out[i] = given[i] - low
-            occurs[given[i] - low] = True
+        for i in range(n):
+            code = given[i] - low
+            out[i] = code
+            occurs[code] = True
     return codes, mask
 
 
@@ -191,28 +192,32 @@ def subtract(const int[:, ::1] codes, const double[::1] effects, const double[::
             out[i] = value
 
 
-def singletons(const int[:, ::1] codes, const int[::1] level_counts):
-    """A mask of the rows that are alone in a level, or become so once others that are have gone."""
-    cdef Py_ssize_t i, f, place, row, waiting = 0, n = codes.shape[1]
-    result = np.zeros(n, bool)
-    cdef unsigned char[::1] alone = result
-    cdef int[::1] left = np.array(level_counts)
-    # The exclusive or of a level's rows is its row, once it has only one.
-    cdef int[::1] rows = np.zeros(left.shape[0], np.int32), queue = np.empty_like(left)
+def without_singletons(const int[:, ::1] codes, const int[::1] level_counts,
+                       const Py_ssize_t[::1] starts):
+    """Drop the rows that are alone in a level, or become so once others have gone. Returns the rows
+    that are left, and the levels' counts of them. Each factor's levels begin at one of `starts`."""
+    cdef Py_ssize_t i, f, place, row, waiting = 0, kept = 0, n = codes.shape[1]
+    result, counts_left = np.empty(n, np.intp), np.array(level_counts)
+    cdef Py_ssize_t[::1] out = result
+    cdef unsigned char[::1] stays = np.ones(n, bool), is_read = np.zeros(codes.shape[0], bool)
+    # The exclusive or of a level's rows is its row, once it has only one. A factor's rows join that
+    # when it is first needed; those that were dropped earlier then cancel.
+    cdef int[::1] left = counts_left, rows = np.zeros_like(left), queue = np.empty_like(left)
     with nogil:
-        for f in range(codes.shape[0]):
-            for i in range(n):
-                rows[codes[f, i]] ^= i
         for place in range(left.shape[0]):
             queue[waiting] = place
             waiting += left[place] == 1
         while waiting:
             waiting -= 1
-            place = queue[waiting]
+            place, f = queue[waiting], 0
             if left[place] != 1:
                 continue
-            row = rows[place]
-            alone[row] = True
+            while starts[f + 1] <= place:
+                f += 1
+            for i in range(0 if is_read[f] else n):
+                rows[codes[f, i]] ^= i
+            row, is_read[f] = rows[place], True
+            stays[row] = False
             for f in range(codes.shape[0]):
                 place = codes[f, row]
                 left[place] -= 1
@@ -220,7 +225,10 @@ def singletons(const int[:, ::1] codes, const int[::1] level_counts):
                 if left[place] == 1:
                     queue[waiting] = place
                     waiting += 1
-    return result
+        for i in range(n):
+            out[kept] = i
+            kept += stays[i]
+    return result[:kept], counts_left
 
 
 cdef inline int root_of(int *parents, int node) noexcept nogil:

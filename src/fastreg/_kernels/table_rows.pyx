@@ -173,7 +173,8 @@ cdef class JoinedRows(Rows):
 
     def __init__(self, Rows base, y, y_shift):
         """y has a column for each response."""
-        self.base, self.y, self.shift = base, y, np.r_[base.shift[:base.p], y_shift, 0.0]
+        self.base, self.y = base, y
+        self.shift = np.concatenate([base.shift[:base.p], y_shift, [0.0]])
         self.n, self.p = base.n, base.p + y.shape[1]
         self.ld = padded(self.p + 2)
 

@@ -3,6 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
+from .._kernels import Index
 from .threads import in_order, is_nested
 
 # A block of fewer multiply-adds does not repay handing it to a thread.
@@ -45,6 +49,13 @@ def in_slices(length: int, function: Callable[[slice], _Result]) -> list[_Result
     if len(spans := blocks(length, 4 * length)) == 1:
         return [function(slice(0, length))]
     return list(in_order(function, [slice(*span) for span in spans]))
+
+
+def taken(array: NDArray[Any], rows: Index) -> NDArray[Any]:
+    """`array[rows]`, on threads. Every one of the rows must be in range."""
+    array, out = np.ascontiguousarray(array), np.empty((len(rows), *array.shape[1:]), array.dtype)
+    in_slices(len(rows), lambda s: array.take(rows[s], 0, out[s], "clip"))
+    return out
 
 
 def added(parts: Iterator[_Summand]) -> _Summand:

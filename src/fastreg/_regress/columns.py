@@ -47,7 +47,8 @@ def responses_of(formula: str, expressions: Sequence[str], frame: Frame) -> Arra
             )
         if len(value.values) != 1:
             raise ValueError(f"the response {name!r} has several columns: join responses with +")
-        require_finite(value.values[0], name, frame)
+        if not value.is_finite:
+            require_finite(value.values[0], name, frame)
         columns.append(value.values[0])
     return columns[0] if len(columns) == 1 else np.column_stack(columns)
 

@@ -93,6 +93,16 @@ class Fitting:
         return tables_of(title, self.estimator, found, *described)
 
     def regression(self, summary: Summary | Summaries) -> Regression:
+        regression, setup = self._without_rows(summary), self.setup
+        residuals = self.residuals().reshape(-1, *summary.coef.shape[:-1])
+        del self.design, self.data, self.problems, self.options  # the results need their memory
+        y = setup.y.reshape(len(residuals), *[-1] * (residuals.ndim - 1))
+        regression.fitted = setup.sample.expanded(y - residuals)
+        regression.residuals = setup.sample.expanded(residuals)
+        return regression
+
+    def _without_rows(self, summary: Summary | Summaries) -> Regression:
+        """The regression, still without its fitted values and residuals."""
         setup, design, predictor, problems = self.setup, self.design, self.predictor, self.problems
         predictor.fits = [
             _linear(design.target(k % self.data.targets), own) for k, own in enumerate(problems)
@@ -101,13 +111,7 @@ class Fitting:
         _align_with_data(self.estimator, setup)
         clusters = list(setup.clusters) if self.options.clusters else []
         kept = to_state(predictor), variances, setup.responses, clusters
-        regression = Regression(self.estimator, summary, self.data.design.n, *kept)
-        residuals, shape = setup.sample.expanded(self.residuals()), (-1, *summary.coef.shape[:-1])
-        fitted = setup.sample.expanded(setup.y.reshape(design.n, -1))
-        fitted = np.subtract(fitted, residuals, out=fitted if len(fitted) > design.n else None)
-        regression.fitted = fitted.reshape(shape)
-        regression.residuals = residuals.reshape(shape)
-        return regression
+        return Regression(self.estimator, summary, self.data.design.n, *kept)
 
 
 def _group_by_term(estimator: LinearModel, columns: Columns) -> None:

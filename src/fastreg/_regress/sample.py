@@ -66,7 +66,7 @@ class Sample:
     def numbers(self, rows: Index | None = None) -> Index | None:
         """The user's numbers of its rows, or of some of them; None if they are all the user's."""
         own = self.frame.row_numbers
-        return own if rows is None else rows if own is None else own[rows]
+        return own if rows is None else rows if own is None else own.take(rows)
 
     def expanded(self, values: Any, fill: Any = np.nan) -> Any:
         """From an array with an entry for each of its rows, one with an entry for the user's."""

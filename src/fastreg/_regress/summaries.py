@@ -14,6 +14,7 @@ from .._inference.tables.labels import Labels
 from .._inference.tables.summaries import Summaries
 from .._inference.tables.summary import Summary
 from .._kernels import Array, Codes, Index
+from .._numerics.blocks import taken
 from .columns import Columns
 from .predictor import Predictor
 from .setup import Setup
@@ -65,7 +66,7 @@ def tables_of(
 def _clusters(setup: Setup, rows: Index | None) -> list[Codes]:
     found = []
     for name, cells in setup.clusters.items():
-        found.append(cells.codes if rows is None else encoded_integers(cells.codes[rows])[0])
+        found.append(cells.codes if rows is None else encoded_integers(taken(cells.codes, rows))[0])
         if not found[-1].any():
             raise ValueError(f"cluster {name!r} has only one level, so it shows no variance")
     return found

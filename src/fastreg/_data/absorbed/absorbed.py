@@ -11,6 +11,7 @@ import numpy as np
 
 from ..._kernels import Array, Index
 from ..._kernels.rows import DenseRows
+from ..._numerics.blocks import in_slices
 from .. import magnitudes
 from ..weights import Weights
 from .elimination import Elimination
@@ -29,9 +30,12 @@ class Response:
 
     @classmethod
     def of(cls, y: Array, weights: Weights, shift: Any) -> Self:
-        shifted = (y - shift).T
-        square = np.vecdot(weights.times(shifted), shifted) / weights.total
-        return cls(y, shift, weights.average(shifted), square)
+        def sums(rows: slice) -> Array:
+            shifted = (y[rows] - shift).T
+            weighted = shifted if weights.values is None else shifted * weights.values[rows]
+            return np.array([weighted.sum(axis=-1), np.vecdot(weighted, shifted)])
+
+        return cls(y, shift, *np.sum(in_slices(len(y), sums), axis=0) / weights.total)
 
     @property
     def variance(self) -> Any:

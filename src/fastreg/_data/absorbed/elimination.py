@@ -8,13 +8,13 @@ from functools import cached_property
 
 import numpy as np
 
-from ..._kernels import Array, abreast_zeros, levels
+from ..._kernels import Array, abreast_zeros
 from ..._kernels.abreast import WIDTH
 from ..._kernels.cells import Cells
 from ..._numerics import linalg
 from ..._numerics.blocks import added
 from ..._numerics.threads import in_order
-from .factors import Factors, level_spans
+from .factors import Factors, vector_sums
 from .schur import Schur
 
 # The error of an iterative solve, as a share of what the effects leave unexplained.
@@ -52,10 +52,7 @@ class Elimination:
 
     def sums(self, vector: Array, weights: Array | None = None) -> Array:
         """The sum of weight * vector over each level's rows."""
-        factors = self.factors
-        arguments = factors.codes, np.ascontiguousarray(vector), weights, factors.levels
-        spans = level_spans(factors.n, factors.levels)
-        return added(in_order(lambda span: levels.sums(*arguments, *span), spans))
+        return vector_sums(vector, self.factors.codes, self.factors.levels, weights)
 
     def fitted(self, vector: Array, tol: float = TOL) -> Array:
         """Each row's sum of the effects that fit this vector."""
@@ -96,7 +93,7 @@ class Elimination:
     def _solve_abreast(
         self, table: Array, squares: Array, tol: float, relative: bool, null: int
     ) -> None:
-        means, others = np.split(table, self.factors.sizes[:1])
+        means, others = table[self.factors.span(0)], table[self.factors.sizes[0] :]
         if (schur := self.schur) is None:
             means *= self.inverse_totals[:, None]
             return

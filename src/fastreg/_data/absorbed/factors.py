@@ -7,7 +7,7 @@ from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from ..._kernels import Array, Codes, Index, Mask, levels
+from ..._kernels import Array, Codes, Index, levels
 from ..._kernels.cells import Cells
 from ..._kernels.rows import Rows
 from ..._numerics.blocks import added, even_spans, in_slices
@@ -39,6 +39,13 @@ def level_sums(
     arguments, spans = (rows, codes, count, factors, with_squares), level_spans(rows.n, count)
     table = added(in_order(lambda span: levels.level_sums(*arguments, *span), spans))
     return table[:count], table[count : count + 2, : rows.p]
+
+
+def vector_sums(vector: Array, codes: Codes, count: int, weights: Array | None = None) -> Array:
+    """As `level_sums`, of weight * vector."""
+    arguments = codes, np.ascontiguousarray(vector), weights, count
+    spans = level_spans(len(vector), count)
+    return added(in_order(lambda span: levels.sums(*arguments, *span), spans))
 
 
 class Groups(NamedTuple):
@@ -147,9 +154,12 @@ class Factors:
 
         return list(in_order(block, self.groups))
 
-    def singletons(self) -> Mask | None:
-        """The rows that are alone in a level, found repeatedly; None if there are none."""
-        return levels.singletons(self.codes, self.counts) if (self.counts == 1).any() else None
+    def without_singletons(self) -> tuple[Self, Index]:
+        """What is left, and its rows, once those that are alone in a level go, repeatedly."""
+        rows, counts = levels.without_singletons(self.codes, self.counts, np.array(self.starts))
+        part = self.take(rows)
+        part.counts = counts
+        return part, rows
 
     def components(self, first: int, second: int) -> Components:
         if (first, second) not in self._components:

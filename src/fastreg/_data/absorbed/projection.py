@@ -8,7 +8,7 @@ import numpy as np
 from ..._kernels import EPS, Array, Index, levels
 from ..._kernels.rows import Rows
 from ..._kernels.table_rows import JoinedRows
-from ..._numerics.blocks import blocks
+from ..._numerics.blocks import blocks, taken
 from ..._numerics.threads import in_order
 from .. import magnitudes
 from ..design import Design
@@ -48,7 +48,7 @@ def absorb(
     rows = JoinedRows(storage.rows, targets, shift)
     with np.errstate(over="ignore", invalid="ignore"):
         table, moments = level_sums(rows, factors.codes, factors.levels, weights.values, True)
-        (mean, y_mean), (square, y_square) = (np.split(own / weights.total, [p]) for own in moments)
+        (mean, square), (y_mean, y_square) = np.hsplit(moments / weights.total, [p])
         magnitudes.check_columns(storage, names, square)
     magnitudes.check_responses(targets.T, shift, y_square)
     elimination.solve(table, rows.p, moments[1], with_null=True)
@@ -102,21 +102,22 @@ def without_singletons(design: Design) -> tuple[Design, Index | None]:
     The effects fit such rows exactly, so the others' projections stay as they are.
     """
     absorbed = design.absorbed
-    if absorbed is None or (alone := absorbed.factors.singletons()) is None:
+    if absorbed is None or not (absorbed.factors.counts == 1).any():
         return design, None
-    if not len(rows := np.flatnonzero(~alone)):
+    absorbed.elimination.release()
+    factors, rows = absorbed.factors.without_singletons()
+    if not len(rows):
         raise ValueError(
             "every row is alone in a level of an absorbed factor, so the effects fit all rows and "
             "leave nothing to estimate: absorb factors with fewer levels"
         )
-    absorbed.elimination.release()
     # Those rows are zero, so the others' sums of products are those of all.
     moments = design.moments.of_mass(design.weights.mass_of(rows))
-    part = design.take(rows, moments)
+    part, response = design.take(rows, moments), absorbed.response
     part.absorbed = replace(
         absorbed,
-        elimination=Elimination(absorbed.factors.take(rows), part.weights.values),
-        response=Response.of(absorbed.response.y[rows], part.weights, absorbed.response.shift),
+        elimination=Elimination(factors, part.weights.values),
+        response=Response.of(taken(response.y, rows), part.weights, response.shift),
         singleton_mass=design.weights.mass - part.weights.mass,
     )
     return part, rows

@@ -127,7 +127,7 @@ class Schur:
     def product(self, x: Array) -> Array:
         if self.is_dense or not self._corner.size:
             return self._by_cells(x)
-        first, last = np.split(x, [self._split])
+        first, last = x[: self._split], x[self._split :]
         out = abreast_zeros(self.levels)
         np.add(self._by_cells(first), self._border @ last, out=out[: self._split])
         np.add(self._border.T @ first, self._corner @ last, out=out[self._split :])
@@ -164,7 +164,8 @@ class Schur:
         return out
 
     def _preconditioned(self, residual: Array) -> Array:
-        out, (first, last) = self._by_blocks(residual), np.split(residual, [self._split])
+        out = self._by_blocks(residual)
+        first, last = residual[: self._split], residual[self._split :]
         if self._coupling is None:
             out[self._split :] = self._last.solve(last)
         elif last.size:

@@ -6,9 +6,11 @@ gets no standard error.
 """
 
 from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 
+from ..._data.absorbed.factors import vector_sums
 from ..._data.labels import listed
 from ..._data.products import reweighted
 from ..._factor.column_space import column_space
@@ -47,7 +49,7 @@ def _leverage_bounds(whitened: Whitened) -> Array:
     design = whitened.design
     if design.absorbed is None or not whitened.rank:
         return whitened.leverages()
-    stretch = np.linalg.norm(whitened.directions * design.column_std[:, None], 2) ** 2
+    stretch = np.linalg.svdvals(whitened.directions * design.column_std[:, None])[0] ** 2
     metric = np.append(design.coordinates.metric()[:-1], 0) * (stretch / design.weights.total)
     return design.weights.times(design.multiply(metric, squared=True))
 
@@ -102,10 +104,7 @@ def note_rows(
 def mark_groups(report: Report, whitened: Whitened, groups: Codes, kind: str = "group") -> None:
     """Mark the directions in which one group's block of the hat matrix has the eigenvalue 1."""
     design, count = whitened.design, int(groups.max()) + 1
-
-    def by_group(vector: Array) -> Array:
-        return levels.sums(groups[None], vector, None, count, 0, design.n)
-
+    by_group = partial(vector_sums, codes=groups[None], count=count)
     traces, least = by_group(_leverage_bounds(whitened)), np.full(count, 1 - LEVERAGE_TOL)
     crossed = design.absorbed is not None and design.absorbed.factors.not_nested_in([groups])
     if crossed:

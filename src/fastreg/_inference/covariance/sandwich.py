@@ -57,13 +57,12 @@ def independent(whitened: Whitened, derivatives: Array) -> Array:
 def group_scores(whitened: Whitened, derivatives: Array, groups: Codes) -> Iterator[Array]:
     """For each group its part of the weighted mean of ψ * z, as rows, some groups at a time."""
     design, count = whitened.design, int(groups.max()) + 1
-    weighted, mean = design.weights.times(derivatives), design.moments.mean
+    weighted = design.weights.times(derivatives)
+    to_scores = whitened.from_rows() / design.weights.total
     batch = max(_BATCH_ENTRIES, design.storage.entries // 4) // (design.p + 1) + 1
 
     def scores(rows: Rows, codes: Codes, count: int, factors: Array) -> Array:
-        sums = level_sums(rows, codes[None], count, factors)[0][:, : design.p + 1]
-        tile = sums[:, :-1] - np.outer(sums[:, -1], mean) if mean.any() else sums[:, :-1]
-        return whitened.scores(tile, sums[:, -1]) / design.weights.total
+        return level_sums(rows, codes[None], count, factors)[0][:, : design.p + 1] @ to_scores
 
     if count <= batch:
         yield scores(design.storage.rows, groups, count, weighted)

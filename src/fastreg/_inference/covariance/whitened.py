@@ -8,7 +8,6 @@ import math
 from typing import Self
 
 import numpy as np
-import scipy.linalg
 from scipy import sparse
 
 from ..._data.absorbed.elimination import Elimination
@@ -66,7 +65,7 @@ class Whitened:
     def condition(self) -> float:
         if not 0 < self.rank <= _EXACT_CONDITION:
             return self.space.condition
-        values = scipy.linalg.svdvals(self.space.factor)
+        values = np.linalg.svdvals(self.space.factor)
         return float(values[0] / values[-1])
 
     def under(self, curvature: Array) -> Self:
@@ -83,11 +82,11 @@ class Whitened:
         twin.is_white = False
         return twin
 
-    def scores(self, tile: Array, ones: Array | float = 1.0) -> Array:
-        """z for a tile of centred rows; or for sums of them, given the sums of their 1s."""
+    def scores(self, tile: Array) -> Array:
+        """z for a tile of centred rows."""
         scores = np.empty((len(tile), self.size))
         np.matmul(tile, self.directions, out=scores[:, : self.rank])
-        scores[:, self.rank :] = np.reshape(ones, (-1, 1))
+        scores[:, self.rank :] = 1
         return scores
 
     def scores_of(self, rows: Index) -> Array:
@@ -96,7 +95,7 @@ class Whitened:
 
     def from_rows(self) -> Array:
         """The matrix that takes [x - shift, 1] to z."""
-        matrix = np.roll(self.to_parameters, -1, axis=0)
+        matrix = np.concatenate([self.to_parameters[1:], self.to_parameters[:1]])
         matrix[-1, : self.rank] = -self.design.moments.mean @ self.directions
         return matrix
 

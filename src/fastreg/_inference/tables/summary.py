@@ -203,7 +203,7 @@ class Summary(Stored):
     def _centred(self, combinations: Array | None = None) -> Array:
         """Rows of weights on `coef` (by default, each alone) as `Uncertainty` takes them."""
         rows = np.eye(len(self.coef)) if combinations is None else combinations
-        return self._uncertainty.centred(np.pad(rows, ((0, 0), (self._first, 0))))
+        return self._uncertainty.centred(np.hstack([np.zeros((len(rows), self._first)), rows]))
 
     def _collinearity(self) -> list[str]:
         """A note that names the collinear columns, if there are any."""
