@@ -13,6 +13,7 @@ from .cache import cached
 from .design import TILE, Design, Sweep
 from .first_pass import centred_targets
 from .memory import require_memory
+from .storage.base import Storage
 from .storage.dense import DenseStorage
 
 # Rounding in a residual, as a share of its usual summands; and the rows that show what is usual.
@@ -53,13 +54,21 @@ def centred_correlation(design: Design, vectors: Array) -> Array:
     return design.coordinates.centred(design.correlate(vectors))
 
 
+@cached
+def quick_copy(design: Design) -> tuple[Storage, Index | slice]:
+    """The design's X with its rows in the order that suits many passes, and that order."""
+    design.measure()  # which settles the shifts
+    return design.storage.quick_copy()
+
+
 def hessian_product(design: Design, curvature: Array | None) -> Callable[[Array], Array]:
     """A function that multiplies a theta by `design.hessian(curvature)` in one pass.
 
     A curvature of None stands for 1.
     """
     weights = design.weights.values if curvature is None else design.weights.times(curvature)
-    storage, total = design.storage, design.weights.total
+    (storage, order), total = quick_copy(design), design.weights.total
+    weights = None if weights is None else weights[order]
     return lambda theta: storage.add(passes.hessian_product, (weights, theta), 2, design.p) / total
 
 

@@ -16,6 +16,8 @@ from .base import Storage
 # A product of two stored entries takes as long as this many in a dense matrix product.
 _SPARSE_COST = 100
 _TILE = 1 << 20
+# More entries than these are not copied just for speed.
+_MOST_COPIED = 1 << 24
 
 
 def _arrays(X: Any) -> tuple[Any, Any, Any]:
@@ -113,8 +115,10 @@ class SparseStorage(Storage):
         height = min(-(-n // parts), max(_TILE // count, 256))
         return [(start, min(start + height, n)) for start in range(0, n, height)]
 
-    def quick_copy(self) -> tuple[Self, Index]:
+    def quick_copy(self) -> tuple[Self, Index | slice]:
         """With the rows in order of length, whose loops the processor then predicts."""
+        if self.entries > _MOST_COPIED:
+            return super().quick_copy()
         order = np.argsort(np.diff(self._X.indptr), kind="stable")
         return self.shifted_rows(order), order
 
