@@ -164,7 +164,8 @@ class GroupL1(Penalty):
                 raise ValueError(
                     f"groups must be a label for each column, or 'terms'; got {self.groups!r}"
                 )
-            if any(isinstance(own, list | tuple | np.ndarray) for own in self.groups):
+            kinds = set(map(type, self.groups))
+            if any(issubclass(kind, list | tuple | np.ndarray) for kind in kinds):
                 raise ValueError("groups must be a label for each column, and not lists of columns")
             given: Any = self.groups
             self._set(

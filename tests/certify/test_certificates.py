@@ -220,3 +220,12 @@ def test_a_far_centre_of_the_penalty_does_not_shrink_the_gap_of_a_fit_cut_short(
     fit = fr.solve(X, y, alpha=1e-3, fit_intercept=False, max_iter=1, **options)
     found, least = (objective(X, y, own, 0, alpha=1e-3, **options) for own in (fit.coef, best))
     assert 1e-6 < 1 - least / found <= fit.certificate.gap
+
+
+def test_an_objective_that_is_only_the_penaltys_rounding_is_converged():
+    root = np.array([[2, 0, -2, 1, 1], [1, -2, -1, 2, 1]])
+    penalty = fr.penalties.Quadratic(root.T @ root, [2, 1, 1, 1, 2])
+    X, loss = [[0.125, -0.125, 0.640625, 0.109375, -0.53125]], fr.losses.EpsilonInsensitive(0.5)
+    fit = fr.solve(X, [0.4609375], loss=loss, penalty=penalty, alpha=1, bounds=(0, None))
+    assert fit.certificate.converged
+    assert np.abs(root @ (fit.coef - penalty.center)).max() < 1e-12

@@ -24,7 +24,7 @@ LAYERS = [
     {"_problem"},
     {"_factor"},
     {"_data"},
-    {"_numerics", "_stored"},
+    {"_numerics", "_stored", "_warn"},
     {"_kernels"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}

@@ -1,10 +1,9 @@
 """Certify a local maximum of the likelihood over the variances of random effects and smooths."""
 
-import warnings
-
 from sklearn.exceptions import ConvergenceWarning
 
 from .._factor.column_space import ColumnSpace
+from .._warn import warn
 from .certificate import Certificate
 
 # The cross-products must give the sum of squares that the rows do, to this share of it.
@@ -40,5 +39,5 @@ def caution_unless_maximum(certificate: Certificate, mismatch: float) -> list[st
             "the terms fit the response so nearly exactly that rounding hides the noise, so the "
             "variances and the errors are not to be trusted"
         )
-    warnings.warn(note := f"The fit has not converged: {cause}.", ConvergenceWarning, stacklevel=5)
+    warn(note := f"The fit has not converged: {cause}.", ConvergenceWarning)
     return [note]

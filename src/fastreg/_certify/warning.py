@@ -1,6 +1,5 @@
 """Tell the user of fits that have not converged."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from .._problem.model import TOL
+from .._warn import warn
 from .certificate import Certificate, Certificates
 
 _MOST_NAMED = 10
@@ -16,7 +16,6 @@ _MOST_NAMED = 10
 def warn_unless_converged(
     certificates: Certificates | Certificate,
     tol: float,
-    stacklevel: int = 3,
     max_iter: int | None = None,
     each: tuple[str, Sequence[Any]] | None = None,
 ) -> None:
@@ -46,9 +45,8 @@ def warn_unless_converged(
             "apart: drop or centre columns, or strengthen the penalty"
         )
     gap = "" if worst.gap is None else f" and gap {worst.gap:.1e}"
-    warnings.warn(
+    warn(
         f"{which} not converged: optimality {worst.optimality:.1e}{gap} against tol {tol:.1e}, "
         f"after {worst.n_iter} iterations of {worst.method}. {advice}.",
         ConvergenceWarning,
-        stacklevel=stacklevel,
     )

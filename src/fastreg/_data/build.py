@@ -68,7 +68,7 @@ def build_designs(X: Any, y: Any, sample_weight: Any, fit_intercept: Any) -> Dat
 
 
 def build_design(X: Any, y: Any, sample_weight: Any, fit_intercept: Any) -> Design:
-    warn_if_reordered(3, X=X, y=y, sample_weight=sample_weight)
+    warn_if_reordered(X=X, y=y, sample_weight=sample_weight)
     data = build_designs(X, y, sample_weight, fit_intercept)
     if data.y.ndim != 1 and data.y.shape[1] != 1:
         raise ValueError(f"y has shape {data.y.shape}, but this fit takes one target: pass a 1-D y")

@@ -6,7 +6,6 @@ sparse columns nor its index; every other frame is read through narwhals.
 """
 
 import sys
-import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -14,6 +13,8 @@ import narwhals.stable.v2 as narwhals
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
+
+from .._warn import warn
 
 
 def _is_a(value: Any, module: str, *names: str) -> bool:
@@ -204,17 +205,13 @@ def is_reordering(labels: Any, others: Any) -> bool:
     return bool(labels.isin(others).all() and others.isin(labels).all())
 
 
-def warn_if_reordered(stacklevel: int, /, **arguments: Any) -> None:
-    """Warn of each pandas argument that has the first one's row labels in another order.
-
-    `stacklevel` counts from the caller, as in `warnings.warn`.
-    """
+def warn_if_reordered(**arguments: Any) -> None:
+    """Warn of each pandas argument that has the first one's row labels in another order."""
     labelled = [(name, value.index) for name, value in arguments.items() if is_pandas(value)]
     for name, labels in labelled[1:]:
         first, expected = labelled[0]
         if is_reordering(expected, labels):
-            warnings.warn(
+            warn(
                 f"{name} has the same index as {first} in another order, but rows are matched by "
-                f"position: pass {name}.loc[{first}.index], or an array if the positions are right",
-                stacklevel=stacklevel + 1,
+                f"position: pass {name}.loc[{first}.index], or an array if the positions are right"
             )

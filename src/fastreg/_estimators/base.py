@@ -29,7 +29,7 @@ from .summarised import Summarised, require_fitted_targets
 
 def scored_against(X: Any, y: Any, sample_weight: Any, n: int) -> tuple[Array, Array | None]:
     """The y and the weights of a call to `score` on n rows, checked as those of a fit are."""
-    warn_if_reordered(3, X=X, y=y, sample_weight=sample_weight)
+    warn_if_reordered(X=X, y=y, sample_weight=sample_weight)
     weights = None if sample_weight is None else as_vectors(sample_weight, "sample_weight", n)
     return as_vectors(y, "y", n), weights
 
@@ -64,7 +64,7 @@ class LinearModel(Summarised, StoredEstimator, RegressorMixin, BaseEstimator):
         sample_weight : array of shape (n,), optional
             Whole weights act as repeated rows, and zero drops a row.
         """
-        warn_if_reordered(2, X=X, y=y, sample_weight=sample_weight)
+        warn_if_reordered(X=X, y=y, sample_weight=sample_weight)
         model, data = self._model(), self._read(X, y, sample_weight)
         with own_threads(data.design.n * data.design.p):
             fitted = self._fit(model, data)
@@ -134,7 +134,7 @@ class LinearModel(Summarised, StoredEstimator, RegressorMixin, BaseEstimator):
             del state[name]
         state.update(fitted.attributes)
         max_iter = model.max_iter if "max_iter" in state else None
-        warn_unless_converged(fitted.certificates, model.tol, 4, max_iter, fitted.each)
+        warn_unless_converged(fitted.certificates, model.tol, max_iter, fitted.each)
         return self
 
     def _start_warm(self) -> None:

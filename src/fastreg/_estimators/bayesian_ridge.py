@@ -1,7 +1,6 @@
 """Ridge regression whose penalty and noise maximise the evidence."""
 
 import math
-import warnings
 from dataclasses import KW_ONLY
 from functools import cached_property
 from typing import Any
@@ -23,6 +22,7 @@ from .._problem.problem import Problem
 from .._solvers.least_squares.factored import least_squares
 from .._solvers.least_squares.ridge_path import ridge_fits
 from .._stored import keys
+from .._warn import warn
 from .bayes import Bayesian
 from .fitted import Fitted
 from .parameters import with_parameters
@@ -123,7 +123,7 @@ class BayesianRidge(Bayesian):
                 f"The precisions have not settled after max_iter={max_iter} iterations: the "
                 f"coefficients still change by more than tol={tol:g}"
             )
-            warnings.warn(unsettled, ConvergenceWarning, stacklevel=3)
+            warn(unsettled, ConvergenceWarning)
         elif self.verbose:
             print(f"The precisions settled in {best.n_iter} iterations.")
         shortfall = ""
@@ -136,7 +136,7 @@ class BayesianRidge(Bayesian):
             )
             if restart.noise_rate != prior.noise_rate:
                 shortfall += f", alpha_2={restart.noise_rate:g}"
-            warnings.warn(shortfall, ConvergenceWarning, stacklevel=3)
+            warn(shortfall, ConvergenceWarning)
         noise, coef = best.noise_precision, best.coef_precision
         variances = 1 / (coef + noise * evidence.eigenvalues)
         effective_df = design.fit_intercept + noise * float(evidence.eigenvalues @ variances)

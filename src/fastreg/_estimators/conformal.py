@@ -1,7 +1,6 @@
 """`Conformal`: prediction intervals for any regressor."""
 
 import math
-import warnings
 from copy import deepcopy
 from dataclasses import KW_ONLY
 from numbers import Integral
@@ -31,6 +30,7 @@ from .._data.validation import (
 from .._inference.conformal import kth_largest, rank_from_the_top
 from .._kernels import Array, Index
 from .._stored import StoredEstimator, keys
+from .._warn import warn
 from .base import scored_against
 from .cross_validated import require_splitter
 from .least_squares import LinearRegression
@@ -111,7 +111,7 @@ class Conformal(StoredEstimator, MetaEstimatorMixin, RegressorMixin, BaseEstimat
         """
         template = self._template()
         require_regressor(template)
-        warn_if_reordered(2, X=X, y=y, sample_weight=sample_weight, groups=groups, **params)
+        warn_if_reordered(X=X, y=y, sample_weight=sample_weight, groups=groups, **params)
         X = indexable_rows(X, "Conformal")
         y = as_vectors(y, "y", length_of(X) or 0)
         if y.ndim == 2 and y.shape[1] > 1:
@@ -206,10 +206,9 @@ class Conformal(StoredEstimator, MetaEstimatorMixin, RegressorMixin, BaseEstimat
         sizes = [scores[self._folds == k] for k in range(len(self.estimators_))]
         count = sum(map(len, sizes))
         if (rank := rank_from_the_top(level, count)) < 1:
-            warnings.warn(
+            warn(
                 f"level={level:g} needs {math.ceil(level / (1 - level) - 1e-9):,} held-out rows, "
-                f"but there are {count:,}, so the intervals are infinite",
-                stacklevel=2,
+                f"but there are {count:,}, so the intervals are infinite"
             )
             return np.tile([-np.inf, np.inf], (len(low), 1))
         ends = [-kth_largest(-low, sizes, rank), kth_largest(high, sizes, rank)]

@@ -1,6 +1,5 @@
 """What the estimators that choose alpha share: splits, and scikit-learn's metadata routing."""
 
-import warnings
 from collections.abc import Callable
 from numbers import Integral
 from typing import Any, NamedTuple, Self
@@ -25,6 +24,7 @@ from .._numerics.blas_limits import own_threads
 from .._problem.model import Model
 from .._selection.curve import RULES
 from .._selection.folds import consecutive_splits, last_forecast
+from .._warn import warn
 from .base import LinearModel, target_names
 from .fitted import Fitted
 
@@ -74,7 +74,7 @@ class CrossValidated(LinearModel):
             Other metadata for the splitter, if scikit-learn's routing is enabled.
         """
         check_choice(self.rule, "rule", RULES)
-        warn_if_reordered(2, X=X, y=y, sample_weight=sample_weight, groups=groups, **params)
+        warn_if_reordered(X=X, y=y, sample_weight=sample_weight, groups=groups, **params)
         given = params if groups is None else {"groups": groups, **params}
         metadata = Metadata(given, {})
         if get_config()["enable_metadata_routing"]:
@@ -127,11 +127,10 @@ class CrossValidated(LinearModel):
     def _splits(self, data: Data, X: Any, metadata: Metadata) -> list[Any]:
         splits, half_life = self._all_splits(data, X, metadata), self._half_life()
         if half_life and (distance := last_forecast(splits, len(data.y))) > _STALE * half_life:
-            warnings.warn(
+            warn(
                 f"with half_life={half_life:g} the last rows decide the score, but cv predicts "
                 f"them from rows {distance:,} earlier: pass short folds, such as "
-                f"cv=TimeSeriesSplit(5, test_size={max(round(half_life / 2), 1)})",
-                stacklevel=4,
+                f"cv=TimeSeriesSplit(5, test_size={max(round(half_life / 2), 1)})"
             )
         return splits
 

@@ -1,6 +1,5 @@
 """`Regressor`: any loss with any penalty."""
 
-import warnings
 from dataclasses import KW_ONLY
 from typing import Any
 
@@ -9,6 +8,7 @@ from .._problem.model import MAX_ITER, TOL, Model, check_alpha
 from .._problem.values import Loss, Penalty
 from .._solvers.driver import fit_one, pose
 from .._solvers.results import solution_of
+from .._warn import warn
 from ..losses import Squared
 from .base import LinearModel
 from .diagnostics import row_diagnostics
@@ -79,7 +79,7 @@ class Regressor(LinearModel):
         design = data.design
         # Not an error, as it is in `solve`: a grid search may pair every alpha with no penalty.
         if self.penalty is None and self.alpha:
-            warnings.warn(f"alpha={self.alpha!r} has no effect, as penalty is None", stacklevel=3)
+            warn(f"alpha={self.alpha!r} has no effect, as penalty is None")
         alpha = 0.0 if self.penalty is None else check_alpha(self.penalty, self.alpha)
         problem = pose(model, design, alpha)
         fit = fit_one(problem, self._warm_start(model, design))

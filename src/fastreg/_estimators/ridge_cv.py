@@ -1,6 +1,5 @@
 """`RidgeCV`."""
 
-import warnings
 from copy import deepcopy
 from dataclasses import KW_ONLY
 from typing import Any
@@ -25,6 +24,7 @@ from .._selection.ridge import RidgeSearch, Scorer, SquaredErrorSums
 from .._selection.target_paths import PathRecipe, paths_of
 from .._solvers.monitor import Monitor
 from .._stored import from_state, keys, to_state
+from .._warn import warn
 from ..losses import Squared
 from ..penalties import L2
 from .cross_validated import CrossValidated, Metadata
@@ -59,9 +59,7 @@ class _Scoring:
             except TypeError as error:
                 if "sample_weight" not in str(error):
                     raise
-            warnings.warn(
-                "scoring takes no sample_weight, so held-out rows count equally", stacklevel=2
-            )
+            warn("scoring takes no sample_weight, so held-out rows count equally")
         return float(self.scorer(estimator, X, y, **metadata))
 
 

@@ -1,6 +1,5 @@
 """`HuberRegressor`, `StudentTRegressor` and `MMRegressor`: fits with a scale."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
 from typing import Any
@@ -19,6 +18,7 @@ from .._solvers.reduction import on_independent_columns
 from .._solvers.remote.robust import Remote, fit_remote
 from .._solvers.smooth.mm import EFFICIENT_C, solve_mm
 from .._solvers.smooth.student import LEAST_DF, fit_student, least_df
+from .._warn import warn
 from ..losses import Bisquare, Huber, StudentT
 from ..penalties import L2
 from .base import LinearModel
@@ -180,10 +180,9 @@ class StudentTRegressor(LinearModel):
             nonlocal df
             fit, df = fit_student(problem, df)
             if self.df is None and fit.scale and LEAST_DF < df <= least_df(problem.design):
-                warnings.warn(
+                warn(
                     f"X has too few rows for its columns to estimate df. It stopped at {df:.3g}, "
-                    "the least that keeps the fit from chasing a few rows: pass df, such as 4",
-                    stacklevel=6,
+                    "the least that keeps the fit from chasing a few rows: pass df, such as 4"
                 )
             return fit
 

@@ -65,7 +65,7 @@ class Streaming(LinearModel):
         model, half_life, past = self._model(), self._half_life(), self._past()
         check_flag(self.fit_intercept, "fit_intercept")
         self._check_columns(column_names(X) or fitted_columns(self))
-        warn_if_reordered(2, X=X, y=y, sample_weight=sample_weight)
+        warn_if_reordered(X=X, y=y, sample_weight=sample_weight)
         if is_dask(X):
             run = run_of_blocks(Blocks(X, y, sample_weight), half_life)
         else:

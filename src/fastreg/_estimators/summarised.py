@@ -224,7 +224,7 @@ def _parameter_rows(attributes: dict[str, Any]) -> Array:
 def read_again(estimator: Any, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Data:
     """The data of a call to `summary`, read as `fit` reads it and checked against the fit."""
     check_is_fitted(estimator)
-    warn_if_reordered(3, X=X, y=y, sample_weight=sample_weight, groups=groups)
+    warn_if_reordered(X=X, y=y, sample_weight=sample_weight, groups=groups)
     data: Data = estimator._read(X, y, sample_weight)
     require_fitted_columns(estimator, header(X))
     require_fitted_targets(estimator, y)

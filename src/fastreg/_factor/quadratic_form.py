@@ -41,6 +41,10 @@ class QuadraticForm:
     def gradient(self, coef: Array) -> Array:
         return self.diagonal * coef
 
+    def rounding(self, coef: Array) -> float:
+        """What cancellation may leave in the form's value."""
+        return 0.0
+
     def added_to(self, hessian: Array, alpha: float) -> Array:
         """A new matrix: the Hessian plus alpha times this form's."""
         return linalg.plus_diagonal(hessian, alpha * self.diagonal)
@@ -78,6 +82,10 @@ class MatrixForm(QuadraticForm):
 
     def gradient(self, coef: Array) -> Array:
         return self.matrix @ (coef - self._center)
+
+    def rounding(self, coef: Array) -> float:
+        sizes = np.abs(coef - self._center)
+        return EPS * float(sizes @ np.abs(self.matrix) @ sizes)
 
     def added_to(self, hessian: Array, alpha: float) -> Array:
         return hessian + alpha * self.matrix

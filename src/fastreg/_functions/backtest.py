@@ -127,7 +127,7 @@ def backtest(
     array([nan, nan,  2.,  7.])
     """
     require_regressor(estimator)
-    warn_if_reordered(2, X=X, y=y, sample_weight=sample_weight)
+    warn_if_reordered(X=X, y=y, sample_weight=sample_weight)
     start = check_count(start, "start")
     step = check_count(step, "step")
     gap = check_count(gap, "gap", 0)
@@ -178,7 +178,7 @@ class _Refits:
             if penalty is None or not _suits_batch(design.p, self.window, self._step):
                 return self._in_turn()
             results = self._at_once(data.X, design.storage, penalty, tol)
-        warn_unless_converged(results[-1], tol, stacklevel=4)
+        warn_unless_converged(results[-1], tol)
         return results
 
     @property

@@ -1,6 +1,5 @@
 """The function `regress`. What needs formulaic and pandas is imported on use."""
 
-import warnings
 from functools import partial
 from inspect import signature
 from typing import Any
@@ -15,6 +14,7 @@ from .._formula import require_extra
 from .._inference.report import Options
 from .._numerics.blas_limits import hold, own_threads
 from .._regress.arguments import called, renamed
+from .._warn import warn
 
 _OPTIONS = [
     name
@@ -123,7 +123,7 @@ def regress(
         return regression
     with called("data"):
         frame = Frame(data)
-        warn_if_reordered(2, **frame.parts)
+        warn_if_reordered(**frame.parts)
         request = checked_request(formula, frame.names, frame.rows, own, by=by, **arguments)
         if request.first_stage is not None:
             require_least_squares(own, "instruments are")
@@ -150,4 +150,4 @@ def regress(
 
 def _warn(cautions: list[str]) -> None:
     for caution in dict.fromkeys(cautions):
-        warnings.warn(renamed(caution, "data"), stacklevel=3)
+        warn(renamed(caution, "data"))

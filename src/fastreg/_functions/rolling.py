@@ -95,7 +95,7 @@ def rolling(
     """
     penalty = PlainRidge(of_mean=check_number(alpha, "alpha"))
     half_life = checked_half_life(half_life)
-    warn_if_reordered(2, X=X, y=y, sample_weight=sample_weight)
+    warn_if_reordered(X=X, y=y, sample_weight=sample_weight)
     data = build_designs(X, y, None, fit_intercept)
     design, n, weights = data.design, data.design.n, as_weights(sample_weight, data.design.n)
     if (length := n if window is None else check_count(window, "window")) > n:

@@ -11,6 +11,7 @@ from sklearn.feature_selection import SelectorMixin, VarianceThreshold
 from .._data.frames import is_pandas, warn_if_reordered
 from .._estimators.least_squares import LinearRegression
 from .._inference.tables.summaries import Summaries
+from .._warn import warn
 from ..basis import Formula
 from .pipeline import Chain, Terms
 
@@ -56,14 +57,14 @@ def summary(model: Any, X: Any, y: Any, sample_weight: Any = None, **options: An
         options["terms"] = terms | given if isinstance(given, dict) else given or terms
     columns = chain.transform(X)
     if is_pandas(X) and not is_pandas(columns):  # or else the estimator sees the index itself
-        warn_if_reordered(2, X=X, y=y, sample_weight=sample_weight, groups=options.get("groups"))
+        warn_if_reordered(X=X, y=y, sample_weight=sample_weight, groups=options.get("groups"))
         # Without X to judge by, the estimator would blame them for differing from each other.
         y, sample_weight = _renumbered(y), _renumbered(sample_weight)
         if "groups" in options:
             options["groups"] = _renumbered(options["groups"])
     result = chain.final.summary(columns, y, sample_weight, **options)
     if clash := _intercept_clash(chain, columns):
-        warnings.warn(clash, stacklevel=2)
+        warn(clash)
 
     transformers = deepcopy(chain.transformers)  # the pipeline may be refitted later
     selected = any(

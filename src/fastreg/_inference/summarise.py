@@ -1,7 +1,6 @@
 """From fitted coefficients and their data to reports. One table gives each loss its covariances."""
 
 import math
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +14,7 @@ from .._data.validation import as_labels, check_choice, missing_labels
 from .._kernels import Array, Codes
 from .._problem.regularizer import Separable
 from .._solvers.driver import measure_for
+from .._warn import warn
 from .covariance import bootstrap, debiased, least_squares, quantile, robust
 from .covariance.whitened import Whitened
 from .effective_df import effective_df
@@ -169,7 +169,7 @@ def note_few_groups(reports: list[Report], count: int, has_cure: bool, warns: bo
     note = f"With only {count} groups, the standard errors are noisy and tend to be too small."
     note += " Prefer cov='CR2', or the wild bootstrap, cov='wild'." * has_cure
     if warns:
-        warnings.warn(note, stacklevel=6)
+        warn(note)
     for report in reports:
         report.notes.append(note)
 

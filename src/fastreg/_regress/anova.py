@@ -1,6 +1,5 @@
 """Type II tests: each term, given all those that do not contain it."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +10,7 @@ from .._formula.aliases import restored
 from .._formula.terms import is_number
 from .._inference.tables.summary import Summary
 from .._kernels import Array
+from .._warn import warn
 from .predictor import Predictor
 
 # The rounding of an entry of a null vector, as a share of it.
@@ -70,6 +70,6 @@ def _test(summary: Summary, name: str, both: Array, given: Array) -> tuple[float
             both = np.linalg.solve(triangle, mixtures).T @ both
         test = summary.test(both)
     except ValueError as error:
-        warnings.warn(f"{name} has no test: {error}", stacklevel=4)
+        warn(f"{name} has no test: {error}")
         return np.nan, np.nan
     return test.statistic, test.pvalue

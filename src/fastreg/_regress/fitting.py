@@ -154,7 +154,7 @@ def _certify_effects(estimator: LinearModel, problems: list[FittedProblem]) -> N
             )
             solved.certificate = estimator.certificate_ = certificate
     if before.converged:
-        warn_unless_converged(certificate, problems[0].problem.tol, stacklevel=5)
+        warn_unless_converged(certificate, problems[0].problem.tol)
 
 
 def _linear(design: Design, solved: FittedProblem) -> Linear:

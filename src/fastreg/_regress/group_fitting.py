@@ -1,5 +1,6 @@
 """Fit a formula to each group of rows: as one compiled batch, or else one group after another."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -24,6 +25,7 @@ from .._numerics.blocks import in_slices
 from .._numerics.threads import in_order
 from .._solvers.least_squares.batch import SANDWICHES, Batch, PlainRidge, predictions_by_code
 from .._stored import to_state
+from .._warn import held_back, warn
 from .columns import Columns, columns_of, responses_of
 from .group_rows import labelled_rows, parts_of
 from .grouped import GroupedRegression
@@ -98,7 +100,7 @@ def _at_once(
     own = table.select(order), y, sample.weights, request.has_intercept, penalty, tol
     batch, places = Batch(*own, len(groups["labels"][0]), has_errors), np.argsort(order)
     n_rows, probes = batch.fit_groups(codes, request.cov)
-    warn_unless_converged(certificate := batch.certificate, tol, stacklevel=5)
+    warn_unless_converged(certificate := batch.certificate, tol)
     coefs, intercepts = batch.coefs.take(places, axis=-1), batch.intercepts
     is_dropped = np.isnan(coefs)
     coefs[is_dropped] = 0
@@ -160,23 +162,30 @@ def _in_turn(
 ) -> GroupedRegression:
     fits: list[Regression | None] = []
     errors, numbers = dict[int, ValueError](), []
+    warned = defaultdict[tuple[str, type[Warning]], list[int]](list)
     for code, (rows, part) in enumerate(parts):
         fits.append(None)
         numbers.append(rows)
         for changes in ({}, {"cov": NO_ERRORS}):  # too few rows for errors may do for a fit
             try:
-                fits[code] = regress(part, **changes)
+                with held_back() as caught:
+                    fits[code] = regress(part, **changes)
+                for warning in dict.fromkeys(caught):
+                    warned[warning].append(code)
                 break
             except ValueError as error:
                 errors.setdefault(code, error)
     if len(errors) == len(fits):
         raise errors[0]
+    index, order = sorted_levels(groups)
+    ranks = np.argsort(order)
+    for (message, category), codes in warned.items():
+        which = f"group{'s' * (len(codes) > 1)} {some(index[np.sort(ranks[codes])].tolist())}"
+        warn(f"In the {which}: {message}", category)
     if errors:
-        index, order = sorted_levels(groups)
-        failed = index[np.argsort(order)[list(errors)]].tolist()
         cautions.append(
             f"{len(errors):,} of {len(fits):,} groups have NaN for their fit or its errors: "
-            f"{some(failed)}. In the first, {next(iter(errors.values()))}"
+            f"{some(index[ranks[list(errors)]].tolist())}. In the first, {next(iter(errors.values()))}"
         )
     found = {code: fit for code, fit in enumerate(fits) if fit is not None}
     widest = sorted(found.values(), key=lambda fit: -len(fit.summary.names))

@@ -1,6 +1,5 @@
 """`GroupedRegression`. What needs formulaic and pandas is imported on use."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from .._certify.certificate import Certificate
 from .._data.frames import warn_if_reordered
 from .._kernels import Array, Index
 from .._stored import Stored, keys
+from .._warn import warn
 from .arguments import called
 
 
@@ -103,10 +103,10 @@ class GroupedRegression(Stored):
         cautions: list[str] = []
         with called("new"):
             frame = Frame(new)
-            warn_if_reordered(2, **frame.parts)
+            warn_if_reordered(**frame.parts)
             out = predict(self._groups, self._fits, self._coef.shape[1], frame, cautions)
         for caution in dict.fromkeys(cautions):
-            warnings.warn(caution, stacklevel=2)
+            warn(caution)
         return out[:, 0] if self._columns[0] is None else out
 
     def __repr__(self) -> str:

@@ -1,7 +1,6 @@
 """Two-stage least squares: fit the endogenous columns by the instruments, and y by those fits."""
 
 import math
-import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -22,6 +21,7 @@ from .._inference.tables.summaries import Summaries
 from .._inference.tables.summary import Summary
 from .._inference.uncertainty import matrix_root, wald
 from .._kernels import Array
+from .._warn import warn
 from .fitting import Fitting
 from .regression import Regression
 from .setup import Setup
@@ -191,5 +191,5 @@ def _notes(first: _FirstStage, names: list[str], plain: Array, conditional: Arra
     elif np.isnan(least).any():
         caution = "The instruments may be weak: this covariance cannot give their first-stage F."
     if caution:
-        warnings.warn(caution, stacklevel=4)
+        warn(caution)
     return notes + [caution] * bool(caution)

@@ -1,6 +1,5 @@
 """`Regression`. What needs formulaic and pandas is imported on use."""
 
-import warnings
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +13,7 @@ from .._inference.tables.summaries import Summaries
 from .._inference.tables.summary import Summary, WaldTest
 from .._kernels import Array
 from .._stored import Stored, from_state, keys
+from .._warn import warn
 from .arguments import called
 
 if TYPE_CHECKING:
@@ -198,7 +198,7 @@ class Regression(Stored):
         summary = self._only_summary("slopes")
         with called("data"):
             frame = Frame(data)
-            warn_if_reordered(2, **frame.parts)
+            warn_if_reordered(**frame.parts)
             return slopes(summary, self._predictor, str(name), frame, at, level)
 
     def _read(self, new: Any) -> tuple["Frame", "NewRows | None"]:
@@ -207,10 +207,10 @@ class Regression(Stored):
         cautions: list[str] = []
         with called("new"):
             frame = Frame(new)
-            warn_if_reordered(3, **frame.parts)
+            warn_if_reordered(**frame.parts)
             rows = self._predictor.read(frame, cautions)
         for caution in cautions:
-            warnings.warn(caution, stacklevel=3)
+            warn(caution)
         return frame, rows
 
     def predict(self, new: Any) -> Array:

@@ -4,7 +4,6 @@ Each is a linear combination of the coefficients: the mean row of the design's d
 difference of its mean rows at two levels.
 """
 
-import warnings
 from collections.abc import Mapping
 from itertools import product
 from typing import Any
@@ -23,6 +22,7 @@ from .._formula.materialize import factors_of
 from .._formula.slots import table_of
 from .._inference.tables.summary import Summary
 from .._kernels import Array
+from .._warn import warn
 from .predictor import Predictor
 from .sample import by_column, incomplete_rows
 
@@ -84,9 +84,8 @@ def _assigned(rows: Any, columns: Mapping[str, Any]) -> Any:
 def _figures(summary: Summary, predictor: Predictor, vector: Array, level: float) -> list[float]:
     null = predictor.null_vectors()
     if (np.abs(vector @ null) > _UNDETERMINED * (np.abs(vector) @ np.abs(null))).any():
-        warnings.warn(
-            "a slope is NaN, as the data does not determine it: it needs a column that was dropped",
-            stacklevel=4,
+        warn(
+            "a slope is NaN, as the data does not determine it: it needs a column that was dropped"
         )
         return [np.nan] * len(_FIGURES)
     vector[predictor.dropped] = 0

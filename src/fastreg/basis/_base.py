@@ -48,7 +48,7 @@ class Basis(StoredEstimator, TransformerMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Check the parameters, and place the functions for X of shape (n, p)."""
         matrix = as_matrix(X)
-        warn_if_reordered(2, X=X, y=y)
+        warn_if_reordered(X=X, y=y)
         self._require_memory(matrix, self._planned_width(*matrix.shape))
         self._learn(_dense(matrix, X), column_names(X))
         remember_columns(self, X)

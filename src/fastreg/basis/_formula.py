@@ -1,6 +1,5 @@
 """`Formula`. What needs formulaic and pandas is imported on use."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -13,6 +12,7 @@ from .._data.frames import warn_if_reordered
 from .._formula import require_extra
 from .._kernels import Array
 from .._stored import StoredEstimator, keys
+from .._warn import warn
 
 
 class Formula(StoredEstimator, TransformerMixin, BaseEstimator):
@@ -63,14 +63,14 @@ class Formula(StoredEstimator, TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the levels, and the state of functions such as `center`, from a data frame."""
-        self._learn(X, y, stacklevel=3)
+        self._learn(X, y)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Array:
         """`fit` and `transform` in one evaluation."""
-        return self._learn(X, y, stacklevel=4)  # scikit-learn wraps this method
+        return self._learn(X, y)
 
-    def _learn(self, X: Any, y: Any, stacklevel: int) -> Array:
+    def _learn(self, X: Any, y: Any) -> Array:
         require_extra("Formula")
         from .._formula import materialize
         from .._formula.frame import Frame
@@ -81,11 +81,11 @@ class Formula(StoredEstimator, TransformerMixin, BaseEstimator):
         if not isinstance(reference, Mapping | None):
             raise TypeError(f"reference must be a dict from column to level; got {reference!r}")
         frame = Frame(X)
-        warn_if_reordered(stacklevel, **frame.parts, y=y)
+        warn_if_reordered(**frame.parts, y=y)
         reference = {str(name): level for name, level in (reference or {}).items()}
         learnt = materialize.learn(formula, frame, reference)
         for caution in learnt.cautions:
-            warnings.warn(caution, stacklevel=stacklevel)
+            warn(caution)
         self._state, self.terms_ = learnt.state, learnt.terms
         self.levels_ = materialize.named_levels(self._state)
         self.feature_names_in_ = np.array(frame.names, dtype=object)
@@ -100,11 +100,11 @@ class Formula(StoredEstimator, TransformerMixin, BaseEstimator):
 
         check_is_fitted(self)
         frame = Frame(X)
-        warn_if_reordered(3, **frame.parts)
+        warn_if_reordered(**frame.parts)
         apply = materialize.apply if "layout" in self._state else legacy.apply
         design, cautions = apply(self._state, frame, list(self.get_feature_names_out()))
         for caution in cautions:
-            warnings.warn(caution, stacklevel=3)
+            warn(caution)
         return design
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:

@@ -59,7 +59,7 @@ def fit(
     >>> ax = plot.fit([fr.LinearRegression().fit(X, y), fr.MinimaxRegressor().fit(X, y)], X, y)
     """
     check_choice(band, "band", ("observation", "mean", None))
-    warn_if_reordered(2, X=X, y=y, sample_weight=sample_weight)
+    warn_if_reordered(X=X, y=y, sample_weight=sample_weight)
     level = check_number(level, "level", 0, 1, "()")
     matrix, names = as_matrix(X), column_names(X)
     if matrix.shape[1] != 1:

@@ -76,7 +76,7 @@ def residuals(
         check_choice(one, "kind", list(_KINDS))
     labels = check_count(labels, "labels", 0)
     chain = _style.innermost(Chain.of(model, "model"))
-    warn_if_reordered(2, X=X, y=y)
+    warn_if_reordered(X=X, y=y)
     columns = chain.transform(X)
     fitted = np.asarray(chain.final.predict(columns))
     if fitted.size != len(fitted):

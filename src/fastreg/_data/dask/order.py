@@ -6,12 +6,12 @@ So collections line up only if the very same shuffles feed them all, in one comp
 """
 
 import re
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ..._warn import warn
 from ..frames import column_names, is_dask, is_dask_frame, is_pandas, is_reordering, unwrapped
 
 # The inner tasks of a shuffle on disk, between workers and by tasks. Persisting removes them.
@@ -129,10 +129,9 @@ def warn_if_sorted(arguments: Mapping[str, Any]) -> None:
     for name in list(arguments)[1:]:
         for one, other in (("X", name), (name, "X")):
             if is_dask(arguments[one]) and (cause := _mismatch(origins[one], origins[other])):
-                warnings.warn(
+                warn(
                     f"from_pandas has sorted the rows of {one} by their index, but {other} {cause} "
-                    f"and is matched by position. Unless it is sorted too, {_KEEP_ORDER}",
-                    stacklevel=5,
+                    f"and is matched by position. Unless it is sorted too, {_KEEP_ORDER}"
                 )
 
 

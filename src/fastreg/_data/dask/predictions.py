@@ -1,12 +1,12 @@
 """Lazy predictions, and R² in one pass."""
 
-import warnings
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..._kernels import Array
+from ..._warn import warn
 from ..build import predict
 from ..frames import is_dask_frame
 from ..stream.chunks import Run, join
@@ -21,10 +21,7 @@ def lazy_predictions(X: Any, coef: Array, intercept: Any) -> Any:
     X, meta, columns = by_rows(X, "X"), np.empty((0,) * coef.ndim), coef.shape[:-1]
     pieces = pieces_of(X)
     if shuffles_in_graph(pieces[0]):
-        warnings.warn(
-            f"The predictions may not line up with the rows of X or of its frame: {UNREPEATABLE}",
-            stacklevel=3,
-        )
+        warn(f"The predictions may not line up with the rows of X or of its frame: {UNREPEATABLE}")
     # Copies, because the estimator's may be changed before this is computed.
     task = partial(_predict_block, coef.copy(), np.array(intercept))
     if not is_dask_frame(X):

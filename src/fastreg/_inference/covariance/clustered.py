@@ -1,11 +1,10 @@
 """The covariances of least squares for groups of rows: in one way or several, CR2, CR3 and wild."""
 
-import warnings
-
 import numpy as np
 import scipy.linalg
 
 from ..._kernels import Array, Codes
+from ..._warn import warn
 from ..report import FittedProblem, Options, Report
 from . import absorbed_noise, sandwich
 from .group_blocks import GroupBlocks
@@ -98,5 +97,5 @@ def _repair(report: Report, whitened: Whitened, meat: Array) -> None:
             "The covariance had a negative variance, so that coefficient's repaired error is not "
             "to be trusted: cluster in one way only."
         )
-        warnings.warn(caution, stacklevel=8)
+        warn(caution)
         report.notes.append(caution)

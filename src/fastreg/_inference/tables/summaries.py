@@ -66,7 +66,7 @@ class Summaries(Stored):
         self, X: Any, level: float = 0.95, kind: str = "observation", sample_weight: Any = None
     ) -> Array:
         """As `Summary.predict_interval`, of shape (n, k, 2)."""
-        warn_if_reordered(2, X=X, sample_weight=sample_weight)
+        warn_if_reordered(X=X, sample_weight=sample_weight)
         if is_pandas(sample_weight):  # or each part would warn again
             sample_weight = entries(sample_weight)
         return np.stack([one.predict_interval(X, level, kind, sample_weight) for one in self], 1)

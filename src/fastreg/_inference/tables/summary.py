@@ -1,7 +1,6 @@
 """`Summary`, and what its methods return."""
 
 import math
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +15,7 @@ from ..._data.validation import as_floats, as_weights, check_choice
 from ..._kernels import Array
 from ..._numerics.blas_limits import own_threads
 from ..._stored import Stored, from_state, keys, to_state
+from ..._warn import warn
 from ..covariance.estimated_variances import EstimatedVariances
 from ..covariance.leave_group_out import Satterthwaite
 from ..covariance.wild import WildBootstrap
@@ -342,7 +342,7 @@ class Summary(Stored):
         statistic, count = self._f_statistic(differences, loadings, floor), len(differences)
         most = self._uncertainty.most_tested
         if str(self.method).startswith("HAC") and (caution := hac_caution(count, most)):
-            warnings.warn(caution, stacklevel=3)
+            warn(caution)
         statistic, pvalue, df = reference.joint(centred, differences, statistic)
         return WaldTest(statistic, pvalue, count, df)
 
@@ -381,7 +381,7 @@ class Summary(Stored):
         """
         if self._is_of_formula:
             raise ValueError("this table is of a formula: call predict_interval on the Regression")
-        warn_if_reordered(2, X=X, sample_weight=sample_weight)
+        warn_if_reordered(X=X, sample_weight=sample_weight)
         for step in self._transformers:
             X = step.transform(X)
         self._check_kind(kind)

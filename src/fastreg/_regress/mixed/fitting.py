@@ -2,7 +2,6 @@
 likelihood on those, and pass over the rows once more for the residuals."""
 
 import math
-import warnings
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from ..._numerics import linalg
 from ..._solvers.likelihood.search import maximise
 from ..._solvers.likelihood.variances import ZERO, Covariance
 from ..._stored import to_state
+from ..._warn import warn
 from ..fitting import Fitting
 from ..regression import Regression
 from ..request import Request, require_least_squares
@@ -47,7 +47,7 @@ class MixedFitting(Fitting):
     def fitted(self) -> Regression:
         setup, n, tol = self.setup, self.design.n, self.estimator._model().tol
         for caution in missing_means(setup):
-            warnings.warn(caution, stacklevel=3)
+            warn(caution)
         self.system = system = System(setup, self.design, self.table, self.predictor.dropped)
         problem = system.equations, system.start, len(system.thetas), system.rounding
         self.climb, gain = maximise(*problem, 2 * allowed_gain(tol, n))
