@@ -229,3 +229,17 @@ def test_an_objective_that_is_only_the_penaltys_rounding_is_converged():
     fit = fr.solve(X, [0.4609375], loss=loss, penalty=penalty, alpha=1, bounds=(0, None))
     assert fit.certificate.converged
     assert np.abs(root @ (fit.coef - penalty.center)).max() < 1e-12
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(("seed", "unit", "bounds"), [(45, 1, (0, None)), (1, 1e-3, None)])
+def test_a_penalty_that_cancels_neither_hides_a_gap_nor_excuses_one(seed, unit, bounds):
+    """The minimum is 0: the penalty leaves two directions free, and there are two rows."""
+    rng, root = np.random.default_rng(seed), np.diff(np.eye(5), 2, axis=0)
+    X, y, center = unit * rng.normal(size=(2, 5)), rng.normal(size=2), 1e6 * rng.normal(size=5)
+    penalty = fr.penalties.Quadratic(root.T @ root, center)
+    fit = fr.solve(X, y, penalty=penalty, alpha=1e6, bounds=bounds)
+    found = np.mean((y - fit.intercept - X @ fit.coef) ** 2) / 2
+    found += 1e6 * np.sum((root @ (fit.coef - center)) ** 2) / 2
+    assert fit.objective == pytest.approx(found, rel=1e-4, abs=1e-7)
+    assert found < 1e-7 or not fit.certificate.converged

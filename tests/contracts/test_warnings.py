@@ -42,3 +42,10 @@ def test_groups_that_warn_alike_are_named_together():
         fr.regress("y ~ x", frame, cluster="site", by="shop")
     assert len(caught) == 1
     assert str(caught[0].message).startswith("In the groups 'b', 'c': With only 4")
+
+
+def test_resamples_that_are_cut_short_ask_for_more_iterations():
+    with pytest.warns(ConvergenceWarning) as caught:
+        fr.regress("y ~ x", FRAME, estimator=unfinished(), cov="bootstrap", n_resamples=10)
+    assert "10 of 10 fits" in str(caught[-1].message)
+    assert "raise max_iter above 1" in str(caught[-1].message)

@@ -74,8 +74,8 @@ def certify(problem: Problem, point: Point, space: ColumnSpace | None = None) ->
     if problem.loss.is_convex and problem.regularizer.is_convex:
         figures.null_objective = null_objective(problem.design, problem.loss, objective)
         figures.gap = objective
-        if objective <= problem.alpha * problem.regularizer.quadratic.rounding(point.theta[:-1]):
-            figures.objective_rounding = max(figures.objective_rounding, objective)  # it may be 0
+        if isinstance(form := problem.regularizer.quadratic, MatrixForm) and not point.state.loss:
+            figures.objective_rounding += problem.alpha * form.rounding(point.theta[:-1])
         if objective > EPS * gap_unit(objective, figures.null_objective) and not swamping:
             goal = figures.allowed_gap(problem.tol, figures.optimality()[1])
             figures.gap = DualityGap(problem, point, violations, goal).least(space)

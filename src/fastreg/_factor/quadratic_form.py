@@ -6,8 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels import EPS, Array, Index
+from .._kernels import EPS, ROUNDING, Array, Index
 from .._numerics import linalg
+
+# A sum that is below this share of its terms has lost too many digits.
+_CANCELLED = 1e-9
 
 
 class Axes(NamedTuple):
@@ -40,10 +43,6 @@ class QuadraticForm:
 
     def gradient(self, coef: Array) -> Array:
         return self.diagonal * coef
-
-    def rounding(self, coef: Array) -> float:
-        """What cancellation may leave in the form's value."""
-        return 0.0
 
     def added_to(self, hessian: Array, alpha: float) -> Array:
         """A new matrix: the Hessian plus alpha times this form's."""
@@ -83,9 +82,20 @@ class MatrixForm(QuadraticForm):
     def gradient(self, coef: Array) -> Array:
         return self.matrix @ (coef - self._center)
 
+    def value(self, coef: Array) -> float:
+        """The form. Far along a flat direction its terms cancel, and a root's do so far less."""
+        step = coef - self._center
+        value = float(step @ self.matrix @ step)
+        if value < _CANCELLED * self._terms(np.abs(step)):
+            value = float(np.square(self.axes.root @ step).sum())
+        return value / 2
+
     def rounding(self, coef: Array) -> float:
-        sizes = np.abs(coef - self._center)
-        return EPS * float(sizes @ np.abs(self.matrix) @ sizes)
+        """The `value` that rounding in the coefficients can give where it should be zero."""
+        return self._terms(ROUNDING * (np.abs(coef) + np.abs(self._center)))
+
+    def _terms(self, sizes: Array) -> float:
+        return float(sizes @ np.abs(self.matrix) @ sizes)
 
     def added_to(self, hessian: Array, alpha: float) -> Array:
         return hessian + alpha * self.matrix

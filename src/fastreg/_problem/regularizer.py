@@ -240,7 +240,7 @@ class Separable(Regularizer):
         gradient = alpha * form.gradient(coef)
         net = neg_gradient - gradient
         each, worst, penalty, size = self.compiled.violations(alpha, coef, net, column_std)
-        penalty += max(float(gradient @ (coef - form.center)) / 2, 0)
+        penalty += alpha * form.value(coef)
         cancelling = alpha * np.abs(form.matrix) @ (np.abs(coef) + np.abs(form.center))
         # A constant column has no deviation to measure in, but the penalty can still move it.
         constant = (column_std == 0) & (alpha * form.diagonal > 0)

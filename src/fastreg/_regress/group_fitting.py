@@ -183,9 +183,10 @@ def _in_turn(
         which = f"group{'s' * (len(codes) > 1)} {some(index[np.sort(ranks[codes])].tolist())}"
         warn(f"In the {which}: {message}", category)
     if errors:
+        failed = index[ranks[list(errors)]].tolist()
         cautions.append(
             f"{len(errors):,} of {len(fits):,} groups have NaN for their fit or its errors: "
-            f"{some(index[ranks[list(errors)]].tolist())}. In the first, {next(iter(errors.values()))}"
+            f"{some(failed)}. In the first, {next(iter(errors.values()))}"
         )
     found = {code: fit for code, fit in enumerate(fits) if fit is not None}
     widest = sorted(found.values(), key=lambda fit: -len(fit.summary.names))

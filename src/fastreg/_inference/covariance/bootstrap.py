@@ -84,7 +84,7 @@ def add_covariances(
     stream = run(replicate, options.rng.spawn(count))
     replicates = list(tqdm(stream, total=count, unit="fit") if options.verbose else stream)
     certificates = Certificates.joined([one.certificates for one in replicates])
-    warn_unless_converged(certificates, problems[0].problem.tol)
+    warn_unless_converged(certificates, problems[0].problem.tol, problems[0].problem.max_iter)
 
     lost, note = [one.lost for one in replicates if one.lost], ""
     if lost:

@@ -88,7 +88,7 @@ def _from_neighbours(report: Report, solved: FittedProblem, q: float) -> Array:
     low = fit_one(problem.at(0.0, HingeLoss.of_quantile(q - h)), solved.theta)
     high = fit_one(problem.at(0.0, HingeLoss.of_quantile(q + h)), solved.theta)
     certificates = Certificates.of([low.certificate, high.certificate])
-    warn_unless_converged(certificates, problem.tol)
+    warn_unless_converged(certificates, problem.tol, problem.max_iter)
     gaps = design.multiply(high.theta - low.theta)
     if design.absorbed is not None and low.effects is not None and high.effects is not None:
         gaps = design.absorbed.factors.less(gaps, 0.0, low.effects - high.effects)
