@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
-from oracles import quantile_optimum
+from oracles import conic_optimum, loss_value, quantile_optimum
 from panels import explicit, indicators, panel, without_singletons
 from scipy import optimize, sparse
 from scipy.sparse.linalg import splu
@@ -289,3 +289,15 @@ def test_the_certificate_rejects_effects_that_are_not_the_optimum(monkeypatch):
 def test_an_estimator_that_cannot_absorb_says_so(estimator):
     with pytest.raises(ValueError, match=r"y ~ x \+ C\(g\)"):
         fr.regress("y ~ x | firm", FRAME, estimator=estimator)
+
+
+def test_a_quantile_fit_passes_a_row_that_nearly_lies_on_it():
+    rng = np.random.default_rng(1154)
+    X = np.round(64 * rng.standard_normal((40, 2))) / 64
+    y = 1 + X @ (rng.integers(-2, 3, 2) / 2) + rng.standard_cauchy(40)
+    level, loss = (8 * rng.random(40) ** 2).astype(int), fr.losses.Quantile(0.1)
+    frame = pd.DataFrame({"y": y, "a": X[:, 0], "b": X[:, 1], "level": level})
+    fit = fr.regress("y ~ a + b | level", frame, estimator=fr.Regressor(loss), cov="none")
+    best = conic_optimum(np.hstack([X, np.eye(8)[level]]), y, loss, fit_intercept=False)
+    assert fit.certificate.converged
+    assert loss_value(loss, fit.residuals).mean() <= best * (1 + 1e-9)

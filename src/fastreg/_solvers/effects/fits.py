@@ -90,6 +90,8 @@ def _finished(problem: Problem, solver: InteriorPoint, end: float) -> Fit:
             break
         fit = certified()
         idle = 0 if _error(fit) < _error(best) / 2 else idle + 1
+        if idle and not best.certificate.converged:
+            solver.damp_less()
         best = min(fit, best, key=rank)
     best.residuals = problem.design.residuals(best.theta, best.effects)
     return best

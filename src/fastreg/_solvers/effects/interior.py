@@ -28,6 +28,7 @@ _STALLED, _CENTRING = 0.9, 0.3
 # Near a degenerate optimum the curvatures would span more digits than an elimination has. So they
 # are damped by this share of a residual, and from products of this share on each step is refined.
 _DAMPING, _REFINED, _REFINEMENT_TOL = 1e-5, 1e-5, 1e-4
+_LEAST_DAMPING = 1e-9
 # A residual of this many products is not on its way to zero.
 _AWAY = 100
 _POLLED_ROWS = 4096
@@ -67,6 +68,7 @@ class InteriorPoint:
         self.form = regularizer.quadratic
         self.rows = BarrierRows(design.n, design.weights.values, low, high)
         self.n_iter, self.max_iter, self.product = 0, problem.max_iter, math.inf
+        self._damping = _DAMPING
         self.penalised = np.flatnonzero(problem.alpha * regularizer.l1 * design.column_std)
         self._units = design.column_std[self.penalised]
         self._l1 = regularizer.l1[self.penalised] * design.weights.total / self._units
@@ -111,6 +113,10 @@ class InteriorPoint:
             self.penalty_rows.start(np.zeros(0), product)
         self.product = product
 
+    def damp_less(self) -> None:
+        """For when progress stalls: a row that lies within the damping of the fit only creeps."""
+        self._damping = max(self._damping / 100, _LEAST_DAMPING)
+
     def iterate(self) -> bool:
         """Take one step. Returns whether there was one to take."""
         if self.n_iter >= self.max_iter or not self.product > 0:
@@ -137,7 +143,8 @@ class InteriorPoint:
 
     def _factor(self) -> _System:
         design, total = self.design, self.design.weights.total
-        weights = design.weights.times(self.rows.find_curvature(_DAMPING * self.nonzero_residual()))
+        damping = self._damping * self.nonzero_residual()
+        weights = design.weights.times(self.rows.find_curvature(damping))
         elimination = Elimination(self.factors, weights)
         storage, x_effects = reprojected(design, elimination)
         weighted = Design(storage, design.y, weights, False)
