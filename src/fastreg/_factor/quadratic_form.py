@@ -85,9 +85,9 @@ class MatrixForm(QuadraticForm):
     def value(self, coef: Array) -> float:
         """The form. Far along a flat direction its terms cancel, and a root's do so far less."""
         step = coef - self._center
-        value = float(step @ self.matrix @ step)
-        if value < _CANCELLED * self._terms(np.abs(step)):
-            value = float(np.square(self.axes.root @ step).sum())
+        value, terms = float(step @ self.matrix @ step), self._terms(np.abs(step))
+        if value < _CANCELLED * terms:  # the root lacks the least eigenvalues, so it only refines
+            value = max(float(np.square(self.axes.root @ step).sum()), value - EPS * terms)
         return value / 2
 
     def rounding(self, coef: Array) -> float:

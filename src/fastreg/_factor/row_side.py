@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from .._data.cache import cached
+from .._data.cache import cached, unlocked_property
 from .._data.design import Design
 from .._data.memory import require_memory
 from .._data.products import centred_correlation, centred_fit, centred_rows
@@ -30,10 +30,6 @@ _SETTLED = 1e-13
 
 class RowSide:
     """The kernel XXᵀ, with rows scaled by √weight, columns by 1/√l2, and free ones rotated out."""
-
-    # Python 3.11's cached_property has one lock for all instances, on which folds would queue.
-    _kernel: Array | None = None
-    _tridiagonal: Tridiagonal | None = None
 
     def __init__(self, design: Design, l2: Array) -> None:
         require_memory(design.storage, design.n, design.n)
@@ -70,21 +66,17 @@ class RowSide:
         padded[self.fixed :] = columns
         return self._rotate(padded, "L", "N", True)
 
-    @property
+    @unlocked_property
     def kernel(self) -> Array:
-        if self._kernel is None:
-            products = self.design.storage.outer(self.scale)
-            products *= self.roots
-            products *= self.roots[:, None]
-            products = self._rotate(self._rotate(products.T, "L", "T", True), "R", "N", True)
-            self._kernel = products[self.fixed :, self.fixed :]
-        return self._kernel
+        products = self.design.storage.outer(self.scale)
+        products *= self.roots
+        products *= self.roots[:, None]
+        products = self._rotate(self._rotate(products.T, "L", "T", True), "R", "N", True)
+        return products[self.fixed :, self.fixed :]
 
-    @property
+    @unlocked_property
     def tridiagonal(self) -> Tridiagonal:
-        if self._tridiagonal is None:
-            self._tridiagonal = Tridiagonal(self.kernel)
-        return self._tridiagonal
+        return Tridiagonal(self.kernel)
 
     def has_dependent_rows(self) -> bool:
         """Whether the rows are dependent, or so nearly that the kernel cannot tell."""
