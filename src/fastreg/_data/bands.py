@@ -197,11 +197,14 @@ class Banded:
         if nested:
             codes, count = nested[0].codes, nested[0].levels
             assert codes is not None
-            bounds = np.append(0, np.cumsum(levels.counts(codes, 0, count), dtype=np.intp))
-            order = levels.grouped_order(codes, bounds)
+            bounds = levels.bounds(levels.counts(codes, 0, count))
             cuts = np.unique(np.searchsorted(bounds, [*(own.start for own in spans), self.n]))
             spans = [slice(*own) for own in pairwise(bounds[cuts].tolist())]
-            pieces = spans if order is None else [order[own] for own in spans]
+            pieces = spans
+            if not levels.is_sorted(codes):
+                order = np.empty_like(codes)
+                levels.put_in_order(codes, bounds, np.arange(self.n, dtype=np.int32), order)
+                pieces = [order[own] for own in spans]
         by_level: dict[int, tuple[Any, ...]] = {}
 
         def run(span: tuple[int, int]) -> Array:

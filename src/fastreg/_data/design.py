@@ -81,11 +81,13 @@ class Design:
 
     # Statistics
 
-    def measure(self, gram: bool = False) -> None:
-        """Find the moments, and on request the Gram matrix, unless they are known."""
+    def measure(self, gram: bool = False, sums: Array | None = None) -> None:
+        """Find the moments, and on request the Gram matrix, unless they are known. Without an
+        intercept, the lower triangle of the weighted `sums` of products of [X y] spares a pass."""
         if self._moments is None:
             first = self._first_pass()
-            self._adopt(first.checked(first.with_gram if gram else first.without_gram, self.names))
+            measure = partial(first.with_gram, sums) if gram else first.without_gram
+            self._adopt(first.checked(measure, self.names))
         elif gram and not self.has_gram:
             self._moments.gram = self._first_pass().with_gram().gram
 
@@ -196,34 +198,43 @@ class Design:
 
     def multiply(self, thetas: Array, squared: bool = False) -> Array:
         """[x - shift, 1] @ theta, for one theta or a batch; on request with entries squared."""
-        batch = np.ascontiguousarray(thetas).reshape(-1, self.p + 1)
-        out = np.empty((len(batch), self.n))
-        if len(batch) >= self.storage.matrix_batch and not squared:
-            times = self.storage.multiplier(batch[:, :-1])
-
-            def run(span: tuple[int, int]) -> None:
-                np.add(times(*span), batch[:, -1:], out=out[:, slice(*span)])
-
-            list(in_order(run, self.storage.tile_spans(len(batch))))
-        else:
-            list(self.storage.map(passes.multiply, (batch, squared, out), len(batch), 0))
-        return out[0] if thetas.ndim == 1 else out
+        return self._products(thetas, squared, None)
 
     def residuals(self, thetas: Array, effects: Array | None = None) -> Array:
         """The residuals at one theta or a batch. With several targets, row k is for target k.
 
         Absorbed factors have these `effects`, by default those of least squares.
         """
-        fitted, y = self.multiply(thetas), self.y
+        y = self.y
         if effects is not None and self.absorbed is not None:
             y = self.absorbed.projected_y(effects)
+        return self._products(thetas, False, y)
+
+    def _products(self, thetas: Array, squared: bool, y: Array | None) -> Array:
+        """As `multiply`; or given y, its residuals."""
+        batch = np.ascontiguousarray(thetas).reshape(-1, self.p + 1)
+        out, storage = np.empty((len(batch), self.n)), self.storage
 
         def subtract(s: slice) -> None:
-            shifted = y[s] - self.y_shift if np.any(self.y_shift) else y[s]
-            np.subtract(shifted.T, fitted[..., s], out=fitted[..., s])
+            if y is not None:
+                shifted = y[s] - self.y_shift if np.any(self.y_shift) else y[s]
+                np.subtract(shifted.T, out[:, s], out=out[:, s])
 
-        in_slices(self.n, subtract)
-        return fitted
+        if len(batch) >= storage.matrix_batch and not squared:
+            times = storage.multiplier(batch[:, :-1])
+
+            def run(span: tuple[int, int]) -> None:
+                np.add(times(*span), batch[:, -1:], out=out[:, slice(*span)])
+                subtract(slice(*span))
+
+            list(in_order(run, storage.tile_spans(len(batch))))
+        elif y is None or y.ndim == 1:
+            shift = 0.0 if y is None else self.y_shift
+            list(storage.map(passes.multiply, (batch, squared, y, shift, out), len(batch), 0))
+        else:
+            list(storage.map(passes.multiply, (batch, squared, None, 0.0, out), len(batch), 0))
+            in_slices(self.n, subtract)
+        return out[0] if thetas.ndim == 1 else out
 
     def correlate(self, vectors: Array) -> Array:
         """The weighted mean of vector * [x - shift, 1], for one vector or a batch."""

@@ -48,10 +48,11 @@ class FirstPass:
         magnitudes.check_response(self.y, self.y_shift, moments.y_variance)
         return moments
 
-    def with_gram(self) -> Moments:
+    def with_gram(self, sums: Array | None = None) -> Moments:
         p, total = self.storage.rows.p, self.weights.total
         require_memory(self.storage, p, p)
-        sums = self.storage.lower_gram(self.weights.values, self.y, self.y_shift)
+        if sums is None:
+            sums = self.storage.lower_gram(self.weights.values, self.y, self.y_shift)
         mean, y_mean = np.zeros(p), 0.0
         if self.fit_intercept:
             mean, y_mean = sums[p, :p] / total, float(sums[p + 1, p]) / total

@@ -1,5 +1,6 @@
 """The usual size of the data's values, and the checks that float64 can square them."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,11 @@ def usual_size(sample: Array, column_std: Array) -> Array:
     middle = len(sizes) - 1 - np.count_nonzero(sizes, axis=0) // 2
     typical = sizes[middle, np.arange(len(column_std))]
     return np.where(typical > 0, np.minimum(column_std, 10 * typical), column_std)
+
+
+def has_finite_squares(values: Array) -> bool:
+    """A quick proof that a vector has neither NaN nor infinity, which huge values fail too."""
+    return math.isfinite(np.vdot(values, values))  # unlike @, it frees the GIL and does not warn
 
 
 def check_finite(storage: Storage, names: tuple[Any, ...] | None) -> None:

@@ -1,6 +1,5 @@
 """A frame of any library, whose columns are converted only as far as they are needed."""
 
-import math
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import copy
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 from .._data import frames
 from .._data.cache import unlocked_property
 from .._data.codes import encoded_integers
+from .._data.magnitudes import has_finite_squares
 from .._data.validation import refuse_dask
 from .._kernels import Array, Codes, Index, Mask
 from .._numerics.blocks import taken
@@ -30,9 +30,9 @@ class Encoded(NamedTuple):
     """A pandas series of the values that occur."""
 
 
-def _without_unused(codes: NDArray[Any], distinct: Any) -> Encoded:
+def _without_unused(codes: NDArray[Any], distinct: Any, rows: Index | None = None) -> Encoded:
     """From places among values that need not all occur, with -1 for a missing one."""
-    codes, used = encoded_integers(codes)
+    codes, used = encoded_integers(codes, rows=rows)
     if len(used) == len(distinct) and (used == np.arange(len(used))).all():
         return Encoded(codes, distinct)
     if (used < 0).any():
@@ -96,8 +96,7 @@ class Column:
     @unlocked_property
     def is_finite(self) -> bool:
         """Whether it has `numbers`, and they are certain to be neither NaN nor infinite."""
-        with np.errstate(all="ignore"):
-            return self.numbers is not None and math.isfinite(self.numbers @ self.numbers)
+        return self.numbers is not None and has_finite_squares(self.numbers)
 
     @unlocked_property
     def dtype(self) -> Dtype:
@@ -145,8 +144,7 @@ class _SomeRows(Column):
 
     @unlocked_property
     def encoded(self) -> Encoded:
-        codes, distinct = self._whole.encoded
-        return _without_unused(taken(codes, self._rows), distinct)
+        return _without_unused(*self._whole.encoded, self._rows)
 
     @unlocked_property
     def missing(self) -> Mask | None:
@@ -199,7 +197,8 @@ class Frame:
             return column.encoded if column.name in factors else column.is_finite, column.missing
 
         self.require(names)
-        self.for_each(look_at, [self.column(name) for name in names])
+        slowest_first = sorted(names, key=lambda name: name not in factors)
+        self.for_each(look_at, [self.column(name) for name in slowest_first])
 
     def for_each(self, function: Callable[[Any], Any], columns: Sequence[Any]) -> None:
         """Call a function on each of some things that are as long as a column, on threads."""

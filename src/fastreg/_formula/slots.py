@@ -6,6 +6,7 @@ from itertools import product
 
 import numpy as np
 
+from .._data.magnitudes import has_finite_squares
 from .._data.storage.table import Slot, TableStorage
 from .._data.validation import describe_entry
 from .._kernels import SINGLE_EPS, Array, Codes, Index
@@ -87,9 +88,8 @@ def _require_finite(slot: Slot, names: Sequence[str], frame: Frame) -> None:
 
 
 def require_finite(values: Array, name: str, frame: Frame) -> None:
-    with np.errstate(all="ignore"):
-        if math.isfinite(values @ values) or (finite := np.isfinite(values)).all():
-            return
+    if has_finite_squares(values) or (finite := np.isfinite(values)).all():
+        return
     raise ValueError(
         f"formula gives {describe_entry(values[finite.argmin()])} for {name!r} in row "
         f"{frame.row_number(finite.argmin())} of X: change the term, or drop the row"

@@ -5,6 +5,7 @@ that share their other levels. Then xᵀSx is the weighted sum of squares, about
 the sum of x over a cell's levels.
 """
 from libc.math cimport sqrt
+from libc.stdint cimport uint64_t
 from libc.string cimport memset
 
 from . cimport blas
@@ -14,13 +15,26 @@ import numpy as np
 
 from . import abreast_zeros
 
+cdef extern from *:
+    int __builtin_ctzll(uint64_t) nogil
+
 cdef enum:
     # A group with more than one in so many of the levels adds a whole row to a matrix product.
-    DENSE_SHARE = 6
+    DENSE_SHARE = 5
+    # The most columns that `last_columns` takes if they are not all. So few are always dense.
+    FEW = 48
     # The groups of one such product.
     BATCH = 64
     # The groups that are remembered, by their first and last levels, in case one comes again.
     RECENT = 16384
+    # The groups that show whether merging repays its time.
+    TRIED = 8192
+
+MOST_BORDER = FEW
+
+
+cdef inline double weight_of(cells_t cells, Py_ssize_t k) noexcept nogil:
+    return cells.weights[k] if cells.weights else 1
 
 
 cdef inline bint alike(int[:, ::1] codes, double[::1] weights, Py_ssize_t start, Py_ssize_t stop,
@@ -37,6 +51,40 @@ cdef inline bint alike(int[:, ::1] codes, double[::1] weights, Py_ssize_t start,
     return True
 
 
+cdef inline void add_border(cells_t cells, Py_ssize_t g, Py_ssize_t factor, Py_ssize_t first,
+                            Py_ssize_t split, const double *sums, double per_total, Py_ssize_t ld,
+                            double *out) noexcept nogil:
+    """Add a group's part of -S in one factor's rows, and the columns of those from `first` on. The
+    group's weight in each of those is `sums`."""
+    cdef Py_ssize_t k, f, i, start = cells.starts[g], stop = cells.starts[g + 1], varies = 0
+    cdef double means[FEW]
+    cdef cells_t group = cells
+    for k in range(start + 1, stop):
+        varies |= level(cells.levels, factor, k) ^ level(cells.levels, factor, start)
+    if not varies:
+        return
+    for i in range(ld):
+        means[i] = -sums[i] * per_total
+    group.groups, group.starts, group.levels.count = 1, cells.starts + g, 1
+    group.levels.codes += factor * cells.levels.step
+    simd.scatter_groups(group, means, ld, ld, out)
+    for f in range(first, cells.levels.count):
+        for k in range(start, stop):
+            i = level(cells.levels, f, k) - split
+            out[level(cells.levels, factor, k) * ld + i] -= weight_of(cells, k)
+
+
+cdef inline Py_ssize_t take_bits(uint64_t *words, Py_ssize_t size, int *places) noexcept nogil:
+    """List the bits that are set, in order, and clear them. Returns how many."""
+    cdef Py_ssize_t k, count = 0
+    for k in range(size):
+        while words[k]:
+            places[count] = 64 * k + __builtin_ctzll(words[k])
+            words[k] &= words[k] - 1
+            count += 1
+    return count
+
+
 cdef class Cells:
     def __init__(self, codes, Py_ssize_t low, Py_ssize_t levels, const double[::1] weights,
                  const Py_ssize_t[::1] starts):
@@ -49,7 +97,8 @@ cdef class Cells:
 
     def merged(self, Py_ssize_t factors, Py_ssize_t levels):
         """The same S for the first few factors, which have so many levels, in fewer cells. A group
-        of one cell adds nothing, and is left out. Groups that are alike become one."""
+        of one cell adds nothing, and is left out. Groups that are alike become one. If the first
+        groups shrink little, all stay as they are."""
         cdef Py_ssize_t g, f, k, row, begin, size = 0, groups = 0, step = self.size + 1
         cdef cells_t cells = self.cells
         codes_array, weights_array = np.empty((factors, step), np.int32), np.empty(step)
@@ -63,6 +112,10 @@ cdef class Cells:
         with nogil:
             for g in range(cells.groups):
                 begin = size
+                if g == TRIED and 10 * size > 9 * cells.starts[g]:
+                    with gil:
+                        return Cells(self.arrays[0][:factors], cells.levels.low, levels,
+                                     *self.arrays[1:])
                 for row in range(cells.starts[g], cells.starts[g + 1]):
                     k = latest[level(cells.levels, 0, row)]
                     f = 0 if begin <= k < size else -1
@@ -73,7 +126,7 @@ cdef class Cells:
                         latest[level(cells.levels, 0, row)], weights[k] = k, 0
                         for f in range(factors):
                             codes[f, k] = level(cells.levels, f, row)
-                    weights[k] += cells.weights[row] if cells.weights else 1
+                    weights[k] += weight_of(cells, row)
                 if size - begin < 2:
                     size = begin
                     continue
@@ -97,13 +150,25 @@ cdef class Cells:
             simd.schur_product(self.cells, &x[0, 0], &out[0, 0])
         return result
 
-    def spread(self, const double[:, :] values):
-        """For each level, minus the weighted sum over its cells of their groups' ABREAST values."""
-        result = abreast_zeros(self.levels)
+    def eliminate(self, double[:, :] sums, const double[::1] inverse_totals):
+        """Turn each group's ABREAST sums into means. Returns, for each level, minus the weighted sum
+        of those means over its cells; and in one more row, the squares that the means explain."""
+        cdef Py_ssize_t g, a
+        cdef double explained[ABREAST]
+        cdef double *own
+        result = abreast_zeros(self.levels + 1)
         cdef double[:, ::1] out = result
         with nogil:
-            simd.scatter_groups(self.cells, &values[0, 0], values.strides[0] // sizeof(double),
+            memset(explained, 0, sizeof(explained))
+            for g in range(self.cells.groups):
+                own = &sums[g, 0]
+                for a in range(ABREAST):
+                    explained[a] += own[a] * own[a] * inverse_totals[g]
+                    own[a] *= inverse_totals[g]
+            simd.scatter_groups(self.cells, &sums[0, 0], sums.strides[0] // sizeof(double),
                                 ABREAST, &out[0, 0])
+            for a in range(ABREAST):
+                out[self.levels, a] = explained[a]
         return result
 
     def subtract_means(self, const double[:, ::1] x, double[:, :] values):
@@ -124,78 +189,79 @@ cdef class Cells:
                 if not (places[own] < count and levels[places[own]] == own):
                     places[own], levels[count], weights[count] = count, own, 0
                     count += 1
-                weights[places[own]] += cells.weights[k] if cells.weights else 1
+                weights[places[own]] += weight_of(cells, k)
         return count
 
     def diagonal(self):
         """The diagonal of S. It is exactly zero for a level that shares no group with another."""
-        cdef Py_ssize_t g, f, i, count
-        cdef double total, per_total
+        cdef Py_ssize_t g, f, k, j, own
+        cdef cells_t cells = self.cells
+        cdef double total, per_total, weight, others
         result = np.zeros(self.levels)
-        cdef double[::1] out = result, weights = np.empty(self.levels), others = result.copy()
-        cdef int[::1] places = np.zeros(self.levels, np.int32), levels = np.empty_like(places)
+        cdef double[::1] out = result, weights = result.copy()
         with nogil:
-            for g in range(self.cells.groups):
-                for f in range(self.cells.levels.count):
-                    count = self.distinct(g, f, f + 1, &places[0], &levels[0], &weights[0])
-                    # The others' weight is summed from either side: a subtraction could cancel.
+            for f in range(cells.levels.count):
+                for g in range(cells.groups):
                     total = 0
-                    for i in range(count):
-                        others[i] = total
-                        total += weights[i]
-                    per_total, total = 1 / total, 0
-                    for i in range(count - 1, -1, -1):
-                        out[levels[i]] += weights[i] * per_total * (others[i] + total)
-                        total += weights[i]
+                    for k in range(cells.starts[g], cells.starts[g + 1]):
+                        weights[level(cells.levels, f, k)] += weight_of(cells, k)
+                        total += weight_of(cells, k)
+                    per_total = 1 / total if total > 0 else 0
+                    for k in range(cells.starts[g], cells.starts[g + 1]):
+                        own = level(cells.levels, f, k)
+                        weight, weights[own] = weights[own], 0
+                        others = total - weight
+                        if weight > 8 * others:  # the subtraction has cancelled
+                            others = 0
+                            for j in range(cells.starts[g], cells.starts[g + 1]):
+                                others += weight_of(cells, j) * (level(cells.levels, f, j) != own)
+                        out[own] += weight * per_total * others
         return result
 
     def last_columns(self, Py_ssize_t first, Py_ssize_t split):
-        """The columns of S for the factors from `first` on, whose levels begin at `split`. Of their
+        """The columns of -S for the factors from `first` on, whose levels begin at `split`. Of their
         own rows, only the entries below the diagonal count."""
         cdef Py_ssize_t g, i, k, f, e, count, waiting = 0, m = self.levels - split, ld = padded(m)
-        cdef cells_t cells = self.cells, batch = self.cells
+        cdef cells_t cells = self.cells
         cdef levels_t own = cells.levels
         cdef double total, weight
-        cdef double totals[BATCH]
-        result, products = abreast_zeros(self.levels, ld), abreast_zeros(ld, ld)
-        cdef double[:, ::1] out_view = result, gram = products, panel = abreast_zeros(BATCH, ld)
-        cdef double *out = &out_view[0, 0]
+        cdef double roots[BATCH]
+        result = abreast_zeros(split + ld + BATCH, ld)
+        cdef double[:, ::1] view = result
+        cdef double *corner = &view[split, 0]
+        cdef double *panel = corner + ld * ld
         cdef double *row
-        cdef double[::1] weights = np.empty(m)
-        cdef int[::1] places = np.zeros(self.levels, np.int32), levels = np.empty(m, np.int32)
-        batch.levels.count = first
+        cdef int[::1] places = np.empty(m, np.int32)
+        cdef uint64_t[::1] met = np.zeros(m // 64 + 1, np.uint64)
         with nogil:
             for g in range(cells.groups):
-                total, row = 0, &panel[waiting, 0]
+                total, count, row = 0, m, panel + waiting * ld
                 for k in range(cells.starts[g], cells.starts[g + 1]):
-                    weight = cells.weights[k] if cells.weights else 1
+                    weight = weight_of(cells, k)
                     total += weight
                     for f in range(first, own.count):
                         i = level(own, f, k) - split
                         row[i] += weight
-                        for e in range(first):
-                            out[level(own, e, k) * ld + i] += weight
+                        if m > FEW:
+                            met[i >> 6] |= <uint64_t>1 << (i & 63)
                         for e in range(first, f):
-                            out[(split + i) * ld + level(own, e, k) - split] += weight
-                count = (cells.starts[g + 1] - cells.starts[g]) * own.count
-                if first or count * DENSE_SHARE > m:
-                    totals[waiting] = sqrt(1 / total) if total > 0 else 0
+                            corner[i * ld + level(own, e, k) - split] -= weight
+                weight = 1 / total if total > 0 else 0
+                for e in range(first):
+                    add_border(cells, g, e, first, split, row, weight, ld, &view[0, 0])
+                if m > FEW:
+                    count = take_bits(&met[0], met.shape[0], &places[0])
+                if count * DENSE_SHARE > m:
+                    roots[waiting] = sqrt(weight)
                     waiting += 1
                 else:
-                    count = self.distinct(g, 0, own.count, &places[0], &levels[0], &weights[0])
-                    for i in range(count):
-                        row[levels[i]] = 0
+                    for i in range(count - 1, -1, -1):
+                        total, row[places[i]] = weight * row[places[i]], 0
                         for k in range(i):
-                            e, f = max(levels[i], levels[k]), min(levels[i], levels[k])
-                            gram[e, f] += weights[i] * weights[k] / total
+                            corner[places[i] * ld + places[k]] += total * row[places[k]]
                 if waiting == BATCH or (waiting and g == cells.groups - 1):
-                    simd.scale(&panel[0, 0], waiting, ld, totals)
-                    blas.add_gram(1, &panel[0, 0], waiting, m, ld, &gram[0, 0], ahead_t(NULL, 0))
-                    if first:  # then the batch is of consecutive groups
-                        simd.scale(&panel[0, 0], waiting, ld, totals)
-                        batch.groups, batch.starts = waiting, cells.starts + g + 1 - waiting
-                        simd.scatter_groups(batch, &panel[0, 0], ld, ld, out)
-                    memset(&panel[0, 0], 0, waiting * ld * sizeof(double))
+                    simd.scale(panel, waiting, ld, roots)
+                    blas.add_gram(1, panel, waiting, m, ld, corner, ahead_t(NULL, 0))
+                    memset(panel, 0, waiting * ld * sizeof(double))
                     waiting = 0
-        result[split:] -= products[:m]
-        return result[:, :m]
+        return result[:self.levels, :m]

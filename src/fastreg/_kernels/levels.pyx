@@ -1,12 +1,22 @@
 """Factors as integer codes: counts, sums by level, singletons and connected components."""
+from libc.math cimport sqrt
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t
 
+from . cimport blas
 from .rows cimport MAX_PANEL, Rows, aligned
-from .simd cimport STRIP, as_levels, level, levels_t, simd
+from .simd cimport STRIP, ahead_t, as_levels, level, levels_t, simd
 
 import numpy as np
 
 from . import abreast_zeros
+
+cdef enum:
+    # The rows that a vector loop reads before what it found is looked at.
+    RUN = 1024
+
+ctypedef fused item:
+    int
+    double
 
 ctypedef fused integer:
     int8_t
@@ -15,29 +25,30 @@ ctypedef fused integer:
     int64_t
 
 
-def from_zero(const integer[::1] values, int64_t low, Py_ssize_t size):
-    """The values less `low`, which are then below `size`; and a mask of those that occur."""
-    cdef Py_ssize_t i, code, n = values.shape[0]
-    codes, mask = np.empty(values.shape[0], np.int32), np.zeros(size, bool)
-    cdef int[::1] codes_view = codes
-    cdef unsigned char[::1] mask_view = mask
-    cdef int *out = &codes_view[0]
-    cdef unsigned char *occurs = &mask_view[0]
+def from_zero(const integer[::1] values, const Py_ssize_t[::1] rows, int64_t low, int[::1] codes,
+              unsigned char[::1] mask, Py_ssize_t start, Py_ssize_t stop):
+    """Write the values in some rows (None for all) less `low`, and mark those that occur."""
+    cdef Py_ssize_t i, code
+    cdef int *out = &codes[0]
+    cdef unsigned char *occurs = &mask[0]
     cdef const integer *given = &values[0]
+    cdef const Py_ssize_t *chosen = NULL if rows is None else <Py_ssize_t *>&rows[0]
     with nogil:
-        for i in range(n):
-            code = given[i] - low
+        for i in range(start, stop):
+            code = given[chosen[i] if chosen else i] - low
             out[i] = code
             occurs[code] = True
-    return codes, mask
 
 
-def look_up(const int[::1] table, int[::1] codes):
-    """codes = table[codes]"""
-    cdef Py_ssize_t i
+def look_up(const Py_ssize_t[::1] distinct, int[::1] codes):
+    """Replace each code by its place among the `distinct` ones, which rise."""
+    cdef Py_ssize_t i, count = distinct.shape[0]
+    cdef int[::1] places = np.empty(distinct[count - 1] + 1 if count else 0, np.int32)
     with nogil:
+        for i in range(count):
+            places[distinct[i]] = i
         for i in range(codes.shape[0]):
-            codes[i] = table[codes[i]]
+            codes[i] = places[codes[i]]
 
 
 def counts(const int[::1] codes, int low, Py_ssize_t size):
@@ -49,6 +60,16 @@ def counts(const int[::1] codes, int low, Py_ssize_t size):
         for i in range(codes.shape[0]):
             out[codes[i] - low] += 1
     return result
+
+
+def renumber(const int[::1] codes, int low, int[::1] out, int[::1] level_counts):
+    """out = codes + low, and count each of those."""
+    cdef Py_ssize_t i
+    cdef int code
+    with nogil:
+        for i in range(codes.shape[0]):
+            out[i] = code = codes[i] + low
+            level_counts[code] += 1
 
 
 cdef inline Py_ssize_t panel_height(Rows rows) noexcept:
@@ -125,14 +146,22 @@ def level_grams(Rows rows, const int[::1] codes, Py_ssize_t levels, const double
     return result[:, :rows.p + 2, :rows.p + 2]
 
 
-def project(Rows rows, const int[:, ::1] codes, const double[:, ::1] effects, double[:, ::1] left,
-            double[:, ::1] right, Py_ssize_t start, Py_ssize_t stop):
+def project(Rows rows, const int[:, ::1] codes, const double[:, ::1] effects,
+            const double[::1] weights, bint with_gram, double[:, ::1] left, double[:, ::1] right,
+            Py_ssize_t start, Py_ssize_t stop):
     """Write x - shift less each row's effects, a table like that of `level_sums`: its first columns
-    to `left`, and the others to `right`."""
+    to `left`, and the others to `right`.
+
+    Returns the largest square in each column, and on request the lower triangle of their weighted
+    Gram matrix.
+    """
     cdef Py_ssize_t i, j, m, ld = rows.ld, height = panel_height(rows)
     cdef Py_ssize_t p = left.shape[1], count = right.shape[1]
     cdef levels_t own = as_levels(codes, 0)
+    result = np.zeros((1 + with_gram * ld, ld))
+    cdef double[:, ::1] found = result
     cdef double[::1] buffer = np.zeros(height * ld + 8)
+    cdef double roots[MAX_PANEL]
     cdef double *panel = aligned(buffer)
     cdef double *out
     with nogil:
@@ -140,13 +169,21 @@ def project(Rows rows, const int[:, ::1] codes, const double[:, ::1] effects, do
             m = min(height, stop - start)
             rows.pack_range(start, m, &rows.shift[0], panel, ld)
             simd.subtract_levels(&effects[0, 0], ld, own, start, m, panel)
+            simd.largest_squares(panel, m, ld, &found[0, 0])
             if p:
                 simd.unpad(panel, m, ld, p, &left[start, 0])
             for j in range(count):
                 out = &right[start, j]
                 for i in range(m):
                     out[i * count] = panel[i * ld + p + j]
+            if with_gram and weights is not None:
+                for i in range(m):
+                    roots[i] = sqrt(weights[start + i])
+                simd.scale(panel, m, ld, roots)
+            if with_gram:
+                blas.add_gram(1, panel, m, rows.p, ld, &found[1, 0], ahead_t(NULL, 0))
             start += m
+    return result[0, :p], result[1:p + 2, :p + 1]
 
 
 def sums(const int[:, ::1] codes, const double[::1] vector, const double[::1] weights,
@@ -279,33 +316,50 @@ def components(const int[::1] first, const int[::1] second, Py_ssize_t levels, P
 
 def is_nested(const int[::1] inner, const int[::1] outer, Py_ssize_t levels):
     """Whether all rows of each of the `inner` factor's levels share their `outer` one."""
-    cdef Py_ssize_t i
+    cdef Py_ssize_t i, start = 0, n = inner.shape[0]
     cdef int[::1] owners = np.full(levels, -1, np.int32)
-    cdef bint nested = True
+    cdef int differ = 0
     with nogil:
-        for i in range(inner.shape[0]):
+        while start < n and not differ:  # most often they are one factor, numbered apart
+            for i in range(start, min(start + RUN, n)):
+                differ |= (inner[i] - outer[i]) ^ (inner[0] - outer[0])
+            start += RUN
+        for i in range(n if differ else 0):
             if owners[inner[i]] != outer[i]:
                 if owners[inner[i]] >= 0:
-                    nested = False
-                    break
+                    with gil:
+                        return False
                 owners[inner[i]] = outer[i]
-    return nested
+    return True
 
 
-def grouped_order(const int[::1] codes, const Py_ssize_t[::1] starts):
-    """The rows in the order of their codes, each of which begins at one of these `starts`. None if
-    they are in order."""
-    cdef Py_ssize_t i
+def bounds(const int[::1] level_counts):
+    """Where each level's rows begin once they are in order, and where the last one's end."""
+    cdef Py_ssize_t k
+    result = np.zeros(level_counts.shape[0] + 1, np.intp)
+    cdef Py_ssize_t[::1] starts = result
+    for k in range(level_counts.shape[0]):
+        starts[k + 1] = starts[k] + level_counts[k]
+    return result
+
+
+def is_sorted(const int[::1] codes):
+    cdef Py_ssize_t i, start = 1, n = codes.shape[0]
     cdef int falls = 0
     with nogil:
-        for i in range(1, codes.shape[0]):
-            falls |= codes[i] < codes[i - 1]
-    if not falls:
-        return None
-    result = np.empty(codes.shape[0], np.int32)
-    cdef int[::1] order = result, places = np.array(starts, np.int32)
+        while start < n and not falls:
+            for i in range(start, min(start + RUN, n)):
+                falls |= codes[i] < codes[i - 1]
+            start += RUN
+    return not falls
+
+
+def put_in_order(const int[::1] codes, const Py_ssize_t[::1] starts, const item[::1] values,
+                 item[::1] out):
+    """Write the rows' values in the order of their codes, whose `bounds` are `starts`."""
+    cdef Py_ssize_t i
+    cdef int[::1] places = np.array(starts, np.int32)
     with nogil:
         for i in range(codes.shape[0]):
-            order[places[codes[i]]] = i
+            out[places[codes[i]]] = values[i]
             places[codes[i]] += 1
-    return result

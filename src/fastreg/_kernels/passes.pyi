@@ -21,7 +21,14 @@ def column_sums(
     rows: Rows, y: Array, y_shift: float, weights: Array | None, start: int, stop: int
 ) -> Array: ...
 def multiply(
-    rows: Rows, thetas: Array, squared: bool, out: Array, start: int, stop: int
+    rows: Rows,
+    thetas: Array,
+    squared: bool,
+    y: Array | None,
+    y_shift: float,
+    out: Array,
+    start: int,
+    stop: int,
 ) -> None: ...
 def hessian_product(
     rows: Rows, weights: Array | None, theta: Array, start: int, stop: int

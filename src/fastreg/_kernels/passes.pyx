@@ -177,10 +177,11 @@ def column_sums(Rows rows, const double[::1] y, double y_shift, const double[::1
     return result[:, :rows.p]
 
 
-def multiply(Rows rows, const double[:, ::1] thetas, bint squared, double[:, ::1] out,
-             Py_ssize_t start, Py_ssize_t stop):
-    """out[k] = [x - shift, 1] @ thetas[k], with the entries of the rows squared on request."""
-    cdef Py_ssize_t k, m, height = rows.panel_height()
+def multiply(Rows rows, const double[:, ::1] thetas, bint squared, const double[::1] y,
+             double y_shift, double[:, ::1] out, Py_ssize_t start, Py_ssize_t stop):
+    """out[k] = [x - shift, 1] @ thetas[k], with the entries of the rows squared on request. Given y,
+    it is y - y_shift less that."""
+    cdef Py_ssize_t i, k, m, height = rows.panel_height()
     cdef double[:, ::1] vectors = np.zeros((thetas.shape[0], rows.ld))
     vectors[:, :rows.p + 1] = thetas
     cdef double[::1] buffer = rows.panel_buffer(height)
@@ -191,6 +192,8 @@ def multiply(Rows rows, const double[:, ::1] thetas, bint squared, double[:, ::1
             rows.load(start, m, panel)
             for k in range(thetas.shape[0]):
                 rows.multiply(start, m, panel, &vectors[k, 0], squared, &out[k, start])
+                for i in range(start, start if y is None else start + m):
+                    out[k, i] = (y[i] - y_shift) - out[k, i]
             start += m
 
 

@@ -81,6 +81,7 @@ cdef extern from "simd.h" nogil:
         void pair_bytes(const char **, ptrdiff_t, ptrdiff_t, ptrdiff_t, layout_t, int32_t *) nogil
         void pack_apart(source *, ptrdiff_t, ptrdiff_t, ptrdiff_t, source, double *,
                         ptrdiff_t) nogil
+        void largest_squares(source, ptrdiff_t, ptrdiff_t, double *) nogil
         void unpad(source, ptrdiff_t, ptrdiff_t, ptrdiff_t, double *) nogil
         void add_to_levels(source, ptrdiff_t, ptrdiff_t, levels_t, ptrdiff_t, source,
                            double *) nogil

@@ -58,6 +58,11 @@ def taken(array: NDArray[Any], rows: Index) -> NDArray[Any]:
     return out
 
 
+def placed(values: NDArray[Any], rows: Index, out: NDArray[Any]) -> None:
+    """`out[rows] = values`, on threads. The rows must be distinct."""
+    in_slices(len(rows), lambda s: out.__setitem__(rows[s], values[s]))
+
+
 def added(parts: Iterator[_Summand]) -> _Summand:
     """The sum of the parts, accumulated in place in the first."""
     total = next(parts)

@@ -18,6 +18,7 @@ from .._inference.report import FittedProblem, Report
 from .._inference.tables.summaries import Summaries
 from .._inference.tables.summary import Summary
 from .._kernels import Array
+from .._numerics.blocks import placed
 from .._stored import to_state
 from ..penalties import GroupL1
 from .collinear import Dependences
@@ -82,7 +83,10 @@ class Fitting:
             return self.problems[0].residuals[:, None]
         residuals = np.zeros((len(self.problems), self.design.n))
         for own, solved in zip(residuals, self.problems, strict=True):
-            own[slice(None) if self.rows is None else self.rows] = solved.residuals
+            if self.rows is None:
+                own[:] = solved.residuals
+            else:
+                placed(solved.residuals, self.rows, own)
         return residuals.T
 
     def reports(self) -> tuple[list[Report], Array | None]:

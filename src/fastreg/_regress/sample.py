@@ -13,6 +13,7 @@ from .._data.labels import listed
 from .._data.validation import describe_entry
 from .._formula.frame import Frame
 from .._kernels import Array, Index, Mask
+from .._numerics.blocks import placed
 
 
 @dataclass
@@ -73,7 +74,7 @@ class Sample:
         if (numbers := self.frame.row_numbers) is None:
             return values
         every = np.full((self.total, *values.shape[1:]), fill, values.dtype)
-        every[numbers] = values
+        placed(values, numbers, every)
         return every
 
 

@@ -14,7 +14,6 @@ from .._inference.tables.labels import Labels
 from .._inference.tables.summaries import Summaries
 from .._inference.tables.summary import Summary
 from .._kernels import Array, Codes, Index
-from .._numerics.blocks import taken
 from .columns import Columns
 from .predictor import Predictor
 from .setup import Setup
@@ -66,7 +65,7 @@ def tables_of(
 def _clusters(setup: Setup, rows: Index | None) -> list[Codes]:
     found = []
     for name, cells in setup.clusters.items():
-        found.append(cells.codes if rows is None else encoded_integers(taken(cells.codes, rows))[0])
+        found.append(cells.codes if rows is None else encoded_integers(cells.codes, rows=rows)[0])
         if not found[-1].any():
             raise ValueError(f"cluster {name!r} has only one level, so it shows no variance")
     return found
@@ -87,7 +86,7 @@ def factor_notes(setup: Setup, data: Data, predictor: Predictor) -> list[str]:
         )
     names = list(setup.absorbed)
     for name, k in zip(names[1:], factors.order[1:], strict=True):
-        if (count := len(factors.components(factors.order[0], k).anchors)) > 1:
+        if (count := factors.count_components(factors.order[0], k)) > 1:
             notes.append(
                 f"{names[0]} and {name} form {count:,} connected components, and effects compare "
                 "only within one."

@@ -57,6 +57,8 @@ class Absorbed:
     """With the design's weights."""
     x_shift: Array
     x_effects: Array
+    x_peaks: Array
+    """No entry of a projected column is larger in size."""
     response: Response
     y_effects: Array
     """The least-squares effects of y, which do not depend on the coefficients."""
@@ -75,7 +77,8 @@ class Absorbed:
         return self.factors.parameters(self.factors.order)
 
     def select(self, columns: Index) -> Self:
-        return replace(self, x_shift=self.x_shift[columns], x_effects=self.x_effects[:, columns])
+        names = "x_shift", "x_effects", "x_peaks"
+        return replace(self, **{name: getattr(self, name)[..., columns] for name in names})
 
     def target(self, which: int | slice | Index) -> Self:
         response = Response(*(own[..., which] for own in vars(self.response).values()))

@@ -98,25 +98,15 @@ class Elimination:
             means *= self.inverse_totals[:, None]
             return
 
-        def eliminate(block: tuple[Cells, Array, slice]) -> tuple[Array, Array]:
-            cells, sums, own = block
-            explained = self.inverse_totals[own] @ np.square(sums)
-            sums *= self.inverse_totals[own, None]
-            return cells.spread(sums), explained
+        blocks = list(zip(self._cells, self.factors.groups.blocks, strict=True))
 
-        spans = [groups.levels for groups in self.factors.groups]
-        blocks = [(cells, means[own], own) for cells, own in zip(self._cells, spans, strict=True)]
-        coupling, explained = map(added, map(iter, zip(*in_order(eliminate, blocks), strict=True)))
-        right, floors = others + coupling, _LEAST_LEFT * squares
+        def eliminate(block: tuple[Cells, slice]) -> Array:
+            return block[0].eliminate(means[block[1]], self.inverse_totals[block[1]])
+
+        coupling = added(in_order(eliminate, blocks))
+        right, explained, floors = others + coupling[:-1], coupling[-1], _LEAST_LEFT * squares
         if relative:
             floors = explained + schur.inverse_diagonal @ np.square(right)
-        if null >= 0:
-            probe = abreast_zeros(schur.levels)
-            probe[:, null] = linalg.generic_vector(schur.levels)
-            right[:, null] = -schur.product(probe)[:, null]
-            floors[null] = -right[:, null] @ probe[:, null]
-        solution = schur.solve(right, squares - explained, floors, tol)
-        if null >= 0:
-            solution += probe
+        solution = schur.solve(right, squares - explained, floors, tol, null)
         others[:] = solution
-        list(in_order(lambda block: block[0].subtract_means(solution, block[1]), blocks))
+        list(in_order(lambda block: block[0].subtract_means(solution, means[block[1]]), blocks))

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from itertools import pairwise
-from typing import NamedTuple, Self, TypeVar
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..._kernels import Array, Codes, Index, levels
 from ..._kernels.cells import Cells
@@ -49,14 +50,14 @@ def vector_sums(vector: Array, codes: Codes, count: int, weights: Array | None =
 
 
 class Groups(NamedTuple):
-    """Some consecutive levels of the largest factor, with their rows in that order."""
+    """The rows in the order of the largest factor's levels."""
 
-    levels: slice
-    rows: Codes | slice
     starts: Index
-    """Where each level's rows begin among `rows`."""
+    """Where each level's rows begin."""
     codes: Codes
     """Of the other factors."""
+    blocks: list[slice]
+    """The levels of each thread's share."""
 
 
 class Components(NamedTuple):
@@ -75,20 +76,24 @@ class Factors:
         """`codes` and `sizes` are from the largest down; `order` has the place among them of each
         factor as the user gave them."""
         self.codes, self.sizes, self.order = codes, list(sizes), list(order)
-        self.starts = [0, *np.cumsum(sizes).tolist()]
+        self.starts = [0, *accumulate(sizes)]
         self.n, self.levels = codes.shape[1], self.starts[-1]
         self._components: dict[tuple[int, int], Components] = {}
+        self._whole: Factors | None = None
+        """The factors with their singletons, if these are without."""
         self._nesting: tuple[Codes, list[int]] | None = None
 
     @classmethod
     def of(cls, codes: Sequence[Codes], sizes: Sequence[int]) -> Self:
         """From each factor's own codes, which count from zero."""
-        descending = np.argsort(np.negative(sizes), kind="stable").tolist()
-        stacked, order = np.empty((len(codes), len(codes[0])), np.int32), np.argsort(descending)
-        factors = cls(stacked, [sizes[k] for k in descending], order.tolist())
+        descending = sorted(range(len(sizes)), key=lambda k: -sizes[k])
+        stacked = np.empty((len(codes), len(codes[0])), np.int32)
+        order = [descending.index(k) for k in range(len(sizes))]
+        factors = cls(stacked, [sizes[k] for k in descending], order)
+        factors.counts = counts = np.zeros(factors.levels, np.int32)
 
         def stack(k: int) -> None:
-            np.add(codes[descending[k]], factors.starts[k], out=stacked[k])
+            levels.renumber(codes[descending[k]], factors.starts[k], stacked[k], counts)
 
         factors._for_each(stack, range(len(codes)))
         return factors
@@ -126,39 +131,40 @@ class Factors:
     def _for_each(self, function: Callable[[int], _Result], which: Sequence[int]) -> list[_Result]:
         return list((in_order if self.n >= _SHARED_ROWS else map)(function, which))
 
+    def _grouped(self, starts: Index, vectors: NDArray[Any]) -> NDArray[Any]:
+        """Some vectors over the rows, in the order of the largest factor's levels."""
+        if levels.is_sorted(self.codes[0]):
+            return vectors
+        put, out = partial(levels.put_in_order, self.codes[0], starts), np.empty_like(vectors)
+        self._for_each(lambda k: put(vectors[k], out[k]), range(len(vectors)))
+        return out
+
     @cached_property
-    def groups(self) -> list[Groups]:
-        """All the largest factor's levels, in blocks for threads."""
-        low, others = self.sizes[0], self.codes[1:]
-        starts = np.append(0, np.cumsum(self.counts[:low], dtype=np.intp))
-        order = levels.grouped_order(self.codes[0], starts)
-        cuts = np.searchsorted(starts, [a for a, _ in level_spans(self.n, self.levels - low)])
-
-        def block(span: tuple[int, int]) -> Groups:
-            own = starts[span[0] : span[1] + 1]
-            if order is None:
-                rows = slice(own[0], own[-1])
-                return Groups(slice(*span), rows, own - own[0], others[:, rows])
-            taken = order[own[0] : own[-1]]
-            return Groups(slice(*span), taken, own - own[0], others.take(taken, 1, mode="clip"))
-
-        return list(in_order(block, list(pairwise(sorted({*cuts.tolist(), low})))))
+    def groups(self) -> Groups:
+        low = self.sizes[0]
+        starts = levels.bounds(self.counts[:low])
+        cuts = starts.searchsorted([first for first, _ in level_spans(self.n, self.levels - low)])
+        blocks = [slice(*own) for own in pairwise(sorted({*cuts.tolist(), low}))]
+        return Groups(starts, self._grouped(starts, self.codes[1:]), blocks)
 
     def cells(self, weights: Array | None) -> list[Cells]:
-        """The rows of each of `groups`, with these weights."""
-        low = self.sizes[0]
+        """The rows of each block of `groups`, with these weights."""
+        (starts, codes, blocks), low = self.groups, self.sizes[0]
+        weights = None if weights is None else self._grouped(starts, weights[None])[0]
 
-        def block(groups: Groups) -> Cells:
-            own = None if weights is None else weights[groups.rows]
-            return Cells(groups.codes, low, self.levels - low, own, groups.starts)
+        def cells(block: slice) -> Cells:
+            own = starts[block.start : block.stop + 1]
+            rows = slice(own[0], own[-1])
+            part = None if weights is None else weights[rows]
+            return Cells(codes[:, rows], low, self.levels - low, part, own - own[0])
 
-        return list(in_order(block, self.groups))
+        return list(map(cells, blocks))
 
     def without_singletons(self) -> tuple[Self, Index]:
         """What is left, and its rows, once those that are alone in a level go, repeatedly."""
         rows, counts = levels.without_singletons(self.codes, self.counts, np.array(self.starts))
         part = self.take(rows)
-        part.counts = counts
+        part.counts, part._whole = counts, self
         return part, rows
 
     def components(self, first: int, second: int) -> Components:
@@ -172,10 +178,21 @@ class Factors:
             self._components[first, second] = Components(*found)
         return self._components[first, second]
 
+    def count_components(self, first: int, second: int) -> int:
+        if (whole := self._whole) is not None:
+            labels, anchors = whole.components(first, second)
+            own = self.span(second)
+            left = int(np.count_nonzero(np.bincount(labels[own][self.counts[own] > 0])))
+            emptied = np.count_nonzero((labels >= 0) & (self.counts == 0))
+            # By Euler's formula, the rows that were dropped have then split no component.
+            if whole.n - self.n == emptied - (len(anchors) - left):
+                return left
+        return len(self.components(first, second).anchors)
+
     def parameters(self, among: Sequence[int]) -> int:
         """The degrees of freedom of some factors: exact for up to two, and else a bound on them."""
         total = sum(int(np.count_nonzero(self.counts[self.span(k)])) for k in among)
-        others = self._for_each(lambda k: len(self.components(among[0], k).anchors), among[1:])
+        others = self._for_each(lambda k: self.count_components(among[0], k), among[1:])
         return total - sum(others)
 
     def not_nested_in(self, clusters: Sequence[Codes]) -> list[int]:

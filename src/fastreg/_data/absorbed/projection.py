@@ -1,14 +1,15 @@
 """Make the design of X and y less the effects of absorbed factors."""
 
 from dataclasses import replace
-from typing import Any
+from functools import partial, reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._kernels import EPS, Array, Index, levels
 from ..._kernels.rows import Rows
 from ..._kernels.table_rows import JoinedRows
-from ..._numerics.blocks import blocks, taken
+from ..._numerics.blocks import added, blocks, taken
 from ..._numerics.threads import in_order
 from .. import magnitudes
 from ..design import Design
@@ -25,6 +26,8 @@ from .factors import Factors, level_sums
 _DIRECT_NOISE, _ITERATIVE_NOISE = 1e-11, 1e-8
 # The projected columns are written out if they take no more than this many times X's memory.
 _MOST_GROWTH = 2
+# Up to this many columns and responses, their Gram matrix takes less time than a pass.
+_CHEAP_GRAM = 30
 
 
 def absorb(
@@ -48,7 +51,8 @@ def absorb(
     rows = JoinedRows(storage.rows, targets, shift)
     with np.errstate(over="ignore", invalid="ignore"):
         table, moments = level_sums(rows, factors.codes, factors.levels, weights.values, True)
-        (mean, square), (y_mean, y_square) = np.hsplit(moments / weights.total, [p])
+        means, squares = moments / weights.total
+        mean, square, y_mean, y_square = means[:p], squares[:p], means[p:], squares[p:]
         magnitudes.check_columns(storage, names, square)
     magnitudes.check_responses(targets.T, shift, y_square)
     elimination.solve(table, rows.p, moments[1], with_null=True)
@@ -56,8 +60,9 @@ def absorb(
     own = 0 if y.ndim == 1 else slice(None)
     response, y_effects = Response(y, shift[own], y_mean[own], y_square[own]), table[:, p : rows.p]
     null = None if elimination.schur is None else table[:, rows.p]
-    absorbed = Absorbed(elimination, storage.shift, table[:, :p], response, y_effects[:, own], null)
-    projected, projected_y = _less_effects(storage, rows, factors, table)
+    projected, projected_y, peaks, sums = _less_effects(storage, rows, elimination, table)
+    of_columns = storage.shift, table[:, :p], peaks
+    absorbed = Absorbed(elimination, *of_columns, response, y_effects[:, own], null)
     projected.with_precision_of(storage)
     if storage.source is None:
         unit = 2 * (storage.epsilon if storage.single is None else storage.single * storage.epsilon)
@@ -67,24 +72,37 @@ def absorb(
     y = absorbed.projected_y() if projected_y is None else projected_y[:, own]
     design = Design(projected, y, given, False, names)
     design.absorbed = absorbed
+    if sums is not None:
+        design.measure(gram=True, sums=sums)
     return design
 
 
+class _Projected(NamedTuple):
+    storage: Storage
+    y: Array | None
+    peaks: Array
+    sums: Array | None
+    """The lower triangle of the weighted Gram matrix of the columns and the first response."""
+
+
 def _less_effects(
-    storage: Storage, rows: Rows, factors: Factors, table: Array
-) -> tuple[Storage, Array | None]:
+    storage: Storage, rows: Rows, elimination: Elimination, table: Array
+) -> _Projected:
     """X - shift - D @ effects, and likewise any responses that follow it in the `rows`.
 
-    They are written out if that takes little memory, which speeds every pass. If not, the effects
-    are subtracted as X is read, and the responses are left to the caller.
+    They are written out, and measured on the way, if that takes little memory, which speeds every
+    pass. If not, the effects are subtracted as X is read, and the rest is left to the caller.
     """
-    n, p = factors.n, storage.rows.p
+    codes, n, p = elimination.factors.codes, rows.n, storage.rows.p
     if n * p > _MOST_GROWTH * storage.entries:
-        return ProjectedStorage(storage, factors.codes, table[:, :p]), None
-    X, y = np.empty((n, p)), np.empty((n, rows.p - p))
-    arguments = rows, factors.codes, table, X, y
-    list(in_order(lambda span: levels.project(*arguments, *span), blocks(n, MISS * n * rows.p)))
-    return DenseStorage(X), y
+        unknown = np.full(p, np.inf)
+        return _Projected(ProjectedStorage(storage, codes, table[:, :p]), None, unknown, None)
+    X, y, with_gram = np.empty((n, p)), np.empty((n, rows.p - p)), rows.p <= _CHEAP_GRAM
+    project = partial(levels.project, rows, codes, table, elimination.weights, with_gram, X, y)
+    spans = blocks(n, MISS * n * rows.p)
+    squares, sums = zip(*in_order(lambda span: project(*span), spans), strict=True)
+    gram = added(iter(sums)) if with_gram else None
+    return _Projected(DenseStorage(X), y, np.sqrt(reduce(np.maximum, squares)), gram)
 
 
 def reprojected(design: Design, elimination: Elimination) -> tuple[Storage, Array]:

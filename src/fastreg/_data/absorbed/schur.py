@@ -15,9 +15,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.linalg import lapack
 
-from ..._kernels import TINY, Array, Index, abreast_zeros
+from ..._kernels import TINY, Array, Index, abreast_zeros, passes
 from ..._kernels.abreast import WIDTH
-from ..._kernels.cells import Cells
+from ..._kernels.cells import MOST_BORDER, Cells
 from ..._kernels.laplacian import Cholesky, Graph
 from ..._numerics import linalg
 from ..._numerics.blocks import added
@@ -28,8 +28,10 @@ from .factors import Factors
 # All of S is dense up to _FEW_LEVELS; and up to _DENSE_LEVELS if that takes at most _DENSE_WORK
 # multiply-adds for each row.
 _FEW_LEVELS, _DENSE_LEVELS, _DENSE_WORK = 300, 1500, 100
-# Otherwise up to this many columns are dense, if they have no more entries than this for each row.
-_BORDER_LEVELS, _BORDER_ENTRIES = 48, 2
+# Otherwise a few columns are dense, if they have no more entries than this for each row.
+_BORDER_ENTRIES = 2
+# With fewer cells than this for each level, the levels cannot mix well.
+_WELL_MIXED = 6
 # A pivot below this share of its diagonal entry is a dependence among the factors.
 _DEPENDENT = 1e-11
 # The diagonal preconditioner gives way if it would need more than _DIAGONAL_STEPS. The iteration
@@ -44,17 +46,19 @@ class PivotedFactor(NamedTuple):
     independent: Index
     scale: Array
     upper: Array
-    """The Cholesky factor of the independent rows and columns, each times its scale."""
+    """The Cholesky factor of the independent rows and columns, each times its scale. What lies
+    below its diagonal does not count."""
 
     @classmethod
     def of(cls, matrix: Array, sizes: Array) -> Self:
         """Factor a semi-definite matrix, whose diagonal is at most `sizes`."""
         scale = np.sqrt(linalg.reciprocal(sizes))
-        scaled = matrix * scale * scale[:, None]
+        scaled = matrix * scale
+        scaled *= scale[:, None]
         upper, order, rank, _ = lapack.dpstrf(scaled.T, tol=_DEPENDENT, overwrite_a=True)
         rank *= scaled.size > 0 and upper[0, 0] ** 2 > _DEPENDENT  # LAPACK takes any first pivot
         kept = order[:rank] - 1
-        return cls(kept, scale[kept, None], np.asfortranarray(np.triu(upper[:rank, :rank])))
+        return cls(kept, scale[kept, None], np.asfortranarray(upper[:rank, :rank]))
 
     def solve(self, right: Array) -> Array:
         out = np.zeros(right.shape)
@@ -74,7 +78,7 @@ def _count_sparse(factors: Factors) -> int:
             _DENSE_WORK * factors.n
         ):
             return 0
-    most = min(_BORDER_LEVELS, _BORDER_ENTRIES * factors.n / m)
+    most = min(MOST_BORDER, _BORDER_ENTRIES * factors.n / m)
     return int(np.count_nonzero(np.cumsum(sizes[::-1]) > most))
 
 
@@ -91,12 +95,15 @@ class Schur:
         if count:
             self._cells = list(in_order(lambda own: own.merged(count, self._split), rows))
             diagonal = added(in_order(Cells.diagonal, self._cells))
-        self.inverse_diagonal = linalg.reciprocal(np.append(diagonal, self._corner.diagonal()))
+        self._diagonal = np.concatenate([diagonal, self._corner.diagonal()])
+        self.inverse_diagonal = linalg.reciprocal(self._diagonal)
         step_flops = _CELL_FLOPS * (factors.codes.size + 4 * self.levels) + _STEP_FLOPS
         self._affordable_steps = max(self.levels**3 / step_flops, _DIAGONAL_STEPS)
         self._coupling: Array | None = None
         """What the sparse blocks' factors make of the border."""
         self._last = PivotedFactor.of(self._corner, self._corner.diagonal())
+        if sum(own.size for own in self._cells) < _WELL_MIXED * np.count_nonzero(diagonal):
+            self._factor_blocks()
 
     def _columns_from(self, first: int) -> tuple[Array, Array]:
         """S's columns for the factors from the `first` on: earlier factors' rows, then theirs."""
@@ -104,13 +111,15 @@ class Schur:
         if split == self.levels:
             return np.zeros((split, 0)), np.zeros((0, 0))
         columns = added(in_order(lambda own: own.last_columns(first, split), self._rows))
-        corner = np.tril(columns[split:], -1)
-        corner += corner.T
+        corner = columns[split:]
+        passes.symmetrise(corner, -1.0, -1)
         # The rows of a factor's own block add up to zero, which gives a diagonal that is exact.
+        diagonal = np.einsum("ii->i", corner)
+        diagonal[:] = 0
         for start, stop in pairwise(self._starts[first:]):
             own = slice(start - split, stop - split)
-            np.fill_diagonal(corner[own, own], -corner[own, own].sum(axis=1))
-        return columns[:split], corner
+            diagonal[own] = -corner[own, own].sum(axis=1)
+        return -columns[:split], corner
 
     @cached_property
     def dense_factor(self) -> PivotedFactor:
@@ -173,10 +182,20 @@ class Schur:
             out[: self._split] -= self._coupling @ out[self._split :]
         return out
 
-    def solve(self, right: Array, left: Array, floors: Array, tol: float) -> Array:
+    def solve(self, right: Array, left: Array, floors: Array, tol: float, null: int) -> Array:
         """The solutions for eight columns. Each belongs to a least-squares fit, and lowers the sum
-        of squares that is `left`. Its error is `tol` of the root of that, or of its floor."""
-        x, residual, left = abreast_zeros(self.levels), right.copy(), left.copy()
+        of squares that is `left`. Its error is `tol` of the root of that, or of its floor.
+
+        The column `null`, unless that is -1, is all zeros, and gets a random solution.
+        """
+        x = self._preconditioned(right)
+        if null >= 0:
+            x[:, null] = probe = linalg.generic_vector(self.levels)
+            floors[null] = probe**2 @ self._diagonal
+            if len(self._corner) == self.levels:
+                x[:, null] -= self._last.solve(self._corner @ probe[:, None])[:, 0]
+        residual = right - self.product(x)
+        left = left - np.vecdot(x, right + residual, axis=0)
 
         def goals() -> Array:
             return tol**2 * np.maximum(left, floors)

@@ -53,9 +53,8 @@ class EffectVariances:
         for codes in factors.codes[1:]:
             sums += np.bincount(starts + codes, elimination.weights, len(sums))
         kept, scale, factor = schur.dense_factor
-        return cls(
-            inverse, sums.reshape(largest, others) * inverse[:, None], kept, factor / scale.T
-        )
+        means = sums.reshape(largest, others) * inverse[:, None]
+        return cls(inverse, means, kept, np.triu(factor) / scale.T)
 
     def times(self, factor: float) -> Self:
         """The variances for weights that are this factor smaller."""

@@ -5,6 +5,7 @@ fit absorbs its noise, and the sandwich would call that parameter exact. What mo
 gets no standard error.
 """
 
+import math
 from collections.abc import Iterable
 from functools import partial
 
@@ -44,6 +45,16 @@ def is_possible(meat: Array, whitened: Whitened, derivatives: Array) -> bool:
     return whitened.design.absorbed is not None or is_singular(meat, whitened, derivatives)
 
 
+def _is_light(whitened: Whitened, mass: float) -> bool:
+    """Whether rows of this much weight are too few to have a parameter to themselves, whichever
+    they are. It takes no pass, and only tells so with absorbed factors."""
+    design, share = whitened.design, mass / whitened.design.weights.total
+    if design.absorbed is None or not math.isfinite(design.absorbed.x_peaks.sum()):
+        return False
+    largest = design.absorbed.x_peaks @ np.abs(whitened.directions)
+    return bool(share * (largest @ largest) <= min(_OWN_SHARE, (1 - share) / 2))
+
+
 def _leverage_bounds(whitened: Whitened) -> Array:
     """At least each row's leverage, from a quicker pass: by its length in standard deviations."""
     design = whitened.design
@@ -73,6 +84,8 @@ def mark_rows(
     if inner.design.absorbed is None:
         alone = np.flatnonzero(inner.leverages() > 1 - LEVERAGE_TOL)
         found = {k: along(report, inner, inner.scores_of(np.array([k]))) for k in alone}
+    elif _is_light(inner, 1.0):  # no row weighs more
+        return
     else:
         if len(alone := np.flatnonzero(_leverage_bounds(inner) > _OWN_SHARE)):
             alone = np.flatnonzero(inner.leverages() > _OWN_SHARE)
@@ -105,11 +118,13 @@ def mark_groups(report: Report, whitened: Whitened, groups: Codes, kind: str = "
     """Mark the directions in which one group's block of the hat matrix has the eigenvalue 1."""
     design, count = whitened.design, int(groups.max()) + 1
     by_group = partial(vector_sums, codes=groups[None], count=count)
+    weights = design.weights.values
+    masses = levels.counts(groups, 0, count) if weights is None else by_group(weights)
+    if _is_light(whitened, masses.max()):
+        return
     traces, least = by_group(_leverage_bounds(whitened)), np.full(count, 1 - LEVERAGE_TOL)
     crossed = design.absorbed is not None and design.absorbed.factors.not_nested_in([groups])
     if crossed:
-        weights = design.weights.values
-        masses = levels.counts(groups, 0, count) if weights is None else by_group(weights)
         least = np.minimum(_OWN_SHARE, (1 - masses / design.weights.total) / 2)
     if not (suspects := traces > least).any():
         return

@@ -10,9 +10,10 @@ import numpy as np
 
 from ..._data.absorbed.factors import level_sums
 from ..._data.codes import encoded_integers
+from ..._data.design import Design
 from ..._kernels import Array, Codes
 from ..._kernels.rows import Rows
-from ..._numerics.blocks import added
+from ..._numerics.blocks import added, even_slices
 from ..._numerics.threads import in_order
 from ..report import Options
 from ..uncertainty import tile_height
@@ -56,28 +57,45 @@ def independent(whitened: Whitened, derivatives: Array) -> Array:
 
 def group_scores(whitened: Whitened, derivatives: Array, groups: Codes) -> Iterator[Array]:
     """For each group its part of the weighted mean of ψ * z, as rows, some groups at a time."""
-    design, count = whitened.design, int(groups.max()) + 1
-    weighted = design.weights.times(derivatives)
-    to_scores = whitened.from_rows() / design.weights.total
+    to_scores = whitened.from_rows() / whitened.design.weights.total
+    return (sums @ to_scores for sums in _group_sums(whitened.design, derivatives, groups))
+
+
+def _group_sums(design: Design, derivatives: Array, groups: Codes) -> Iterator[Array]:
+    """Likewise, the weighted sums of ψ * [x - shift, 1]."""
+    weighted, count = design.weights.times(derivatives), int(groups.max()) + 1
     batch = max(_BATCH_ENTRIES, design.storage.entries // 4) // (design.p + 1) + 1
 
-    def scores(rows: Rows, codes: Codes, count: int, factors: Array) -> Array:
-        return level_sums(rows, codes[None], count, factors)[0][:, : design.p + 1] @ to_scores
+    def sums(rows: Rows, codes: Codes, count: int, factors: Array) -> Array:
+        return level_sums(rows, codes[None], count, factors)[0][:, : design.p + 1]
 
     if count <= batch:
-        yield scores(design.storage.rows, groups, count, weighted)
+        yield sums(design.storage.rows, groups, count, weighted)
         return
     order = np.argsort(groups, kind="stable")
     firsts = np.arange(0, count, batch, dtype=np.int32)
     members = np.split(order, np.searchsorted(groups[order], firsts[1:]))
     for first, rows in zip(firsts, members, strict=True):
         part, size = design.storage.shifted_rows(rows), min(batch, count - int(first))
-        yield scores(part.rows, groups[rows] - first, size, weighted[rows])
+        yield sums(part.rows, groups[rows] - first, size, weighted[rows])
 
 
 def clustered(whitened: Whitened, derivatives: Array, groups: Codes) -> Array:
     """The meat for independent groups (Liang and Zeger, 1986)."""
-    return added(part.T @ part for part in group_scores(whitened, derivatives, groups))
+    to_scores = whitened.from_rows() / whitened.design.weights.total
+
+    def squares(sums: Array) -> Array:
+        scores = sums @ to_scores
+        return np.dot(scores.T, scores)  # unlike @, it frees the GIL for a small result
+
+    height, batches = (
+        tile_height(whitened.design),
+        _group_sums(whitened.design, derivatives, groups),
+    )
+    return added(
+        added(in_order(squares, [sums[tile] for tile in even_slices(len(sums), height)]))
+        for sums in batches
+    )
 
 
 def multiway(whitened: Whitened, derivatives: Array, clusters: list[Codes]) -> Array:

@@ -3,7 +3,6 @@
 #define EACH UNROLL for (int a = 0; a < ABREAST; a += LANES)
 #define OWN a / LANES
 
-INLINE vec larger(vec x, vec y) { return chosen(x > y, x, y); }
 INLINE vec clipped(vec x, vec low, vec high) { return -larger(-larger(x, low), -high); }
 
 /* residual -= column j times `change`. The residual's last row is its mean. */

@@ -53,6 +53,18 @@ static void subtract_levels(const double *table, ptrdiff_t ld, levels_t levels, 
     else BY_COUNT(levels, subtract_from_rows(count, table, ld, levels, start, m, panel));
 }
 
+static void largest_squares(const double *panel, ptrdiff_t m, ptrdiff_t ld, double *out) {
+    for (ptrdiff_t j = 0; j < ld; j += LANES) {
+        vec most[2] = {AT(out + j), AT(out + j)};
+        for (ptrdiff_t i = 0; i < m; i += 2)
+            UNROLL for (int k = 0; k < 2; k++) {
+                const vec own = AT(panel + least(i + k, m - 1) * ld + j);
+                most[k] = larger(own * own, most[k]);
+            }
+        AT(out + j) = larger(most[0], most[1]);
+    }
+}
+
 static void unpad(const double *panel, ptrdiff_t m, ptrdiff_t ld, ptrdiff_t p, double *out) {
     /* A whole vector spills into the next rows, which are written later. */
     const ptrdiff_t whole = (p + LANES - 1) / LANES * LANES;

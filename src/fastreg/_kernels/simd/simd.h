@@ -161,6 +161,8 @@ typedef struct {
     /* panel[:m, :count] = columns[:, start:start + m].T - shift, for columns stored apart */
     void (*pack_apart)(const double *const *columns, ptrdiff_t count, ptrdiff_t start, ptrdiff_t m,
                        const double *shift, double *panel, ptrdiff_t ld);
+    /* Raise each of `out` to the largest square in its column. */
+    void (*largest_squares)(const double *panel, ptrdiff_t m, ptrdiff_t ld, double *out);
     /* out = panel[:m, :p], contiguous */
     void (*unpad)(const double *panel, ptrdiff_t m, ptrdiff_t ld, ptrdiff_t p, double *out);
     /* For a panel of the m rows from `start` on, and a table whose rows are as long: add each row,

@@ -65,6 +65,8 @@ INLINE vec chosen(flags where, vec x, vec y) {
     return (vec)(((flags)x & where) | ((flags)y & ~where));
 }
 
+INLINE vec larger(vec x, vec y) { return chosen(x > y, x, y); }
+
 INLINE vec evens(vec a, vec b) { return (vec){EVERY_OTHER(a, 0), EVERY_OTHER(b, 0)}; }
 INLINE vec odds(vec a, vec b) { return (vec){EVERY_OTHER(a, 1), EVERY_OTHER(b, 1)}; }
 

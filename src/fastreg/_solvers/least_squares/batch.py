@@ -117,7 +117,7 @@ class Batch:
     def fit_groups(self, codes: Codes, cov: str | None) -> tuple[Index, Array]:
         """Returns each group's count of rows, and its probe, as _kernels/by_group.pyx has them."""
         count, n, p = len(self.coefs), len(codes), self.rows.p
-        starts = np.append(0, np.cumsum(levels.counts(codes, 0, count)))
+        starts = levels.bounds(levels.counts(codes, 0, count))
         probes, power = np.zeros((count, 1, p + 1)), SANDWICHES.get(cov or "", -1)
         # Each part reads all the codes, so they are few: as many as keep their sums small.
         parts = 2 * math.ceil(count * (p + 4) ** 2 / _MOST_SUMS)
