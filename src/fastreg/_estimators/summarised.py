@@ -64,7 +64,7 @@ class Summarised:
             )
         alpha = state.get("alpha_", state.get("alpha"))
         alphas = np.ravel(0.0 if alpha is None else alpha) * self._alpha_unit(data.design)
-        alphas, losses = np.broadcast_to(alphas, len(rows)).tolist(), losses * data.targets
+        alphas, losses = np.full(len(rows), alphas).tolist(), losses * data.targets
         scale = state.get("scale_", state.get("half_width_", math.nan))
         scale = scale if self._family or model.loss_kernel.has_threshold else math.nan
         shared = state["certificate_"], scale, self._family == "student" and state["df"] is None
@@ -217,8 +217,10 @@ def _family_of(loss: LossKernel) -> str:
 
 def _parameter_rows(attributes: dict[str, Any]) -> Array:
     """The intercept and the coefficients of each fit."""
-    coefs = np.atleast_2d(np.asarray(attributes["coef_"], dtype=np.float64))
-    return np.column_stack([np.broadcast_to(attributes["intercept_"], len(coefs)), coefs])
+    coefs = np.array(attributes["coef_"], copy=None, ndmin=2)
+    rows = np.empty((len(coefs), coefs.shape[1] + 1))
+    rows[:, 0], rows[:, 1:] = attributes["intercept_"], coefs
+    return rows
 
 
 def read_again(estimator: Any, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Data:

@@ -1,8 +1,8 @@
 """Split a whole formula: `responses ~ terms | absorbed factors | endogenous ~ instruments`."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from .penalised import RandomTerm, SmoothTerm, take_penalised
 from .syntax import apart, crossing
@@ -10,7 +10,7 @@ from .syntax import apart, crossing
 _FORM = "write it as 'y ~ terms' or 'y ~ terms | absorbed factors'"
 
 
-@dataclass
+@dataclass(frozen=True)
 class Parts:
     responses: list[str]
     """Python expressions."""
@@ -24,7 +24,8 @@ class Parts:
     """These and the random effects are not among the `terms`."""
 
 
-def split(formula: str, columns: Sequence[str]) -> Parts:
+@lru_cache(maxsize=64)
+def split(formula: str, columns: tuple[str, ...]) -> Parts:
     left, *rest = apart(formula, "~")
     if not (rest and left):
         raise ValueError(f"it has no response: {_FORM}")

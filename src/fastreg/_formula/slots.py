@@ -18,6 +18,7 @@ from .functions import State
 from .terms import is_number
 
 
+@np.errstate(all="ignore")
 def table_of(
     state: State, factors: Mapping[str, Factor], frame: Frame, names: Sequence[str]
 ) -> TableStorage:
@@ -29,8 +30,7 @@ def table_of(
         multiplier = math.prod(float(name) for name in term if is_number(name))
         for block in blocks:
             width = math.prod(factors[name].width(reduced) for name, reduced in block.items())
-            with np.errstate(all="ignore"):
-                own = [*_slots_of(block, factors, multiplier, start, frame.rows)] if width else []
+            own = [*_slots_of(block, factors, multiplier, start, frame.rows)] if width else []
             slots += own
             unchecked += [] if multiplier == 1 and _is_finite(block, factors) else own
             single[start : (start := start + width)] = _is_single(block, state, frame)
@@ -79,7 +79,8 @@ def _slots_of(
         if multiplier != 1:
             values = np.full(rows, multiplier) if values is None else multiplier * values
         first = start + sum(offset for offset, _ in choice)
-        yield Slot(values, codes, np.where(offsets < 0, -1, offsets + first))
+        columns = offsets + first
+        yield Slot(values, codes, columns if codes is None else np.where(offsets < 0, -1, columns))
 
 
 def _require_finite(slot: Slot, names: Sequence[str], frame: Frame) -> None:

@@ -129,23 +129,24 @@ def regress(
             require_least_squares(own, "instruments are")
         if request.is_mixed:
             check_mixed(request, own)
-        with own_threads(frame.entries):
+    with own_threads(frame.entries):
+        with called("data"):
             if request.by:
                 each, cautions = partial(regress, formula, estimator=own, **arguments), []
                 grouped = fit_by_group(request, frame, own, each, cautions)
                 _warn(cautions)
                 return grouped
             setup = set_up(request, frame, own)
-    _warn([*setup.columns.cautions, *(setup.instruments.cautions if setup.instruments else ())])
-    if request.is_mixed:
-        with hold:
-            return MixedFitting(setup, own).fitted()
-    with own_threads(setup.sample.frame.rows * setup.columns.table.rows.p):
-        if setup.instruments is not None:
-            return fit_instrumented(setup, own)
-        fitting = Fitting(setup, own).fit()
-        title = f"{formula}\n{type(own).__name__}"
-        return fitting.regression(fitting.tables(title, fitting.reports()))
+        _warn([*setup.columns.cautions, *(setup.instruments.cautions if setup.instruments else ())])
+        if request.is_mixed:
+            with hold:
+                return MixedFitting(setup, own).fitted()
+        with own_threads(setup.sample.frame.rows * setup.columns.table.rows.p):
+            if setup.instruments is not None:
+                return fit_instrumented(setup, own)
+            fitting = Fitting(setup, own).fit()
+            title = f"{formula}\n{type(own).__name__}"
+            return fitting.regression(fitting.tables(title, fitting.reports()))
 
 
 def _warn(cautions: list[str]) -> None:

@@ -158,7 +158,7 @@ def wald(differences: Array, loadings: Array, floor: Array) -> float:
 
     NaN if LLᵀ is singular, or if some mixture of L's rows is shorter than that of `floor`'s.
     """
-    size = np.linalg.norm(loadings, axis=1)
+    size = np.sqrt(np.vecdot(loadings, loadings))
     if not len(size) or not size.all() or len(size) > loadings.shape[1]:
         return np.nan
     left, values, _ = np.linalg.svd(loadings / size[:, None], full_matrices=False)
@@ -166,4 +166,5 @@ def wald(differences: Array, loadings: Array, floor: Array) -> float:
         return np.nan
     if floor.size and np.linalg.norm((left / values).T @ (floor / size[:, None]), 2) > 1:
         return np.nan
-    return float(np.mean(((differences / size) @ left / values) ** 2))
+    scores = (differences / size) @ left / values
+    return float(scores @ scores) / len(scores)

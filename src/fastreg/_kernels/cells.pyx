@@ -151,8 +151,8 @@ cdef class Cells:
         return result
 
     def eliminate(self, double[:, :] sums, const double[::1] inverse_totals):
-        """Turn each group's ABREAST sums into means. Returns, for each level, minus the weighted sum
-        of those means over its cells; and in one more row, the squares that the means explain."""
+        """Turn each group's ABREAST sums into means. Returns, for each level, minus the weighted
+        sum of those means over its cells; and in one more row, the squares that the means explain."""
         cdef Py_ssize_t g, a
         cdef double explained[ABREAST]
         cdef double *own
@@ -219,8 +219,8 @@ cdef class Cells:
         return result
 
     def last_columns(self, Py_ssize_t first, Py_ssize_t split):
-        """The columns of -S for the factors from `first` on, whose levels begin at `split`. Of their
-        own rows, only the entries below the diagonal count."""
+        """The columns of -S for the factors from `first` on, whose levels begin at `split`. Of
+        their own rows, only the entries below the diagonal count."""
         cdef Py_ssize_t g, i, k, f, e, count, waiting = 0, m = self.levels - split, ld = padded(m)
         cdef cells_t cells = self.cells
         cdef levels_t own = cells.levels

@@ -179,8 +179,8 @@ def column_sums(Rows rows, const double[::1] y, double y_shift, const double[::1
 
 def multiply(Rows rows, const double[:, ::1] thetas, bint squared, const double[::1] y,
              double y_shift, double[:, ::1] out, Py_ssize_t start, Py_ssize_t stop):
-    """out[k] = [x - shift, 1] @ thetas[k], with the entries of the rows squared on request. Given y,
-    it is y - y_shift less that."""
+    """out[k] = [x - shift, 1] @ thetas[k], with the entries of the rows squared on request. Given
+    y, it is y - y_shift less that."""
     cdef Py_ssize_t i, k, m, height = rows.panel_height()
     cdef double[:, ::1] vectors = np.zeros((thetas.shape[0], rows.ld))
     vectors[:, :rows.p + 1] = thetas
@@ -281,10 +281,12 @@ def exact_sweep(Rows rows, const double[::1] y, double y_shift, const double[::1
 
     The two rows of the result add up to the sums.
     """
-    cdef Py_ssize_t i, m, p = rows.p, ld = rows.ld, height = Rows.panel_height(rows)
-    cdef double weight, residual, squares = 0
+    cdef Py_ssize_t i, m, p = rows.p, ld = rows.ld, height = 8 * max(min(4096 // ld, 8), 1)
+    cdef double squares = 0
+    cdef double factors[2 * MAX_PANEL]
     result = np.zeros((2, ld))
-    cdef double[:, ::1] out = result, work = np.zeros((height + 3, ld))
+    cdef double[:, ::1] out = result, work = np.zeros((2 * height + 3, ld))
+    cdef double *columns = &work[height + 3, 0]
     cdef double *zeros = &work[height, 0]
     cdef double *shift = &work[height + 1, 0]
     cdef double *vector = &work[height + 2, 0]
@@ -295,14 +297,15 @@ def exact_sweep(Rows rows, const double[::1] y, double y_shift, const double[::1
         while start < stop:
             m = min(height, stop - start)
             rows.pack_range(start, m, zeros, &work[0, 0], ld)
-            for i in range(m):
-                work[i, p], work[i, p + 1] = 1, y[start + i]
-                weight = 1 if weights is None else weights[start + i]
-                residual = simd.compensated(&work[i, 0], ld, shift, vector, weight, &out[0, 0],
-                                            &out[1, 0])
-                squares += weight * residual * residual
+            simd.transpose(&work[0, 0], padded(m), p, ld, columns, padded(m))
+            for i in range(padded(m)):
+                columns[p * padded(m) + i] = 1
+                columns[(p + 1) * padded(m) + i] = y[start + i] if i < m else 0
+                factors[i] = 0 if i >= m else 1 if weights is None else weights[start + i]
+            squares += simd.compensated(columns, p + 2, padded(m), shift, vector, factors,
+                                        &out[0, 0], &out[1, 0])
             start += m
-    out[0, p + 1], out[1, p + 1] = squares, 0
+    out[0, p + 1] = squares
     return result[:, :p + 2]
 
 

@@ -58,7 +58,8 @@ cdef extern from "simd.h" nogil:
         void product(source, ptrdiff_t, ptrdiff_t, ptrdiff_t, source, ptrdiff_t, double *) nogil
         void gather(source, const int *, const ptrdiff_t *, source, ptrdiff_t, source, ptrdiff_t,
                     ptrdiff_t, double *, ptrdiff_t) nogil
-        double compensated(source, ptrdiff_t, source, source, double, double *, double *) nogil
+        double compensated(source, ptrdiff_t, ptrdiff_t, source, source, double *, double *,
+                           double *) nogil
         double exact_dot(source, source, ptrdiff_t, double *) nogil
         void loss(loss_t, source, ptrdiff_t, double *, double *, double *) nogil
         void loss_of_fit(loss_t, source, double, source, source, ptrdiff_t, double *, double *,

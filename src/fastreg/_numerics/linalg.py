@@ -21,7 +21,7 @@ BAND = 256
 
 def reciprocal(values: Array) -> Array:
     """1 / value for each positive value of a vector, and zero for the others."""
-    return np.divide(1, values, out=np.zeros(len(values)), where=values > 0)
+    return 1 / np.where(values > 0, values, np.inf)
 
 
 def cholesky(matrix: Array) -> Array | None:
@@ -68,11 +68,12 @@ def generic_vector(size: int) -> Array:
     return _noise(1 << size.bit_length())[:size].copy()
 
 
-def extreme_singular_values(factor: Array) -> tuple[float, float]:
-    """A triangle's largest and smallest singular value; by power iteration if it is large."""
+def extreme_singular_values(factor: Array, exact: int = _EXACT_ORDER) -> tuple[float, float]:
+    """A triangle's largest and smallest singular value; by power iteration above the order
+    `exact`."""
     if not len(factor):
         return 1.0, 1.0
-    if len(factor) <= _EXACT_ORDER:
+    if len(factor) <= exact:
         values = lapack.dgesdd(factor, compute_uv=0)[1]
         return float(values[0]), float(values[-1])
     factor = np.asfortranarray(factor)

@@ -77,7 +77,7 @@ def checked_request(
 ) -> Request:
     """The arguments of `regress`, checked for a frame of so many `rows` and with these `names`."""
     with named_errors(formula):
-        parts = split(formula, names)
+        parts = split(formula, tuple(names))
         responses = [as_expression(text, names) for text in parts.responses]
         used = used_columns([(text,) for text in responses], list(names))
     weights = None if weights is None else column_named(weights, "weights", names)

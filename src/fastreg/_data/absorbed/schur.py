@@ -195,7 +195,7 @@ class Schur:
             if len(self._corner) == self.levels:
                 x[:, null] -= self._last.solve(self._corner @ probe[:, None])[:, 0]
         residual = right - self.product(x)
-        left = left - np.vecdot(x, right + residual, axis=0)
+        left = left - np.einsum("ij,ij->j", x, right + residual)
 
         def goals() -> Array:
             return tol**2 * np.maximum(left, floors)

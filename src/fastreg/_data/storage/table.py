@@ -34,10 +34,9 @@ class TableStorage(Storage):
 
     def __init__(self, slots: Sequence[Slot], n: int, p: int) -> None:
         """A column that no slot has is zero."""
-        self.slots = [slot for slot in slots if slot.columns.max(initial=-1) >= 0]
-        padded = [np.where(slot.columns < 0, p + 1, slot.columns) for slot in self.slots]
-        arrays = zip(self.slots, padded, strict=True)
-        self.rows = TableRows([(v, c, own.astype(np.int32)) for (v, c, _), own in arrays], n, p)
+        self.slots = [slot for slot in slots if np.count_nonzero(slot.columns >= 0)]
+        padded = np.arange(p + 2, dtype=np.int32)  # in which -1 finds p + 1
+        self.rows = TableRows([(v, c, padded[own]) for v, c, own in self.slots], n, p)
         self.entries, self.epsilon = n * len(self.slots), EPS
         self._full = np.zeros(p, dtype=bool)
         self._full[[slot.columns[0] for slot in self.slots if slot.codes is None]] = True

@@ -195,7 +195,7 @@ def add_overall_test(report: Report, solved: FittedProblem, whitened: Whitened) 
         slopes = whitened.space.full_factor()
         if constant is not None:
             slopes = scipy.linalg.null_space((slopes @ constant)[None]).T @ slopes
-        tested = np.column_stack([np.zeros(rank), slopes])
+        tested = np.concatenate([np.zeros((rank, 1)), slopes], axis=1)
         loadings, floor = tested @ uncertainty.root, uncertainty.floor_of(tested)
         statistic = wald(slopes @ solved.coef, loadings, floor)
     statistic, pvalue, _ = (report.reference or Student(report.df)).joint(

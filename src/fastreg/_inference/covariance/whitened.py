@@ -65,8 +65,8 @@ class Whitened:
     def condition(self) -> float:
         if not 0 < self.rank <= _EXACT_CONDITION:
             return self.space.condition
-        values = np.linalg.svdvals(self.space.factor)
-        return float(values[0] / values[-1])
+        largest, smallest = linalg.extreme_singular_values(self.space.factor, _EXACT_CONDITION)
+        return largest / smallest
 
     def under(self, curvature: Array) -> Self:
         """A copy with any absorbed factors projected out under the weights times a curvature.
@@ -164,6 +164,8 @@ class Whitened:
 def null_directions(design: Design, space: ColumnSpace, centre: Array) -> tuple[Array, Array]:
     """The moves of the parameters about `centre` that change no fitted value, and their slack."""
     count, epsilon = len(space.dependent), design.storage.epsilon
+    if not count:
+        return np.zeros((design.p + 1, 0)), np.zeros((design.p + 1, 0))
     rounding = min(max(1e-9, 16 * epsilon, space.contraction), 1e-3)
     null = np.zeros((design.p, count))
     null[space.independent] = -space.dependence

@@ -42,16 +42,27 @@ static double exact_dot(const double *x, const double *y, ptrdiff_t m, double *e
     return exact_total(high, low, error);
 }
 
-static double compensated(const double *row, ptrdiff_t ld, const double *shift,
-                          const double *vector, double weight, double *high, double *low) {
-    vec lanes = {0}, lanes_low = {0};
-    for (ptrdiff_t j = 0; j < ld; j += LANES)
-        add_exactly(AT(row + j), AT(shift + j), AT(vector + j), (vec){0}, &lanes, &lanes_low);
-    double error, rough = exact_total(lanes, lanes_low, &error);
-    double residual = rough + error, factor = weight * residual;
-    double factor_low = fma(weight, residual, -factor) + weight * SUM_ERROR(rough, error, residual);
-    for (ptrdiff_t j = 0; j < ld; j += LANES)
-        add_exactly(AT(row + j), AT(shift + j), splat(factor), splat(factor_low),
-                    (vec *)(high + j), (vec *)(low + j));
-    return residual;
+static double compensated(const double *columns, ptrdiff_t width, ptrdiff_t m, const double *shift,
+                          const double *vector, double *weights, double *high, double *low) {
+    double *weights_low = weights + m;
+    vec squares = {0};
+    for (ptrdiff_t i = 0; i < m; i += LANES) {
+        vec rough = {0}, error = {0};
+        for (ptrdiff_t j = 0; j < width; j++)
+            add_exactly(AT(columns + j * m + i), splat(shift[j]), splat(vector[j]), (vec){0}, &rough,
+                        &error);
+        const vec weight = AT(weights + i), residual = rough + error, factor = weight * residual;
+        AT(weights + i) = factor;
+        AT(weights_low + i) =
+            product_error(weight, residual, factor) + weight * SUM_ERROR(rough, error, residual);
+        squares += factor * residual;
+    }
+    for (ptrdiff_t j = 0; j < width - 1; j++) {
+        vec rough = {high[j]}, error = {low[j]};
+        for (ptrdiff_t i = 0; i < m; i += LANES)
+            add_exactly(AT(columns + j * m + i), splat(shift[j]), AT(weights + i),
+                        AT(weights_low + i), &rough, &error);
+        high[j] = exact_total(rough, error, low + j);
+    }
+    return total(squares);
 }

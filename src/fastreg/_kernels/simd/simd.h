@@ -98,10 +98,11 @@ typedef struct {
     void (*gather)(const double *data, const int *indices, const ptrdiff_t *indptr,
                    const double *shift, ptrdiff_t p, const double *panel, ptrdiff_t ld,
                    ptrdiff_t k, double *out, ptrdiff_t out_ld);
-    /* In double-double: residual = (row - shift) @ vector; (high, low) += weight * residual *
-     * (row - shift). Returns the residual. */
-    double (*compensated)(const double *row, ptrdiff_t ld, const double *shift,
-                          const double *vector, double weight, double *high, double *low);
+    /* In double-double, for m rows held by column: residual = (row - shift) @ vector; then but for
+     * the last column, (high, low) += weight * residual * (row - shift). Returns the weighted sum
+     * of squared residuals. It overwrites 2 m `weights`. */
+    double (*compensated)(const double *columns, ptrdiff_t width, ptrdiff_t m, const double *shift,
+                          const double *vector, double *weights, double *high, double *low);
     /* x @ y in double-double: the result plus `error` */
     double (*exact_dot)(const double *x, const double *y, ptrdiff_t m, double *error);
     /* The loss and its first two derivatives, at each residual */
