@@ -24,7 +24,7 @@ def encoded_integers(
     """Each signed integer's place among the distinct ones, and those; on request for some `rows`
     alone. `scattered` finds the same for integers that lie far apart."""
     values = np.ascontiguousarray(values)
-    low, high = int(values.min()), int(values.max())
+    low, high = levels.extremes(values)
     if high - low >= _MOST_RANGE * len(values) + 1000:
         places, distinct = scattered(values if rows is None else values[rows])
         return places.astype(np.int32), distinct

@@ -20,7 +20,7 @@ from .._warn import warn
 def _is_a(value: Any, module: str, *names: str) -> bool:
     if type(value) is np.ndarray or value is None or (loaded := sys.modules.get(module)) is None:
         return False
-    return isinstance(value, tuple(getattr(loaded, name, ()) for name in names))
+    return isinstance(value, tuple([getattr(loaded, name, ()) for name in names]))
 
 
 def unwrapped(values: Any) -> Any:

@@ -70,5 +70,5 @@ def check_response(y: Array, y_shift: float, variance: float) -> None:
 
 
 def check_responses(responses: Array, shifts: Array, variances: Array) -> None:
-    for k in np.flatnonzero(~((variances >= _LEAST_VARIANCE) & (variances < _MOST_VARIANCE))):
+    for k in (~((variances >= _LEAST_VARIANCE) & (variances < _MOST_VARIANCE))).nonzero()[0]:
         check_response(responses[k], shifts[k], variances[k])

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from .aliases import restored
 from .arithmetic import LOGIC
@@ -51,7 +52,7 @@ class Batch:
             return self._evaluated(text, expression)
         (name,) = expression.columns
         codes, distinct = self.given[name].encoded
-        factor = self._of_values({name: distinct})._evaluated(text, expression)
+        factor = self._of_values({name: pd.Series(distinct)})._evaluated(text, expression)
         assert isinstance(factor, Levels)
         return replace(factor, codes=factor.codes.take(codes))
 

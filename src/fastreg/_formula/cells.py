@@ -18,7 +18,7 @@ Remembered = dict[str, Any]
 class Cells(NamedTuple):
     codes: Codes
     labels: list[Any]
-    """For each column, a pandas series of its value in each cell."""
+    """For each column, its value in each cell: an array, or a pandas series."""
 
     @property
     def size(self) -> int:
@@ -52,7 +52,7 @@ def require_exact(labels: Any, name: str) -> None:
 
 def remembered_levels(frame: Frame, names: Sequence[str], cells: Cells) -> Remembered:
     dtypes = {name: frame.column(name).dtype for name in names}
-    return {"dtypes": dtypes, "labels": [np.array(own.array) for own in cells.labels]}
+    return {"dtypes": dtypes, "labels": [np.array(own) for own in cells.labels]}
 
 
 def sorted_levels(known: Remembered) -> tuple[Any, Index]:
@@ -80,7 +80,7 @@ def _index_of(labels: Sequence[Any], names: Sequence[str]) -> Any:
 def places_among(known: Remembered, frame: Frame) -> tuple[Codes, list[Any]]:
     """Each row's code among the known levels, or -1; and the levels that are not among them."""
     cells = cells_of(frame, names := list(known["dtypes"]))
-    pairs = zip(cells.labels, known["dtypes"].values(), strict=True)
-    own = _index_of([np.array(conformed(values, dtype)) for values, dtype in pairs], names)
+    columns = [pd.Series(own, name=name) for own, name in zip(cells.labels, names, strict=True)]
+    own = _index_of([np.array(conformed(own, known["dtypes"][own.name])) for own in columns], names)
     places = _index_of(known["labels"], names).get_indexer(own).astype(np.int32)
     return places.take(cells.codes), own[places < 0].tolist()

@@ -106,9 +106,10 @@ def column_names(
         if names:
             terms.append((":".join(map(label, term)), names))
     for named in ([term for term, _ in terms], [name for _, own in terms for name in own]):
-        if repeated := [name for name, count in Counter(named).items() if count > 1]:
+        if len(set(named)) < len(named):
+            repeated = next(name for name, count in Counter(named).items() if count > 1)
             raise ValueError(
-                f"two terms or columns would both be named {repeated[0]!r}: rename the column of "
+                f"two terms or columns would both be named {repeated!r}: rename the column of "
                 "X, or the level, that looks like a term"
             )
     return dict(terms)

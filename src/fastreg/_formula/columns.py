@@ -45,11 +45,12 @@ def holds_dates(values: Any) -> bool:
 
 def dtype_of(column: Any) -> Dtype:
     """The kind of a training column, with its categories, unit or time zone, for `conformed`."""
-    dtype: Dtype = {"kind": (kind := kind_of(column))}
+    inferred = pd.api.types.infer_dtype(column)
+    dtype: Dtype = {"kind": (kind := _KINDS.get(inferred, "mixed"))}
     if kind == "categorical":
         dtype |= {"categories": column.cat.categories.tolist(), "ordered": column.cat.ordered}
     elif kind == "numeric":
-        dtype |= {"integer": pd.api.types.infer_dtype(column) == "integer"}
+        dtype |= {"integer": inferred == "integer"}
     elif kind == "dates":
         dates = _as_dates(column).dt
         dtype |= {"unit": dates.unit, "zone": dates.tz}

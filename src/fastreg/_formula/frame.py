@@ -27,7 +27,7 @@ class Encoded(NamedTuple):
     codes: Codes
     """Each row's place among the `distinct` values; -1 if it is missing."""
     distinct: Any
-    """A pandas series of the values that occur."""
+    """The values that occur: an array of whole numbers, or else a pandas series."""
 
 
 def _without_unused(codes: NDArray[Any], distinct: Any, rows: Index | None = None) -> Encoded:
@@ -37,19 +37,19 @@ def _without_unused(codes: NDArray[Any], distinct: Any, rows: Index | None = Non
         return Encoded(codes, distinct)
     if (used < 0).any():
         codes = (np.cumsum(used >= 0) * (used >= 0) - 1).astype(np.int32)[codes]
-    return Encoded(codes, distinct.take(used[used >= 0]).reset_index(drop=True))
+    return Encoded(codes, distinct.take(used[used >= 0]))
 
 
 class Column:
     """One column. Its source is a pandas series, or a narwhals one."""
 
     def __init__(self, name: str, source: Any) -> None:
-        self.name, self._source = name, source
+        self.name, self._source, dtype = name, source, source.dtype
         self._is_foreign = isinstance(source, narwhals.Series)
         # Made Python strings, these would take many times as long as the fit.
         labels = narwhals.String, narwhals.Categorical, narwhals.Enum
-        self._has_labels = self._is_foreign and source.dtype in labels
-        self._numpy_kind = source.dtype.kind if isinstance(source.dtype, np.dtype) else None
+        self._has_labels = self._is_foreign and dtype in labels
+        self._own_dtype, self._numpy_kind = dtype, isinstance(dtype, np.dtype) and dtype.kind
 
     @unlocked_property
     def values(self) -> Any:
@@ -71,13 +71,12 @@ class Column:
             )
             codes = np.ascontiguousarray(places.fill_null(-1).to_numpy(), np.int32)
             return Encoded(codes, _from_narwhals(distinct).rename(self.name))
-        values, dtype = self.values, self.values.dtype
+        values = self.values if self._is_foreign else self._source
+        if isinstance(dtype := values.dtype, np.dtype) and dtype.kind == "i" and dtype.isnative:
+            return Encoded(*encoded_integers(values.to_numpy(), pd.factorize))
         if isinstance(dtype, pd.CategoricalDtype):
             every = pd.Categorical.from_codes(np.arange(len(dtype.categories)), dtype=dtype)
             return _without_unused(values.array.codes, pd.Series(every, name=self.name))
-        if isinstance(dtype, np.dtype) and dtype.kind == "i" and dtype.isnative:
-            codes, distinct = encoded_integers(values.to_numpy(), pd.factorize)
-            return Encoded(codes, pd.Series(distinct, name=self.name, copy=False))
         places, distinct = pd.factorize(values)
         return Encoded(places.astype(np.int32), pd.Series(distinct, dtype=dtype, name=self.name))
 
@@ -112,14 +111,14 @@ class Column:
     def numbers(self) -> Array | None:
         """Its values as float64, if NumPy holds them as numbers."""
         is_plain = self._numpy_kind in ("f", "i", "u", "b")
-        if not (self._source.dtype == narwhals.Float64 if self._is_foreign else is_plain):
+        if not (self._own_dtype == narwhals.Float64 if self._is_foreign else is_plain):
             return None
         return np.ascontiguousarray(self._source.to_numpy(), np.float64)
 
     @property
     def is_single(self) -> bool:
         """Whether it has the precision of a float32."""
-        own = self._source.dtype
+        own = self._own_dtype
         return bool(own == narwhals.Float32 if self._is_foreign else own.type is np.float32)
 
     def take(self, rows: Index) -> "Column":

@@ -146,9 +146,8 @@ def _unseen_levels(state: State, factors: Mapping[str, Factor]) -> list[str]:
 
 
 def _compiled(terms: list[Term], names: list[str]) -> dict[str, Expression]:
-    texts = dict.fromkeys(text for term in terms for text in term)
     columns = tuple(names)
-    return {text: compiled(text, columns) for text in texts if not is_number(text)}
+    return {text: compiled(text, columns) for term in terms for text in term if not is_number(text)}
 
 
 def _intercept(parsed: Parsed, factors: Mapping[str, Factor]) -> str:

@@ -48,9 +48,11 @@ def _is_finite(block: Block, factors: Mapping[str, Factor]) -> bool:
 
 
 def _is_single(block: Block, state: State, frame: Frame) -> bool:
-    numeric = (text for text in block if text in state["fields"])
-    used = (name for text in numeric for name in compiled(text, tuple(state["columns"])).columns)
-    return any(frame.column(name).is_single for name in used)
+    return any(
+        frame.column(name).is_single
+        for text in block.keys() & state["fields"].keys()
+        for name in compiled(text, tuple(state["columns"])).columns
+    )
 
 
 def _slots_of(

@@ -30,7 +30,7 @@ _SYNTAX = (
 )
 
 
-@dataclass
+@dataclass(frozen=True)
 class Parsed:
     terms: list[Term]
     """By rising degree, the intercept among them."""
@@ -39,6 +39,7 @@ class Parsed:
     cautions: list[str]
 
 
+@lru_cache(maxsize=1024)
 def is_number(factor: str) -> bool:
     return bool(_NUMBER.fullmatch(factor))
 
@@ -48,7 +49,12 @@ def parse(formula: str, columns: Sequence[str], rows: int, taken: Collection[str
 
     A dot stands for every column that is not `taken`.
     """
-    expansion = _Expansion(tuple(columns), rows, taken)
+    return _parse(formula, tuple(columns), rows, frozenset(taken))
+
+
+@lru_cache(maxsize=64)
+def _parse(formula: str, columns: tuple[str, ...], rows: int, taken: frozenset[str]) -> Parsed:
+    expansion = _Expansion(columns, rows, taken)
     terms = expansion.of(_syntax_tree(formula, expansion.columns))
     distinct = set()
     for term in terms:

@@ -152,9 +152,13 @@ class Options:
         return as_generator(self.random_state)
 
     @cached_property
+    def group_counts(self) -> list[int]:
+        return [int(own.max()) + 1 for own in self.clusters]
+
+    @property
     def n_groups(self) -> int:
         """The number of groups, of the kind that has fewest; 0 without groups."""
-        return min((int(own.max()) + 1 for own in self.clusters), default=0)
+        return min(self.group_counts, default=0)
 
 
 @dataclass

@@ -14,6 +14,7 @@ import scipy.linalg
 
 from .._data.design import Design
 from .._kernels import EPS, Array, Mask
+from .._numerics import linalg
 from .._numerics.threads import in_order
 from .._stored import keys
 
@@ -63,7 +64,9 @@ class Uncertainty:
 
     def centred(self, combinations: Array) -> Array:
         """From rows of weights on the intercept and the coefficients, those on our parameters."""
-        return combinations - combinations[:, :1] * np.append(0.0, self.centre)
+        centred = combinations.astype(np.float64)
+        centred[:, 1:] -= combinations[:, :1] * self.centre
+        return centred
 
     def moved(self, centred: Array) -> Mask:
         """For each combination, which of the non-estimable directions change it."""
@@ -76,8 +79,9 @@ class Uncertainty:
     def deviations(self, centred: Array) -> Array:
         """The standard deviation of each combination; NaN where there is none."""
         loadings = centred @ self.root
-        deviations: Array = np.sqrt(np.einsum("ij,ij->i", loadings, loadings))
-        deviations[self.moved(centred).any(axis=1)] = np.nan
+        deviations: Array = np.sqrt(np.vecdot(loadings, loadings))
+        if self.non_estimable.size:
+            deviations[self.moved(centred).any(axis=1)] = np.nan
         if self.floor is not None:
             deviations[deviations < np.linalg.norm(centred @ self.floor, axis=1)] = np.nan
         return deviations
@@ -148,7 +152,7 @@ def tiles_about(
 
 def matrix_root(matrix: Array) -> Array:
     """R with R @ R.T == matrix, which is semi-definite and well scaled. Rounding becomes zero."""
-    values, vectors = np.linalg.eigh(matrix)
+    values, vectors = linalg.eigh(matrix)
     values[values <= 8 * EPS * len(values) ** 0.5 * values.max(initial=0)] = 0
     return vectors * np.sqrt(values)
 
@@ -161,7 +165,7 @@ def wald(differences: Array, loadings: Array, floor: Array) -> float:
     size = np.sqrt(np.vecdot(loadings, loadings))
     if not len(size) or not size.all() or len(size) > loadings.shape[1]:
         return np.nan
-    left, values, _ = np.linalg.svd(loadings / size[:, None], full_matrices=False)
+    values, left = linalg.left_singular(loadings / size[:, None])
     if values[-1] < _REPEATED:
         return np.nan
     if floor.size and np.linalg.norm((left / values).T @ (floor / size[:, None]), 2) > 1:

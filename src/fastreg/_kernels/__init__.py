@@ -25,18 +25,3 @@ class Coded(Protocol):
 
     @property
     def code(self) -> Code: ...
-
-
-def on_cache_lines(rows: int, columns: int) -> Array:
-    """An empty matrix whose rows start on cache lines: an odd number apart, to use all its sets."""
-    stride = 8 * (-(-columns // 8) | 1)
-    buffer = np.empty(rows * stride + 8)
-    start = -buffer.ctypes.data % 64 // 8
-    return buffer[start : start + rows * stride].reshape(rows, stride)[:, :columns]
-
-
-def abreast_zeros(rows: int, width: int = 8) -> Array:
-    """A contiguous matrix of zeros whose rows are whole cache lines."""
-    buffer = np.zeros(rows * width + 8)
-    start = -buffer.ctypes.data % 64 // 8
-    return buffer[start : start + rows * width].reshape(rows, width)

@@ -12,7 +12,8 @@ from .simd cimport ABREAST, ENTRIES_AHEAD, clip, columns_t, simd
 
 import numpy as np
 
-from . import ROUNDING, abreast_zeros, on_cache_lines
+from . import ROUNDING
+from .aligned import abreast_zeros, on_cache_lines
 
 cdef enum:
     # The epochs that one extrapolation combines.

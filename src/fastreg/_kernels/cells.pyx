@@ -13,7 +13,7 @@ from .simd cimport ABREAST, ahead_t, as_levels, level, levels_t, padded, simd
 
 import numpy as np
 
-from . import abreast_zeros
+from .aligned import abreast_zeros
 
 cdef extern from *:
     int __builtin_ctzll(uint64_t) nogil
@@ -21,7 +21,7 @@ cdef extern from *:
 cdef enum:
     # A group with more than one in so many of the levels adds a whole row to a matrix product.
     DENSE_SHARE = 5
-    # The most columns that `last_columns` takes if they are not all. So few are always dense.
+    # Up to this many columns, every group does.
     FEW = 48
     # The groups of one such product.
     BATCH = 64
@@ -29,8 +29,6 @@ cdef enum:
     RECENT = 16384
     # The groups that show whether merging repays its time.
     TRIED = 8192
-
-MOST_BORDER = FEW
 
 
 cdef inline double weight_of(cells_t cells, Py_ssize_t k) noexcept nogil:
@@ -49,29 +47,6 @@ cdef inline bint alike(int[:, ::1] codes, double[::1] weights, Py_ssize_t start,
         if weights[start + k] != weights[other + k]:
             return False
     return True
-
-
-cdef inline void add_border(cells_t cells, Py_ssize_t g, Py_ssize_t factor, Py_ssize_t first,
-                            Py_ssize_t split, const double *sums, double per_total, Py_ssize_t ld,
-                            double *out) noexcept nogil:
-    """Add a group's part of -S in one factor's rows, and the columns of those from `first` on. The
-    group's weight in each of those is `sums`."""
-    cdef Py_ssize_t k, f, i, start = cells.starts[g], stop = cells.starts[g + 1], varies = 0
-    cdef double means[FEW]
-    cdef cells_t group = cells
-    for k in range(start + 1, stop):
-        varies |= level(cells.levels, factor, k) ^ level(cells.levels, factor, start)
-    if not varies:
-        return
-    for i in range(ld):
-        means[i] = -sums[i] * per_total
-    group.groups, group.starts, group.levels.count = 1, cells.starts + g, 1
-    group.levels.codes += factor * cells.levels.step
-    simd.scatter_groups(group, means, ld, ld, out)
-    for f in range(first, cells.levels.count):
-        for k in range(start, stop):
-            i = level(cells.levels, f, k) - split
-            out[level(cells.levels, factor, k) * ld + i] -= weight_of(cells, k)
 
 
 cdef inline Py_ssize_t take_bits(uint64_t *words, Py_ssize_t size, int *places) noexcept nogil:
@@ -153,22 +128,12 @@ cdef class Cells:
     def eliminate(self, double[:, :] sums, const double[::1] inverse_totals):
         """Turn each group's ABREAST sums into means. Returns, for each level, minus the weighted
         sum of those means over its cells; and in one more row, the squares that the means explain."""
-        cdef Py_ssize_t g, a
-        cdef double explained[ABREAST]
-        cdef double *own
         result = abreast_zeros(self.levels + 1)
         cdef double[:, ::1] out = result
         with nogil:
-            memset(explained, 0, sizeof(explained))
-            for g in range(self.cells.groups):
-                own = &sums[g, 0]
-                for a in range(ABREAST):
-                    explained[a] += own[a] * own[a] * inverse_totals[g]
-                    own[a] *= inverse_totals[g]
-            simd.scatter_groups(self.cells, &sums[0, 0], sums.strides[0] // sizeof(double),
-                                ABREAST, &out[0, 0])
-            for a in range(ABREAST):
-                out[self.levels, a] = explained[a]
+            simd.eliminate_groups(self.cells, &inverse_totals[0], &sums[0, 0],
+                                  sums.strides[0] // sizeof(double), &out[0, 0],
+                                  &out[self.levels, 0])
         return result
 
     def subtract_means(self, const double[:, ::1] x, double[:, :] values):
@@ -248,7 +213,7 @@ cdef class Cells:
                             corner[i * ld + level(own, e, k) - split] -= weight
                 weight = 1 / total if total > 0 else 0
                 for e in range(first):
-                    add_border(cells, g, e, first, split, row, weight, ld, &view[0, 0])
+                    simd.add_border(cells, g, e, first, split, row, weight, m, ld, &view[0, 0])
                 if m > FEW:
                     count = take_bits(&met[0], met.shape[0], &places[0])
                 if count * DENSE_SHARE > m:
@@ -265,3 +230,16 @@ cdef class Cells:
                     memset(panel, 0, waiting * ld * sizeof(double))
                     waiting = 0
         return result[:self.levels, :m]
+
+
+def column_dots(const double[:, ::1] x, const double[:, ::1] y):
+    """The product of each of x's ABREAST columns with y's."""
+    result = np.empty(ABREAST)
+    cdef double[::1] out = result
+    simd.dot_abreast(&x[0, 0], &y[0, 0], x.shape[0], &out[0])
+    return result
+
+
+def add_columns(const double[::1] factors, const double[:, ::1] x, double[:, ::1] y):
+    """y += factors * x, for ABREAST columns."""
+    simd.axpy_abreast(&factors[0], &x[0, 0], &y[0, 0], x.shape[0])

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 from . import Array, Codes, Index, Mask
 from .rows import Rows
 
+def extremes(values: NDArray[Any]) -> tuple[int, int]: ...
 def from_zero(
     values: NDArray[Any],
     rows: Index | None,

@@ -8,7 +8,7 @@ from .simd cimport STRIP, ahead_t, as_levels, level, levels_t, simd
 
 import numpy as np
 
-from . import abreast_zeros
+from .aligned import abreast_zeros
 
 cdef enum:
     # The rows that a vector loop reads before what it found is looked at.
@@ -23,6 +23,15 @@ ctypedef fused integer:
     int16_t
     int32_t
     int64_t
+
+
+def extremes(const integer[::1] values):
+    cdef Py_ssize_t i
+    cdef integer low = values[0] if values.shape[0] else 0, high = low
+    with nogil:
+        for i in range(values.shape[0]):
+            low, high = min(low, values[i]), max(high, values[i])
+    return low, high
 
 
 def from_zero(const integer[::1] values, const Py_ssize_t[::1] rows, int64_t low, int[::1] codes,
@@ -88,20 +97,21 @@ def level_sums(Rows rows, const int[:, ::1] codes, Py_ssize_t levels, const doub
     cdef levels_t own = as_levels(codes, 0)
     cdef const double *weights = NULL if factors is None else <double *>&factors[0]
     result = abreast_zeros(levels + 3, ld)
-    cdef double[:, ::1] out = result, pairs = np.tile([1.0, 0.0], (height, 1))
+    cdef double[:, ::1] out = result
+    cdef double pairs[2 * MAX_PANEL]
     cdef double[::1] buffer = np.zeros(height * ld + 8)
     cdef double *panel = aligned(buffer)
     with nogil:
         for i in range(height):
-            panel[i * ld + rows.p] = 1
+            panel[i * ld + rows.p], pairs[2 * i], pairs[2 * i + 1] = 1, 1, 0
         while start < stop:
             m = min(height, stop - start)
             rows.pack_range(start, m, &rows.shift[0], panel, ld)
             simd.add_to_levels(panel, m, ld, own, start, weights, &out[0, 0])
             if with_squares:
                 for i in range(m if weights else 0):
-                    pairs[i, 0] = weights[start + i]
-                simd.column_sums(panel, m, ld, &pairs[0, 0], &out[levels, 0], ld)
+                    pairs[2 * i] = weights[start + i]
+                simd.column_sums(panel, m, ld, pairs, &out[levels, 0], ld)
             start += m
     return result
 

@@ -21,8 +21,8 @@ directives = [
 ]
 
 modules = [
-  'abreast', 'active_set', 'adaptive', 'bands', 'barrier', 'block_descent', 'by_group', 'cells',
-  'concave', 'descent', 'draws', 'dual_newton', 'eigen', 'elemental', 'fronts', 'gaps',
+  'abreast', 'active_set', 'adaptive', 'aligned', 'bands', 'barrier', 'block_descent', 'by_group',
+  'cells', 'concave', 'descent', 'draws', 'dual_newton', 'eigen', 'elemental', 'fronts', 'gaps',
   'group_dual', 'images', 'laplacian', 'left_out', 'levels', 'multi_shift', 'optimality', 'passes',
   'piecewise', 'pointwise', 'rolling', 'rows', 'simplex', 'small', 'squares', 'structure', 'sweep',
   'table_rows', 'tridiagonal', 'wide_passes',

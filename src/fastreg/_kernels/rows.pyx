@@ -12,7 +12,7 @@ from .simd cimport FLOAT32, FLOAT64, INT8, STRIP, UINT8, ahead_t, layout_t, padd
 
 import numpy as np
 
-from . import abreast_zeros
+from .aligned import abreast_zeros
 
 cdef enum:
     L1_DOUBLES = 2048

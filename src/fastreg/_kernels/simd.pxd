@@ -88,7 +88,9 @@ cdef extern from "simd.h" nogil:
                            double *) nogil
         void subtract_levels(source, ptrdiff_t, levels_t, ptrdiff_t, ptrdiff_t, double *) nogil
         void subtract_means(cells_t, source, double *, ptrdiff_t) nogil
-        void scatter_groups(cells_t, source, ptrdiff_t, ptrdiff_t, double *) nogil
+        void eliminate_groups(cells_t, source, double *, ptrdiff_t, double *, double *) nogil
+        void add_border(cells_t, ptrdiff_t, int, int, ptrdiff_t, source, double, ptrdiff_t,
+                        ptrdiff_t, double *) nogil
         void schur_product(cells_t, source, double *) nogil
         void dot_abreast(source, source, ptrdiff_t, double *) nogil
         void axpy_abreast(source, source, double *, ptrdiff_t) nogil

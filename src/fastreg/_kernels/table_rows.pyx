@@ -6,7 +6,7 @@ from .simd cimport as_levels, level, levels_t, padded, simd
 
 import numpy as np
 
-from . import abreast_zeros
+from .aligned import abreast_zeros
 
 cdef enum:
     # The columns that are packed at once.

@@ -44,9 +44,10 @@ def blocks(length: int, work: float, output: int = 0) -> Sequence[tuple[int, int
     return even_spans(length, count)
 
 
-def in_slices(length: int, function: Callable[[slice], _Result]) -> list[_Result]:
-    """The results of a function on slices of a long vector, computed on threads."""
-    if len(spans := blocks(length, 4 * length)) == 1:
+def in_slices(length: int, function: Callable[[slice], _Result], cost: int = 4) -> list[_Result]:
+    """The results of a function on slices of a long vector, computed on threads. An entry takes as
+    long as `cost` multiply-adds."""
+    if len(spans := blocks(length, cost * length)) == 1:
         return [function(slice(0, length))]
     return list(in_order(function, [slice(*span) for span in spans]))
 

@@ -48,6 +48,22 @@ def invert_upper(factor: Array) -> Array:
     return lapack.dtrtri(factor)[0] if len(factor) else factor
 
 
+def eigh(matrix: Array) -> tuple[Array, Array]:
+    """The rising eigenvalues of a symmetric matrix, and its eigenvectors."""
+    values, vectors, failed = lapack.dsyevd(matrix, lower=True)
+    if failed:
+        raise np.linalg.LinAlgError("the eigenvalues did not converge")
+    return values, vectors
+
+
+def left_singular(matrix: Array) -> tuple[Array, Array]:
+    """The falling singular values of a matrix that is not empty, and their left vectors."""
+    vectors, values, _, failed = lapack.dgesdd(matrix, full_matrices=False)
+    if failed:
+        raise np.linalg.LinAlgError("the singular values did not converge")
+    return values, vectors
+
+
 def lifted_cholesky(matrix: Array) -> Array | None:
     """Factor a matrix that is semi-definite but for rounding; None if it is indefinite."""
     factor, lift = cholesky(matrix), 1e-14

@@ -58,12 +58,20 @@ def in_order(function: Callable[[_Item], _Result], items: Sequence[_Item]) -> It
 
     The caller is one of the workers: waking it after each item would cost as much as a small one.
     """
-    if len(items) < 2 or is_nested():
-        for item in items:
-            check_cancelled()
-            yield function(item)
-        return
+    if is_nested():
+        return _unless_cancelled(function, items)
+    return map(function, items) if len(items) < 2 else _on_pool(function, items)
 
+
+def _unless_cancelled(
+    function: Callable[[_Item], _Result], items: Sequence[_Item]
+) -> Iterator[_Result]:
+    for item in items:
+        check_cancelled()
+        yield function(item)
+
+
+def _on_pool(function: Callable[[_Item], _Result], items: Sequence[_Item]) -> Iterator[_Result]:
     cancelled = threading.Event()
     pending: deque[tuple[_Item, Future[_Result]]] = deque()
 

@@ -18,7 +18,7 @@ from .._inference.report import FittedProblem, Report
 from .._inference.tables.summaries import Summaries
 from .._inference.tables.summary import Summary
 from .._kernels import Array
-from .._numerics.blocks import placed
+from .._numerics.blocks import in_slices, placed
 from .._stored import to_state
 from ..penalties import GroupL1
 from .collinear import Dependences
@@ -101,7 +101,9 @@ class Fitting:
         residuals = self.residuals().reshape(-1, *summary.coef.shape[:-1])
         del self.design, self.data, self.problems, self.options  # the results need their memory
         y = setup.y.reshape(len(residuals), *[-1] * (residuals.ndim - 1))
-        regression.fitted = setup.sample.expanded(y - residuals)
+        fitted = np.empty(residuals.shape)
+        in_slices(len(y), lambda s: np.subtract(y[s], residuals[s], out=fitted[s]))
+        regression.fitted = setup.sample.expanded(fitted)
         regression.residuals = setup.sample.expanded(residuals)
         return regression
 

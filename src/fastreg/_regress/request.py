@@ -136,7 +136,7 @@ def _stages(
     endogenous, instruments = ([term for term in own.terms if term != INTERCEPT] for own in sides)
     if not endogenous:
         raise ValueError("it has no endogenous term before its second '~'")
-    label, cautions = partial(restored, columns=names), exogenous.cautions
+    label, cautions = partial(restored, columns=names), list(exogenous.cautions)
     known, others = set(map(frozenset, exogenous.terms)), exogenous.terms + instruments
     for term in endogenous:
         if frozenset(term) in map(frozenset, others):

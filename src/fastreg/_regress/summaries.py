@@ -65,8 +65,11 @@ def tables_of(
 def _clusters(setup: Setup, rows: Index | None) -> list[Codes]:
     found = []
     for name, cells in setup.clusters.items():
-        found.append(cells.codes if rows is None else encoded_integers(cells.codes, rows=rows)[0])
-        if not found[-1].any():
+        codes, labels = cells.codes, cells.labels[0]
+        if rows is not None:
+            codes, labels = encoded_integers(codes, rows=rows)
+        found.append(codes)
+        if len(labels) < 2:
             raise ValueError(f"cluster {name!r} has only one level, so it shows no variance")
     return found
 
@@ -76,7 +79,7 @@ def factor_notes(setup: Setup, data: Data, predictor: Predictor) -> list[str]:
     if design.absorbed is None:
         return []
     factors = design.absorbed.factors
-    sizes = (np.count_nonzero(factors.counts[factors.span(k)]) for k in factors.order)
+    sizes = [factors.occupied[k] for k in factors.order]
     each = [f"{name} ({size:,} levels)" for name, size in zip(setup.absorbed, sizes, strict=True)]
     notes = [f"Absorbed: {', '.join(each)}."]
     if singletons := setup.sample.frame.rows - design.n:

@@ -32,8 +32,8 @@ class Timing:
 
     @classmethod
     def of(cls, frame: Frame, name: str, unit: list[str]) -> Self:
-        codes, labels = frame.column(name).encoded
-        moments, describe = _as_numbers(labels, name)
+        codes, distinct = frame.column(name).encoded
+        moments, describe = _as_numbers(labels := pd.Series(distinct), name)
         order = np.argsort(moments)
         codes = np.argsort(order).astype(np.int32)[codes]
         units = cells_of(frame, unit) if unit else None
@@ -65,7 +65,7 @@ class Timing:
         which = f"the time {self.labels.iloc[time]} of {self.name!r}"
         if self.units is None:
             return f"{which} is repeated: name the column of the units by unit=, or pass cov='DK'"
-        label = ", ".join(str(own.iloc[unit]) for own in self.units.labels)
+        label = ", ".join(str(pd.Series(own).iloc[unit]) for own in self.units.labels)
         return f"the unit {label} has {which} twice: keep one row for each unit and time"
 
 

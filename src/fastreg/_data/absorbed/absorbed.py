@@ -5,6 +5,7 @@ fit's *effects* δ go with those columns: a residual is y - y_shift - columns @ 
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -71,7 +72,7 @@ class Absorbed:
     def factors(self) -> Factors:
         return self.elimination.factors
 
-    @property
+    @cached_property
     def parameters(self) -> int:
         """The degrees of freedom that the factors cost."""
         return self.factors.parameters(self.factors.order)
@@ -101,7 +102,12 @@ class Absorbed:
 
     def level_values(self, coef: Array, effects: Array | None) -> Array:
         """From a fit's effects (None for least squares), those that go with X - x_shift and y."""
-        values = (self.y_effects if effects is None else effects) - self.x_effects @ coef
+        own, values = self.y_effects if effects is None else effects, np.empty(self.factors.levels)
+
+        def fill(s: slice) -> None:
+            np.subtract(own[s], self.x_effects[s] @ coef, out=values[s])
+
+        in_slices(len(values), fill, 8 * len(coef))
         self.factors.normalise(values)
         values[self.factors.span(self.factors.order[0])] += self.response.shift
         return values

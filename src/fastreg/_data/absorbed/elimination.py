@@ -8,8 +8,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ..._kernels import Array, abreast_zeros
+from ..._kernels import Array
 from ..._kernels.abreast import WIDTH
+from ..._kernels.aligned import abreast_zeros
 from ..._kernels.cells import Cells
 from ..._numerics import linalg
 from ..._numerics.blocks import added

@@ -1,7 +1,7 @@
 """Absorbed factors: each row's level of each, and how the levels are connected."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, Self, TypeVar
 
@@ -38,8 +38,20 @@ def level_sums(
     `codes` has a row for each factor. Factors of None are ones.
     """
     arguments, spans = (rows, codes, count, factors, with_squares), level_spans(rows.n, count)
-    table = added(in_order(lambda span: levels.level_sums(*arguments, *span), spans))
+    parts = in_order(lambda span: levels.level_sums(*arguments, *span), spans)
+    table = reduce(_add_to, parts)
     return table[:count], table[count : count + 2, : rows.p]
+
+
+def _add_to(total: Array, part: Array) -> Array:
+    in_slices(total.size, lambda s: np.add(total.ravel()[s], part.ravel()[s], out=total.ravel()[s]))
+    return total
+
+
+def level_counts(codes: Codes, count: int) -> Codes:
+    """How many rows each of one factor's levels has."""
+    spans = level_spans(len(codes), count)
+    return added(in_order(lambda span: levels.counts(codes[slice(*span)], 0, count), spans))
 
 
 def vector_sums(vector: Array, codes: Codes, count: int, weights: Array | None = None) -> Array:
@@ -128,6 +140,11 @@ class Factors:
 
         return np.concatenate(self._for_each(count, range(len(self.sizes))))
 
+    @cached_property
+    def occupied(self) -> list[int]:
+        """For each factor, how many of its levels have a row."""
+        return np.add.reduceat(self.counts > 0, self.starts[:-1], dtype=np.intp).tolist()
+
     def _for_each(self, function: Callable[[int], _Result], which: Sequence[int]) -> list[_Result]:
         return list((in_order if self.n >= _SHARED_ROWS else map)(function, which))
 
@@ -169,12 +186,12 @@ class Factors:
 
     def components(self, first: int, second: int) -> Components:
         if (first, second) not in self._components:
-            own = np.zeros(self.levels, dtype=bool)
-            for k in (first, second):
-                own[self.span(k)] = self.counts[self.span(k)] > 0
-            joins = int(np.count_nonzero(own[self.span(second)])) - 1
+            joins = self.occupied[second] - 1
             found = levels.components(self.codes[first], self.codes[second], self.levels, joins)
-            found = found or (own.astype(np.int32) - 1, self.codes[second, :1])
+            if found is None:
+                found = np.full(self.levels, -1, np.int32), self.codes[second, :1]
+                for own in self.span(first), self.span(second):
+                    found[0][own] += self.counts[own] > 0
             self._components[first, second] = Components(*found)
         return self._components[first, second]
 
@@ -191,9 +208,8 @@ class Factors:
 
     def parameters(self, among: Sequence[int]) -> int:
         """The degrees of freedom of some factors: exact for up to two, and else a bound on them."""
-        total = sum(int(np.count_nonzero(self.counts[self.span(k)])) for k in among)
         others = self._for_each(lambda k: self.count_components(among[0], k), among[1:])
-        return total - sum(others)
+        return sum(self.occupied[k] for k in among) - sum(others)
 
     def not_nested_in(self, clusters: Sequence[Codes]) -> list[int]:
         """In the user's order, the factors that have a level in several clusters of each kind."""
@@ -202,8 +218,9 @@ class Factors:
 
     def _nested_in(self, groups: Codes) -> list[int]:
         if self._nesting is None or self._nesting[0] is not groups:
-            nested = [levels.is_nested(own, groups, self.levels) for own in self.codes]
-            self._nesting = groups, np.flatnonzero(nested).tolist()
+            each = enumerate(self.codes)
+            nested = [k for k, own in each if levels.is_nested(own, groups, self.levels)]
+            self._nesting = groups, nested
         return self._nesting[1]
 
     def normalise(self, effects: Array) -> None:

@@ -15,9 +15,10 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.linalg import lapack
 
-from ..._kernels import TINY, Array, Index, abreast_zeros, passes
+from ..._kernels import TINY, Array, Index, passes
 from ..._kernels.abreast import WIDTH
-from ..._kernels.cells import MOST_BORDER, Cells
+from ..._kernels.aligned import abreast_zeros
+from ..._kernels.cells import Cells, add_columns, column_dots
 from ..._kernels.laplacian import Cholesky, Graph
 from ..._numerics import linalg
 from ..._numerics.blocks import added
@@ -28,8 +29,8 @@ from .factors import Factors
 # All of S is dense up to _FEW_LEVELS; and up to _DENSE_LEVELS if that takes at most _DENSE_WORK
 # multiply-adds for each row.
 _FEW_LEVELS, _DENSE_LEVELS, _DENSE_WORK = 300, 1500, 100
-# Otherwise a few columns are dense, if they have no more entries than this for each row.
-_BORDER_ENTRIES = 2
+# Otherwise up to this many columns are dense, if they have no more entries than this for each row.
+_BORDER_LEVELS, _BORDER_ENTRIES = 48, 2
 # With fewer cells than this for each level, the levels cannot mix well.
 _WELL_MIXED = 6
 # A pivot below this share of its diagonal entry is a dependence among the factors.
@@ -61,9 +62,10 @@ class PivotedFactor(NamedTuple):
         return cls(kept, scale[kept, None], np.asfortranarray(upper[:rank, :rank]))
 
     def solve(self, right: Array) -> Array:
-        out = np.zeros(right.shape)
+        out = abreast_zeros(len(right))
         if len(kept := self.independent):
-            out[kept] = self.scale * linalg.cholesky_solve(self.upper, self.scale * right[kept])
+            scaled = self.scale * right.take(kept, axis=0)
+            out[kept] = self.scale * linalg.cholesky_solve(self.upper, scaled)
         return out
 
 
@@ -78,7 +80,7 @@ def _count_sparse(factors: Factors) -> int:
             _DENSE_WORK * factors.n
         ):
             return 0
-    most = min(MOST_BORDER, _BORDER_ENTRIES * factors.n / m)
+    most = min(_BORDER_LEVELS, _BORDER_ENTRIES * factors.n / m)
     return int(np.count_nonzero(np.cumsum(sizes[::-1]) > most))
 
 
@@ -102,7 +104,7 @@ class Schur:
         self._coupling: Array | None = None
         """What the sparse blocks' factors make of the border."""
         self._last = PivotedFactor.of(self._corner, self._corner.diagonal())
-        if sum(own.size for own in self._cells) < _WELL_MIXED * np.count_nonzero(diagonal):
+        if count and sum(own.size for own in self._cells) < _WELL_MIXED * np.sum(diagonal > 0):
             self._factor_blocks()
 
     def _columns_from(self, first: int) -> tuple[Array, Array]:
@@ -114,11 +116,10 @@ class Schur:
         corner = columns[split:]
         passes.symmetrise(corner, -1.0, -1)
         # The rows of a factor's own block add up to zero, which gives a diagonal that is exact.
-        diagonal = np.einsum("ii->i", corner)
-        diagonal[:] = 0
         for start, stop in pairwise(self._starts[first:]):
-            own = slice(start - split, stop - split)
-            diagonal[own] = -corner[own, own].sum(axis=1)
+            block = corner[start - split : stop - split, start - split : stop - split]
+            block.flat[:: len(block) + 1] = 0
+            block.flat[:: len(block) + 1] = -block.sum(axis=1)
         return -columns[:split], corner
 
     @cached_property
@@ -173,6 +174,8 @@ class Schur:
         return out
 
     def _preconditioned(self, residual: Array) -> Array:
+        if self.is_dense:
+            return self._last.solve(residual)
         out = self._by_blocks(residual)
         first, last = residual[: self._split], residual[self._split :]
         if self._coupling is None:
@@ -188,14 +191,15 @@ class Schur:
 
         The column `null`, unless that is -1, is all zeros, and gets a random solution.
         """
-        x = self._preconditioned(right)
+        probe, guide = linalg.generic_vector(self.levels), right
+        if null >= 0 and len(self._corner) == self.levels:
+            (guide := right.copy())[:, null] = -self._corner @ probe
+        x = self._preconditioned(guide)
         if null >= 0:
-            x[:, null] = probe = linalg.generic_vector(self.levels)
+            x[:, null] += probe
             floors[null] = probe**2 @ self._diagonal
-            if len(self._corner) == self.levels:
-                x[:, null] -= self._last.solve(self._corner @ probe[:, None])[:, 0]
         residual = right - self.product(x)
-        left = left - np.einsum("ij,ij->j", x, right + residual)
+        left = left - column_dots(x, right) - column_dots(x, residual)
 
         def goals() -> Array:
             return tol**2 * np.maximum(left, floors)
@@ -207,21 +211,21 @@ class Schur:
     def _iterate(self, x: Array, residual: Array, left: Array, goals: Callable[[], Array]) -> bool:
         """Conjugate gradients, in place. Returns False if the preconditioner is too slow."""
         direction = self._preconditioned(residual)
-        energy = best = np.einsum("ij,ij->j", residual, direction)
+        energy = best = column_dots(residual, direction)
         going, waited = energy > goals(), np.zeros(len(energy), dtype=int)
         for step in range(_MOST_STEPS):
             if not going.any():
                 break
             check_cancelled()
             image = self.product(direction)
-            curvature = np.einsum("ij,ij->j", direction, image)
+            curvature = column_dots(direction, image)
             going &= curvature > TINY * energy
             length = np.divide(energy, curvature, out=0 * energy, where=going)
-            x += length * direction
-            residual -= length * image
+            add_columns(length, direction, x)
+            add_columns(-length, image, residual)
             left -= length * energy
             earlier, preconditioned = energy, self._preconditioned(residual)
-            energy = np.einsum("ij,ij->j", residual, preconditioned)
+            energy = column_dots(residual, preconditioned)
             waited, best = np.where(energy < best, 0, waited + 1), np.minimum(best, energy)
             # At the level of rounding, a singular system begins to diverge.
             patience = 1 if self.is_dense else _STALLED
@@ -234,8 +238,8 @@ class Schur:
                 forecast = energy * np.minimum(rate, 1) ** _DIAGONAL_STEPS
                 if (forecast > goals())[going].any():
                     return False
-            direction *= rate
-            direction += preconditioned
+            add_columns(rate, direction, preconditioned)
+            direction = preconditioned
         return True
 
 

@@ -33,7 +33,7 @@ class EffectVariances:
     """For each of those, the means of the other factors' indicators."""
     independent: Index
     factor: Array
-    """The upper Cholesky factor of S on its `independent` levels."""
+    """The Cholesky factor of S on its `independent` levels, in the upper triangle."""
     _stored_keys = keys("inverse_weights means independent factor")
 
     @classmethod
@@ -54,7 +54,7 @@ class EffectVariances:
             sums += np.bincount(starts + codes, elimination.weights, len(sums))
         kept, scale, factor = schur.dense_factor
         means = sums.reshape(largest, others) * inverse[:, None]
-        return cls(inverse, means, kept, np.triu(factor) / scale.T)
+        return cls(inverse, means, kept, factor / scale.T)
 
     def times(self, factor: float) -> Self:
         """The variances for weights that are this factor smaller."""
@@ -64,7 +64,7 @@ class EffectVariances:
     def loadings(self) -> Array:
         """A row for each level. The sum of those of a row's levels has the squared norm uᵀS⁻u."""
         others = np.zeros((self.means.shape[1], len(self.independent)))
-        others[self.independent] = linalg.invert_upper(self.factor)
+        others[self.independent] = np.triu(linalg.invert_upper(self.factor))
         return np.vstack([-self.means @ others, others])
 
     def at(self, codes: Codes) -> Array:

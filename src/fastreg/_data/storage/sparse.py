@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from ..._kernels import Array, Index, Mask, on_cache_lines
+from ..._kernels import Array, Index, Mask
+from ..._kernels.aligned import on_cache_lines
 from ..._kernels.rows import SparseRows, correlate_columns
 from ..._numerics.blocks import added, blocks
 from ..._numerics.threads import in_order

@@ -11,11 +11,11 @@ from functools import partial
 
 import numpy as np
 
-from ..._data.absorbed.factors import vector_sums
+from ..._data.absorbed.factors import level_counts, vector_sums
 from ..._data.labels import listed
 from ..._data.products import reweighted
 from ..._factor.column_space import column_space
-from ..._kernels import Array, Codes, Mask, levels
+from ..._kernels import Array, Codes, Mask
 from ..report import Options, Report
 from ..uncertainty import LEVERAGE_TOL
 from .group_blocks import GroupBlocks
@@ -119,7 +119,7 @@ def mark_groups(report: Report, whitened: Whitened, groups: Codes, kind: str = "
     design, count = whitened.design, int(groups.max()) + 1
     by_group = partial(vector_sums, codes=groups[None], count=count)
     weights = design.weights.values
-    masses = levels.counts(groups, 0, count) if weights is None else by_group(weights)
+    masses = level_counts(groups, count) if weights is None else by_group(weights)
     if _is_light(whitened, masses.max()):
         return
     traces, least = by_group(_leverage_bounds(whitened)), np.full(count, 1 - LEVERAGE_TOL)

@@ -21,7 +21,7 @@ def add_covariance(
     report: Report, solved: FittedProblem, whitened: Whitened, options: Options
 ) -> None:
     residuals, clusters, count = solved.residuals, options.clusters, options.n_groups
-    counts = " and ".join(f"{own.max() + 1:,}" for own in clusters)
+    counts = " and ".join(f"{own:,}" for own in options.group_counts)
     report.df, report.method = count - 1, f"{options.cov}, {counts} groups"
     factor = sandwich.small_sample_factor(count, whitened.n, _residual_df(whitened, clusters))
     if options.cov == "cluster":

@@ -11,8 +11,9 @@ import numpy as np
 from ..._data.memory import require_square
 from ..._data.products import centred_correlation, gram_root
 from ..._factor.column_space import column_space
-from ..._kernels import Array, on_cache_lines
+from ..._kernels import Array
 from ..._kernels.active_set import ActiveSet
+from ..._kernels.aligned import on_cache_lines
 from ..._numerics import linalg
 from ..._numerics.blocks import blocks
 from ..._numerics.threads import check_cancelled, in_order

@@ -150,7 +150,7 @@ class Summary(Stored):
     def __init__(self, title: str, report: Report, labels: Labels) -> None:
         self._title, self._terms, self._fitted_names = title, labels.terms, labels.fitted_names
         self._first = int(report.intercept is None)  # the first of `_parameters` to be shown
-        self._parameters = np.append(report.intercept or 0.0, report.coef)
+        self._parameters = np.concatenate([[report.intercept or 0.0], report.coef])
         self._state = None if report.uncertainty is None else to_state(report.uncertainty)
         self._noise, self._noise_weight = report.noise, report.noise_weight
         self._influence, self._refusal = report.influence, report.refusal
@@ -203,11 +203,12 @@ class Summary(Stored):
     def _centred(self, combinations: Array | None = None) -> Array:
         """Rows of weights on `coef` (by default, each alone) as `Uncertainty` takes them."""
         rows = np.eye(len(self.coef)) if combinations is None else combinations
-        return self._uncertainty.centred(np.hstack([np.zeros((len(rows), self._first)), rows]))
+        hidden = np.zeros((len(rows), self._first))
+        return self._uncertainty.centred(np.concatenate([hidden, rows], axis=1))
 
     def _collinearity(self) -> list[str]:
         """A note that names the collinear columns, if there are any."""
-        if not (self._state and (nullity := self._uncertainty.nullity)):
+        if not (self._state and (nullity := self._state.get("nullity"))):
             return []
         involved = np.flatnonzero(self._uncertainty.moved(self._centred())[:, :nullity].any(axis=1))
         return [

@@ -7,6 +7,7 @@
 #include "packing.h"
 #include "products.h"
 #include "levels.h"
+#include "cells.h"
 #include "pointwise.h"
 #include "singles.h"
 #include "sketch.h"
@@ -18,5 +19,5 @@ const simd_t TABLE = {
     dot, axpy, quantise, sketch_product, inflate, subtract_rows, forward, backward,
     bidiagonal_squares, subtract_columns, descend_abreast, dot_abreast, axpy_abreast, pair_bytes,
     pack_apart, largest_squares, unpad, add_to_levels, subtract_levels, subtract_means,
-    scatter_groups, schur_product, single_dots, single_axpys,
+    eliminate_groups, add_border, schur_product, single_dots, single_axpys,
 };

@@ -10,7 +10,7 @@
 #define SKETCH_WIDTH 32
 #define ABREAST 8 /* problems that are solved side by side; their arrays have this many columns */
 #define ENTRIES_AHEAD 32 /* a sparse column's residuals are prefetched this many entries early */
-#define LEVELS_AHEAD 16  /* a level's row of a table is prefetched this many rows early */
+#define LEVELS_AHEAD 32  /* a level's row of a table is prefetched this many rows early */
 
 /* A family of losses.h and its parameters, in the order of `LossKernel.code`. */
 typedef struct {
@@ -174,9 +174,15 @@ typedef struct {
                             ptrdiff_t m, double *panel);
     /* out[group, :ABREAST] -= the weighted mean over its cells of the sum of x at their levels */
     void (*subtract_means)(cells_t cells, const double *x, double *out, ptrdiff_t ld);
-    /* table[level] -= weight * values[group, :width], for each level of each cell */
-    void (*scatter_groups)(cells_t cells, const double *values, ptrdiff_t ld, ptrdiff_t width,
-                           double *table);
+    /* Turn each group's ABREAST sums into means, take weight * mean from the table at each level of
+     * each cell, and write the squares that the means explain. */
+    void (*eliminate_groups)(cells_t cells, const double *inverse_totals, double *sums,
+                             ptrdiff_t ld, double *table, double *explained);
+    /* Add a group's part of -S, in one factor's rows and the `width` columns of the factors from
+     * `first` on. Their levels begin at `split`, and the group's weights in those are `sums`. */
+    void (*add_border)(cells_t cells, ptrdiff_t group, int factor, int first, ptrdiff_t split,
+                       const double *sums, double per_total, ptrdiff_t width, ptrdiff_t ld,
+                       double *table);
     /* out += S @ x, for the Schur complement of cells.pyx and ABREAST columns */
     void (*schur_product)(cells_t cells, const double *x, double *out);
     /* For `count` columns and `lanes` vectors, all of length ld, a multiple of 32: their products,

@@ -9,7 +9,8 @@ from typing import Any, Self
 import numpy as np
 
 from ..._data.products import centred_response
-from ..._kernels import Array, Index, on_cache_lines
+from ..._kernels import Array, Index
+from ..._kernels.aligned import on_cache_lines
 from ..._kernels.descent import descend
 from ..._numerics import linalg
 from ..._problem.problem import Problem

@@ -6,8 +6,9 @@ active_set.pyx).
 
 import numpy as np
 
-from ..._kernels import Array, Index, on_cache_lines
+from ..._kernels import Array, Index
 from ..._kernels.active_set import ActiveSet
+from ..._kernels.aligned import on_cache_lines
 from ..._numerics.threads import check_cancelled
 from ..._problem.regularizer import Separable
 from ..costs import with_spare

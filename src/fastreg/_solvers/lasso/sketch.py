@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._data.design import Design
-from ..._kernels import Array, on_cache_lines, wide_passes
+from ..._kernels import Array, wide_passes
+from ..._kernels.aligned import on_cache_lines
 from ..._kernels.rows import DenseRows
 from ..._numerics.blocks import blocks
 from ..._numerics.threads import in_order

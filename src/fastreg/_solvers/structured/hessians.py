@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._kernels import Array, Index, Singles, abreast_zeros
+from ..._kernels import Array, Index, Singles
+from ..._kernels.aligned import abreast_zeros
 from ..._kernels.images import GramImages, Images, SingleImages, SparseImages, round_columns
 from ..._numerics import linalg
 from ..._numerics.blocks import added, blocks
