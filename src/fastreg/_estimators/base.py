@@ -79,7 +79,7 @@ class LinearModel(Summarised, StoredEstimator, RegressorMixin, BaseEstimator):
 
     def _shrinks(self) -> bool:
         """Whether it has a penalty that is meant to matter."""
-        return np.count_nonzero(getattr(self, "alpha", 0)) > 0
+        return bool(np.count_nonzero(getattr(self, "alpha", 0)))
 
     def _splits_by_group(self) -> bool:
         return False

@@ -19,6 +19,11 @@ def on_cache_lines(Py_ssize_t rows, Py_ssize_t columns):
     return in_buffer(np.empty(rows * stride + 8), rows, columns, stride)
 
 
+def abreast_empty(Py_ssize_t rows, Py_ssize_t width):
+    """A contiguous matrix whose rows are whole cache lines."""
+    return in_buffer(np.empty(rows * width + 8), rows, width, width)
+
+
 def abreast_zeros(Py_ssize_t rows, Py_ssize_t width=8):
-    """A contiguous matrix of zeros whose rows are whole cache lines."""
+    """As `abreast_empty`, of zeros."""
     return in_buffer(np.zeros(rows * width + 8), rows, width, width)

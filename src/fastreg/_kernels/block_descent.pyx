@@ -7,6 +7,7 @@ are held by the groups' order and in the penalty's units (structure.pyx).
 from libc.math cimport fabs, sqrt
 from libc.string cimport memcpy, memset
 
+from .anderson cimport HISTORY, combine, mixture
 from .images cimport Images
 from .simd cimport simd, soft_threshold
 from .structure cimport Penalty, Structure, concave_step, squares, value_of, violations_of
@@ -14,7 +15,6 @@ from .structure cimport Penalty, Structure, concave_step, squares, value_of, vio
 import numpy as np
 
 cdef enum:
-    HISTORY = 6
     MOST_SWEEPS = 8
 
 # A group at zero stays there unless it violates its conditions by this share of the tolerance.
@@ -267,41 +267,3 @@ cdef class Descent:
             self.coefs[k, :] = self.mixed
             for j in range(tasks):
                 self.images.write(k * tasks + j, &self.mixed_image[j * length])
-
-
-cdef inline void combine(const double *rows, Py_ssize_t length, Py_ssize_t count, Py_ssize_t last,
-                         const double *shares, double *out) noexcept nogil:
-    """The mixture, as the `last` row plus differences from it, so that what is equal stays so."""
-    cdef Py_ssize_t i, j
-    cdef const double *own = rows + last * length
-    cdef double share
-    memcpy(out, own, length * sizeof(double))
-    for i in range(count):
-        share = shares[i]
-        for j in range(length if i != last else 0):
-            out[j] += share * (rows[i * length + j] - own[j])
-
-
-cdef inline bint mixture(const double *overlaps, Py_ssize_t count, double *shares) noexcept nogil:
-    """The shares, which add up to 1, of the shortest mixture of vectors with these products."""
-    cdef Py_ssize_t i, j, e
-    cdef double matrix[HISTORY][HISTORY]
-    cdef double factor, total = 0
-    for i in range(count):
-        for j in range(count):
-            matrix[i][j] = overlaps[i * HISTORY + j] * (1 + 1e-10 * (i == j))
-        shares[i] = 1
-    for i in range(count):
-        if not matrix[i][i] > 0:
-            return False
-        for j in range(count):
-            factor = matrix[j][i] / matrix[i][i] if j != i else 0
-            shares[j] -= factor * shares[i]
-            for e in range(i, count):
-                matrix[j][e] -= factor * matrix[i][e]
-    for i in range(count):
-        shares[i] /= matrix[i][i]
-        total += shares[i]
-    for i in range(count):
-        shares[i] /= total
-    return total > 0

@@ -127,7 +127,7 @@ cdef class Cells:
 
     def eliminate(self, double[:, :] sums, const double[::1] inverse_totals):
         """Turn each group's ABREAST sums into means. Returns, for each level, minus the weighted
-        sum of those means over its cells; and in one more row, the squares that the means explain."""
+        sum of those means over its cells; and in one more row, the squares that they explain."""
         result = abreast_zeros(self.levels + 1)
         cdef double[:, ::1] out = result
         with nogil:

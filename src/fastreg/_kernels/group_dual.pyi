@@ -1,17 +1,23 @@
+from typing import Final
+
+from typing_extensions import disjoint_base
+
 from . import Array, Index, Singles
 
-def products(matrix: Singles, vectors: Singles) -> Array: ...
-def add_combinations(matrix: Singles, factors: Singles, out: Singles) -> None: ...
 def scaled_gram(columns: Singles, factors: Array) -> Singles: ...
 def group_sums(columns: Singles, starts: Index, factors: Singles, out: Singles) -> None: ...
-def implied_fits(
-    columns: Singles,
-    lengths: Array,
-    starts: Index,
-    base: Array,
-    neg_gradients: Array,
-    ratios: Array,
-    images: Singles,
-    fitted: Singles,
-) -> tuple[Array, Array]: ...
-def complement(matrix: Singles, sizes: Array, slacks: Array) -> None: ...
+@disjoint_base
+class Round:
+    result: Final[Array]
+    def __init__(
+        self,
+        columns: Singles,
+        lengths: Array,
+        starts: Index,
+        matrices: tuple[Singles, Singles, Singles],
+        falls: Array,
+        strengths: Array,
+        base: Array,
+        neg_gradients: Array,
+    ) -> None: ...
+    def run(self, goal: float) -> float: ...

@@ -3,44 +3,27 @@
 `columns` has a row of norm 1 for each column of X, group by group. It and all vectors with an
 entry for each row of X are in single precision, and padded with zeros to a multiple of 32.
 """
-from libc.math cimport fabs, sqrt
+from libc.math cimport INFINITY, NAN, fabs, sqrt
+from libc.string cimport memcpy, memset
 from scipy.linalg.cython_blas cimport ssyrk
 
+from .anderson cimport HISTORY, combine, mixture
 from .blas cimport narrow
 from .simd cimport simd
 
 import numpy as np
 
+from .aligned import abreast_zeros
+
 cdef enum:
     PANEL = 256
     MOST_SWEEPS = 30
+    MOST_STEPS = 25
 
 # Sweeps end once they move by this share of what the first one did.
 cdef double SETTLED = 0.02
-
-
-def products(const float[:, ::1] matrix, const float[:, ::1] vectors):
-    """vectors @ matrix.T, for a few vectors. BLAS would first copy the matrix."""
-    result = np.empty((vectors.shape[0], matrix.shape[0]))
-    cdef double[:, ::1] out = result
-    cdef Py_ssize_t k, j, first, count, lanes = vectors.shape[0]
-    cdef double[::1] some = np.empty(4 * lanes)
-    with nogil:
-        for first in range(0, matrix.shape[0], 4):
-            count = min(4, matrix.shape[0] - first)
-            simd.single_dots(&matrix[first, 0], count, &vectors[0, 0], lanes, matrix.shape[1],
-                             &some[0])
-            for k in range(lanes):
-                for j in range(count):
-                    out[k, first + j] = some[k * count + j]
-    return result
-
-
-def add_combinations(const float[:, ::1] matrix, const float[:, ::1] factors, float[:, ::1] out):
-    """out += factors @ matrix, for a few rows of factors."""
-    with nogil:
-        simd.single_axpys(&matrix[0, 0], matrix.shape[0], &factors[0, 0], &out[0, 0], out.shape[0],
-                          matrix.shape[1])
+# A round ends at this share of its first error; or at the next, if rounding holds it up.
+cdef double PRECISION = 1e-5, ROUGH = 1e-3
 
 
 def scaled_gram(const float[:, ::1] columns, const double[::1] factors):
@@ -71,60 +54,187 @@ def group_sums(const float[:, ::1] columns, const Py_ssize_t[::1] starts, const 
         for group in range(out.shape[0]):
             first = starts[group]
             simd.single_axpys(&columns[first, 0], starts[group + 1] - first, &factors[first],
-                              &out[group, 0], 1, columns.shape[1])
+                              0, &out[group, 0], 1, columns.shape[1])
 
 
-def implied_fits(const float[:, ::1] columns, const double[::1] lengths,
-                 const Py_ssize_t[::1] starts, const double[:, ::1] base,
-                 const double[:, ::1] neg_gradients, const double[:, ::1] ratios,
-                 const float[:, ::1] images, float[:, ::1] fitted):
-    """If the fitted values change by `images`, so do the negative gradients. Returns each group's
-    ratio times those as its coefficients, and their norms. It adds to `fitted` the change that
-    going there from `base` really makes."""
-    cdef Py_ssize_t k, j, group, first, size, lanes = images.shape[0], n = columns.shape[1]
-    cdef double z, square
-    results = np.empty((lanes, base.shape[1])), np.empty((lanes, ratios.shape[1]))
-    cdef double[:, ::1] coefs = results[0], norms = results[1]
-    cdef double[::1] dots = np.empty(lanes * np.diff(starts).max())
-    cdef float[::1] changes = np.empty(len(dots), np.float32)
-    with nogil:
-        for group in range(ratios.shape[1]):
-            first, size = starts[group], starts[group + 1] - starts[group]
-            simd.single_dots(&columns[first, 0], size, &images[0, 0], lanes, n, &dots[0])
-            for k in range(lanes):
-                square = 0
-                for j in range(first, first + size):
-                    z = neg_gradients[k, j] - lengths[j] * dots[k * size + j - first]
+cdef class Round:
+    """Steps from the coefficients `base`, where the negative gradients are exact. A lane's state is
+    the change in ρ, and then the groups' norms."""
+
+    cdef const float[:, ::1] columns, inverse, solved, coupling
+    cdef const double[::1] lengths, falls
+    cdef const Py_ssize_t[::1] starts
+    cdef const double[:, ::1] strengths, base, neg_gradients
+    cdef readonly object result
+    cdef double[:, ::1] coefs, states, gaps, after, slacks, dots
+    cdef double[:, :, ::1] images, moves, overlaps
+    cdef float[:, ::1] fitted, excess, right
+    cdef float[::1] changes
+    cdef double[::1] metric
+    # The lanes first:last are still going.
+    cdef Py_ssize_t n, groups, first, last
+
+    def __init__(self, columns, lengths, starts, matrices, falls, strengths, base, neg_gradients):
+        """The `matrices` are K⁻¹, V K⁻¹ and (V K⁻¹ Vᵀ)⁻¹. Since K was made, each lane's alpha has
+        been multiplied by one of `falls`."""
+        self.columns, self.lengths, self.starts, self.falls = columns, lengths, starts, falls
+        self.inverse, self.solved, self.coupling = matrices
+        self.strengths, self.base, self.neg_gradients = strengths, base, neg_gradients
+        (lanes, self.groups), self.n = strengths.shape, columns.shape[1]
+        self.result = self.coefs = np.empty(base.shape)
+        sizes = np.sqrt(np.add.reduceat(base**2, starts[:-1], axis=1))
+        self.states = np.hstack([np.zeros((lanes, self.n)), sizes])
+        self.metric = np.append(np.ones(self.n), matrices[2].diagonal() ** -0.5)
+        self.gaps, self.after, self.slacks = np.empty((3, lanes, self.groups))
+        self.images, self.moves = np.empty((2, lanes, HISTORY, self.n + self.groups))
+        self.overlaps = np.empty((lanes, HISTORY, HISTORY))
+        self.dots = np.empty((lanes, max(self.n, self.groups, np.diff(starts).max())))
+        self.changes = np.empty(self.dots.size, np.float32)
+        self.fitted, self.excess, self.right = [
+            abreast_zeros(lanes, own.shape[1] // 2).view(np.float32) for own in matrices
+        ]
+        self.last = lanes
+
+    def run(self, double goal):
+        """Returns the largest violation that is left in `result`; infinity if the steps fail."""
+        cdef Py_ssize_t k, step
+        cdef double error
+        cdef double[::1] errors = np.full(self.last, INFINITY), initial = np.empty(self.last)
+        cdef unsigned char[::1] is_done = np.zeros(self.last, bool)
+        with nogil:
+            for step in range(MOST_STEPS):
+                self.imply(step > 0)
+                for k in range(self.first, self.last):
+                    error = self.error(k)
+                    initial[k] = initial[k] if step else error
+                    is_done[k] = (error <= max(goal, PRECISION * initial[k])
+                                  or errors[k] / 2 < error <= ROUGH * initial[k])
+                    errors[k] = error
+                while self.first < self.last and is_done[self.first]:
+                    self.first += 1
+                while self.first < self.last and is_done[self.last - 1]:
+                    self.last -= 1
+                if self.first == self.last:
+                    break
+                self.find_norms()
+                self.move(step)
+        return np.max(errors) if self.first == self.last else INFINITY
+
+    cdef void imply(self, bint has_moved) noexcept nogil:
+        """The negative gradients follow from ρ, and the coefficients from those and the norms. Find
+        them, by how much their fit exceeds ρ, and the `gaps` of the gradients' norms."""
+        cdef Py_ssize_t i, j, k, group, start, size, first = self.first, lanes = self.last - first
+        cdef double z, square, ratio
+        cdef double *dots = &self.dots[0, 0]
+        cdef float *changes = &self.changes[0]
+        cdef bint changed
+        for k in range(first, self.last):
+            for i in range(self.n):
+                self.fitted[k, i] = self.states[k, i]
+                self.states[k, i], self.excess[k, i] = self.fitted[k, i], -self.fitted[k, i]
+        memset(dots, 0, lanes * self.dots.shape[1] * sizeof(double))
+        for group in range(self.groups):
+            start, size = self.starts[group], self.starts[group + 1] - self.starts[group]
+            if has_moved:
+                simd.single_dots(&self.columns[start, 0], size, &self.fitted[first, 0], lanes,
+                                 self.n, dots, size)
+            i, changed = 0, False
+            for k in range(first, self.last):
+                square, ratio = 0, self.states[k, self.n + group] / self.strengths[k, group]
+                for j in range(start, start + size):
+                    z = self.neg_gradients[k, j] - self.lengths[j] * dots[i]
                     square += z * z
-                    coefs[k, j] = ratios[k, group] * z
-                    changes[k * size + j - first] = (coefs[k, j] - base[k, j]) * lengths[j]
-                norms[k, group] = sqrt(square)
-            simd.single_axpys(&columns[first, 0], size, &changes[0], &fitted[0, 0], lanes, n)
-    return results
+                    self.coefs[k, j] = ratio * z
+                    changes[i] = (ratio * z - self.base[k, j]) * self.lengths[j]
+                    changed |= changes[i] != 0
+                    i += 1
+                self.gaps[k, group] = sqrt(square) - self.strengths[k, group]
+            if changed:
+                simd.single_axpys(&self.columns[start, 0], size, changes, size,
+                                  &self.excess[first, 0], lanes, self.n)
+
+    cdef double error(self, Py_ssize_t k) noexcept nogil:
+        cdef Py_ssize_t i
+        cdef double gap, worst = 0
+        for i in range(self.n):
+            worst += <double>self.excess[k, i] * self.excess[k, i]
+        worst = sqrt(worst)
+        for i in range(self.groups):
+            gap = fabs(self.gaps[k, i]) if self.states[k, self.n + i] > 0 else self.gaps[k, i]
+            worst = gap if gap > worst or gap != gap else worst
+        return worst if worst < INFINITY else NAN
+
+    cdef inline void times(self, const float[:, ::1] matrix, float[:, ::1] vectors) noexcept nogil:
+        """Write each lane's product to `dots`."""
+        simd.single_dots(&matrix[0, 0], matrix.shape[0], &vectors[self.first, 0],
+                         self.last - self.first, matrix.shape[1], &self.dots[self.first, 0],
+                         self.dots.shape[1])
+
+    cdef void find_norms(self) noexcept nogil:
+        """Write to `after` the norms that Newton's step leads to."""
+        cdef Py_ssize_t j, k
+        cdef double gap
+        self.times(self.solved, self.excess)
+        for k in range(self.first, self.last):
+            for j in range(self.groups):
+                gap = self.gaps[k, j] / self.falls[k]
+                self.slacks[k, j] = -gap * (self.states[k, self.n + j] < -gap * self.coupling[j, j])
+                self.right[k, j] = gap + self.slacks[k, j] - self.dots[k, j]
+        self.times(self.coupling, self.right)
+        for k in range(self.first, self.last):
+            for j in range(self.groups):
+                self.after[k, j] = self.states[k, self.n + j] + self.dots[k, j]
+            complement(self.coupling, &self.after[k, 0], &self.slacks[k, 0], &self.right[k, 0])
+
+    cdef void move(self, Py_ssize_t step) noexcept nogil:
+        """Find the step's change in ρ, and go to a mixture of it and the last few."""
+        cdef Py_ssize_t i, k, n = self.n, size = n + self.groups, first = self.first
+        cdef Py_ssize_t slot = step % HISTORY, count = min(step + 1, HISTORY)
+        cdef double shares[HISTORY]
+        cdef (double *) image, move, state
+        self.times(self.inverse, self.excess)
+        for k in range(first, self.last):
+            for i in range(n):
+                self.excess[k, i] = self.dots[k, i]
+            for i in range(self.groups):
+                self.right[k, i] = self.after[k, i] - self.states[k, n + i]
+        simd.single_axpys(&self.solved[0, 0], self.groups, &self.right[first, 0],
+                          self.right.shape[1], &self.excess[first, 0], self.last - first, n)
+        for k in range(first, self.last):
+            image, move = &self.images[k, slot, 0], &self.moves[k, slot, 0]
+            state = &self.states[k, 0]
+            for i in range(n):
+                image[i] = state[i] + self.falls[k] * self.excess[k, i]
+            memcpy(image + n, &self.after[k, 0], self.groups * sizeof(double))
+            for i in range(size):
+                move[i] = (image[i] - state[i]) * self.metric[i]
+            for i in range(count):
+                self.overlaps[k, i, slot] = simd.dot(move, &self.moves[k, i, 0], size)
+                self.overlaps[k, slot, i] = self.overlaps[k, i, slot]
+            combine(&self.images[k, 0, 0], size, count * mixture(&self.overlaps[k, 0, 0], count,
+                                                                 shares), slot, shares, state)
+            for i in range(n, size):
+                state[i] = max(state[i], 0.0) if image[i] > 0 else 0
 
 
-def complement(const float[:, ::1] matrix, double[:, ::1] sizes, double[:, ::1] slacks):
+cdef void complement(const float[:, ::1] matrix, double *sizes, double *slacks,
+                     float *moved) noexcept nogil:
     """Change the slacks, and the sizes by `matrix` times that change, until neither is negative and
     each size or its slack is 0. The matrix is positive definite, so coordinate descent does it."""
-    cdef Py_ssize_t k, i, j, sweep, count = sizes.shape[1]
-    cdef double change, moved, first = 0
-    cdef double *own
-    cdef const float *row
-    with nogil:
-        for k in range(sizes.shape[0]):
-            own = &sizes[k, 0]
-            for sweep in range(MOST_SWEEPS):
-                moved = 0
-                for j in range(count):
-                    row = &matrix[j, 0]
-                    change = max(-own[j] / row[j], -slacks[k, j])
-                    if change:
-                        slacks[k, j] += change
-                        moved = max(moved, fabs(change))
-                        for i in range(count):
-                            own[i] += change * row[i]
-                first = first if sweep else moved
-                if moved <= SETTLED * first:
-                    break
-            for j in range(count):
-                own[j] = 0 if slacks[k, j] else max(own[j], 0.0)
+    cdef Py_ssize_t j, sweep, count = matrix.shape[0], ld = matrix.shape[1]
+    cdef double change, most, first = 0
+    cdef float factor
+    memset(moved, 0, ld * sizeof(float))
+    for sweep in range(MOST_SWEEPS):
+        most = 0
+        for j in range(count):
+            factor = change = max(-(sizes[j] + moved[j]) / matrix[j, j], -slacks[j])
+            if change:
+                slacks[j] += change
+                most = max(most, fabs(change))
+                simd.single_axpys(&matrix[j, 0], 1, &factor, 0, moved, 1, ld)
+        first = first if sweep else most
+        if most <= SETTLED * first:
+            break
+    for j in range(count):
+        sizes[j] = 0 if slacks[j] else max(sizes[j] + moved[j], 0.0)

@@ -186,7 +186,7 @@ cdef class SingleImages(Images):
                        double *out) noexcept nogil:
         cdef Py_ssize_t a, j
         simd.single_dots(&self.columns[first, 0], size, &self.singles[lane, 0], lanes, self.length,
-                         out)
+                         out, size)
         for a in range(lanes):
             for j in range(size):
                 out[a * size + j] *= self.unit * self.lengths[first + j]
@@ -200,13 +200,13 @@ cdef class SingleImages(Images):
                 self.factors[a * size + j] = (
                     changes[a * size + j] * self.lengths[first + j] * inverse
                 )
-        simd.single_axpys(&self.columns[first, 0], size, &self.factors[0], &self.singles[lane, 0],
-                          lanes, self.length)
+        simd.single_axpys(&self.columns[first, 0], size, &self.factors[0], size,
+                          &self.singles[lane, 0], lanes, self.length)
 
     cdef void block(self, Py_ssize_t first, Py_ssize_t size, double *out) noexcept nogil:
         cdef Py_ssize_t i, j
         cdef const float *own = &self.columns[first, 0]
-        simd.single_dots(own, size, own, size, self.length, out)
+        simd.single_dots(own, size, own, size, self.length, out, size)
         for i in range(size):
             for j in range(size):
                 out[i * size + j] *= self.lengths[first + i] * self.lengths[first + j]

@@ -95,9 +95,12 @@ cdef extern from "simd.h" nogil:
         void dot_abreast(source, source, ptrdiff_t, double *) nogil
         void axpy_abreast(source, source, double *, ptrdiff_t) nogil
         void bidiagonal_squares(source, ptrdiff_t, source, source, double *) nogil
-        void single_dots(const float *, ptrdiff_t, const float *, ptrdiff_t, ptrdiff_t,
-                         double *) nogil
-        void single_axpys(const float *, ptrdiff_t, const float *, float *, ptrdiff_t,
+        void single_dots(const float *, ptrdiff_t, const float *, ptrdiff_t, ptrdiff_t, double *,
+                         ptrdiff_t) nogil
+        void single_axpys(const float *, ptrdiff_t, const float *, ptrdiff_t, float *, ptrdiff_t,
+                          ptrdiff_t) nogil
+        void double_dots(source, ptrdiff_t, source, ptrdiff_t, ptrdiff_t, double *, ptrdiff_t) nogil
+        void double_axpys(source, ptrdiff_t, source, ptrdiff_t, double *, ptrdiff_t,
                           ptrdiff_t) nogil
 
     const simd_t *simd

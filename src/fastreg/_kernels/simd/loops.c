@@ -9,9 +9,20 @@
 #include "levels.h"
 #include "cells.h"
 #include "pointwise.h"
-#include "singles.h"
 #include "sketch.h"
 #include "triangles.h"
+
+#define real float
+#define NAMED(name) single_##name
+#define REAL_FMA SINGLE_FMA
+#define REAL_TOTAL single_total
+#include "skinny.h"
+
+#define real double
+#define NAMED(name) double_##name
+#define REAL_FMA FMA
+#define REAL_TOTAL total
+#include "skinny.h"
 
 const simd_t TABLE = {
     LEVEL, LANES, pack, scale, transpose, multiply, accumulate, column_sums, cross, cross_strips,
@@ -20,4 +31,5 @@ const simd_t TABLE = {
     bidiagonal_squares, subtract_columns, descend_abreast, dot_abreast, axpy_abreast, pair_bytes,
     pack_apart, largest_squares, unpad, add_to_levels, subtract_levels, subtract_means,
     eliminate_groups, add_border, schur_product, single_dots, single_axpys,
+    double_dots, double_axpys,
 };

@@ -10,6 +10,7 @@
 #define SKETCH_WIDTH 32
 #define ABREAST 8 /* problems that are solved side by side; their arrays have this many columns */
 #define ENTRIES_AHEAD 32 /* a sparse column's residuals are prefetched this many entries early */
+#define CACHED_COLUMNS 12 /* skinny.h takes so many at a time, and fetches the next */
 #define LEVELS_AHEAD 32  /* a level's row of a table is prefetched this many rows early */
 
 /* A family of losses.h and its parameters, in the order of `LossKernel.code`. */
@@ -185,12 +186,16 @@ typedef struct {
                        double *table);
     /* out += S @ x, for the Schur complement of cells.pyx and ABREAST columns */
     void (*schur_product)(cells_t cells, const double *x, double *out);
-    /* For `count` columns and `lanes` vectors, all of length ld, a multiple of 32: their products,
-     * with a row for each vector; and each vector plus the columns times its row of factors. */
+    /* For `count` columns and `lanes` vectors, all of length ld: their products, with a row for each
+     * vector; and each vector plus the columns times its row of factors. */
     void (*single_dots)(const float *columns, ptrdiff_t count, const float *vectors,
-                        ptrdiff_t lanes, ptrdiff_t ld, double *out);
+                        ptrdiff_t lanes, ptrdiff_t ld, double *out, ptrdiff_t out_ld);
     void (*single_axpys)(const float *columns, ptrdiff_t count, const float *factors,
-                         float *vectors, ptrdiff_t lanes, ptrdiff_t ld);
+                         ptrdiff_t factors_ld, float *vectors, ptrdiff_t lanes, ptrdiff_t ld);
+    void (*double_dots)(const double *columns, ptrdiff_t count, const double *vectors,
+                        ptrdiff_t lanes, ptrdiff_t ld, double *out, ptrdiff_t out_ld);
+    void (*double_axpys)(const double *columns, ptrdiff_t count, const double *factors,
+                         ptrdiff_t factors_ld, double *vectors, ptrdiff_t lanes, ptrdiff_t ld);
 } simd_t;
 
 extern const simd_t *simd;

@@ -8,6 +8,7 @@
 #define TILE_ROWS 8
 #define TILE_VECTORS 3
 #define FMA _mm512_fmadd_pd
+#define SINGLE_FMA _mm512_fmadd_ps
 #define EVERY_OTHER(v, k) v[k], v[k + 2], v[k + 4], v[k + 6]
 #elif defined(__AVX2__)
 #include <immintrin.h>
@@ -16,6 +17,7 @@
 #define TILE_ROWS 4
 #define TILE_VECTORS 3
 #define FMA _mm256_fmadd_pd
+#define SINGLE_FMA _mm256_fmadd_ps
 #define EVERY_OTHER(v, k) v[k], v[k + 2]
 #else
 #define LEVEL "baseline"
@@ -23,6 +25,7 @@
 #define TILE_ROWS 4
 #define TILE_VECTORS 2
 #define FMA(a, b, c) ((a) * (b) + (c))
+#define SINGLE_FMA FMA
 #define EVERY_OTHER(v, k) v[k]
 #endif
 
@@ -35,6 +38,7 @@
 
 typedef double vec __attribute__((vector_size(8 * LANES), aligned(8), may_alias));
 typedef float vec32 __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+typedef float singles __attribute__((vector_size(8 * LANES), aligned(4), may_alias));
 typedef int64_t flags __attribute__((vector_size(8 * LANES)));
 
 INLINE vec splat(double x) { return x - (vec){0}; }
@@ -47,6 +51,11 @@ INLINE double total(vec v) {
 #else
     return v[0] + v[1];
 #endif
+}
+
+INLINE double single_total(singles v) {
+    union { singles whole; vec32 halves[2]; } sum = {v};
+    return total(__builtin_convertvector(sum.halves[0] + sum.halves[1], vec));
 }
 
 /* A bit for each lane of a comparison. */

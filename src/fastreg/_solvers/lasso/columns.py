@@ -12,7 +12,7 @@ from ..._data.products import centred_response
 from ..._kernels import Array, Index
 from ..._kernels.aligned import on_cache_lines
 from ..._kernels.descent import descend
-from ..._numerics import linalg
+from ..._numerics import linalg, skinny
 from ..._problem.problem import Problem
 from ..costs import SHORT_ROWS, with_spare
 
@@ -106,7 +106,7 @@ class Columns:
 
     def correlate(self, vectors: Array) -> Array:
         """The products of a dense set with rows of vectors, which are scaled like its own rows."""
-        return vectors @ self.matrix
+        return skinny.products(vectors, self.matrix.T)
 
     def residual(self, coef: Array) -> Array:
         return self.response - self.matrix @ coef + self.roots * (self.mean @ coef)

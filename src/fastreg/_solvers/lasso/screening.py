@@ -3,14 +3,12 @@
 import numpy as np
 
 from ..._certify.first_order import SquaredStates, states_from_residuals
-from ..._kernels import Array
+from ..._kernels import Array, Mask
 from ..._problem.problem import Problem
 from ..costs import suits_sketch
 from .columns import Columns
 from .sketch import ByteSketch, Sketch
 
-# Reading more than this share of the columns one by one takes as long as a pass.
-_MOST_UNCLEAR = 1 / 32
 # From this many bytes on, their products in integers save more than their error bounds cost.
 _BYTES = 1 << 20
 # Residuals outside this range would overflow or underflow on their way through the sketch.
@@ -18,6 +16,9 @@ _LEAST_SIZE, _MOST_SIZE = 1e-100, 1e100
 
 
 class Screen:
+    most_unclear = 1 / 32
+    """Reading more than this share of the columns one by one takes as long as a pass."""
+
     def __init__(self, problem: Problem, limits: Array) -> None:
         """A column enters once its gradient exceeds alpha times its limit."""
         self.problem, self.limits, self.suited = problem, limits, suits_sketch(problem.design)
@@ -41,10 +42,8 @@ class Screen:
         peaks = np.abs(vectors).max(axis=1)
         if not _LEAST_SIZE < peaks.min() <= peaks.max() < _MOST_SIZE:
             return states_from_residuals(design, residuals)
-        neg_gradients, close_calls = self.sketch.products(vectors, alphas)
-        close_calls[held.index] = 0
-        unclear = np.flatnonzero(close_calls != 0)
-        if len(unclear) > _MOST_UNCLEAR * design.p:
+        neg_gradients, is_unclear = self._sketched(alphas, vectors, held)
+        if len(unclear := np.flatnonzero(is_unclear)) > self.most_unclear * design.p:
             self.sketch, self.suited = None, False
             return states_from_residuals(design, residuals)
         if len(unclear):
@@ -53,3 +52,10 @@ class Screen:
             neg_gradients[:, unclear] = vectors @ columns.T
         neg_gradients[:, held.index] = held.correlate(vectors)
         return SquaredStates(design.weights.average(residuals**2), neg_gradients, means)
+
+    def _sketched(self, alphas: Array, vectors: Array, held: Columns) -> tuple[Array, Mask]:
+        """The sketch's gradients, and the columns that are not held and need exact ones."""
+        assert self.sketch is not None
+        neg_gradients, close_calls = self.sketch.products(vectors, alphas)
+        close_calls[held.index] = 0
+        return neg_gradients, close_calls != 0

@@ -46,17 +46,27 @@ class Sketch:
     def products(self, vectors: Array, multiples: Array) -> tuple[Array, Array]:
         """Each row's products with the columns, overstated in size, and how many in each column
         may be on either side of the row's multiple of its limit. No row may be all zeros."""
+        return self._inflated(vectors, multiples, self.margin)[:2]
+
+    def estimates(self, vectors: Array) -> tuple[Array, Array]:
+        """Each row's products with the columns, and a bound on its errors in their deviations."""
+        out, _, units = self._inflated(vectors, np.zeros(len(vectors)), 0.0)
+        return out, units * (self.margin / _LENGTH)
+
+    def _inflated(
+        self, vectors: Array, multiples: Array, margin: float
+    ) -> tuple[Array, Array, Array]:
         peaks = np.abs(vectors).max(axis=1, keepdims=True)
         units = peaks * np.linalg.norm(vectors / peaks, axis=1, keepdims=True) / _LENGTH
         words = _in_pairs(np.rint(vectors / units))
         out, unclear = np.empty((len(vectors), len(self.units))), np.zeros(len(self.units))
         fill = partial(
-            wide_passes.inflated_products, self.words, words, self.margin, units[:, 0], self.units,
+            wide_passes.inflated_products, self.words, words, margin, units[:, 0], self.units,
             multiples, self.limits, out, unclear,
         )  # fmt: skip
         work = self.words.size * (1 + len(vectors) / 4) / 4
         list(in_order(lambda span: fill(*span), blocks(len(self.words), work)))
-        return out[:, : self.p], unclear[: self.p]
+        return out[:, : self.p], unclear[: self.p], units[:, 0]
 
 
 class ByteSketch:
@@ -68,10 +78,18 @@ class ByteSketch:
 
     def __init__(self, design: Design, limits: Array) -> None:
         self.design, self.limits, self.roots = design, limits, design.weights.root_shares()
-        self.margins = 0.505 * math.sqrt(design.n) / self.roots.min() * design.column_std
+        self.margin = 0.505 * math.sqrt(design.n) / self.roots.min()
 
     def products(self, vectors: Array, multiples: Array) -> tuple[Array, Array]:
         """As `Sketch.products`."""
+        out, errors = self.estimates(vectors)
+        sizes, margins = np.abs(out), np.outer(errors, self.design.column_std)
+        limits = np.outer(multiples, self.limits)
+        unclear = (sizes + margins > limits) & (sizes - margins <= limits)
+        return np.copysign(sizes + margins, out, out=out), unclear.sum(axis=0)
+
+    def estimates(self, vectors: Array) -> tuple[Array, Array]:
+        """As `Sketch.estimates`."""
         design, rows, vectors = self.design, self.design.storage.rows, vectors * self.roots
         assert isinstance(rows, DenseRows)
         units = np.abs(vectors).max(axis=1, keepdims=True) / _LENGTH
@@ -81,9 +99,7 @@ class ByteSketch:
         list(in_order(lambda span: fill(*span), blocks(design.p, work)))
         out -= np.outer(rounded.sum(axis=1), design.coordinates.centre)
         out *= units * (design.column_std > 0)
-        sizes, margins, limits = np.abs(out), units * self.margins, np.outer(multiples, self.limits)
-        unclear = (sizes + margins > limits) & (sizes - margins <= limits)
-        return np.copysign(sizes + margins, out, out=out), unclear.sum(axis=0)
+        return out, units[:, 0] * self.margin
 
 
 def _in_pairs(vectors: Array) -> NDArray[np.int32]:

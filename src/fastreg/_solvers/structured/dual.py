@@ -19,16 +19,15 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ..._kernels import TINY, Array, Index, Singles, group_dual
-from ..._numerics.blocks import added
+from ..._numerics import skinny
+from ..._numerics.blocks import added, even_spans
 from ..._numerics.threads import check_cancelled, in_order
 from .hessians import DenseHessian, singles
 from .quadratic import Quadratic
 
 # K is made again once alpha has fallen by this factor.
 _STALE = 2.0
-# A round of steps ends at this share of its first error; or at the next, if rounding holds it up.
-_PRECISION, _ROUGH = 1e-5, 1e-3
-_HISTORY, _MOST_STEPS, _MOST_ROUNDS = 6, 25, 8
+_MOST_ROUNDS = 8
 # V K⁻¹ Vᵀ gets this share of its diagonal as a ridge, as groups may be collinear or outnumber rows.
 _LIFT = 0.02
 # Up to this order, LAPACK inverts a matrix.
@@ -85,6 +84,13 @@ def _inverse(lower: Singles) -> Singles:
     return out
 
 
+def _product(left: Singles, right: Singles) -> Singles:
+    out, count = np.empty((len(left), right.shape[1]), np.float32), 1 + (len(left) > 2 * _LEAF)
+    halves = [slice(*own) for own in even_spans(len(left), count)]
+    list(in_order(lambda own: np.matmul(left[own], right, out=out[own]), halves))
+    return out
+
+
 def _invert(lower: Singles, out: Singles) -> None:
     """Invert into `out` by halves, in matrix products: three times as quick as LAPACK."""
     if len(lower) <= _LEAF:
@@ -96,10 +102,10 @@ def _invert(lower: Singles, out: Singles) -> None:
         return
     first, last = slice(half := len(lower) // 2), slice(half, None)
     _invert(lower[first, first], out[first, first])
-    solved = lower[last, first] @ out[first, first]
-    _invert(lower[last, last] - solved @ lower[last, first].T, out[last, last])
-    np.matmul(out[last, last], -solved, out=out[last, first])
-    out[first, first] -= solved.T @ out[last, first]
+    solved = _product(lower[last, first], out[first, first])
+    _invert(lower[last, last] - _product(solved, lower[last, first].T), out[last, last])
+    out[last, first] = _product(out[last, last], -solved)
+    out[first, first] -= _product(solved.T, out[last, first])
     out[first, last] = out[last, first].T
 
 
@@ -115,6 +121,7 @@ class _Groups:
         scales[scales == 0] = 1
         self.units = penalty.units[self.members] * scales.repeat(self.sizes)
         self.lengths, self.weights = lengths / scales.repeat(self.sizes), penalty.weights / scales
+        self.usual_weight = np.median(self.weights)
 
     def norms(self, rows: Array) -> Array:
         return np.sqrt(np.add.reduceat(rows**2, self.starts[:-1], axis=-1))
@@ -122,14 +129,8 @@ class _Groups:
     def rounded_gradients(self, model: Quadratic, coefs: Array) -> Array:
         changes = ((coefs - model.base)[:, 0] * self.deviations).take(self.members, axis=1)
         changes /= (unit := np.abs(changes).max() + TINY)
-
-        def fill(own: Index) -> None:
-            fitted = singles(len(own), self.columns.shape[1])
-            group_dual.add_combinations(self.columns, changes[own].astype(np.float32), fitted)
-            images[own[:, None], 0, self.members] = group_dual.products(self.columns, fitted)
-
-        images = np.empty(coefs.shape)
-        list(in_order(fill, _shares(len(coefs))))
+        images, fitted = np.empty(coefs.shape), skinny.combinations(changes, self.columns)
+        images[:, 0, self.members] = skinny.products(fitted, self.columns)
         return model.neg_gradient - images * (unit * self.deviations)
 
     @_strict
@@ -177,58 +178,15 @@ class _Steps:
     ) -> tuple[Array, bool]:
         """One round, for some rows of `coefs`. Returns better ones, and whether they have no
         violation above the `goal`, in standard deviations."""
-        groups, n = self.groups, len(self.inverse)
-        unit = alphas[0] * np.median(groups.weights)
+        check_cancelled()
+        groups = self.groups
+        unit = alphas[0] * groups.usual_weight
         base = coefs[lanes].take(groups.members, axis=1) * (groups.units / unit)
         z = gradients[lanes].take(groups.members, axis=1) / (groups.units * unit)
-        strengths = np.outer(alphas[lanes] / unit, groups.weights)
-        fixed = groups.columns, groups.lengths, groups.starts, base, z
-        state = np.hstack([np.zeros((len(lanes), n)), groups.norms(base)])
-        mixer = _Mixer(np.append(np.ones(n), self.coupling.diagonal() ** -0.5), len(lanes))
-        for step in range(_MOST_STEPS):
-            check_cancelled()
-            fitted, sizes = state[:, :n].astype(np.float32), state[:, n:]
-            state[:, :n], excess = fitted, -fitted
-            new, norms = group_dual.implied_fits(*fixed, sizes / strengths, fitted, excess)
-            gaps = norms - strengths
-            errors = np.where(sizes > 0, np.abs(gaps), gaps).max(axis=1).clip(0)
-            errors = unit * np.maximum(errors, np.linalg.norm(excess, axis=1))
-            if not step:
-                first, last = errors, np.inf
-            is_stalled = (errors <= _ROUGH * first) & (errors > last / 2)
-            if (is_stalled | ((last := errors) <= np.maximum(goal, _PRECISION * first))).all():
-                new[:, groups.members] = new * (unit / groups.units)
-                return new, bool(errors.max() <= goal)
-            change, after = self._step(alphas[lanes, None] / self.alpha, excess, gaps, sizes)
-            state = mixer.mixed(state, np.hstack([state[:, :n] + change, after]))
-            state[:, n:] = np.where(after > 0, state[:, n:].clip(0), 0)
-        raise FloatingPointError("the steps do not converge")
-
-    def _step(self, fall: Array, excess: Singles, gaps: Array, sizes: Array) -> tuple[Array, Array]:
-        """The change in ρ and the new norms, if alpha has fallen by a factor since K was made."""
-        gaps, right = gaps / fall, singles(len(gaps), self.coupling.shape[1])
-        slacks = np.where(sizes < -gaps * self.coupling.diagonal(), -gaps, 0)
-        right[:, : gaps.shape[1]] = gaps + slacks - group_dual.products(self.solved, excess)
-        after = sizes + group_dual.products(self.coupling, right)
-        group_dual.complement(self.coupling, after, slacks)
-        change = group_dual.products(self.inverse, excess).astype(np.float32)
-        group_dual.add_combinations(self.solved, (after - sizes).astype(np.float32), change)
-        return fall * change, after
-
-
-class _Mixer:
-    """Anderson's method, for a fixed point in each row."""
-
-    def __init__(self, metric: Array, rows: int) -> None:
-        self.metric, self.count = metric, 0
-        self.images, self.moves = np.empty((2, rows, _HISTORY, len(metric)))
-
-    def mixed(self, points: Array, images: Array) -> Array:
-        """The mixture of the last few images whose moves cancel most."""
-        slot, self.count = self.count % _HISTORY, self.count + 1
-        self.images[:, slot], self.moves[:, slot] = images, (images - points) * self.metric
-        moves, identity = self.moves[:, : self.count], np.eye(min(self.count, _HISTORY))
-        overlaps = moves @ moves.mT * (1 + 1e-10 * identity) + 1e-100 * identity
-        shares = np.linalg.solve(overlaps, identity.diagonal())
-        shares /= shares.sum(axis=1, keepdims=True)
-        return (shares[:, None] @ self.images[:, : self.count])[:, 0]
+        own = alphas[lanes] / self.alpha, np.outer(alphas[lanes] / unit, groups.weights), base, z
+        matrices = self.inverse, self.solved, self.coupling
+        steps = group_dual.Round(groups.columns, groups.lengths, groups.starts, matrices, *own)
+        if not (error := unit * steps.run(goal / unit)) < np.inf:
+            raise FloatingPointError("the steps do not converge")
+        base[:, groups.members] = steps.result * (unit / groups.units)
+        return base, bool(error <= goal)

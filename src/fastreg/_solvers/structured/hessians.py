@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..._kernels import Array, Index, Singles
-from ..._kernels.aligned import abreast_zeros
+from ..._kernels.aligned import abreast_empty, abreast_zeros
 from ..._kernels.images import GramImages, Images, SingleImages, SparseImages, round_columns
-from ..._numerics import linalg
-from ..._numerics.blocks import added, blocks
+from ..._numerics import linalg, skinny
+from ..._numerics.blocks import blocks
 from ..._numerics.threads import in_order
 from ..._problem.structured import Structured
 
@@ -71,7 +71,8 @@ class DenseHessian(Hessian):
         """The Hessian is columns @ columns.T."""
         self.root, self.penalty, (m, n) = columns, penalty, columns.shape
         # Rows that are an odd number of cache lines' pairs apart use all the cache's sets.
-        self.singles, self._lengths = singles(m, 32 * (-(-n // 32) | 1)), np.empty(m)
+        self.singles = abreast_empty(m, 16 * (-(-n // 32) | 1)).view(np.float32)
+        self._lengths = np.empty(m)
         fill = partial(round_columns, columns, penalty.members, self.singles, self._lengths)
         list(in_order(lambda span: fill(*span), blocks(m, 2 * columns.size)))
         self.deviations = np.empty(m)
@@ -79,10 +80,7 @@ class DenseHessian(Hessian):
         self.epoch_flops, self.entry_flops = 4 * columns.size, n
 
     def times(self, rows: Array) -> Array:
-        columns = self.root
-        bands = [slice(*own) for own in blocks(len(columns), columns.size * len(rows) / 4)]
-        fitted = added(in_order(lambda own: rows[:, own] @ columns[own], bands))
-        return np.hstack(list(in_order(lambda own: fitted @ columns[own].T, bands)))
+        return skinny.products(skinny.combinations(rows, self.root), self.root)
 
     def submatrix(self, columns: Index) -> Array:
         linalg.extend_gram(self.root[columns], 0, out := np.empty((len(columns),) * 2))

@@ -26,6 +26,7 @@ from ..lasso.screening import Screen
 from .dual import DualNewton
 from .losses import best_offset, minimise_loss
 from .quadratic import LANES, Quadratic
+from .screening import GroupScreen
 from .working_set import WorkingSet
 
 _METHOD = "block descent"
@@ -51,6 +52,7 @@ class _Batch:
     columns: Index
     thetas: Array
     """On those columns alone."""
+    residuals: Array | None
     states: SquaredStates | States
     thresholds: Array
 
@@ -91,7 +93,7 @@ class _Path:
         self.groups = np.zeros(len(self.penalty.weights), dtype=bool)
         self.here, self.rounds, self.retries, self.size = 0, 0, 0, _BATCH
         self.dual = DualNewton()
-        self.screen = None if self.penalty.is_convex else Screen(problem, self.penalty.units)
+        self.screen = _screen_for(problem, self.penalty)
 
     def advance(self, alphas: Array) -> Fits | None:
         """One round, which finishes none or some of the first alphas."""
@@ -165,8 +167,10 @@ class _Path:
         assert isinstance(last.states, SquaredStates)
         rows, known = last.rows(self.here), last.thetas_on(own.columns)[:, :-1]
         base, gradient = known[rows].copy(), last.states.neg_gradients[rows].take(own.columns, 1)
-        if self.screen is not None and own.held is not None and own.held.dense:
-            gradient = own.held.correlate(own.held.residual(base[0]))[None]  # it was only sketched
+        if self.screen and last.residuals is not None and own.held and own.held.dense:
+            sketched = ~np.isin(own.columns, last.columns, kind="table")
+            vector = last.residuals[self.here] * own.held.roots
+            gradient[0, sketched] = own.held.matrix.T[sketched] @ vector
         fall = alphas[-1] / np.fmax(last.alphas[self.here], alphas[0])
         tolerances = own.tolerances(alphas[-1], fall * last.states.squares[rows].mean() ** 0.5, tol)
         model = Quadratic(own.hessian(), base, gradient, tolerances, self.problem.max_iter)
@@ -202,7 +206,8 @@ class _Path:
         if not design.column_std.all():
             states.neg_gradients *= design.column_std > 0
         gradients = np.ascontiguousarray(states.neg_gradients).reshape(len(alphas), -1, design.p)
-        return _Batch(alphas, columns, thetas, states, self.penalty.compiled.thresholds(gradients))
+        thresholds = self.penalty.compiled.thresholds(gradients)
+        return _Batch(alphas, columns, thetas, residuals, states, thresholds)
 
     def _certified(self, good: int, n_iter: list[int]) -> Fits:
         """The fits of the last batch that no other group wants to enter; or else its first."""
@@ -215,6 +220,12 @@ class _Path:
             return certify_batch(*own, states, np.array(n_iter[:count]), columns)
         certify = certify_tasks if self.penalty.tasks > 1 else certify_squared
         return certify(*own, last.states.select(rows), n_iter[:count], columns)
+
+
+def _screen_for(problem: Problem, penalty: Structured) -> Screen | None:
+    if problem.loss != SQUARED or penalty.tasks > 1:
+        return None
+    return GroupScreen(problem, penalty) if penalty.is_convex else Screen(problem, penalty.units)
 
 
 def _along_lines(known: Array, coefs: Array, alphas: Array) -> Array:

@@ -9,7 +9,7 @@ from ..._certify.certify import violation_unit
 from ..._data.design import Design
 from ..._data.memory import require_square
 from ..._kernels import ROUNDING, Array, Index, Mask
-from ..._numerics.linalg import product
+from ..._numerics.skinny import combinations
 from ..._problem.problem import Problem
 from ..._problem.structured import Structured
 from .. import costs
@@ -96,7 +96,7 @@ class WorkingSet:
         if self.held is None or not self.held.dense:
             return None
         rows = coefs.reshape(-1, len(self.columns))
-        fitted = product(self.held.matrix, rows.T).T.reshape(*coefs.shape[:-1], -1)
+        fitted = combinations(rows, self.held.matrix.T).reshape(*coefs.shape[:-1], -1)
         return ((self.held.response - fitted) / self.held.roots).reshape(len(rows), -1)
 
     def tolerances(self, alpha: float, dual_rms: float, tol: float) -> Array:
