@@ -423,7 +423,7 @@ def test_steps_on_the_rows_side_meet_the_conditions(case, monkeypatch):
 
 def test_descent_takes_over_from_steps_that_fail(monkeypatch):
     X, y, labels, w = wide_groups("plain")
-    monkeypatch.setattr(dual, "_MOST_STEPS", 2)
+    monkeypatch.setattr(dual, "_MOST_ROUNDS", 1)
     assert_group_conditions(fr.path(X, y, penalty=GroupL1(labels), alphas=30), X, y, labels, w)
 
 

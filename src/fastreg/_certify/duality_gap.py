@@ -5,12 +5,14 @@ conjugates of the loss and the penalty are finite. Only the norm of the projecti
 Cauchy-Schwarz bounds its effect on everything else, so a bound normally costs no pass over X.
 """
 
+import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from scipy.linalg import pinvh
 
 from .._data.cache import cached
 from .._data.design import Design
@@ -19,9 +21,11 @@ from .._factor.column_space import ColumnSpace, column_noise, column_space, pena
 from .._factor.flat_directions import with_least_norm
 from .._factor.quadratic_form import QuadraticForm
 from .._kernels import EPS, ROUNDING, TINY, Array, Index, Mask
+from .._numerics.linalg import reciprocal
 from .._problem.loss import QuadraticLoss
 from .._problem.problem import Problem
 from .._problem.regularizer import Separable
+from .._problem.structured import Structured
 from .first_order import Point
 
 # A change in the duals that counts as tiny, as a share of their size.
@@ -76,6 +80,11 @@ def _part(problem: Problem, columns: bytes) -> tuple[Design, QuadraticForm]:
     return design, with_least_norm(design, form) if problem.regularizer.is_bounded else form
 
 
+def _gram_along(design: Design, directions: Array, rows: slice, tile: Array) -> Array:
+    fits, weights = directions @ tile.T, design.weights.of(rows)
+    return np.asarray((fits if weights is None else fits * weights) @ fits.T)
+
+
 class DualityGap:
     """Bounds on the objective's distance from its minimum, cheapest first."""
 
@@ -103,6 +112,10 @@ class DualityGap:
             columns = np.union1d(free, np.flatnonzero(self.coef))
             if gap > self.goal and len(columns) <= _MOST_PROJECTED:
                 gap = min(gap, self._bound(self._project(columns, False)))
+            if gap > self.goal and isinstance(regularizer, Structured):
+                count = len(free) + len(np.unique(regularizer.labels[columns]))
+                if 0 < count * len(columns) <= _MOST_PROJECTED**2:
+                    gap = min(gap, self._bound(self._project_along_groups(regularizer, columns)))
             return gap
         if space is not None:
             return self._bound(self._project(np.arange(design.p), True, space))
@@ -190,6 +203,30 @@ class DualityGap:
         projection.neg_gradient -= change
         projection.settled = np.ones(design.p, dtype=bool)
         return projection
+
+    def _project_along_groups(self, penalty: Structured, columns: Index) -> _Projection:
+        """Project off one direction for each group of these columns: its coefficients. Those are
+        fewer than the rows even where the columns are not, and what is left of a group's violation
+        lengthens its gradient only by its square."""
+        design, free = self.design, penalty.free_columns
+        is_free, step = np.isin(columns, free), np.zeros(design.p)
+        labels = np.where(is_free, -1 - columns, penalty.labels[columns])
+        groups, which = np.unique(labels, return_inverse=True)
+        directions = np.zeros((len(groups), len(columns)))
+        directions[which, np.arange(len(columns))] = np.where(is_free, 1, self.coef[columns])
+        directions *= reciprocal(np.abs(directions) @ design.column_std[columns])[:, None]
+        part = design.select(columns)
+        gram = sum(part.tiles(partial(_gram_along, part, directions))) / design.weights.total
+        step[columns] = pinvh(gram) @ (directions @ self.violations[columns]) @ directions
+        change = centred_fit(design, step)
+        after = copy.copy(self)
+        neg_gradient = self.state.neg_gradient - centred_correlation(design, change)
+        after.state = replace(self.state, neg_gradient=neg_gradient)
+        projection = after._project_exactly(free, False)  # what rounding has left in those
+        if projection.coefs is not None:
+            step[free] += projection.coefs()
+        norm = projection.norm + math.sqrt(design.weights.average(change**2))
+        return replace(projection, norm=norm, part=design, coefs=lambda: step)
 
     def _project_off_few(self) -> _Projection:
         """Project off the columns between their bounds, and find what that does to the others.

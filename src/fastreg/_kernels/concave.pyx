@@ -4,11 +4,12 @@ Coordinate descent runs on a compact copy of the columns in use. On a *piece*, w
 passes zero or a knot of the penalty, the objective is a quadratic. Once the descent stays on one,
 Newton's step goes to its minimum, or to its edge. If it has none, the last epoch's move goes on.
 """
-from libc.math cimport INFINITY, fabs
+from libc.math cimport INFINITY, copysign, fabs
+from libc.string cimport memcpy
 
 from . cimport blas
-from .simd cimport simd
-from .structure cimport Penalty, Structure, concave_step, violations_of
+from .simd cimport simd, soft_threshold
+from .structure cimport Penalty, Structure, concave_step, slope_at
 
 import numpy as np
 
@@ -35,9 +36,9 @@ cdef inline double next_knot(Penalty own, double size, bint is_rising) noexcept 
 
 
 cdef inline double violation(Penalty own, double b, double neg_gradient) noexcept nogil:
-    cdef double out
-    violations_of(own, &b, &neg_gradient, 1, &out)
-    return out
+    if b:
+        return neg_gradient - copysign(slope_at(own, fabs(b)), b)
+    return soft_threshold(neg_gradient, own.l1)
 
 
 cdef class ConcaveDescent:
@@ -76,7 +77,10 @@ cdef class ConcaveDescent:
         """Copy the columns that are in use or about to be; unless none violates its conditions."""
         cdef Py_ssize_t i, j, size = 0
         cdef const double *inverse = &self.structure.inverse_units[0]
+        cdef const Py_ssize_t *active = &self.active[0]
         cdef const double *row
+        cdef (double *) out, factors = &self.move[0]
+        cdef double factor
         cdef bint violates, is_done = True
         for j in range(self.coef.shape[0]):
             self.b[size] = self.coef[j] * self.structure.units[j]
@@ -86,12 +90,12 @@ cdef class ConcaveDescent:
             is_done &= not violates
             size += violates or self.b[size] != 0 or fabs(self.g[size]) > NEAR * self.penalty.l1
         self.size = size
+        for i in range(size):
+            factors[i] = inverse[active[i]]
         for i in range(0 if is_done else size):
-            row = &self.gram[self.active[i], 0]
+            row, out, factor = &self.gram[active[i], 0], &self.matrix[i * size], factors[i]
             for j in range(size):
-                self.matrix[i * size + j] = (
-                    row[self.active[j]] * inverse[self.active[j]] * inverse[self.active[i]]
-                )
+                out[j] = row[active[j]] * factors[j] * factor
         return is_done
 
     cdef void scatter(self) noexcept nogil:
@@ -100,30 +104,33 @@ cdef class ConcaveDescent:
         for i in range(self.size):
             j = self.active[i]
             new = self.b[i] * self.structure.inverse_units[j]
-            simd.axpy(self.coef[j] - new, &self.gram[j, 0], &self.neg_gradient[0],
-                      self.coef.shape[0])
+            if new != self.coef[j]:
+                simd.axpy(self.coef[j] - new, &self.gram[j, 0], &self.neg_gradient[0],
+                          self.coef.shape[0])
             self.coef[j] = new
 
     cdef Py_ssize_t descend(self, Py_ssize_t epochs) except -1 nogil:
         """Run up to `epochs` of coordinate descent on the compact copy; return how many it took."""
         cdef Py_ssize_t j, epoch = 0, size = self.size, settled = 0, wait = SETTLED
-        cdef double new, curvature
-        cdef bint is_done
+        cdef double old, new, curvature
+        cdef (double *) b = &self.b[0], g = &self.g[0], move = &self.move[0]
+        cdef const double *matrix = &self.matrix[0]
+        cdef Penalty own = self.penalty
         while epoch < epochs:
-            is_done, settled, epoch = True, settled + 1, epoch + 1
-            for j in range(size):
-                is_done &= fabs(violation(self.penalty, self.b[j], self.g[j])) <= self.limits[j] / 2
-                self.image[j] = self.g[j]
-            if is_done:
+            j, settled, epoch = 0, settled + 1, epoch + 1
+            while j < size and fabs(violation(own, b[j], g[j])) <= self.limits[j] / 2:
+                j += 1
+            if j == size:
                 break
+            memcpy(&self.image[0], g, size * sizeof(double))
             for j in range(size):
-                curvature, new = self.matrix[j * size + j], self.b[j]
-                if curvature > 0:
-                    new = concave_step(self.penalty, curvature, self.g[j] + curvature * new, new)
-                settled *= piece_of(self.penalty, new) == piece_of(self.penalty, self.b[j])
-                self.move[j], self.b[j] = new - self.b[j], new
-                if self.move[j]:
-                    simd.axpy(-self.move[j], &self.matrix[j * size], &self.g[0], size)
+                curvature, old, new = matrix[j * size + j], b[j], b[j]
+                if curvature > 0 and (old or fabs(g[j]) > own.l1):
+                    new = concave_step(own, curvature, g[j] + curvature * old, old)
+                move[j], b[j] = new - old, new
+                if new != old:
+                    simd.axpy(old - new, matrix + j * size, g, size)
+                    settled *= piece_of(own, new) == piece_of(own, old)
             if settled:
                 for j in range(size):
                     self.image[j] -= self.g[j]

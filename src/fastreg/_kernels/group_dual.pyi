@@ -5,7 +5,8 @@ from typing_extensions import disjoint_base
 from . import Array, Index, Singles
 
 def scaled_gram(columns: Singles, factors: Array) -> Singles: ...
-def group_sums(columns: Singles, starts: Index, factors: Singles, out: Singles) -> None: ...
+def group_sums(columns: Singles, factors: Singles, starts: Index, out: Singles) -> None: ...
+
 @disjoint_base
 class Round:
     result: Final[Array]

@@ -1,7 +1,7 @@
 """The loops of _solvers/structured/dual.py. Several problems go side by side, a row for each.
 
 `columns` has a row of norm 1 for each column of X, group by group. It and all vectors with an
-entry for each row of X are in single precision, and padded with zeros to a multiple of 32.
+entry for each row of X are in single precision, and padded with zeros to a multiple of 16.
 """
 from libc.math cimport INFINITY, NAN, fabs, sqrt
 from libc.string cimport memcpy, memset
@@ -23,7 +23,7 @@ cdef enum:
 # Sweeps end once they move by this share of what the first one did.
 cdef double SETTLED = 0.02
 # A round ends at this share of its first error; or at the next, if rounding holds it up.
-cdef double PRECISION = 1e-5, ROUGH = 1e-3
+cdef double PRECISION = 3e-6, ROUGH = 1e-3
 
 
 def scaled_gram(const float[:, ::1] columns, const double[::1] factors):
@@ -46,7 +46,7 @@ def scaled_gram(const float[:, ::1] columns, const double[::1] factors):
     return result
 
 
-def group_sums(const float[:, ::1] columns, const Py_ssize_t[::1] starts, const float[::1] factors,
+def group_sums(const float[:, ::1] columns, const float[::1] factors, const Py_ssize_t[::1] starts,
                float[:, ::1] out):
     """Add to each row of `out` the columns between two `starts`, times their factors."""
     cdef Py_ssize_t group, first

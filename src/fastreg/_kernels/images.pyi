@@ -29,7 +29,7 @@ class SparseImages(Images):
     ) -> None: ...
 
 def round_columns(
-    columns: Array, members: Index, out: Singles, lengths: Array, start: int, stop: int
+    columns: Array, members: Index, out: Singles, lengths: Array, places: Index
 ) -> None: ...
 
 @disjoint_base

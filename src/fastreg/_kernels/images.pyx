@@ -148,15 +148,16 @@ cdef class SparseImages(Images):
 
 
 def round_columns(const double[:, ::1] columns, const Py_ssize_t[::1] members,
-                  float[:, ::1] out, double[::1] lengths, Py_ssize_t start, Py_ssize_t stop):
-    """Write the norms of the columns members[start:stop] to `lengths`, and the columns over their
-    norms to the rows of `out`, padded with zeros."""
-    cdef Py_ssize_t i, j, n = columns.shape[1]
+                  float[:, ::1] out, double[::1] lengths, const Py_ssize_t[::1] places):
+    """At some places, write the norm of the column members[place] to `lengths`, and the column over
+    its norm to `out`, padded with zeros."""
+    cdef Py_ssize_t i, j, k, n = columns.shape[1]
     cdef double factor
     cdef const double *column
     cdef float *own
     with nogil:
-        for j in range(start, stop):
+        for k in range(places.shape[0]):
+            j = places[k]
             column, own = &columns[members[j], 0], &out[j, 0]
             lengths[j] = simd.dot(column, column, n) ** 0.5
             factor = 1 / lengths[j] if lengths[j] else 0
@@ -177,7 +178,7 @@ cdef class SingleImages(Images):
 
     def __init__(self, columns, lengths, members, singles, double unit, Py_ssize_t widest):
         """`columns` and `lengths` are from `round_columns`. `singles` has a row of zeros for each
-        lane, as long as a column: a multiple of 32. `unit` is about the length of an image."""
+        lane, as long as a column: a multiple of 16. `unit` is about the length of an image."""
         super().__init__(members, 0, columns.shape[1])
         self.columns, self.lengths, self.singles, self.unit = columns, lengths, singles, unit
         self.factors, self.precision = np.empty(len(singles) * widest, np.float32), 2e-6

@@ -26,13 +26,12 @@ cdef class Structure:
                                 const double *factors, double *out) noexcept nogil:
         """Copy a group's entries, times their `factors`, from a row for each task. Returns their
         number."""
-        cdef Py_ssize_t j, task, column, count = 0
+        cdef Py_ssize_t j, task, size = self.starts[group + 1] - self.starts[group]
+        cdef const Py_ssize_t *columns = &self.members[0] + self.starts[group]
         for task in range(self.tasks):
-            for j in range(self.starts[group], self.starts[group + 1]):
-                column = self.members[j]
-                out[count] = rows[task * ld + column] * factors[column]
-                count += 1
-        return count
+            for j in range(size):
+                out[task * size + j] = rows[task * ld + columns[j]] * factors[columns[j]]
+        return self.tasks * size
 
 
 cdef inline double squares(const double *x, Py_ssize_t count) noexcept nogil:
@@ -81,10 +80,12 @@ cdef inline void violations_of(Penalty own, const double *b, const double *neg_g
 cdef inline double concave_step(Penalty own, double curvature, double z, double b) noexcept nogil:
     """The minimum of curvature · t²/2 - z t + penalty(t) that descent from b comes to."""
     cdef double size = fabs(z), here = max(b if z > 0 else -b, 0.0)
-    cdef double low = max(size - own.l1, 0.0) / curvature, high = size / curvature
     cdef double excess = size - own.stop * own.bend, net = curvature - own.bend
+    # Reciprocals do not wait for z, which the step before this one has only just changed.
+    cdef double inverse = 1 / curvature, inverse_net = 1 / net if net > 0 else 0
+    cdef double low = max(size - own.l1, 0.0) * inverse, high = size * inverse
     if net > 0 and low > own.start and high < own.stop:
-        return copysign(excess / net, z)
+        return copysign(excess * inverse_net, z)
     if low <= own.start and high >= own.stop:  # there are two
         return copysign(high if net * here < excess and here > own.start else low, z)
     return copysign(low if low <= own.start else high, z)

@@ -8,7 +8,7 @@ A concave one has single columns for groups, and the slope of its L1 part falls 
 alpha · start and alpha · stop. Arrays of coefficients and gradients are indexed by the problem, the
 task and the column.
 """
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, fabs
 
 import numpy as np
 
@@ -62,11 +62,12 @@ cdef class Structure:
         result = np.empty((neg_gradients.shape[0], self.groups))
         cdef double[:, ::1] out = result
         cdef double[::1] g = np.empty(self.tasks * self.widest)
-        if self.stop:  # its groups are the columns, in order
-            np.abs(np.asarray(neg_gradients)[:, 0], out=result)
-            return np.multiply(result, self.inverse_units, out=result)
         with nogil:
             for k in range(out.shape[0]):
+                if self.stop:  # its groups are the columns, in order
+                    for group in range(p):
+                        out[k, group] = fabs(neg_gradients[k, 0, group]) * self.inverse_units[group]
+                    continue
                 for group in range(self.groups):
                     count = self.load(&neg_gradients[k, 0, 0], p, group, &self.inverse_units[0],
                                       &g[0])

@@ -36,9 +36,14 @@ class Structured(Regularizer):
         return self._copy(units=column_std)
 
     def select(self, columns: Index) -> Self:
-        """The penalty on some columns, which make up whole groups."""
-        used, labels = np.unique(self.labels[columns], return_inverse=True)
-        own = {"labels": labels, "weights": self.weights[used], "units": self.units[columns]}
+        """The penalty on some columns, which make up whole groups. Those are numbered as they first
+        come, so that the groups of a working set keep their places."""
+        old, (firsts, new) = self.labels[columns], np.empty((2, len(self.weights)), np.intp)
+        firsts[old], places = len(old), np.arange(len(old))
+        np.minimum.at(firsts, old, places)
+        used = old[firsts[old] == places]
+        new[used] = places[: len(used)]
+        own = {"labels": new[old], "weights": self.weights[used], "units": self.units[columns]}
         return self._copy(quadratic=QuadraticForm(np.zeros(len(columns))), **own)
 
     @cached_property

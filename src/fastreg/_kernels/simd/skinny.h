@@ -60,30 +60,35 @@ static void NAMED(dots)(const real *columns, ptrdiff_t count, const real *vector
     }
 }
 
+INLINE void NAMED(axpys_tile)(int width, int height, const real *columns, ptrdiff_t count,
+                              const real *factors, ptrdiff_t factors_ld, real *vectors,
+                              ptrdiff_t ld) {
+    reals sums[4][3];
+    UNROLL for (int a = 0; a < height; a++) {
+        UNROLL for (int k = 0; k < width; k++) sums[a][k] = REALS_AT(vectors + a * ld + k * REALS);
+    }
+    for (ptrdiff_t j = 0; j < count; j++, columns += ld) {
+        /* These columns are in the cache by now, and the next ones are needed next. */
+        for (int k = 0; k < width * REALS; k += LINE) PREFETCH(columns + count * ld + k);
+        UNROLL for (int a = 0; a < height; a++) {
+            const reals factor = factors[a * factors_ld + j] - (reals){0};
+            UNROLL for (int k = 0; k < width; k++)
+                sums[a][k] = REAL_FMA(factor, REALS_AT(columns + k * REALS), sums[a][k]);
+        }
+    }
+    UNROLL for (int a = 0; a < height; a++) {
+        UNROLL for (int k = 0; k < width; k++) REALS_AT(vectors + a * ld + k * REALS) = sums[a][k];
+    }
+}
+
 INLINE void NAMED(axpys_band)(int height, const real *columns, ptrdiff_t count, const real *factors,
                               ptrdiff_t factors_ld, real *vectors, ptrdiff_t ld) {
     ptrdiff_t i = 0;
-    for (; i + 2 * REALS <= ld; i += 2 * REALS) {
-        reals sums[4][2];
-        UNROLL for (int a = 0; a < height; a++) {
-            UNROLL for (int k = 0; k < 2; k++)
-                sums[a][k] = REALS_AT(vectors + a * ld + i + k * REALS);
-        }
-        for (ptrdiff_t j = 0; j < count; j++) {
-            const real *x = columns + j * ld + i;
-            /* These columns are in the cache by now, and the next ones are needed next. */
-            for (int k = 0; k < 2 * REALS; k += LINE) PREFETCH(x + count * ld + k);
-            UNROLL for (int a = 0; a < height; a++) {
-                reals factor = factors[a * factors_ld + j] - (reals){0};
-                UNROLL for (int k = 0; k < 2; k++)
-                    sums[a][k] = REAL_FMA(factor, REALS_AT(x + k * REALS), sums[a][k]);
-            }
-        }
-        UNROLL for (int a = 0; a < height; a++) {
-            UNROLL for (int k = 0; k < 2; k++)
-                REALS_AT(vectors + a * ld + i + k * REALS) = sums[a][k];
-        }
-    }
+#define ENTRIES(k)                              \
+    for (; i + k * REALS <= ld; i += k * REALS) \
+        NAMED(axpys_tile)(k, height, columns + i, count, factors, factors_ld, vectors + i, ld);
+    ENTRIES(3) ENTRIES(1)
+#undef ENTRIES
     for (; i < ld; i++)
         for (ptrdiff_t j = 0; j < count; j++)
             for (int a = 0; a < height; a++)

@@ -28,6 +28,8 @@ class Columns:
     matrix: Any
     index: Index
     """The chosen columns, in the order in which they are held."""
+    kept: int
+    """So many of the first ones of a dense set were in the set before it."""
     _stored: tuple[Array, Index | None, Index]
     """The matrix as `descend` takes it."""
 
@@ -67,10 +69,10 @@ class Columns:
         if self._known:
             self._gram[holes, : len(stays)] = self._gram[movers, : len(stays)]
             self._gram[:kept, holes] = self._gram[:kept, movers]
-        self.index = np.append(self.index[:kept], entering)
+        self.index, self.kept = np.append(self.index[:kept], entering), kept
         if size > len(self._rows):
             # Pages that are never written cost nothing, and each move is of all the rows.
-            capacity = max(self._capacity(size), min(2 * size, design.p))
+            capacity = max(self._capacity(size), min(4 * size, design.p))
             larger = np.empty((capacity, design.n), self._rows.dtype)
             self._rows = _moved(self._rows[:kept], larger)
         if len(entering):

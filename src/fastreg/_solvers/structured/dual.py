@@ -20,13 +20,13 @@ from scipy.linalg import lapack
 
 from ..._kernels import TINY, Array, Index, Singles, group_dual
 from ..._numerics import skinny
-from ..._numerics.blocks import added, even_spans
+from ..._numerics.blocks import added, blocks, even_spans
 from ..._numerics.threads import check_cancelled, in_order
 from .hessians import DenseHessian, singles
 from .quadratic import Quadratic
 
 # K is made again once alpha has fallen by this factor.
-_STALE = 2.0
+_STALE = 2.5
 _MOST_ROUNDS = 8
 # V K⁻¹ Vᵀ gets this share of its diagonal as a ridge, as groups may be collinear or outnumber rows.
 _LIFT = 0.02
@@ -79,7 +79,7 @@ def _shares(lanes: int) -> list[Index]:
 
 def _inverse(lower: Singles) -> Singles:
     """The inverse of a positive definite matrix, with padded rows, from its lower triangle."""
-    out = singles(len(lower), 32 * -(-len(lower) // 32))
+    out = singles(len(lower), 16 * -(-len(lower) // 16))
     _invert(lower, out[:, : len(lower)])
     return out
 
@@ -161,7 +161,9 @@ class _Steps:
         z, count = neg_gradient[groups.members] / groups.units, len(groups.sizes)
         factors = z * groups.lengths / (groups.norms(z) + TINY).repeat(groups.sizes)
         normals, solved = singles(count, len(inverse)), singles(count, len(inverse))
-        group_dual.group_sums(groups.columns, groups.starts, factors.astype(np.float32), normals)
+        add = partial(group_dual.group_sums, groups.columns, factors.astype(np.float32))
+        spans = blocks(count, groups.columns.size)
+        list(in_order(lambda s: add(groups.starts[s[0] :], normals[slice(*s)]), spans))
         lower = np.zeros((count, count), np.float32)
 
         def fill(own: slice) -> None:

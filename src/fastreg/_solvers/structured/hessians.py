@@ -63,18 +63,38 @@ def singles(rows: int, length: int) -> Singles:
     return abreast_zeros(rows, length // 2).view(np.float32)
 
 
+class RoundedColumns:
+    """Columns over their lengths, in single precision. A row that has the same column as before is
+    not written again."""
+
+    def __init__(self, n: int) -> None:
+        # Rows that are an odd number of cache lines apart use all the cache's sets.
+        self._width, self._keys = 8 * (-(-n // 16) | 1), np.empty(0, np.intp)
+        self._rows, self._lengths = singles(0, 2 * self._width), np.empty(0)
+
+    def of(self, columns: Array, order: Index, keys: Index) -> tuple[Singles, Array]:
+        """The rows of `columns` in this order, and their lengths. Each has one of the `keys`."""
+        if (m := len(order)) > len(self._rows):
+            self._rows = abreast_empty(2 * m, self._width).view(np.float32)
+            self._lengths, self._keys = np.empty(2 * m), np.full(2 * m, -1)
+        stale = np.flatnonzero(self._keys[:m] != keys[order])
+        fill = partial(round_columns, columns, order, self._rows, self._lengths)
+        spans = blocks(len(stale), 2 * len(stale) * columns.shape[1])
+        list(in_order(lambda span: fill(stale[slice(*span)]), spans))
+        self._keys[:m] = keys[order]
+        return self._rows[:m], self._lengths[:m]
+
+
 class DenseHessian(Hessian):
     is_rounded = True
     root: Array
 
-    def __init__(self, columns: Array, penalty: Structured) -> None:
-        """The Hessian is columns @ columns.T."""
+    def __init__(
+        self, columns: Array, penalty: Structured, rounded: RoundedColumns, keys: Index
+    ) -> None:
+        """The Hessian is columns @ columns.T. It is valid until `rounded` is used again."""
         self.root, self.penalty, (m, n) = columns, penalty, columns.shape
-        # Rows that are an odd number of cache lines' pairs apart use all the cache's sets.
-        self.singles = abreast_empty(m, 16 * (-(-n // 32) | 1)).view(np.float32)
-        self._lengths = np.empty(m)
-        fill = partial(round_columns, columns, penalty.members, self.singles, self._lengths)
-        list(in_order(lambda span: fill(*span), blocks(m, 2 * columns.size)))
+        self.singles, self._lengths = rounded.of(columns, penalty.members, keys)
         self.deviations = np.empty(m)
         self.deviations[penalty.members] = self._lengths
         self.epoch_flops, self.entry_flops = 4 * columns.size, n

@@ -32,7 +32,7 @@ from .working_set import WorkingSet
 _METHOD = "block descent"
 _BATCH, _MOST_RESIDUALS = 16, 1 << 22
 # A working set has spare groups: of about so many columns, or this share of those in use.
-_SPARE_COLUMNS, _SPARE_SHARE = 100, 0.03
+_SPARE_COLUMNS, _SPARE_SHARE = 100, 0.06
 # A concave path jumps, and its thresholds with it. It takes a larger share, and a group that is
 # held already counts as this much nearer to entering, which spares reading others.
 _CONCAVE_SHARE, _HELD = 2, 1.15
@@ -134,11 +134,14 @@ class _Path:
         needed = penalty.free_groups | (self.groups & (self.rounds > _FORGETFUL_ROUNDS))
         used = last.thetas[last.rows(self.here).start :, :-1].any(axis=0)
         needed[penalty.labels[last.columns[used]]] = True
-        now, ahead = last.thresholds[self.here] / alphas[0], last.thresholds[-1]
+        now = last.thresholds[self.here] / alphas[0]
+        ahead, scores = last.thresholds[-1], last.thresholds[self.here] / alphas[0]
         if (step := last.alphas[earlier := max(len(last.alphas) - 3, 0)] - last.alphas[-1]) > 0:
             step_ratio = (last.alphas[-1] - alphas[-1]) / step
             ahead = ahead + (ahead - last.thresholds[earlier]) * step_ratio
-        scores = np.maximum(now, ahead / alphas[-1])
+            if penalty.is_convex:  # its thresholds fall smoothly with alpha
+                scores = last.thresholds[self.here] / last.alphas[self.here]
+        np.maximum(scores, ahead / alphas[-1], out=scores)
         for k in range(self.here + 1, len(last.alphas) - 1, 2):
             np.maximum(scores, last.thresholds[k] / last.alphas[k], out=scores)
         scores[needed], now[needed] = 0, 0
@@ -168,9 +171,8 @@ class _Path:
         rows, known = last.rows(self.here), last.thetas_on(own.columns)[:, :-1]
         base, gradient = known[rows].copy(), last.states.neg_gradients[rows].take(own.columns, 1)
         if self.screen and last.residuals is not None and own.held and own.held.dense:
-            sketched = ~np.isin(own.columns, last.columns, kind="table")
-            vector = last.residuals[self.here] * own.held.roots
-            gradient[0, sketched] = own.held.matrix.T[sketched] @ vector
+            new = slice(own.held.kept, None)  # whose gradients may only have been sketched
+            gradient[0, new] = last.residuals[self.here] * own.held.roots @ own.held.matrix[:, new]
         fall = alphas[-1] / np.fmax(last.alphas[self.here], alphas[0])
         tolerances = own.tolerances(alphas[-1], fall * last.states.squares[rows].mean() ** 0.5, tol)
         model = Quadratic(own.hessian(), base, gradient, tolerances, self.problem.max_iter)

@@ -22,9 +22,12 @@ class GroupScreen(Screen):
     def _sketched(self, alphas: Array, vectors: Array, held: Columns) -> tuple[Array, Mask]:
         assert self.sketch is not None
         neg_gradients, errors = self.sketch.estimates(vectors)
-        rows = np.vstack([self.problem.design.column_std, neg_gradients])
-        thresholds = self.penalty.compiled.thresholds(rows[:, None])
-        excess, margins = thresholds[1:] - alphas[:, None], np.outer(errors, thresholds[0])
+        neg_gradients, thresholds = (
+            np.ascontiguousarray(neg_gradients),
+            self.penalty.compiled.thresholds,
+        )
+        excess = thresholds(neg_gradients[:, None]) - alphas[:, None]
+        margins = np.outer(errors, thresholds(self.problem.design.column_std[None, None]))
         excess[:, self.penalty.labels[held.index]] = -np.inf
         is_reached = ~np.logical_or.accumulate((excess > margins).any(axis=1))
-        return rows[1:], (excess > -margins)[is_reached].any(axis=0)[self.penalty.labels]
+        return neg_gradients, (excess > -margins)[is_reached].any(axis=0)[self.penalty.labels]

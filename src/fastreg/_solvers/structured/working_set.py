@@ -14,7 +14,7 @@ from ..._problem.problem import Problem
 from ..._problem.structured import Structured
 from .. import costs
 from ..lasso.columns import Columns
-from .hessians import DenseHessian, GramHessian, Hessian, SparseHessian
+from .hessians import DenseHessian, GramHessian, Hessian, RoundedColumns, SparseHessian
 from .quadratic import LANES
 
 # Violations are brought to this share of what a certificate allows.
@@ -30,6 +30,7 @@ class WorkingSet:
         self.problem, self.design = problem, problem.design
         self.held: Columns | None = None
         self._part: Design | None = None
+        self._rounded = RoundedColumns(problem.design.n)
         self.is_abreast = False
         """Whether alphas are best solved side by side."""
         self.suits_dual = False
@@ -70,7 +71,7 @@ class WorkingSet:
         if self._by_gram:
             return GramHessian(held.gram(), self.penalty)
         if held.dense:
-            return DenseHessian(held.matrix.T, self.penalty)
+            return DenseHessian(held.matrix.T, self.penalty, self._rounded, self.columns)
         return SparseHessian(_scaled(held.matrix, 1.0, varies), held.mean * varies, self.penalty)
 
     def hessian_at(self, curvature: Array) -> tuple[Hessian, Array]:
@@ -89,7 +90,7 @@ class WorkingSet:
         columns = (held.matrix.T - np.outer(means, held.roots)) * roots
         if self._by_gram:
             return GramHessian(columns @ columns.T, self.penalty), means
-        return DenseHessian(columns, self.penalty), means
+        return DenseHessian(columns, self.penalty, RoundedColumns(design.n), self.columns), means
 
     def residuals(self, coefs: Array) -> Array | None:
         """The squared loss's residuals at these coefficients; None unless the set is dense."""
