@@ -20,7 +20,7 @@ cdef enum:
 # Collinear columns get this share of their curvature as a ridge.
 cdef double LIFT = 1e-13
 # A column joins the compact copy once its gradient is this share of what lets it in.
-cdef double NEAR = 0.9
+cdef double NEAR = 0.97
 
 
 cdef inline int piece_of(Penalty own, double b) noexcept nogil:

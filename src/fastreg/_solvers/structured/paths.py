@@ -33,9 +33,10 @@ _METHOD = "block descent"
 _BATCH, _MOST_RESIDUALS = 16, 1 << 22
 # A working set has spare groups: of about so many columns, or this share of those in use.
 _SPARE_COLUMNS, _SPARE_SHARE = 100, 0.06
-# A concave path jumps, and its thresholds with it. It takes a larger share, and a group that is
-# held already counts as this much nearer to entering, which spares reading others.
-_CONCAVE_SHARE, _HELD = 2, 1.15
+# A concave path jumps, and its thresholds with it. It takes a larger share, and trusts only so much
+# of their trend. A group that is held already counts as this much nearer to entering, which spares
+# reading others.
+_CONCAVE_SHARE, _CONCAVE_TREND, _HELD = 2, 0.4, 1.15
 # While more groups want to enter than may, fits are only made to this `tol`.
 _ROUGH_TOL = 0.03
 # A fit that is not certified is solved again, so much more tightly, so many times.
@@ -138,6 +139,7 @@ class _Path:
         ahead, scores = last.thresholds[-1], last.thresholds[self.here] / alphas[0]
         if (step := last.alphas[earlier := max(len(last.alphas) - 3, 0)] - last.alphas[-1]) > 0:
             step_ratio = (last.alphas[-1] - alphas[-1]) / step
+            step_ratio *= 1 if penalty.is_convex else _CONCAVE_TREND
             ahead = ahead + (ahead - last.thresholds[earlier]) * step_ratio
             if penalty.is_convex:  # its thresholds fall smoothly with alpha
                 scores = last.thresholds[self.here] / last.alphas[self.here]
