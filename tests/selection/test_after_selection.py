@@ -12,8 +12,9 @@ from sklearn import linear_model
 from sklearn.model_selection import KFold
 
 import fastreg as fr
-from fastreg.losses import Huber
-from fastreg.penalties import L2, GroupL1
+from fastreg._data.storage.sparse import SparseStorage
+from fastreg.losses import Huber, Quantile
+from fastreg.penalties import L2, MCP, GroupL1
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -86,6 +87,33 @@ def test_each_half_chooses_the_first_columns_to_enter_its_path():
             entry = np.where(sizes.any(axis=1), (sizes > 0).argmax(axis=1), 38)
             counts[np.lexsort((-sizes[np.arange(30), entry], entry))[:4]] += 1
     assert_allclose(found.frequencies, counts / 6)
+
+
+@pytest.mark.parametrize("shape", [(300, 40), (80, 900)])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"loss": Huber(1.0)}, {"loss": Quantile(0.3)}, {"penalty": MCP()}, {"standardize": True}],
+)
+def test_halves_of_a_sparse_x_choose_what_dense_ones_do(shape, options):
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=shape) * (rng.random(shape) < 0.15)
+    X[:, 0] = 1e7 + rng.normal(size=len(X))
+    X[1:, 1] = 5 + rng.normal(size=len(X) - 1)
+    y = X[:, :6] @ np.arange(1, 7) + rng.normal(size=len(X))
+    options = options | {"n_selected": 5, "n_pairs": 3, "sample_weight": rng.random(len(X))}
+    dense = fr.stability(X, y, **options).frequencies
+    assert_allclose(fr.stability(sparse.csr_array(X), y, **options).frequencies, dense)
+
+
+def test_no_half_of_a_sparse_x_is_copied(monkeypatch):
+    X, shapes = sparse.random_array((400, 8000), density=0.03, format="csr", rng=0), []
+    made = SparseStorage.__init__
+    monkeypatch.setattr(
+        SparseStorage, "__init__", lambda s, X: shapes.append(X.shape) or made(s, X)
+    )
+    assert fr.stability(X, X[:, :5] @ np.full(5, 9.0), n_selected=3, n_pairs=2).frequencies.any()
+    assert shapes[0] == X.shape
+    assert max(n * p for n, p in shapes[1:]) < 400 * 8000 / 10
 
 
 def test_stability_selection_keeps_its_bound_and_finds_the_effects():

@@ -15,6 +15,8 @@ from .first_pass import centred_targets
 from .memory import require_memory
 from .storage.base import Storage
 from .storage.dense import DenseStorage
+from .storage.sparse import SparseStorage
+from .storage.sparse_view import SparseView
 
 # Rounding in a residual, as a share of its usual summands; and the rows that show what is usual.
 _RESOLUTION, _USUAL_ROWS = 100 * EPS, 128
@@ -180,6 +182,15 @@ def reweighted(design: Design, factors: Array) -> tuple[Design, Index]:
         y, levels = absorbed.response.y[rows], absorbed.factors.take(rows)
         return absorb(storage, y, weights, levels, design.names), rows
     return Design(storage, design.y[rows], weights, design.fit_intercept, design.names), rows
+
+
+def rows_in_place(design: Design, rows: Index) -> Design:
+    """As `design.take`, for distinct rows, which are not copied even from a sparse X."""
+    if not isinstance(design.storage, SparseStorage):
+        return design.take(rows)
+    given = None if design.weights.given is None else design.weights.given[rows]
+    storage = SparseView(design.storage, rows)
+    return Design(storage, design.y[rows], given, design.fit_intercept, design.names)
 
 
 def unweighted(design: Design) -> Design:

@@ -8,6 +8,7 @@ import numpy as np
 from .._certify.certificate import Certificates
 from .._certify.warning import warn_unless_converged
 from .._data.build import build_design
+from .._data.products import rows_in_place
 from .._data.validation import as_generator, check_count, check_number
 from .._kernels import Array, Index
 from .._numerics.blas_limits import own_threads
@@ -112,7 +113,7 @@ def stability(
     def choices(seed: int) -> list[tuple[Index, Certificates]]:
         order = np.random.default_rng(seed).permutation(design.n)
         halves = np.sort(order[: 2 * half].reshape(2, half))
-        return [first_to_enter(model, design.take(rows), count) for rows in halves]
+        return [first_to_enter(model, rows_in_place(design, rows), count) for rows in halves]
 
     with own_threads(design.n * design.p):
         design.measure()  # which names a bad entry's row as the user numbers it

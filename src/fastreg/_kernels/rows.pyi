@@ -28,7 +28,9 @@ class DenseRows(Rows):
 
 @disjoint_base
 class SparseRows(Rows):
-    def __init__(self, data: Array, indices: NDArray[np.int32], indptr: Index, p: int) -> None: ...
+    def __init__(
+        self, data: Array, indices: NDArray[np.int32], starts: Index, stops: Index, p: int
+    ) -> None: ...
     def correlate(self, vectors: Array, start: int, stop: int) -> Array: ...
 
 def correlate_columns(

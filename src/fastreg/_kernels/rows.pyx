@@ -299,22 +299,23 @@ cdef class DenseRows(Rows):
 
 
 cdef class SparseRows(Rows):
-    """Canonical CSR arrays. Only a column with every entry stored may have a shift."""
+    """Rows of canonical CSR arrays, each from one of `starts` to one of `stops`. Only a column that
+    all of them store may have a shift."""
 
     cdef const double[::1] data
     cdef const int[::1] indices
-    cdef const Py_ssize_t[::1] indptr
+    cdef const Py_ssize_t[::1] starts, stops
     cdef bint shifted
     # The loops copy these: through the arrays, each write would make them load the address again.
     cdef const double *first_entry
     cdef const int *first_index
 
     def __init__(self, const double[::1] data, const int[::1] indices,
-                 const Py_ssize_t[::1] indptr, Py_ssize_t p):
-        self.data, self.indices, self.indptr = data, indices, indptr
+                 const Py_ssize_t[::1] starts, const Py_ssize_t[::1] stops, Py_ssize_t p):
+        self.data, self.indices, self.starts, self.stops = data, indices, starts, stops
         if data.shape[0]:
             self.first_entry, self.first_index = &data[0], &indices[0]
-        self.n, self.p, self.ld = indptr.shape[0] - 1, p, padded(p + 2)
+        self.n, self.p, self.ld = starts.shape[0], p, padded(p + 2)
 
     def set_shift(self, shift):
         self.shift, self.shifted = shift, shift.any()
@@ -337,7 +338,7 @@ cdef class SparseRows(Rows):
         cdef Py_ssize_t i, k
         for i in range(m):
             memset(panel + i * ld, 0, self.p * sizeof(double))
-            for k in range(self.indptr[rows[i]], self.indptr[rows[i] + 1]):
+            for k in range(self.starts[rows[i]], self.stops[rows[i]]):
                 panel[i * ld + self.indices[k]] = self.data[k] - shift[self.indices[k]]
 
     cdef void column_sums(self, Py_ssize_t start, Py_ssize_t m, const double *panel,
@@ -345,7 +346,7 @@ cdef class SparseRows(Rows):
         cdef Py_ssize_t i, j, k
         cdef double x, weighted
         for i in range(m):
-            for k in range(self.indptr[start + i], self.indptr[start + i + 1]):
+            for k in range(self.starts[start + i], self.stops[start + i]):
                 j, x = self.indices[k], self.entry(k, False)
                 weighted = factors[2 * i] * x
                 out[j] += weighted
@@ -361,10 +362,10 @@ cdef class SparseRows(Rows):
         for i in range(m):
             total = vector[self.p]
             if squared or self.shifted:
-                for k in range(self.indptr[start + i], self.indptr[start + i + 1]):
+                for k in range(self.starts[start + i], self.stops[start + i]):
                     total += self.entry(k, squared) * vector[indices[k]]
             else:
-                for k in range(self.indptr[start + i], self.indptr[start + i + 1]):
+                for k in range(self.starts[start + i], self.stops[start + i]):
                     total += data[k] * vector[indices[k]]
             out[i] = total
 
@@ -378,10 +379,10 @@ cdef class SparseRows(Rows):
             factor = factors[i]
             total += factor
             if self.shifted:
-                for k in range(self.indptr[start + i], self.indptr[start + i + 1]):
+                for k in range(self.starts[start + i], self.stops[start + i]):
                     out[indices[k]] += self.entry(k, False) * factor
             else:
-                for k in range(self.indptr[start + i], self.indptr[start + i + 1]):
+                for k in range(self.starts[start + i], self.stops[start + i]):
                     out[indices[k]] += data[k] * factor
         out[self.p] += total
 
@@ -391,14 +392,14 @@ cdef class SparseRows(Rows):
         cdef double weight, x, count = 0, total = 0, squares = 0, pairs = 0
         cdef double *line
         for i in range(m):
-            x = self.indptr[rows[i] + 1] - self.indptr[rows[i]]
+            x = self.stops[rows[i]] - self.starts[rows[i]]
             pairs += x * x
         if SPARSE_COST * pairs > (m + PANEL_OVERHEAD) * <double>ld * ld:
             return Rows.add_gram(self, rows, m, y, weights, panel, out)
         for i in range(m):
             weight = weights[i] if weights else 1
-            start = self.indptr[rows[i]]
-            for k in range(start, self.indptr[rows[i] + 1]):
+            start = self.starts[rows[i]]
+            for k in range(start, self.stops[rows[i]]):
                 x = weight * self.entry(k, False)
                 line = out + self.indices[k] * ld
                 for other in range(start, k + 1):
@@ -421,7 +422,7 @@ cdef class SparseRows(Rows):
         cdef double[:, ::1] out = result
         with nogil:
             for i in range(start, stop):
-                for k in range(self.indptr[i], self.indptr[i + 1]):
+                for k in range(self.starts[i], self.stops[i]):
                     x = self.entry(k, False)
                     for j in range(count):
                         out[self.indices[k], j] += x * vectors[i, j]

@@ -37,6 +37,13 @@ def _panel(vectors: Array, divisor: float) -> Array:
     return panel
 
 
+def scaled_columns(part: Any, shift: Array, row_scale: Array) -> Any:
+    """A CSC matrix, with its stored entries shifted and its rows scaled in place."""
+    part.data -= np.repeat(shift, np.diff(part.indptr))
+    part.data *= row_scale[part.indices]
+    return part
+
+
 class SparseStorage(Storage):
     rows: SparseRows
     is_dense, entry_flops, matrix_batch = False, 120, 3
@@ -49,8 +56,9 @@ class SparseStorage(Storage):
         if not X.has_canonical_format:
             X = X.copy()
             X.sum_duplicates()
-        self._X, self.entries = X, X.nnz
-        self.rows = SparseRows(*_arrays(X), X.shape[1])
+        self._X, self.entries, self.row_arrays = X, X.nnz, _arrays(X)
+        data, indices, indptr = self.row_arrays
+        self.rows = SparseRows(data, indices, indptr[:-1], indptr[1:], X.shape[1])
         if given.format == "csc" and given.nnz == X.nnz:
             self._columns = sparse.csc_array(given, dtype=np.float64)
 
@@ -86,14 +94,18 @@ class SparseStorage(Storage):
 
     def correlate(self, vectors: Array, total: float, out: Array) -> None:
         (k, n), p = vectors.shape, self.rows.p
-        work = self.entries * (4 + k)
         if k * p < self.entries / 64:
-            batch = np.ascontiguousarray(vectors.T)
+            batch, work = np.ascontiguousarray(vectors.T), self.entries * (4 + k)
             parts = in_order(lambda span: self.rows.correlate(batch, *span), blocks(n, work))
             out[:] = sum(parts) / total
             return
-        arguments = *self._column_arrays, self.shift, _panel(vectors, total), out
-        list(in_order(lambda span: correlate_columns(*arguments, *span), blocks(p, work)))
+        self.correlate_columns(vectors, self.shift, total, out)
+
+    def correlate_columns(self, vectors: Array, shift: Array, total: float, out: Array) -> None:
+        """As `correlate`, column by column, with these shifts of the stored entries."""
+        arguments = *self._column_arrays, shift, _panel(vectors, total), out
+        spans = blocks(self.rows.p, self.entries * (4 + len(vectors)))
+        list(in_order(lambda span: correlate_columns(*arguments, *span), spans))
 
     def multiplier(self, coefs: Array) -> Callable[[int, int], Array]:
         if self.is_nearly_dense:
@@ -145,10 +157,11 @@ class SparseStorage(Storage):
         return (scaled @ scaled.T).toarray()
 
     def by_column(self, row_scale: Array, columns: Index) -> Any:
-        part = self._columns[:, columns]
-        part.data -= np.repeat(self.shift[columns], np.diff(part.indptr))
-        part.data *= row_scale[part.indices]
-        return part
+        return scaled_columns(self.columns_of(columns), self.shift[columns], row_scale)
+
+    def columns_of(self, columns: Index) -> Any:
+        """A CSC copy of some columns of X."""
+        return self._columns[:, columns]
 
     def write_columns(self, row_scale: Array, columns: Index, mean: Array, out: Array) -> None:
         self.by_column(row_scale, columns).toarray(out=out.T)
