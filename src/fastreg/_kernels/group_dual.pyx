@@ -3,13 +3,14 @@
 `columns` has a row of norm 1 for each column of X, group by group. It and all vectors with an
 entry for each row of X are in single precision, and padded with zeros to a multiple of 16.
 """
-from libc.math cimport INFINITY, NAN, fabs, sqrt
+from libc.math cimport INFINITY, fabs, sqrt
 from libc.string cimport memcpy, memset
 from scipy.linalg.cython_blas cimport ssyrk
 
 from .anderson cimport HISTORY, combine, mixture
 from .blas cimport narrow
 from .simd cimport simd
+from .structure cimport squares
 
 import numpy as np
 
@@ -19,6 +20,7 @@ cdef enum:
     PANEL = 256
     MOST_SWEEPS = 30
     MOST_STEPS = 25
+    PROBES = 64
 
 # Sweeps end once they move by this share of what the first one did.
 cdef double SETTLED = 0.02
@@ -57,6 +59,11 @@ def group_sums(const float[:, ::1] columns, const float[::1] factors, const Py_s
                               0, &out[group, 0], 1, columns.shape[1])
 
 
+cdef inline double larger(double x, double y) noexcept nogil:
+    """NaN if either is."""
+    return y if y > x or y != y else x
+
+
 cdef class Round:
     """Steps from the coefficients `base`, where the negative gradients are exact. A lane's state is
     the change in ρ, and then the groups' norms."""
@@ -82,8 +89,7 @@ cdef class Round:
         self.strengths, self.base, self.neg_gradients = strengths, base, neg_gradients
         (lanes, self.groups), self.n = strengths.shape, columns.shape[1]
         self.result = self.coefs = np.empty(base.shape)
-        sizes = np.sqrt(np.add.reduceat(base**2, starts[:-1], axis=1))
-        self.states = np.hstack([np.zeros((lanes, self.n)), sizes])
+        self.states = np.zeros((lanes, self.n + self.groups))
         self.metric = np.append(np.ones(self.n), matrices[2].diagonal() ** -0.5)
         self.gaps, self.after, self.slacks = np.empty((3, lanes, self.groups))
         self.images, self.moves = np.empty((2, lanes, HISTORY, self.n + self.groups))
@@ -97,19 +103,24 @@ cdef class Round:
 
     def run(self, double goal):
         """Returns the largest violation that is left in `result`; infinity if the steps fail."""
-        cdef Py_ssize_t k, step
-        cdef double error
-        cdef double[::1] errors = np.full(self.last, INFINITY), initial = np.empty(self.last)
+        cdef Py_ssize_t k, group, step
+        cdef double[::1] errors, initial, earlier
+        errors, initial, earlier = np.full((3, self.last), INFINITY)
         cdef unsigned char[::1] is_done = np.zeros(self.last, bool)
         with nogil:
+            for k in range(self.last):
+                for group in range(self.groups):
+                    self.states[k, self.n + group] = sqrt(squares(
+                        &self.base[k, self.starts[group]], self.starts[group + 1] - self.starts[group]
+                    ))
             for step in range(MOST_STEPS):
                 self.imply(step > 0)
+                self.measure(&errors[0])
                 for k in range(self.first, self.last):
-                    error = self.error(k)
-                    initial[k] = initial[k] if step else error
-                    is_done[k] = (error <= max(goal, PRECISION * initial[k])
-                                  or errors[k] / 2 < error <= ROUGH * initial[k])
-                    errors[k] = error
+                    initial[k] = initial[k] if step else errors[k]
+                    is_done[k] = (errors[k] <= max(goal, PRECISION * initial[k])
+                                  or earlier[k] / 2 < errors[k] <= ROUGH * initial[k])
+                    earlier[k] = errors[k]
                 while self.first < self.last and is_done[self.first]:
                     self.first += 1
                 while self.first < self.last and is_done[self.last - 1]:
@@ -153,16 +164,21 @@ cdef class Round:
                 simd.single_axpys(&self.columns[start, 0], size, changes, size,
                                   &self.excess[first, 0], lanes, self.n)
 
-    cdef double error(self, Py_ssize_t k) noexcept nogil:
-        cdef Py_ssize_t i
-        cdef double gap, worst = 0
-        for i in range(self.n):
-            worst += <double>self.excess[k, i] * self.excess[k, i]
-        worst = sqrt(worst)
-        for i in range(self.groups):
-            gap = fabs(self.gaps[k, i]) if self.states[k, self.n + i] > 0 else self.gaps[k, i]
-            worst = gap if gap > worst or gap != gap else worst
-        return worst if worst < INFINITY else NAN
+    cdef void measure(self, double *errors) noexcept nogil:
+        """Write each lane's largest violation. What its excess does to the gradients is judged from
+        some of the columns: a bound would cost a step more, and the certificate has the last word."""
+        cdef Py_ssize_t i, k, first = self.first, count = self.columns.shape[0]
+        cdef double gap
+        for k in range(first, self.last):
+            errors[k] = 0
+            for i in range(self.groups):
+                gap = fabs(self.gaps[k, i]) if self.states[k, self.n + i] > 0 else self.gaps[k, i]
+                errors[k] = larger(errors[k], gap)
+        for i in range(PROBES):
+            simd.single_dots(&self.columns[i * count // PROBES, 0], 1, &self.excess[first, 0],
+                             self.last - first, self.n, &self.dots[first, 0], self.dots.shape[1])
+            for k in range(first, self.last):
+                errors[k] = larger(errors[k], 2 * fabs(self.dots[k, 0]))
 
     cdef inline void times(self, const float[:, ::1] matrix, float[:, ::1] vectors) noexcept nogil:
         """Write each lane's product to `dots`."""

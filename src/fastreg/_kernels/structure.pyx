@@ -68,11 +68,26 @@ cdef class Structure:
                     for group in range(p):
                         out[k, group] = fabs(neg_gradients[k, 0, group]) * self.inverse_units[group]
                     continue
+                if not self.l1:
+                    self.norms_over_weights(&neg_gradients[k, 0, 0], p, &out[k, 0])
+                    continue
                 for group in range(self.groups):
                     count = self.load(&neg_gradients[k, 0, 0], p, group, &self.inverse_units[0],
                                       &g[0])
                     out[k, group] = threshold(&g[0], count, self.l1, self.weights[group])
         return result
+
+    cdef void norms_over_weights(self, const double *rows, Py_ssize_t ld,
+                                 double *out) noexcept nogil:
+        cdef Py_ssize_t j, task, group
+        cdef double entry, total
+        for group in range(self.groups):
+            total = 0
+            for task in range(self.tasks):
+                for j in range(self.starts[group], self.starts[group + 1]):
+                    entry = rows[task * ld + self.members[j]] * self.inverse_units[self.members[j]]
+                    total += entry * entry
+            out[group] = sqrt(total) / self.weights[group] if self.weights[group] else 0
 
 
 cdef inline double threshold(const double *g, Py_ssize_t count, double l1,
@@ -81,8 +96,6 @@ cdef inline double threshold(const double *g, Py_ssize_t count, double l1,
     length is convex and falls, so Newton's method rises to it."""
     cdef Py_ssize_t j
     cdef double alpha = 0, last = -INFINITY, size, total, square, length
-    if not l1:
-        return sqrt(squares(g, count)) / weight if weight else 0
     for j in range(count):
         alpha = max(alpha, fabs(g[j]))
     alpha /= l1 + weight
