@@ -1,5 +1,3 @@
-from typing import Final
-
 from typing_extensions import disjoint_base
 
 from . import Array, Index, Singles
@@ -8,17 +6,15 @@ def scaled_gram(columns: Singles, factors: Array) -> Singles: ...
 def group_sums(columns: Singles, factors: Singles, starts: Index, out: Singles) -> None: ...
 
 @disjoint_base
-class Round:
-    result: Final[Array]
+class Rounds:
     def __init__(
         self,
         columns: Singles,
         lengths: Array,
         starts: Index,
+        mixes: Array,
         matrices: tuple[Singles, Singles, Singles],
         falls: Array,
         strengths: Array,
-        base: Array,
-        neg_gradients: Array,
     ) -> None: ...
-    def run(self, goal: float) -> float: ...
+    def run(self, base: Array, neg_gradients: Array, goal: float) -> tuple[Array, float]: ...

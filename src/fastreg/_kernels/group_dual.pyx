@@ -9,7 +9,7 @@ from scipy.linalg.cython_blas cimport ssyrk
 
 from .anderson cimport HISTORY, combine, mixture
 from .blas cimport narrow
-from .simd cimport simd
+from .simd cimport simd, soft_threshold
 from .structure cimport squares
 
 import numpy as np
@@ -64,15 +64,14 @@ cdef inline double larger(double x, double y) noexcept nogil:
     return y if y > x or y != y else x
 
 
-cdef class Round:
-    """Steps from the coefficients `base`, where the negative gradients are exact. A lane's state is
-    the change in ρ, and then the groups' norms."""
+cdef class Rounds:
+    """Rounds of steps, each from coefficients whose negative gradients are exact. A lane's state is
+    the change in ρ since then, and the groups' norms."""
 
     cdef const float[:, ::1] columns, inverse, solved, coupling
-    cdef const double[::1] lengths, falls
+    cdef const double[::1] lengths, mixes, falls
     cdef const Py_ssize_t[::1] starts
     cdef const double[:, ::1] strengths, base, neg_gradients
-    cdef readonly object result
     cdef double[:, ::1] coefs, states, gaps, after, slacks, dots
     cdef double[:, :, ::1] images, moves, overlaps
     cdef float[:, ::1] fitted, excess, right
@@ -81,15 +80,13 @@ cdef class Round:
     # The lanes first:last are still going.
     cdef Py_ssize_t n, groups, first, last
 
-    def __init__(self, columns, lengths, starts, matrices, falls, strengths, base, neg_gradients):
-        """The `matrices` are K⁻¹, V K⁻¹ and (V K⁻¹ Vᵀ)⁻¹. Since K was made, each lane's alpha has
-        been multiplied by one of `falls`."""
-        self.columns, self.lengths, self.starts, self.falls = columns, lengths, starts, falls
-        self.inverse, self.solved, self.coupling = matrices
-        self.strengths, self.base, self.neg_gradients = strengths, base, neg_gradients
-        (lanes, self.groups), self.n = strengths.shape, columns.shape[1]
-        self.result = self.coefs = np.empty(base.shape)
-        self.states = np.zeros((lanes, self.n + self.groups))
+    def __init__(self, columns, lengths, starts, mixes, matrices, falls, strengths):
+        """A group's L1 weight is one of `mixes` times its strength. The `matrices` are K⁻¹, V K⁻¹
+        and (V K⁻¹ Vᵀ)⁻¹. Since K was made, each lane's alpha has been multiplied by its `falls`."""
+        self.columns, self.lengths, self.starts, self.mixes = columns, lengths, starts, mixes
+        (self.inverse, self.solved, self.coupling), self.falls = matrices, falls
+        (lanes, self.groups), self.n, self.strengths = strengths.shape, columns.shape[1], strengths
+        self.states, self.coefs = np.zeros((lanes, self.n + self.groups)), None
         self.metric = np.append(np.ones(self.n), matrices[2].diagonal() ** -0.5)
         self.gaps, self.after, self.slacks = np.empty((3, lanes, self.groups))
         self.images, self.moves = np.empty((2, lanes, HISTORY, self.n + self.groups))
@@ -99,22 +96,28 @@ cdef class Round:
         self.fitted, self.excess, self.right = [
             abreast_zeros(lanes, own.shape[1] // 2).view(np.float32) for own in matrices
         ]
-        self.last = lanes
 
-    def run(self, double goal):
-        """Returns the largest violation that is left in `result`; infinity if the steps fail."""
-        cdef Py_ssize_t k, group, step
+    def run(self, base, neg_gradients, double goal):
+        """One round, from the last one's result if there was one. Returns better coefficients, and
+        their largest violation: infinity if the steps fail."""
+        cdef Py_ssize_t i, k, group, start, size, step
+        cdef bint is_first = self.coefs is None
         cdef double[::1] errors, initial, earlier
-        errors, initial, earlier = np.full((3, self.last), INFINITY)
-        cdef unsigned char[::1] is_done = np.zeros(self.last, bool)
+        errors, initial, earlier = np.full((3, len(base)), INFINITY)
+        cdef unsigned char[::1] is_done = np.zeros(len(base), bool)
+        self.base, self.neg_gradients, self.first, self.last = base, neg_gradients, 0, len(base)
+        result = self.coefs = np.empty(base.shape)
         with nogil:
             for k in range(self.last):
-                for group in range(self.groups):
-                    self.states[k, self.n + group] = sqrt(squares(
-                        &self.base[k, self.starts[group]], self.starts[group + 1] - self.starts[group]
-                    ))
+                # This is the state where the last round ended. A fresh one would have its error
+                # times K.
+                for i in range(self.n):
+                    self.states[k, i] = -self.excess[k, i]
+                for group in range(self.groups if is_first else 0):
+                    start, size = self.starts[group], self.starts[group + 1] - self.starts[group]
+                    self.states[k, self.n + group] = sqrt(squares(&self.base[k, start], size))
             for step in range(MOST_STEPS):
-                self.imply(step > 0)
+                self.imply(step > 0 or not is_first)
                 self.measure(&errors[0])
                 for k in range(self.first, self.last):
                     initial[k] = initial[k] if step else errors[k]
@@ -129,13 +132,13 @@ cdef class Round:
                     break
                 self.find_norms()
                 self.move(step)
-        return np.max(errors) if self.first == self.last else INFINITY
+        return result, np.max(errors) if self.first == self.last else INFINITY
 
     cdef void imply(self, bint has_moved) noexcept nogil:
         """The negative gradients follow from ρ, and the coefficients from those and the norms. Find
         them, by how much their fit exceeds ρ, and the `gaps` of the gradients' norms."""
         cdef Py_ssize_t i, j, k, group, start, size, first = self.first, lanes = self.last - first
-        cdef double z, square, ratio
+        cdef double z, square, ratio, limit
         cdef double *dots = &self.dots[0, 0]
         cdef float *changes = &self.changes[0]
         cdef bint changed
@@ -152,8 +155,9 @@ cdef class Round:
             i, changed = 0, False
             for k in range(first, self.last):
                 square, ratio = 0, self.states[k, self.n + group] / self.strengths[k, group]
+                limit = self.mixes[group] * self.strengths[k, group]
                 for j in range(start, start + size):
-                    z = self.neg_gradients[k, j] - self.lengths[j] * dots[i]
+                    z = soft_threshold(self.neg_gradients[k, j] - self.lengths[j] * dots[i], limit)
                     square += z * z
                     self.coefs[k, j] = ratio * z
                     changes[i] = (ratio * z - self.base[k, j]) * self.lengths[j]
@@ -166,7 +170,7 @@ cdef class Round:
 
     cdef void measure(self, double *errors) noexcept nogil:
         """Write each lane's largest violation. What its excess does to the gradients is judged from
-        some of the columns: a bound would cost a step more, and the certificate has the last word."""
+        some of the columns: a bound would cost a step more, and the fit is certified anyway."""
         cdef Py_ssize_t i, k, first = self.first, count = self.columns.shape[0]
         cdef double gap
         for k in range(first, self.last):

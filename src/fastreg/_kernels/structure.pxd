@@ -15,7 +15,8 @@ cdef class Structure:
     cdef const double[::1] weights, units, inverse_units
     cdef double l1, ridge, start, stop
 
-    cdef void norms_over_weights(self, const double *rows, Py_ssize_t ld, double *out) noexcept nogil
+    cdef void norms_over_weights(self, const double *rows, Py_ssize_t ld,
+                                 double *out) noexcept nogil
 
     cdef inline Penalty at(self, double alpha, Py_ssize_t group) noexcept nogil:
         cdef Penalty own

@@ -212,6 +212,13 @@ def groups_prefer_gram(design: Design, n_columns: int, is_abreast: bool) -> bool
     return n_columns <= DIRECT_COLUMNS and n_columns**2 <= stored * (0.5 if is_abreast else 3)
 
 
+def groups_may_outgrow_rows(problem: Problem) -> bool:
+    """Whether a path of one target may come to the steps on the n×n side, which must start near."""
+    design = problem.design
+    is_dense = design.storage.is_dense or design.storage.is_nearly_dense
+    return is_dense and design.y.ndim == 1 and max(design.n, FEW_GRAM_COLUMNS) < design.p / 2
+
+
 def groups_prefer_dual(design: Design, n_columns: int, n_groups: int) -> bool:
     """Whether steps on the n×n side beat descent. They invert a matrix of the rows, and one of the
     groups."""

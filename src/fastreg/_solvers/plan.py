@@ -31,8 +31,9 @@ from .least_squares.ridge_path import ridge_path, ridge_path_by_svd
 from .least_squares.small import small_least_squares
 from .proximal import proximal_gradient
 from .smooth.paths import interior_path, piecewise_path
-from .structured.concave import Run, by_tangents, from_the_top
 from .structured.paths import structured_path
+from .structured.short_steps import Run, from_the_top
+from .structured.tangents import by_tangents
 
 
 class Strategy(NamedTuple):
@@ -97,6 +98,7 @@ SIMPLEX = Strategy("simplex", hinge_path)
 
 EFFECTS = Strategy("effects", _each_alpha(with_absorbed_factors))
 GROUPS = Strategy("groups", structured_path)
+GROUPS_BY_STEPS = Strategy("groups by short steps", from_the_top(structured_path))
 CONCAVE = Strategy("concave", from_the_top(structured_path))
 TANGENTS = Strategy("tangents", from_the_top(by_tangents))
 PROXIMAL = Strategy("proximal gradient", _each_alpha(proximal_gradient))
@@ -142,6 +144,8 @@ def _other_penalty(problem: Problem, n_alphas: int) -> Plan:
         return Plan((PROXIMAL,))
     needs_gram = loss == SQUARED and costs.suits_gram(design, n_alphas == 1 and not is_concave)
     last = CONCAVE if is_concave else GROUPS
+    if not is_concave and loss == SQUARED and costs.groups_may_outgrow_rows(problem):
+        last = GROUPS_BY_STEPS
     return Plan((last,) if loss == SQUARED else (CONSTANT, last), needs_gram)
 
 

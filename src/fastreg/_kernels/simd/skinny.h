@@ -52,9 +52,10 @@ static void NAMED(dots)(const real *columns, ptrdiff_t count, const real *vector
                         ptrdiff_t ld, double *out, ptrdiff_t out_ld) {
     for (ptrdiff_t j = 0; j < count; j += CACHED_COLUMNS) {
         ptrdiff_t a = 0, some = least(count - j, CACHED_COLUMNS);
-#define VECTORS(k)                 \
-    for (; a + k <= lanes; a += k) \
-        NAMED(dots_band)(k, columns + j * ld, some, vectors + a * ld, ld, out + a * out_ld + j, out_ld);
+#define VECTORS(k)                                                                          \
+    for (; a + k <= lanes; a += k)                                                          \
+        NAMED(dots_band)(k, columns + j * ld, some, vectors + a * ld, ld, out + a * out_ld + j, \
+                         out_ld);
         VECTORS(4) VECTORS(3) VECTORS(2) VECTORS(1)
 #undef VECTORS
     }

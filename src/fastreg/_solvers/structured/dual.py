@@ -9,6 +9,8 @@ fitted values ρ, which give z. They satisfy
 Newton's method needs K = I + Σ (t/s) X_g X_gᵀ and V K⁻¹ Vᵀ, where V has the row X_g z_g / ‖z_g‖ for
 each group. K is nearly proportional to 1/alpha, so one pair serves many alphas, and Anderson's
 mixing makes up the difference. The steps find a correction, and so run in single precision.
+
+With an L1 part, z is what is left of the gradient beyond that, and K has only its columns.
 """
 
 from contextlib import suppress
@@ -19,7 +21,6 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ..._kernels import TINY, Array, Index, Singles, group_dual
-from ..._numerics import skinny
 from ..._numerics.blocks import added, blocks, even_spans
 from ..._numerics.threads import check_cancelled, in_order
 from .hessians import DenseHessian, singles
@@ -43,33 +44,57 @@ class DualNewton:
     def __init__(self) -> None:
         self.alpha, self.inverse = np.inf, singles(0, 0)
 
-    def minimise(self, model: Quadratic, alphas: Array, starts: Array) -> tuple[Array, list[int]]:
-        """As `model.abreast`, which takes over if the steps fail even with a fresh K."""
+    def minimise(
+        self, model: Quadratic, alphas: Array, starts: Array, neg_gradients: Array
+    ) -> tuple[Array, list[int]] | None:
+        """As `model.abreast`, given a row of gradients for each start. If the steps fail even with
+        a fresh K, it is for the first two alphas alone; or None."""
         assert isinstance(model.hessian, DenseHessian)
-        groups, coefs, alpha = _Groups(model.hessian), starts.copy(), alphas[len(alphas) // 2]
-        for is_stale in [True] if self.alpha > _STALE * alpha else [False, True]:
+        groups, lanes = _Groups(model.hessian), len(alphas)
+        attempts = [(lanes, False), (lanes, True), *[(2, True)] * (lanes > 2)]
+        for lanes, is_stale in attempts[bool(self.alpha > _STALE * alphas[lanes // 2]) :]:
+            alpha, coefs = alphas[middle := lanes // 2], starts[:lanes].copy()
             with suppress(FloatingPointError, np.linalg.LinAlgError):
+                z = groups.z(alpha, neg_gradients[middle])
                 if is_stale:
-                    self.inverse = _inverse(groups.kernel(alpha, coefs[len(alphas) // 2, 0]))
-                    self.alpha = alpha
-                return coefs, [self._rounds(model, groups, alphas, coefs)] * len(alphas)
+                    self.inverse, self.alpha = (
+                        _inverse(groups.kernel(alpha, coefs[middle, 0], z)),
+                        alpha,
+                    )
+                steps = _Steps.of(groups, self.alpha, self.inverse, z)
+                count = self._rounds(model, steps, alphas[:lanes], coefs, neg_gradients)
+                return coefs, [count] * lanes
         self.alpha = np.inf
-        return model.abreast(alphas, coefs)
+        return None
 
     @_strict
-    def _rounds(self, model: Quadratic, groups: "_Groups", alphas: Array, coefs: Array) -> int:
+    def _rounds(
+        self, model: Quadratic, steps: "_Steps", alphas: Array, coefs: Array, gradients: Array
+    ) -> int:
         """Bring the coefficients to the minimisers, in place. Returns how many rounds that took."""
-        gradients, shares = groups.rounded_gradients(model, coefs), _shares(len(alphas))
-        steps = _Steps.of(groups, self.alpha, self.inverse, gradients[len(alphas) // 2, 0])
+        groups = steps.groups
+        unit = alphas[0] * groups.usual_weight
+        shares = [(own, steps.rounds(alphas[own], unit)) for own in _shares(len(alphas))]
+
+        def run(share: tuple[Index, group_dual.Rounds]) -> float:
+            check_cancelled()
+            lanes, rounds = share
+            base = coefs[lanes, 0].take(groups.members, axis=1) * (groups.units / unit)
+            z = gradients[lanes].take(groups.members, axis=1) / (groups.units * unit)
+            found, error = rounds.run(base, z, goal / unit)
+            base[:, groups.members] = found * (unit / groups.units)
+            coefs[lanes, 0] = base
+            return error * unit
+
         for count in range(1, min(_MOST_ROUNDS, model.max_iter) + 1):
             goal = (model.tolerances_at(coefs) / (groups.deviations + TINY)).min()
-            run = partial(steps.run, alphas, coefs[:, 0], gradients[:, 0], goal)
-            found, are_done = zip(*in_order(run, shares), strict=True)
-            coefs[np.concatenate(shares), 0] = np.vstack(found)
-            if all(are_done) and count > 1:  # the first round's gradients were rounded
+            errors = np.array(list(in_order(_strict(run), shares)))
+            if (errors <= goal).all():
                 return count
-            gradients = model.gradients_at(coefs)
-        raise FloatingPointError("the rounds do not converge")
+            if not np.isfinite(errors).all():
+                break
+            gradients = model.gradients_at(coefs)[:, 0]
+        raise FloatingPointError("the steps do not converge")
 
 
 def _shares(lanes: int) -> list[Index]:
@@ -121,23 +146,23 @@ class _Groups:
         scales[scales == 0] = 1
         self.units = penalty.units[self.members] * scales.repeat(self.sizes)
         self.lengths, self.weights = lengths / scales.repeat(self.sizes), penalty.weights / scales
-        self.usual_weight = np.median(self.weights)
+        self.usual_weight, self.mixes = np.median(self.weights), penalty.l1 / penalty.weights
 
     def norms(self, rows: Array) -> Array:
         return np.sqrt(np.add.reduceat(rows**2, self.starts[:-1], axis=-1))
 
-    def rounded_gradients(self, model: Quadratic, coefs: Array) -> Array:
-        changes = ((coefs - model.base)[:, 0] * self.deviations).take(self.members, axis=1)
-        changes /= (unit := np.abs(changes).max() + TINY)
-        images, fitted = np.empty(coefs.shape), skinny.combinations(changes, self.columns)
-        images[:, 0, self.members] = skinny.products(fitted, self.columns)
-        return model.neg_gradient - images * (unit * self.deviations)
+    def z(self, alpha: float, neg_gradient: Array) -> Array:
+        """What is left of the gradient beyond the L1 part; where that is nothing in a group, all."""
+        z = neg_gradient[self.members] / self.units
+        limits = (alpha * self.weights * self.mixes).repeat(self.sizes)
+        left = z - z.clip(-limits, limits)
+        return np.where((self.norms(left) > 0).repeat(self.sizes), left, z)
 
     @_strict
-    def kernel(self, alpha: float, coef: Array) -> Singles:
+    def kernel(self, alpha: float, coef: Array, z: Array) -> Singles:
         """The lower triangle of K."""
         ratios = self.norms(coef[self.members] * self.units) / (alpha * self.weights)
-        factors = np.sqrt(ratios).repeat(self.sizes) * self.lengths
+        factors = np.sqrt(ratios).repeat(self.sizes) * self.lengths * (z != 0)
         half = np.searchsorted(np.cumsum(factors > 0), np.count_nonzero(factors) // 2)
         halves = [(self.columns[own], factors[own]) for own in (slice(half), slice(half, None))]
         kernel = added(in_order(lambda own: group_dual.scaled_gram(*own), halves))
@@ -157,8 +182,9 @@ class _Steps:
     """(V K⁻¹ Vᵀ)⁻¹"""
 
     @classmethod
-    def of(cls, groups: _Groups, alpha: float, inverse: Singles, neg_gradient: Array) -> "_Steps":
-        z, count = neg_gradient[groups.members] / groups.units, len(groups.sizes)
+    @_strict
+    def of(cls, groups: _Groups, alpha: float, inverse: Singles, z: Array) -> "_Steps":
+        count = len(groups.sizes)
         factors = z * groups.lengths / (groups.norms(z) + TINY).repeat(groups.sizes)
         normals, solved = singles(count, len(inverse)), singles(count, len(inverse))
         add = partial(group_dual.group_sums, groups.columns, factors.astype(np.float32))
@@ -174,21 +200,9 @@ class _Steps:
         np.fill_diagonal(lower, np.where(lower.diagonal() > 0, lower.diagonal() * (1 + _LIFT), 1))
         return cls(groups, alpha, inverse, solved, _inverse(lower))
 
-    @_strict
-    def run(
-        self, alphas: Array, coefs: Array, gradients: Array, goal: float, lanes: Index
-    ) -> tuple[Array, bool]:
-        """One round, for some rows of `coefs`. Returns better ones, and whether they have no
-        violation above the `goal`, in standard deviations."""
-        check_cancelled()
-        groups = self.groups
-        unit = alphas[0] * groups.usual_weight
-        base = coefs[lanes].take(groups.members, axis=1) * (groups.units / unit)
-        z = gradients[lanes].take(groups.members, axis=1) / (groups.units * unit)
-        own = alphas[lanes] / self.alpha, np.outer(alphas[lanes] / unit, groups.weights), base, z
-        matrices = self.inverse, self.solved, self.coupling
-        steps = group_dual.Round(groups.columns, groups.lengths, groups.starts, matrices, *own)
-        if not (error := unit * steps.run(goal / unit)) < np.inf:
-            raise FloatingPointError("the steps do not converge")
-        base[:, groups.members] = steps.result * (unit / groups.units)
-        return base, bool(error <= goal)
+    def rounds(self, alphas: Array, unit: float) -> group_dual.Rounds:
+        """For these alphas, with gradients in this `unit`."""
+        groups, matrices = self.groups, (self.inverse, self.solved, self.coupling)
+        layout = groups.columns, groups.lengths, groups.starts, groups.mixes
+        strengths = np.outer(alphas / unit, groups.weights)
+        return group_dual.Rounds(*layout, matrices, alphas / self.alpha, strengths)

@@ -8,7 +8,6 @@ the next set.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -107,6 +106,7 @@ class _Path:
         alphas = alphas[:1] if is_rough else alphas
         solve = self._solve_squared if self.problem.loss == SQUARED else self._solve_other
         thetas, residuals, counts = solve(alphas, tol)
+        alphas = alphas[: len(counts)]
         self.last, self.here = self._measured(alphas, self.set.columns, thetas, residuals), 0
         counts[0] = max(counts[0], self.rounds)
         wanting = ((self.last.thresholds > alphas[:, None]) & ~self.groups).any(axis=1)
@@ -123,17 +123,19 @@ class _Path:
         return fits.head((self.here + 1) * self.penalty.tasks)
 
     def _batch_size(self) -> int:
-        """A concave path throws away what follows a failure, so it shortens its batches."""
+        """What follows a failure is mostly thrown away, so failures shorten the batches."""
         if self.penalty.tasks > 1 or self.rounds > 3 or self.retries:
             return 1
-        size = 2 * LANES if self.set.is_abreast else _BATCH if self.penalty.is_convex else self.size
+        size = 2 * LANES if self.set.is_abreast else self.size
         return size if self.design.has_gram else min(size, _MOST_RESIDUALS // self.design.n + 1)
 
     def _choose(self, alphas: Array) -> bool:
         """Load the groups for these alphas. Returns whether the first wants more than it gets."""
         last, penalty = self.last, self.penalty
         needed = penalty.free_groups | (self.groups & (self.rounds > _FORGETFUL_ROUNDS))
-        used = last.thetas[last.rows(self.here).start :, :-1].any(axis=0)
+        used = last.thetas[last.rows(max(self.here - self.set.suits_dual, 0)).start :, :-1].any(
+            axis=0
+        )
         needed[penalty.labels[last.columns[used]]] = True
         now = last.thresholds[self.here] / alphas[0]
         ahead, scores = last.thresholds[-1], last.thresholds[self.here] / alphas[0]
@@ -171,16 +173,19 @@ class _Path:
         last, own, moments = self.last, self.set, self.design.moments
         assert isinstance(last.states, SquaredStates)
         rows, known = last.rows(self.here), last.thetas_on(own.columns)[:, :-1]
-        base, gradient = known[rows].copy(), last.states.neg_gradients[rows].take(own.columns, 1)
+        gradients = last.states.neg_gradients.take(own.columns, axis=1)
         if self.screen and last.residuals is not None and own.held and own.held.dense:
             new = slice(own.held.kept, None)  # whose gradients may only have been sketched
-            gradient[0, new] = last.residuals[self.here] * own.held.roots @ own.held.matrix[:, new]
+            gradients[:, new] = last.residuals * own.held.roots @ own.held.matrix[:, new]
+        base, gradient = known[rows].copy(), gradients[rows]
         fall = alphas[-1] / np.fmax(last.alphas[self.here], alphas[0])
         tolerances = own.tolerances(alphas[-1], fall * last.states.squares[rows].mean() ** 0.5, tol)
         model = Quadratic(own.hessian(), base, gradient, tolerances, self.problem.max_iter)
         if own.is_abreast or own.suits_dual:
-            solve = partial(self.dual.minimise, model) if own.suits_dual else model.abreast
-            coefs, counts = solve(alphas, _along_lines(last.alphas, known, alphas)[:, None])
+            lines, nearest = _lines(last.alphas, alphas)
+            starts = (lines @ known)[:, None]
+            found = own.suits_dual and self.dual.minimise(model, alphas, starts, lines @ gradients)
+            coefs, counts = found or model.abreast(alphas, starts * (known[nearest, None] != 0))
         else:
             coefs, counts = model.in_turn(alphas)
         offsets = moments.y_mean - coefs @ moments.mean[own.columns]
@@ -232,12 +237,13 @@ def _screen_for(problem: Problem, penalty: Structured) -> Screen | None:
     return GroupScreen(problem, penalty) if penalty.is_convex else Screen(problem, penalty.units)
 
 
-def _along_lines(known: Array, coefs: Array, alphas: Array) -> Array:
-    """Starts for these alphas, by straight lines through the coefficients at the `known` ones."""
-    if len(known) == 1:
-        return np.repeat(coefs, len(alphas), axis=0)
-    later = np.searchsorted(-known, -alphas).clip(1, len(known) - 1)
+def _lines(known: Array, alphas: Array) -> tuple[Array, Index]:
+    """What takes values at the `known` alphas to those on straight lines at these; and for each,
+    the later of the two that its line goes through."""
+    later, each = (
+        np.searchsorted(-known, -alphas).clip(1).clip(max=len(known) - 1),
+        np.eye(len(known)),
+    )
     steps = known[later - 1] - known[later]
-    shares = (known[later] - alphas) / np.where(steps > 0, steps, np.inf)
-    starts = coefs[later] + shares.clip(-1, _BATCH)[:, None] * (coefs[later] - coefs[later - 1])
-    return np.where(coefs[later] != 0, starts, 0.0)
+    shares = np.divide(known[later] - alphas, steps, out=0 * alphas, where=steps > 0)
+    return each[later] + shares.clip(-1, _BATCH)[:, None] * (each[later] - each[later - 1]), later

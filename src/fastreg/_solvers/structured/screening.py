@@ -30,4 +30,5 @@ class GroupScreen(Screen):
         margins = np.outer(errors, thresholds(self.problem.design.column_std[None, None]))
         excess[:, self.penalty.labels[held.index]] = -np.inf
         is_reached = ~np.logical_or.accumulate((excess > margins).any(axis=1))
-        return neg_gradients, (excess > -margins)[is_reached].any(axis=0)[self.penalty.labels]
+        is_unclear = np.asarray((excess > -margins)[is_reached].any(axis=0))
+        return neg_gradients, is_unclear[self.penalty.labels]

@@ -53,7 +53,7 @@ class WorkingSet:
             self.columns = self.held.choose(columns).index.copy()
         self.is_abreast &= dense and not self._by_gram
         self.penalty, self._part = whole.select(self.columns), None
-        self.suits_dual = dense and not self._by_gram and _has_norms_alone(self.penalty)
+        self.suits_dual = dense and not self._by_gram and _has_norms(self.penalty)
         self.suits_dual &= costs.groups_prefer_dual(design, len(columns), len(self.penalty.sizes))
         require_square(self.penalty.compiled.widest, "the columns of a group")
 
@@ -111,8 +111,8 @@ class WorkingSet:
         return np.where(std > 0, np.maximum(allowed, ROUNDING / 16 * unit), np.inf)
 
 
-def _has_norms_alone(penalty: Structured) -> bool:
-    return penalty.tasks == 1 and not (penalty.l1 or penalty.ridge) and bool(penalty.weights.all())
+def _has_norms(penalty: Structured) -> bool:
+    return penalty.tasks == 1 and not penalty.ridge and bool(penalty.weights.all())
 
 
 def _scaled(matrix: Any, rows: Array | float, columns: Mask) -> Any:
