@@ -121,6 +121,24 @@ def test_large_factors_are_eliminated_exactly_however_they_are_joined(kind, weig
     assert_allclose(fit.predict(frame), X @ theta, atol=1e-7)
 
 
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_a_long_panel_whose_rows_do_not_merge_has_no_effect_left_in_its_residuals(weights):
+    rng, n = np.random.default_rng(0), 45_000
+    levels = {
+        "worker": np.arange(n) // 5,
+        "firm": rng.integers(1600, size=n),
+        "year": np.arange(n) % 7,
+    }
+    frame = pd.DataFrame(levels | {name: rng.uniform(1, 9, n) for name in "xyw"}).sample(
+        frac=1, random_state=0
+    )
+    fit = fr.regress("y ~ x | worker + firm + year", frame, weights=weights)
+    scores = frame.assign(score=weights_of(frame, weights) * (frame["y"] - fit.predict(frame)))
+    assert abs(scores["score"] @ frame["x"]) < 1e-6
+    for name in levels:
+        assert scores.groupby(name)["score"].sum().abs().max() < 1e-7
+
+
 def pinball(residuals, q, w):
     return np.average(np.maximum(q * residuals, (q - 1) * residuals), weights=w)
 

@@ -2,6 +2,7 @@
 
 import pickle
 import warnings
+from dataclasses import replace
 
 import cvxpy as cp
 import numpy as np
@@ -28,6 +29,7 @@ from fastreg._data.build import build_design
 from fastreg._problem.model import Model
 from fastreg._solvers import costs, driver, plan
 from fastreg._solvers.structured import dual
+from fastreg._solvers.structured.screening import GroupScreen
 from fastreg.losses import (
     Absolute,
     EpsilonInsensitive,
@@ -396,12 +398,18 @@ def wide_groups(case):
     return X, y, labels, weights_for(50) if case == "weights" else np.ones(50)
 
 
-def assert_group_conditions(path, X, y, labels, w):
+def path_down_to(last, count, X, y, **options):
+    top = fr.path(X, y, alphas=1, **options).alphas[0]
+    return fr.path(X, y, alphas=top * np.geomspace(1, last, count), **options)
+
+
+def assert_group_conditions(path, X, y, labels, w, l1_ratio=0):
     groups = list(groups_of(GroupL1(labels)))
     for alpha, coef, intercept in zip(path.alphas, path.coefs, path.intercepts, strict=True):
         gradient = X.T @ (w * (y - intercept - X @ coef)) / w.sum() / alpha
         for own, weight in groups:
-            scaled, norm = gradient[own] / weight, np.linalg.norm(coef[own])
+            beyond = gradient[own] - gradient[own].clip(-l1_ratio, l1_ratio)
+            scaled, norm = beyond / weight / (1 - l1_ratio), np.linalg.norm(coef[own])
             assert np.linalg.norm(scaled) < 1 + 1e-7
             assert norm == 0 or np.abs(scaled - coef[own] / norm).max() < 1e-7
 
@@ -419,6 +427,56 @@ def test_steps_on_the_rows_side_meet_the_conditions(case, monkeypatch):
     path = fr.path(X, y, penalty=GroupL1(labels), sample_weight=w, alphas=57)
     assert len(finished) >= 3
     assert_group_conditions(path, X, y, labels, w)
+
+
+@pytest.mark.parametrize(
+    ("l1_ratio", "count", "last"), [(0.5, 40, 1e-2), (0.9, 40, 1e-2), (0, 4, 1e-5)]
+)
+def test_sparse_groups_and_coarse_grids_stay_on_the_rows_side(l1_ratio, count, last, monkeypatch):
+    (X, y, labels, w), minimise, found = wide_groups("weights"), dual.DualNewton.minimise, []
+
+    def watched(*arguments):
+        found.append(minimise(*arguments))
+        return found[-1]
+
+    monkeypatch.setattr(dual.DualNewton, "minimise", watched)
+    path = path_down_to(
+        last, count, X, y, penalty=GroupL1(labels, l1_ratio=l1_ratio), sample_weight=w
+    )
+    assert len(found) >= 3
+    assert all(found)
+    assert len(path.alphas) == count
+    assert_group_conditions(path, X, y, labels, w, l1_ratio)
+
+
+@pytest.mark.parametrize(("dtype", "l1_ratio"), [(float, 0), (float, 0.5), (np.int8, 0)])
+def test_groups_that_a_sketch_screens_meet_the_conditions(dtype, l1_ratio, monkeypatch):
+    rng, sketched, calls = np.random.default_rng(0), GroupScreen._sketched, []
+    X, labels = rng.integers(-9, 9, (120, 9000)), rng.integers(1500, size=9000)
+    X, w = (
+        X.astype(dtype) if dtype is np.int8 else X * np.exp(rng.normal(size=9000)),
+        weights_for(120),
+    )
+    y = X[:, :30] @ rng.normal(size=30) + rng.normal(size=120)
+    monkeypatch.setattr(GroupScreen, "_sketched", lambda *own: calls.append(1) or sketched(*own))
+    penalty = GroupL1(labels, l1_ratio=l1_ratio)
+    path = path_down_to(0.05, 36, X, y, penalty=penalty, sample_weight=w)
+    assert len(calls) >= 3
+    some = replace(
+        path, alphas=path.alphas[::5], coefs=path.coefs[::5], intercepts=path.intercepts[::5]
+    )
+    assert_group_conditions(some, X, y, labels, w, l1_ratio)
+
+
+@pytest.mark.parametrize("loss", [Squared(), Huber(1.0)])
+def test_large_offsets_leave_a_group_gap_tight_and_true(loss):
+    rng = np.random.default_rng(3)
+    X, y = rng.normal(size=(7, 30)) + 4096 * (rng.random(30) < 0.5), rng.normal(size=7)
+    options = {"loss": loss, "penalty": GroupL1(np.arange(30) // 5), "alpha": 1e-3}
+    best = fr.solve(X, y, fit_intercept=False, **options)
+    assert best.certificate.converged
+    rough = fr.solve(X, y, fit_intercept=False, tol=1e-2, **options)
+    assert rough.objective - best.objective <= (rough.certificate.gap + 1e-12) * rough.objective
 
 
 def test_descent_takes_over_from_steps_that_fail(monkeypatch):

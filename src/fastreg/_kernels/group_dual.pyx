@@ -25,7 +25,7 @@ cdef enum:
 # Sweeps end once they move by this share of what the first one did.
 cdef double SETTLED = 0.02
 # A round ends at this share of its first error; or at the next, if rounding holds it up.
-cdef double PRECISION = 3e-6, ROUGH = 1e-3
+cdef double PRECISION = 1e-5, ROUGH = 1e-3
 
 
 def scaled_gram(const float[:, ::1] columns, const double[::1] factors):

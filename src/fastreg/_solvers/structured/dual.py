@@ -30,7 +30,7 @@ from .quadratic import Quadratic
 _STALE = 2.5
 _MOST_ROUNDS = 8
 # V K⁻¹ Vᵀ gets this share of its diagonal as a ridge, as groups may be collinear or outnumber rows.
-_LIFT = 0.02
+_LIFT = 0.01
 # Up to this order, LAPACK inverts a matrix.
 _LEAF = 100
 
