@@ -136,7 +136,7 @@ def test_a_long_panel_whose_rows_do_not_merge_has_no_effect_left_in_its_residual
     scores = frame.assign(score=weights_of(frame, weights) * (frame["y"] - fit.predict(frame)))
     assert abs(scores["score"] @ frame["x"]) < 1e-6
     for name in levels:
-        assert scores.groupby(name)["score"].sum().abs().max() < 1e-7
+        assert scores.groupby(name)["score"].mean().abs().max() < 1e-9
 
 
 def pinball(residuals, q, w):

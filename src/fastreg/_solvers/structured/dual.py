@@ -50,9 +50,10 @@ class DualNewton:
         """As `model.abreast`, given a row of gradients for each start. If the steps fail even with
         a fresh K, it is for the first two alphas alone; or None."""
         assert isinstance(model.hessian, DenseHessian)
-        groups, lanes = _Groups(model.hessian), len(alphas)
-        attempts = [(lanes, False), (lanes, True), *[(2, True)] * (lanes > 2)]
-        for lanes, is_stale in attempts[bool(self.alpha > _STALE * alphas[lanes // 2]) :]:
+        groups, every = _Groups(model.hessian), len(alphas)
+        attempts = [(every, False)] if self.alpha <= _STALE * alphas[every // 2] else []
+        attempts += [(every, True), (2, True)] if every > 2 else [(every, True)]
+        for lanes, is_stale in attempts:
             alpha, coefs = alphas[middle := lanes // 2], starts[:lanes].copy()
             with suppress(FloatingPointError, np.linalg.LinAlgError):
                 z = groups.z(alpha, neg_gradients[middle])
@@ -152,7 +153,7 @@ class _Groups:
         return np.sqrt(np.add.reduceat(rows**2, self.starts[:-1], axis=-1))
 
     def z(self, alpha: float, neg_gradient: Array) -> Array:
-        """What is left of the gradient beyond the L1 part; where that is nothing in a group, all."""
+        """What is left of the gradient beyond the L1 part; or in a group with none left, all."""
         z = neg_gradient[self.members] / self.units
         limits = (alpha * self.weights * self.mixes).repeat(self.sizes)
         left = z - z.clip(-limits, limits)
