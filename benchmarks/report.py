@@ -13,6 +13,7 @@ from contenders import RACES
 from matplotlib.figure import Figure
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
+VECTORS = {"avx512": "AVX-512", "avx2": "AVX2", "baseline": "SSE2"}
 
 
 def duration(seconds):
@@ -39,8 +40,9 @@ def standings(race):
 
 def table(races, machine, old):
     lines = [
-        "| Workload | fastreg | Floor | Fastest peer | Time | Error | Ratio | Target | Others |",
-        "| --- " * 9 + "|",
+        "| Workload | Vectors | fastreg | Floor | Fastest peer | Time | Error | Ratio | Target "
+        "| Others |",
+        "| --- " * 10 + "|",
     ]
     rows = {line.split()[1]: line for line in old.splitlines() if "×**" in line}
     known = re.search(r"Versions: (.*)\.", old)[1].split(", ")
@@ -50,20 +52,23 @@ def table(races, machine, old):
         versions |= {facts["label"]: facts["version"] for facts in race.values()}
         short = "" if ratio >= ours["target"] else " (missed)"
         cells = [
-            name, duration(ours["seconds"]), duration(ours["floor"]), peers[0]["label"],
-            duration(peers[0]["seconds"]), f"{max(peers[0]['error'], 0):.0e}", f"**{ratio:.3g}×**",
-            f"{ours['target']:g}×{short}",
+            name, VECTORS[ours["vectors"]], duration(ours["seconds"]), duration(ours["floor"]),
+            peers[0]["label"], duration(peers[0]["seconds"]), f"{max(peers[0]['error'], 0):.0e}",
+            f"**{ratio:.3g}×**", f"{ours['target']:g}×{short}",
             ", ".join(f"{peer['label']} {duration(peer['seconds'])}" for peer in peers[1:]),
         ]  # fmt: skip
         rows[name] = "| " + " | ".join(cells) + " |"
-    cpu = machine["cpu"]
+    cpu, level = machine["cpu"], VECTORS[ours["vectors"]]
+    hardware = dict(re.findall(r"^Hardware with (\S+): (.*)$", old, flags=re.M))
+    hardware[level] = (
+        f"{cpu['count']} shared cores of an {cpu['brand_raw']}, with {ours['flops'] / 1e9:.0f} "
+        f"GFLOP/s from `dgemm` and {ours['bandwidth'] / 1e9:.0f} GB/s from memory."
+    )
     return "\n".join([
         *lines,
         *(rows[name] for name in RACES if name in rows),
         "",
-        f"Hardware: {cpu['count']} shared cores of an {cpu['brand_raw']}, with "
-        f"{ours['flops'] / 1e9:.0f} GFLOP/s from `dgemm` and {ours['bandwidth'] / 1e9:.0f} GB/s "
-        "from memory.",
+        *(f"Hardware with {level}: {text}" for level, text in hardware.items()),
         "Versions: " + ", ".join(f"{k} {v}" for k, v in sorted(versions.items())) + ".",
     ])  # fmt: skip
 

@@ -17,6 +17,7 @@ from tables import TABLES, explicit, products
 from workloads import WORKLOADS, Job
 
 import fastreg as fr
+from fastreg._kernels.rows import vector_level
 
 # Rounds go on for about this many seconds; a fit slower than three times that is timed once.
 ROUND_SECONDS = 2.0
@@ -192,6 +193,7 @@ def test_speed(benchmark, race, peer, machine, request):
 
         facts.update(label="fastreg", version=version("fastreg"), target=race.target)
         facts.update(floor=race.floor(machine), flops=machine[0], bandwidth=machine[1])
+        facts.update(vectors=vector_level())
         record(benchmark, run, run())
         return
 

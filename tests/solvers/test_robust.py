@@ -337,3 +337,13 @@ def test_whole_weights_and_repeated_rows_leave_out_the_same_residuals():
     weighted = fr.Regressor(Absolute(), L1(), 0.1).fit(X, y, w)
     repeated = fr.Regressor(Absolute(), L1(), 0.1).fit(X.repeat(w, axis=0), y.repeat(w))
     assert_allclose(repeated.weights_, weighted.weights_.repeat(w), rtol=1e-6)
+
+
+def test_a_bounded_huber_fit_on_a_wide_x_stays_where_the_loss_is_flat():
+    for seed in range(120):
+        rng = np.random.default_rng(seed)
+        X = (rng.normal(size=(5, 30)) + 8 * (rng.random(30) < 0.4)) * 2.0 ** rng.integers(-6, 9, 30)
+        y = 30 * rng.normal(size=5)
+        fit = fr.solve(X, y, loss=Huber(0.01), bounds=(0.25, np.inf))
+        assert fit.certificate.converged
+        assert_allclose(X @ fit.coef + fit.intercept, y, atol=1e-4)  # 30 columns span every y

@@ -106,7 +106,7 @@ def rounding_share(problem: Problem, theta: Array, loss: float) -> float:
     residual = max(min(residual, usual), math.sqrt(NEGLIGIBLE) * usual)
     share = EPS * size / residual
     if isinstance(form, MatrixForm):
-        penalty = EPS * problem.alpha * float(np.abs(coef) @ np.abs(form.matrix) @ np.abs(coef))
+        penalty = EPS * problem.alpha * float(np.abs(coef) @ form.magnitudes @ np.abs(coef))
         share = max(share, penalty / (residual * (problem.loss.dual_limit if hinge else residual)))
     return share if share > _SWAMPED else 0.0
 

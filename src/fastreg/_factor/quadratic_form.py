@@ -95,7 +95,11 @@ class MatrixForm(QuadraticForm):
         return self._terms(ROUNDING * (np.abs(coef) + np.abs(self._center)))
 
     def _terms(self, sizes: Array) -> float:
-        return float(sizes @ np.abs(self.matrix) @ sizes)
+        return float(sizes @ self.magnitudes @ sizes)
+
+    @cached_property
+    def magnitudes(self) -> Array:
+        return np.abs(self.matrix)
 
     def added_to(self, hessian: Array, alpha: float) -> Array:
         return hessian + alpha * self.matrix

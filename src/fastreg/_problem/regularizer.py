@@ -241,7 +241,7 @@ class Separable(Regularizer):
         net = neg_gradient - gradient
         each, worst, penalty, size = self.compiled.violations(alpha, coef, net, column_std)
         penalty += alpha * form.value(coef)
-        cancelling = alpha * np.abs(form.matrix) @ (np.abs(coef) + np.abs(form.center))
+        cancelling = alpha * (form.magnitudes @ (np.abs(coef) + np.abs(form.center)))
         # A constant column has no deviation to measure in, but the penalty can still move it.
         constant = (column_std == 0) & (alpha * form.diagonal > 0)
         excess = np.abs(each[constant]) - ROUNDING * cancelling[constant]

@@ -46,7 +46,7 @@ def search_quantile(problem: Problem, pilot: Pilot) -> Search:
         result = yield Query(loss, rate, extra, theta, rounding, tilt, None, trust_radius)
         sums = _balanced(problem, theta, result)
         state = state_of_sums(problem, sums)
-        point = Point(theta, state, "sampled interior point", passes, loss, problem.alpha)
+        point = Point(theta, state, "sampled simplex", passes, loss, problem.alpha)
         fit = certify(problem, point)
         if fit.certificate.converged or passes >= most_passes(problem):
             return fit, sums

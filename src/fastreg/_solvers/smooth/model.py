@@ -21,6 +21,8 @@ _POLLED_ROWS = 32
 _FEW_ROWS = 256
 # The active-set method's limit on its iterations, which it never nears.
 _MODEL_ITERATIONS = 1000
+# Centring may take this share of a column's curvature too much, and leave the model indefinite.
+_CENTRING_ROUNDING = 1e-14
 
 
 class Hessian:
@@ -86,6 +88,8 @@ class Model:
             self.centre = matrix[-1, :-1] / self.total
             hessian = np.outer(matrix[-1, :-1], -self.centre)
             hessian += matrix[:-1, :-1]
+            if regularizer.is_bounded:  # nothing else holds a step where rounding is all there is
+                hessian.flat[:: design.p + 1] += _CENTRING_ROUNDING * matrix.diagonal()[:-1]
         if regularizer.has_quadratic:
             hessian = regularizer.quadratic.added_to(hessian, problem.alpha)
         self.hessian, self._solver = hessian, QuadraticPath(_MODEL_ITERATIONS)

@@ -58,10 +58,8 @@ class DualNewton:
             with suppress(FloatingPointError, np.linalg.LinAlgError):
                 z = groups.z(alpha, neg_gradients[middle])
                 if is_stale:
-                    self.inverse, self.alpha = (
-                        _inverse(groups.kernel(alpha, coefs[middle, 0], z)),
-                        alpha,
-                    )
+                    self.inverse = _inverse(groups.kernel(alpha, coefs[middle, 0], z))
+                    self.alpha = alpha
                 steps = _Steps.of(groups, self.alpha, self.inverse, z)
                 count = self._rounds(model, steps, alphas[:lanes], coefs, neg_gradients)
                 return coefs, [count] * lanes

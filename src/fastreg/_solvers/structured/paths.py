@@ -133,21 +133,10 @@ class _Path:
         """Load the groups for these alphas. Returns whether the first wants more than it gets."""
         last, penalty = self.last, self.penalty
         needed = penalty.free_groups | (self.groups & (self.rounds > _FORGETFUL_ROUNDS))
-        used = last.thetas[last.rows(max(self.here - self.set.suits_dual, 0)).start :, :-1].any(
-            axis=0
-        )
-        needed[penalty.labels[last.columns[used]]] = True
-        now = last.thresholds[self.here] / alphas[0]
-        ahead, scores = last.thresholds[-1], last.thresholds[self.here] / alphas[0]
-        if (step := last.alphas[earlier := max(len(last.alphas) - 3, 0)] - last.alphas[-1]) > 0:
-            step_ratio = (last.alphas[-1] - alphas[-1]) / step
-            step_ratio *= 1 if penalty.is_convex else _CONCAVE_TREND
-            ahead = ahead + (ahead - last.thresholds[earlier]) * step_ratio
-            if penalty.is_convex:  # its thresholds fall smoothly with alpha
-                scores = last.thresholds[self.here] / last.alphas[self.here]
-        np.maximum(scores, ahead / alphas[-1], out=scores)
-        for k in range(self.here + 1, len(last.alphas) - 1, 2):
-            np.maximum(scores, last.thresholds[k] / last.alphas[k], out=scores)
+        # The dual steps start on a line through two fits, so they need the columns of both.
+        first = last.rows(max(self.here - 1, 0) if self.set.suits_dual else self.here).start
+        needed[penalty.labels[last.columns[last.thetas[first:, :-1].any(axis=0)]]] = True
+        now, scores = last.thresholds[self.here] / alphas[0], self._scores(alphas)
         scores[needed], now[needed] = 0, 0
         count = int(np.count_nonzero(needed))
         share = _SPARE_SHARE if penalty.is_convex else _CONCAVE_SHARE
@@ -160,6 +149,19 @@ class _Path:
         self.groups[largest(scores, count)] = True
         self.set.choose(np.flatnonzero(self.groups[penalty.labels]), len(alphas))
         return bool(np.count_nonzero(now > 1) > most + spare)
+
+    def _scores(self, alphas: Array) -> Array:
+        """For each group, the most that its threshold is expected to be of one of these alphas."""
+        last, is_convex = self.last, self.penalty.is_convex
+        ahead, nearest, earlier = last.thresholds[-1], alphas[0], max(len(last.alphas) - 3, 0)
+        if (step := last.alphas[earlier] - last.alphas[-1]) > 0:
+            steps = (last.alphas[-1] - alphas[-1]) / step * (1 if is_convex else _CONCAVE_TREND)
+            ahead = ahead + (ahead - last.thresholds[earlier]) * steps
+            nearest = last.alphas[self.here] if is_convex else nearest  # no jump to allow for
+        scores: Array = np.maximum(last.thresholds[self.here] / nearest, ahead / alphas[-1])
+        for k in range(self.here + 1, len(last.alphas) - 1, 2):
+            np.maximum(scores, last.thresholds[k] / last.alphas[k], out=scores)
+        return scores
 
     def _solve_other(self, alphas: Array, tol: float) -> tuple[Array, Array | None, list[int]]:
         """The thetas on the working set, their residuals if at hand, and their iterations."""
@@ -240,10 +242,7 @@ def _screen_for(problem: Problem, penalty: Structured) -> Screen | None:
 def _lines(known: Array, alphas: Array) -> tuple[Array, Index]:
     """What takes values at the `known` alphas to those on straight lines at these; and for each,
     the later of the two that its line goes through."""
-    later, each = (
-        np.searchsorted(-known, -alphas).clip(1).clip(max=len(known) - 1),
-        np.eye(len(known)),
-    )
-    steps = known[later - 1] - known[later]
+    later = np.searchsorted(-known, -alphas).clip(1).clip(max=len(known) - 1)
+    steps, each = known[later - 1] - known[later], np.eye(len(known))
     shares = np.divide(known[later] - alphas, steps, out=0 * alphas, where=steps > 0)
     return each[later] + shares.clip(-1, _BATCH)[:, None] * (each[later] - each[later - 1]), later

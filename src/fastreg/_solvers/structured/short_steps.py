@@ -18,8 +18,9 @@ Run = Callable[[Problem, Array, Array | None], Iterable[Fit | Fits]]
 
 # No step multiplies alpha by less. The usual grid's steps are just shorter than the first.
 _CONCAVE_STEP, _CONVEX_STEP = 0.925, 0.85
-# A convex fit is reached as quickly without them, down to this share of the first alpha.
-_ONE_STEP = 0.02
+# A convex fit is reached as quickly without them, down to this share of the first alpha. However
+# far down it lies, it takes only so many.
+_ONE_STEP, _MOST_CONVEX_STEPS = 0.02, 100
 
 
 def from_the_top(run: Run) -> Run:
@@ -30,9 +31,7 @@ def from_the_top(run: Run) -> Run:
         start, top = start if regularizer.is_convex else None, float(alphas[0])
         if start is None:
             top = regularizer.largest_alpha(null_fit(problem)[0] * (problem.design.column_std > 0))
-        longest = _CONCAVE_STEP
-        if regularizer.is_convex:
-            longest = _CONVEX_STEP if alphas[-1] < _ONE_STEP * top else _ONE_STEP
+        longest = _convex_step(alphas[-1], top) if regularizer.is_convex else _CONCAVE_STEP
         steps, is_asked = _with_short_steps(top, alphas, longest)
         for fits in map(Fits.of, run(problem, steps, start)):
             kept = np.flatnonzero(is_asked[done : (done := done + len(fits))])
@@ -42,6 +41,12 @@ def from_the_top(run: Run) -> Run:
                 )
 
     return followed
+
+
+def _convex_step(least: float, top: float) -> float:
+    if least >= _ONE_STEP * top:
+        return _ONE_STEP
+    return min(_CONVEX_STEP, math.exp((math.log(least) - math.log(top)) / _MOST_CONVEX_STEPS))
 
 
 def _with_short_steps(top: float, alphas: Array, longest: float) -> tuple[Array, Mask]:
