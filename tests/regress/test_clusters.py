@@ -175,9 +175,14 @@ def test_an_effect_for_each_period_has_no_driscoll_kraay_error():
     assert "absorbs that time's noise" in " ".join(fit.summary.notes)
 
 
-def test_a_dummy_for_one_row_has_no_robust_error_beside_absorbed_factors():
-    frame = event_study().assign(lone=np.arange(120) == 7)
-    fit = fr.regress("y ~ x + lone | unit + period", frame, cov="HC1")
+@pytest.mark.parametrize("weight", [1e-3, 1, 30])
+@pytest.mark.parametrize(
+    "options", [{"cov": "HC1"}, {"cov": "sandwich", "estimator": fr.HuberRegressor(alpha=0)}]
+)
+def test_a_dummy_for_one_row_has_no_robust_error_beside_absorbed_factors(weight, options):
+    lone = np.arange(120) == 7
+    frame = event_study().assign(lone=lone, w=np.where(lone, weight, 1.0))
+    fit = fr.regress("y ~ x + lone | unit + period", frame, weights="w", **options)
     assert fit.stderr.dropna().index.tolist() == ["x"]
     assert "Row 7 has leverage 1" in " ".join(fit.summary.notes)
 

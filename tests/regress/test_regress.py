@@ -161,6 +161,11 @@ def test_an_unseen_level_is_nan_unless_a_penalty_makes_it_zero():
     assert fit.predict(new)[1] == pytest.approx(fit.coef["intercept"] + fit.coef["x"])
 
 
+def test_unsigned_identifiers_beyond_int64_keep_their_own_effects():
+    frame = {"id": np.repeat(2**63 + np.arange(3, dtype=np.uint64), 2), "y": [0, 2, 3, 5, 8, 10]}
+    assert_allclose(fr.regress("y ~ 1 | id", frame).predict(frame), [1, 1, 4, 4, 9, 9])
+
+
 def test_the_later_of_collinear_columns_is_dropped_and_the_rest_are_fitted_without_it():
     frame = FRAME.assign(total=1e6 * (FRAME["x"] + FRAME["z"]) + 5, five=5.0)
     fit = fr.regress("y ~ five + total + x + z + w", frame, cov="HC1")

@@ -8,7 +8,7 @@ import pandas as pd
 
 from .._data.codes import encoded_integers
 from .._kernels import Codes, Index
-from .columns import conformed, is_whole
+from .columns import Dtype, conformed, is_whole
 from .frame import Frame
 
 # What a fit keeps of a factor: its columns' `dtypes`, and their `labels` in each level.
@@ -77,10 +77,16 @@ def _index_of(labels: Sequence[Any], names: Sequence[str]) -> Any:
     return pd.Index(labels[0], name=names[0], tupleize_cols=False)
 
 
+def _comparable(labels: Any, dtype: Dtype) -> Any:
+    """An array of the labels as training had them. Floats would merge large unsigned ones."""
+    is_unsigned = dtype["kind"] == "numeric" and np.asarray(labels).dtype.kind == "u"
+    return np.array(labels if is_unsigned else conformed(labels, dtype))
+
+
 def places_among(known: Remembered, frame: Frame) -> tuple[Codes, list[Any]]:
     """Each row's code among the known levels, or -1; and the levels that are not among them."""
     cells = cells_of(frame, names := list(known["dtypes"]))
     columns = [pd.Series(own, name=name) for own, name in zip(cells.labels, names, strict=True)]
-    own = _index_of([np.array(conformed(own, known["dtypes"][own.name])) for own in columns], names)
+    own = _index_of([_comparable(own, known["dtypes"][own.name]) for own in columns], names)
     places = _index_of(known["labels"], names).get_indexer(own).astype(np.int32)
     return places.take(cells.codes), own[places < 0].tolist()

@@ -71,14 +71,16 @@ def counts(const int[::1] codes, int low, Py_ssize_t size):
     return result
 
 
-def renumber(const int[::1] codes, int low, int[::1] out, int[::1] level_counts):
-    """out = codes + low, and count each of those."""
+def renumber(const int[::1] codes, int low, int[::1] out, Py_ssize_t size):
+    """out = codes + low, for codes below `size`. Returns how often each occurs."""
     cdef Py_ssize_t i
-    cdef int code
+    result = np.zeros(size, np.int32)
+    cdef int[::1] level_counts = result
     with nogil:
         for i in range(codes.shape[0]):
-            out[i] = code = codes[i] + low
-            level_counts[code] += 1
+            out[i] = codes[i] + low
+            level_counts[codes[i]] += 1
+    return result
 
 
 cdef inline Py_ssize_t panel_height(Rows rows) noexcept:

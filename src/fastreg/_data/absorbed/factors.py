@@ -102,12 +102,12 @@ class Factors:
         stacked = np.empty((len(codes), len(codes[0])), np.int32)
         order = [descending.index(k) for k in range(len(sizes))]
         factors = cls(stacked, [sizes[k] for k in descending], order)
-        factors.counts = counts = np.zeros(factors.levels, np.int32)
 
-        def stack(k: int) -> None:
-            levels.renumber(codes[descending[k]], factors.starts[k], stacked[k], counts)
+        def stack(k: int) -> Codes:
+            own = codes[descending[k]]
+            return levels.renumber(own, factors.starts[k], stacked[k], factors.sizes[k])
 
-        factors._for_each(stack, range(len(codes)))
+        factors.counts = np.concatenate(factors._for_each(stack, range(len(codes))))
         return factors
 
     def take(self, rows: Index) -> Self:

@@ -15,7 +15,7 @@ from ..._data.absorbed.factors import level_counts, vector_sums
 from ..._data.labels import listed
 from ..._data.products import reweighted
 from ..._factor.column_space import column_space
-from ..._kernels import Array, Codes, Mask
+from ..._kernels import Array, Codes, Index, Mask
 from ..report import Options, Report
 from ..uncertainty import LEVERAGE_TOL
 from .group_blocks import GroupBlocks
@@ -28,6 +28,8 @@ _SUSPECT = 1e-6
 # Projecting out absorbed factors spreads a group's own column over other rows, but leaves the group
 # at least this share of it, or half the other groups' share of the weight.
 _OWN_SHARE = 0.3
+# A residual below this share of the usual one may be rounding.
+_NO_RESIDUAL = 1e-7
 
 # Moves of the fit's parameters, as columns, and the rounding of each entry.
 Moves = tuple[Array, Array]
@@ -73,8 +75,32 @@ def _lost_without(whitened: Whitened, members: Mask) -> Moves | None:
     return null_directions(part, space, whitened.centre)
 
 
+def _suspect_rows(whitened: Whitened, residuals: Array) -> Index:
+    """The rows that may have a parameter to themselves beside the absorbed factors.
+
+    Most such rows have much leverage on the columns. One that outweighs the rest of its level has
+    little, since the level's effect takes it, and is known by its residual.
+    """
+    squares = whitened.design.weights.times(residuals**2)
+    is_fitted = squares <= _NO_RESIDUAL**2 * squares.mean()
+    if not is_fitted.any() and (
+        _is_light(whitened, 1.0)  # no row weighs more
+        or _leverage_bounds(whitened).max() <= _OWN_SHARE
+    ):
+        return np.zeros(0, np.intp)
+    leverages = whitened.leverages()
+    fitted = np.flatnonzero(is_fitted & (leverages > _ORTHOGONAL**2))
+    # Each suspect costs a factorisation, and each column has at most one row to itself.
+    fitted = fitted[np.argsort(-leverages[fitted])[: 2 * whitened.rank]]
+    return np.union1d(np.flatnonzero(leverages > _OWN_SHARE), fitted)
+
+
 def mark_rows(
-    report: Report, whitened: Whitened, options: Options, inliers: Mask | None = None
+    report: Report,
+    whitened: Whitened,
+    options: Options,
+    residuals: Array,
+    inliers: Mask | None = None,
 ) -> None:
     """Mark what depends on a row of leverage 1, among any `inliers` that a robust fit kept."""
     inner, rows = whitened, np.arange(whitened.design.n)
@@ -84,11 +110,8 @@ def mark_rows(
     if inner.design.absorbed is None:
         alone = np.flatnonzero(inner.leverages() > 1 - LEVERAGE_TOL)
         found = {k: along(report, inner, inner.scores_of(np.array([k]))) for k in alone}
-    elif _is_light(inner, 1.0):  # no row weighs more
-        return
     else:
-        if len(alone := np.flatnonzero(_leverage_bounds(inner) > _OWN_SHARE)):
-            alone = np.flatnonzero(inner.leverages() > _OWN_SHARE)
+        alone = _suspect_rows(inner, residuals if inner is whitened else residuals[rows])
         found = {k: lost for k in alone if (lost := _lost_without(inner, rows == rows[k]))}
     numbers = rows[list(found)] if options.kept is None else options.kept[rows[list(found)]]
     # Only the classical errors of least squares take a row's noise from the other rows.

@@ -124,7 +124,7 @@ def add_covariance(
         if cov == "DK" and options.panel is not None:
             absorbed_noise.mark_groups(report, whitened, options.panel.times, "time")
         else:
-            absorbed_noise.mark_rows(report, whitened, options)
+            absorbed_noise.mark_rows(report, whitened, options, solved.residuals)
     if options.lags is not None:
         report.uncertainty.most_tested = _most_tested(report, whitened, options)
 

@@ -41,8 +41,9 @@ def add_covariance(
         inner = whitened.under(curvatures)
         meat = sandwich.independent(inner, psi) * n / df
         add_sandwich(report, whitened, inner.products(curvatures), matrix_root(meat))
-        if absorbed_noise.is_singular(meat, whitened, psi):
-            absorbed_noise.mark_rows(report, whitened, options, (psi != 0) | (curvatures != 0))
+        if absorbed_noise.is_possible(meat, whitened, psi):
+            inliers = (psi != 0) | (curvatures != 0)
+            absorbed_noise.mark_rows(report, whitened, options, solved.residuals, inliers)
     else:
         _add_information(report, solved, whitened, curvatures)
 
