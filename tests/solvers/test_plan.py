@@ -103,7 +103,7 @@ def test_every_strategy_is_forced_here():
         plans.FACTOR_FOR_ALL,
         plans.GRAM_FOR_ALL,
         plans.EFFECTS,  # in tests/regress
-        *(plans.GROUPS, plans.CONCAVE, plans.TANGENTS),  # in test_structured.py
+        *(plans.GROUPS, plans.GROUPS_BY_STEPS, plans.CONCAVE, plans.TANGENTS),  # test_structured.py
     }
 
 

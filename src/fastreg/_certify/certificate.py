@@ -198,6 +198,8 @@ def with_errors(
     certificate: Certificate, tol: float, error: float, gap: float = 0.0
 ) -> Certificate:
     """The certificate, weakened by a relative `error` and `gap` that its solver could not see."""
+    if error <= tol and not gap:
+        return certificate
     return replace(
         certificate,
         optimality=max(certificate.optimality, error * (error > tol)),

@@ -21,7 +21,7 @@ from .._factor.column_space import ColumnSpace, column_noise, column_space, pena
 from .._factor.flat_directions import with_least_norm
 from .._factor.quadratic_form import QuadraticForm
 from .._kernels import EPS, ROUNDING, TINY, Array, Index, Mask
-from .._numerics.linalg import reciprocal
+from .._kernels.passes import reciprocal
 from .._problem.loss import QuadraticLoss
 from .._problem.problem import Problem
 from .._problem.regularizer import Separable

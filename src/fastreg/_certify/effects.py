@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from .._data.design import Design
-from .._kernels import ROUNDING, Array
+from .._kernels import ROUNDING, Array, levels
 from .._problem.loss import LossKernel
 from .certificate import Certificate, dual_unit, with_errors
 from .first_order import FirstOrderState
@@ -39,11 +39,10 @@ def with_effects(
     absorbed, source, total = design.absorbed, design.storage.source, design.weights.total
     assert absorbed is not None
     assert source is not None
-    totals = absorbed.elimination.totals
-    squares = absorbed.elimination.sums(residuals, design.weights.values) ** 2
-    np.divide(squares, total * totals, out=squares, where=totals > 0)
+    sums = absorbed.elimination.sums(residuals, design.weights.values)
+    worst = math.sqrt(levels.most_explained(sums, absorbed.elimination.totals) / total)
     response = math.sqrt(absorbed.response.square)
     rounding = ROUNDING * (response + np.abs(coef) @ source.column_std)
     dual_rms = math.sqrt(design.weights.times(residuals) @ residuals / total)
-    error = max(math.sqrt(squares.max()) - rounding, 0) / dual_unit(dual_rms, response)
+    error = max(worst - rounding, 0) / dual_unit(dual_rms, response)
     return with_errors(certificate, tol, float(error))

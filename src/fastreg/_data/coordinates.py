@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from .._kernels import EPS, Array, Index, passes
-from .._numerics.linalg import reciprocal
+from .._kernels.passes import reciprocal
 from .moments import Moments
 from .storage.base import Storage
 

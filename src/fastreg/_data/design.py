@@ -9,7 +9,7 @@ import copy
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -19,7 +19,7 @@ from .._numerics.blocks import in_slices, taken
 from .._numerics.threads import in_order
 from . import magnitudes
 from .absorbed.absorbed import Absorbed
-from .cache import Cache
+from .cache import Cache, unlocked_property
 from .coordinates import Coordinates, Origin
 from .first_pass import FirstPass, with_targets
 from .memory import require_memory
@@ -128,7 +128,7 @@ class Design:
         assert self.moments.gram is not None
         return self.moments.gram
 
-    @cached_property
+    @unlocked_property
     def column_std(self) -> Array:
         """Each column's standard deviation; zero if it is constant but for rounding."""
         deviations = np.sqrt(self.moments.variance)

@@ -70,5 +70,6 @@ def check_response(y: Array, y_shift: float, variance: float) -> None:
 
 
 def check_responses(responses: Array, shifts: Array, variances: Array) -> None:
-    for k in (~((variances >= _LEAST_VARIANCE) & (variances < _MOST_VARIANCE))).nonzero()[0]:
-        check_response(responses[k], shifts[k], variances[k])
+    for k, variance in enumerate(variances.tolist()):
+        if not _LEAST_VARIANCE <= variance < _MOST_VARIANCE:
+            check_response(responses[k], shifts[k], variance)

@@ -79,7 +79,7 @@ class LinearModel(Summarised, StoredEstimator, RegressorMixin, BaseEstimator):
 
     def _shrinks(self) -> bool:
         """Whether it has a penalty that is meant to matter."""
-        return bool(np.count_nonzero(getattr(self, "alpha", 0)))
+        return hasattr(self, "alpha") and bool(np.count_nonzero(self.alpha))
 
     def _splits_by_group(self) -> bool:
         return False

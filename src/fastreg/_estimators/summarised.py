@@ -63,8 +63,8 @@ class Summarised:
                 f"y has shape {data.y.shape}, but the model was fitted to {len(rows)} target(s)"
             )
         alpha = state.get("alpha_", state.get("alpha"))
-        alphas = np.ravel(0.0 if alpha is None else alpha) * self._alpha_unit(data.design)
-        alphas, losses = np.full(len(rows), alphas).tolist(), losses * data.targets
+        alphas = np.full(len(rows), 0.0 if alpha is None else np.ravel(alpha), float).tolist()
+        unit, losses = self._alpha_unit(data.design), losses * data.targets
         scale = state.get("scale_", state.get("half_width_", math.nan))
         scale = scale if self._family or model.loss_kernel.has_threshold else math.nan
         shared = state["certificate_"], scale, self._family == "student" and state["df"] is None
@@ -75,13 +75,13 @@ class Summarised:
         found = []
         effects = state.get("_effects_", [None] * len(rows))
         for row, loss, alpha, own in zip(rows, losses, alphas, effects, strict=True):
-            problem, family = next(targets).at(alpha, loss), self._family or _family_of(loss)
+            problem, family = next(targets).at(alpha * unit, loss), self._family or _family_of(loss)
             found.append(FittedProblem(problem, family, row[1:], float(row[0]), *shared, own))
         return found
 
     def _refitter(self, data: Data) -> Refit | None:
         """What fits the same estimator to a resample; None if it would choose its own alpha."""
-        model, y = self._model(), data.y if data.kept is None else data.y[data.kept]
+        y = data.y if data.kept is None else data.y[data.kept]
 
         def refit(
             design: Design, rows: Index, rng: np.random.Generator
@@ -89,7 +89,8 @@ class Summarised:
             twin = object.__new__(type(self))
             vars(twin).update(vars(self), random_state=rng)  # threads must not share a generator
             design = design if data.targets == 1 else design.with_targets(y[rows])
-            fitted = twin._fit(model, Data(None, y[rows], design.weights.given, None, design))
+            resample = Data(None, y[rows], design.weights.given, None, design)
+            fitted = twin._fit(self._model(), resample)
             return _parameter_rows(fitted.attributes), fitted.all_certificates()
 
         return refit

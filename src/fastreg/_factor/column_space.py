@@ -7,13 +7,12 @@ judged against each column's own rounding, so that neither units nor the number 
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import scipy.linalg
 from scipy.linalg import lapack
 
-from .._data.cache import cached
+from .._data.cache import cached, unlocked_property
 from .._data.design import Design
 from .._data.products import centred_fit, gram_root
 from .._kernels import EPS, Array, Index
@@ -87,7 +86,7 @@ class ColumnSpace:
         full[:, self.dependent] = scaled @ self.dependence
         return full
 
-    @cached_property
+    @unlocked_property
     def _row_space(self) -> tuple[Index, Index, Array, Array]:
         """The independent columns that others depend on, and the QR of [I, dependence]ᵀ there."""
         involved = np.flatnonzero(self.dependence.any(axis=1))

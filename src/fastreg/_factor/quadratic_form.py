@@ -1,11 +1,11 @@
 """The smooth part of a penalty."""
 
 import math
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from .._data.cache import unlocked_property
 from .._kernels import EPS, ROUNDING, Array, Index
 from .._numerics import linalg
 
@@ -97,7 +97,7 @@ class MatrixForm(QuadraticForm):
     def _terms(self, sizes: Array) -> float:
         return float(sizes @ self.magnitudes @ sizes)
 
-    @cached_property
+    @unlocked_property
     def magnitudes(self) -> Array:
         return np.abs(self.matrix)
 
@@ -110,7 +110,7 @@ class MatrixForm(QuadraticForm):
     def scaled(self, units: Array) -> "MatrixForm":
         return MatrixForm(self.matrix * units * units[:, None], self._center / units)
 
-    @cached_property
+    @unlocked_property
     def axes(self) -> Axes:
         scale = np.sqrt(np.maximum(self.diagonal, 0))
         unpenalised = scale == 0

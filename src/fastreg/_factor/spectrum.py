@@ -21,6 +21,7 @@ from .._data.products import (
     exact_sweep,
 )
 from .._kernels import EPS, Array
+from .._kernels.passes import reciprocal
 from .._numerics import linalg
 from .._numerics.symmetric import eigh
 from .column_space import column_noise, column_space, rank_revealing_qr
@@ -62,7 +63,7 @@ class Spectrum(Decomposition):
     @property
     def whitening(self) -> Array:
         """What scales each component to unit variance; zero for one that has none."""
-        return linalg.reciprocal(np.sqrt(self.gram_eigenvalues))
+        return reciprocal(np.sqrt(self.gram_eigenvalues))
 
     @abstractmethod
     def components(self) -> tuple[Array, Array | float]:

@@ -101,7 +101,9 @@ class Column:
     def dtype(self) -> Dtype:
         if self._is_encoded:
             return dtype_of(self.encoded.distinct)
-        return dtype_of(self.values if self.numbers is None or self._is_foreign else self._source)
+        if self._is_foreign or self.numbers is None:
+            return dtype_of(self.values)
+        return dtype_of(np.empty(0, self._own_dtype))
 
     @property
     def _is_encoded(self) -> bool:
@@ -168,7 +170,8 @@ class Frame:
         self.names = _as_names(labels)
         self._texts = {label for label in labels if type(label) is str}  # the quickest to look up
         self.places = {name: j for j, name in enumerate(self.names)}
-        table: Any = X if frames.is_pandas(X) else frames.as_table(X)
+        self._is_pandas = frames.is_pandas(X)
+        table: Any = X if self._is_pandas else frames.as_table(X)
         self.table, self.rows = table, len(table)
         self.entries = self.rows * len(self.names)
         self.row_numbers: Index | None = None
@@ -204,7 +207,7 @@ class Frame:
         list((in_order if self.rows >= _THREADED_ROWS else map)(function, columns))
 
     def _source(self, name: str) -> Any:
-        if not frames.is_pandas(self.table):
+        if not self._is_pandas:
             return self.table[name]
         column = self.table[name] if name in self._texts else self.table.iloc[:, self.places[name]]
         if isinstance(dtype := column.dtype, pd.ArrowDtype):

@@ -25,19 +25,19 @@ def table_of(
     """The columns that `coding.assemble` would make. With no `names`, one column of zeros."""
     slots: list[Slot] = []
     unchecked: list[Slot] = []
-    single, start = np.zeros(max(len(names), 1), dtype=bool), 0
+    single: list[bool] = []
     for term, blocks in state["layout"]:
         multiplier = math.prod(float(name) for name in term if is_number(name))
         for block in blocks:
             width = math.prod(factors[name].width(reduced) for name, reduced in block.items())
-            own = [*_slots_of(block, factors, multiplier, start, frame.rows)] if width else []
+            own = [*_slots_of(block, factors, multiplier, len(single), frame.rows)] if width else []
             slots += own
             unchecked += [] if multiplier == 1 and _is_finite(block, factors) else own
-            single[start : (start := start + width)] = _is_single(block, state, frame)
+            single += [_is_single(block, state, frame)] * width
     frame.for_each(lambda slot: _require_finite(slot, names, frame), unchecked)
-    table = TableStorage(slots, frame.rows, len(single))
-    if single.any():
-        table.epsilon, table.single = SINGLE_EPS, single
+    table = TableStorage(slots, frame.rows, max(len(names), 1))
+    if any(single):
+        table.epsilon, table.single = SINGLE_EPS, np.array(single)
     return table
 
 

@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from .._certify.certificate import Certificate
+from .._data.cache import unlocked_property
 from .._data.design import Design
 from .._data.stream.sufficient_statistics import SufficientStatistics
 from .._data.validation import as_generator, check_count, check_flag
@@ -57,13 +57,13 @@ class FittedProblem:
     def design(self) -> Design:
         return self.problem.design
 
-    @cached_property
+    @unlocked_property
     def theta(self) -> Array:
         if self.family == "squared":  # the means give the offset without the intercept's rounding
             return self.design.coordinates.theta(self.coef)
         return self.design.coordinates.theta_from(self.coef, self.intercept)
 
-    @cached_property
+    @unlocked_property
     def residuals(self) -> Array:
         return self.design.residuals(self.theta, self.effects)
 
@@ -75,7 +75,7 @@ class FittedProblem:
             return self.streamed.log_weights - self.n * math.log(weights.mass / weights.total)
         return 0.0 if weights.values is None else float(np.log(weights.values).sum())
 
-    @cached_property
+    @unlocked_property
     def rounding(self) -> float:
         """How far a residual may be from its true value."""
         magnitude = np.abs(self.coef) @ np.abs(self.design.storage.shift) + abs(self.intercept)
@@ -147,11 +147,11 @@ class Options:
             rows,
         )
 
-    @cached_property
+    @unlocked_property
     def rng(self) -> np.random.Generator:
         return as_generator(self.random_state)
 
-    @cached_property
+    @unlocked_property
     def group_counts(self) -> list[int]:
         return [int(own.max()) + 1 for own in self.clusters]
 

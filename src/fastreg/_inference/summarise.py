@@ -110,7 +110,7 @@ def summarise(
             report.refusal = "No standard errors: most rows lie on the fit, so its scale is 0."
     if reports[0].refusal:
         return reports, None
-    options = replace(options, cov=method)
+    options = options if options.cov == method else replace(options, cov=method)
     return reports, _add_covariances(reports, problems, whitened, options, refit)
 
 

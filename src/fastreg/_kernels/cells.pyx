@@ -232,6 +232,25 @@ cdef class Cells:
         return result[:self.levels, :m]
 
 
+def complete_columns(double[:, :] columns, starts):
+    """In place, from the sum of `last_columns` to those columns of S. Their factors' levels begin
+    at `starts`, which ends with the number of levels."""
+    cdef Py_ssize_t i, j, start, stop, split = starts[0]
+    cdef double total
+    for i in range(columns.shape[0]):
+        for j in range(columns.shape[1] if i < split else i - split):
+            columns[i, j] = -columns[i, j]
+            if i >= split:
+                columns[split + j, i - split] = columns[i, j]
+    # The rows of a factor's own block add up to zero, which gives a diagonal that is exact.
+    for start, stop in zip(starts, starts[1:]):
+        for i in range(start, stop):
+            total = columns[i, i - split] = 0
+            for j in range(start, stop):
+                total -= columns[i, j - split]
+            columns[i, i - split] = total
+
+
 def column_dots(const double[:, ::1] x, const double[:, ::1] y):
     """The product of each of x's ABREAST columns with y's."""
     result = np.empty(ABREAST)

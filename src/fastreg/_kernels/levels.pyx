@@ -10,9 +10,14 @@ import numpy as np
 
 from .aligned import abreast_zeros
 
+cdef extern from *:
+    void __builtin_prefetch(const void *) nogil
+
 cdef enum:
     # The rows that a vector loop reads before what it found is looked at.
     RUN = 1024
+    # A place in memory is fetched this many rows before it is written.
+    AHEAD = 32
 
 ctypedef fused item:
     int
@@ -217,6 +222,33 @@ def sums(const int[:, ::1] codes, const double[::1] vector, const double[::1] we
     return result
 
 
+def most_explained(const double[::1] sums, const double[::1] totals):
+    """The largest sum² / total among the levels: what one's effect would explain. NaN spreads."""
+    cdef Py_ssize_t k
+    cdef double share, most = 0
+    for k in range(sums.shape[0]):
+        share = sums[k] * sums[k] / totals[k] if totals[k] > 0 else 0
+        if share > most or share != share:
+            most = share
+    return most
+
+
+def shares(const int[:, ::1] codes, const double[::1] weights, const double[::1] inverse_totals,
+           Py_ssize_t levels):
+    """For each level of the first factor, the share of its weight in each later level."""
+    cdef Py_ssize_t i, f, low = inverse_totals.shape[0]
+    result = np.zeros((low, levels - low))
+    cdef double[:, ::1] out = result
+    with nogil:
+        for f in range(1, codes.shape[0]):
+            for i in range(codes.shape[1]):
+                out[codes[0, i], codes[f, i] - low] += 1 if weights is None else weights[i]
+        for i in range(low):
+            for f in range(levels - low):
+                out[i, f] *= inverse_totals[i]
+    return result
+
+
 def add_crossed(const int[::1] first, const Py_ssize_t[::1] first_places, const int[::1] second,
                 const Py_ssize_t[::1] second_places, const double[::1] weights, double[:, ::1] out):
     """Add each row's weight to the lower triangle, at the places of its two codes."""
@@ -287,42 +319,67 @@ cdef inline int root_of(int *parents, int node) noexcept nogil:
     return node
 
 
-def components(const int[::1] first, const int[::1] second, Py_ssize_t levels, Py_ssize_t joins):
-    """For two factors whose levels are numbered apart: the connected component of each level, or -1
-    for one of neither; and for each component, the second factor's level in its first row.
-
-    None once the second factor's levels have been joined `joins` times, which connects them all.
-    """
-    cdef Py_ssize_t i, count = 0
+cdef Py_ssize_t join_levels(const int *first, const int *second, Py_ssize_t n, Py_ssize_t joins,
+                            int *parents, int *partners, int *met) noexcept nogil:
+    """Make each level of the first factor stand for its partner, the second's level in its first
+    row, and join that to those of its other rows. Lists the first's levels as they are `met`, and
+    returns how many; or -1 after so many `joins`."""
+    cdef Py_ssize_t i, k, count, start = 0, seen = 0
     cdef int own, other
-    result, anchors = np.full((2, levels), -1, np.int32)
-    cdef int[::1] labels = result, anchor = anchors, parents = np.arange(levels, dtype=np.int32)
-    # Each level of the first factor stands for the second's level in its first row.
-    cdef int[::1] partners = np.full(levels, -1, np.int32), met = np.empty(levels, np.int32)
-    cdef Py_ssize_t seen = 0
-    with nogil:
-        for i in range(first.shape[0]):
-            other = partners[first[i]]
+    cdef int differing[RUN]
+    while start < n:
+        count = 0
+        for i in range(start, min(start + RUN, n)):  # no branches, so that the reads overlap
+            differing[count] = i - start
+            count += partners[first[i]] != second[i]
+        for k in range(count):
+            i = start + differing[k]
+            own, other = second[i], partners[first[i]]
             if other < 0:
-                partners[first[i]] = second[i]
-                met[seen] = first[i]
+                partners[first[i]], met[seen] = own, first[i]
                 seen += 1
-            elif parents[other] != parents[second[i]]:
-                own, other = root_of(&parents[0], second[i]), root_of(&parents[0], other)
+            elif parents[own] != parents[other]:
+                own, other = root_of(parents, own), root_of(parents, other)
                 parents[max(own, other)] = min(own, other)
                 joins -= own != other
                 if not joins:
-                    with gil:
-                        return None
+                    return -1
+        start += RUN
+    return seen
+
+
+def components(const int[:, ::1] codes, const int[::1] level_counts, starts, Py_ssize_t first,
+               Py_ssize_t second):
+    """For two of the factors, whose levels begin at `starts`: the connected component of each
+    level, or -1 for one of neither; and for each component, the second's level in its first row."""
+    cdef Py_ssize_t i, f, seen, count = 0, joins = -1, levels = level_counts.shape[0]
+    cdef Py_ssize_t low = starts[second], high = starts[second + 1]
+    cdef int own
+    result, anchors = np.empty(levels, np.int32), np.empty(high - low, np.int32)
+    cdef int[::1] labels = result, anchor = anchors, work = np.empty(3 * levels, np.int32)
+    cdef int *parents = &work[0]
+    cdef int *partners = parents + levels
+    cdef int *met = partners + levels
+    with nogil:
+        for i in range(levels):
+            labels[i], parents[i], partners[i] = -1, i, -1
+        for i in range(low, high):
+            joins += level_counts[i] > 0
+        seen = join_levels(&codes[first, 0], &codes[second, 0], codes.shape[1], joins, parents,
+                           partners, met)
         for i in range(seen):
-            own = root_of(&parents[0], partners[met[i]])
+            own = root_of(parents, partners[met[i]])
             if labels[own] < 0:
                 labels[own], anchor[count] = count, partners[met[i]]
                 count += 1
             labels[met[i]] = labels[own]
-        for i in range(levels):
-            if partners[i] < 0:
-                labels[i] = labels[root_of(&parents[0], i)]
+        for i in range(low, high):
+            labels[i] = labels[root_of(parents, i)]
+    if seen < 0:  # all are connected
+        anchor[0], count = codes[second, 0], 1
+        for f in first, second:
+            for i in range(<Py_ssize_t>starts[f], <Py_ssize_t>starts[f + 1]):
+                labels[i] = (level_counts[i] > 0) - 1
     return result, anchors[:count]
 
 
@@ -369,9 +426,11 @@ def is_sorted(const int[::1] codes):
 def put_in_order(const int[::1] codes, const Py_ssize_t[::1] starts, const item[::1] values,
                  item[::1] out):
     """Write the rows' values in the order of their codes, whose `bounds` are `starts`."""
-    cdef Py_ssize_t i
+    cdef Py_ssize_t i, n = codes.shape[0]
     cdef int[::1] places = np.array(starts, np.int32)
     with nogil:
-        for i in range(codes.shape[0]):
+        for i in range(n):
+            __builtin_prefetch(&places[codes[min(i + 2 * AHEAD, n - 1)]])
+            __builtin_prefetch(&out[places[codes[min(i + AHEAD, n - 1)]]])
             out[places[codes[i]]] = values[i]
             places[codes[i]] += 1

@@ -24,8 +24,8 @@ modules = [
   'abreast', 'active_set', 'adaptive', 'aligned', 'bands', 'barrier', 'block_descent', 'by_group',
   'cells', 'concave', 'descent', 'draws', 'dual_newton', 'eigen', 'elemental', 'fronts', 'gaps',
   'group_dual', 'images', 'laplacian', 'left_out', 'levels', 'multi_shift', 'optimality', 'passes',
-  'piecewise', 'pointwise', 'rolling', 'rows', 'simplex', 'skinny', 'small', 'squares', 'structure',
-  'sweep', 'table_rows', 'tridiagonal', 'wide_passes',
+  'piecewise', 'pivoted', 'pointwise', 'rolling', 'rows', 'simplex', 'skinny', 'small', 'squares',
+  'structure', 'sweep', 'table_rows', 'tridiagonal', 'wide_passes',
 ]
 foreach module : modules
   py.extension_module(

@@ -115,6 +115,16 @@ def symmetrise(double[:, :] lower, double factor, Py_ssize_t pivot):
                         lower[i, j] = lower[j, i] = (lower[j, i] - ratio * sums[j]) * factor
 
 
+def reciprocal(const double[:] values):
+    """1 / value for each positive value of a vector, and zero for the others."""
+    cdef Py_ssize_t i
+    result = np.empty(values.shape[0])
+    cdef double[::1] out = result
+    for i in range(values.shape[0]):
+        out[i] = 1 / values[i] if values[i] > 0 else 0
+    return result
+
+
 def mirror(double[:, :] matrix, Py_ssize_t start, Py_ssize_t stop):
     """matrix[:start, start:stop] = matrix[start:stop, :start].T"""
     cdef Py_ssize_t i, j, corner

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .._kernels import EPS, Array
-from .linalg import reciprocal
+from .._kernels.passes import reciprocal
 
 # A squared residual this many times the least so far is no longer the method's usual swing.
 _REBOUND = 1e6

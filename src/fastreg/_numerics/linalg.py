@@ -11,17 +11,12 @@ from .blocks import even_slices
 from .threads import in_order
 
 # Up to this order, exact singular values are as cheap as an estimate.
-_EXACT_ORDER = 32
+EXACT_ORDER = 32
 _POWER_STEPS = 8
 # Past this ratio of singular values, bidiagonalisation loses digits in the small ones.
 _GRADED = 1e5
 # A product is shared out in bands of about this many rows; so is work on a matrix of this order.
 BAND = 256
-
-
-def reciprocal(values: Array) -> Array:
-    """1 / value for each positive value of a vector, and zero for the others."""
-    return 1 / np.where(values > 0, values, np.inf)
 
 
 def cholesky(matrix: Array) -> Array | None:
@@ -84,7 +79,7 @@ def generic_vector(size: int) -> Array:
     return _noise(1 << size.bit_length())[:size].copy()
 
 
-def extreme_singular_values(factor: Array, exact: int = _EXACT_ORDER) -> tuple[float, float]:
+def extreme_singular_values(factor: Array, exact: int = EXACT_ORDER) -> tuple[float, float]:
     """A triangle's largest and smallest singular value; by power iteration above the order
     `exact`."""
     if not len(factor):

@@ -6,11 +6,12 @@ each column's standard deviation, which is the unit of that gradient.
 
 import copy
 from abc import ABC, abstractmethod
-from functools import cache, cached_property
+from functools import cache
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from .._data.cache import unlocked_property
 from .._factor.quadratic_form import MatrixForm, QuadraticForm
 from .._kernels import ROUNDING, Array, Index, Mask
 from .._kernels.optimality import Coordinatewise
@@ -163,17 +164,17 @@ class Separable(Regularizer):
     def ridge(cls, l2: Array) -> Self:
         return cls.of(np.zeros(len(l2)), QuadraticForm(l2))
 
-    @cached_property
+    @unlocked_property
     def compiled(self) -> Coordinatewise:
         """The L1 weights, L2 weights and bounds for the kernels. A full matrix is left out."""
         return Coordinatewise(self.l1, self.l2, self.lower, self.upper)
 
-    @cached_property
+    @unlocked_property
     def free(self) -> Mask:
         """Which coefficients have neither an L1 nor an L2 weight."""
         return (self.l1 == 0) & (self.l2 == 0)
 
-    @cached_property
+    @unlocked_property
     def free_columns(self) -> Index:
         return np.flatnonzero(self.free)
 

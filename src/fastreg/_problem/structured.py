@@ -4,11 +4,11 @@ Their batch methods take arrays that are indexed by the problem, the task and th
 """
 
 import copy
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from .._data.cache import unlocked_property
 from .._factor.quadratic_form import QuadraticForm
 from .._kernels import Array, Index, Mask
 from .._kernels.structure import Structure
@@ -46,16 +46,16 @@ class Structured(Regularizer):
         own = {"labels": new[old], "weights": self.weights[used], "units": self.units[columns]}
         return self._copy(quadratic=QuadraticForm(np.zeros(len(columns))), **own)
 
-    @cached_property
+    @unlocked_property
     def members(self) -> Index:
         """The columns, group by group."""
         return np.argsort(self.labels, kind="stable")
 
-    @cached_property
+    @unlocked_property
     def sizes(self) -> Index:
         return np.bincount(self.labels)
 
-    @cached_property
+    @unlocked_property
     def compiled(self) -> Structure:
         groups = np.append(0, np.cumsum(self.sizes)), self.members, self.weights, self.units
         return Structure(*groups, self.l1, self.ridge, self.start, self.stop, self.tasks)

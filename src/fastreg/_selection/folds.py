@@ -7,12 +7,12 @@ each test set. A training set's are then the merge of those that it is made of.
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 
 from .._data.build import Data
+from .._data.cache import unlocked_property
 from .._data.design import Design
 from .._data.frames import entries
 from .._data.magnitudes import check_finite
@@ -165,7 +165,7 @@ class Folds:
         moments = merge([part.moments for part in parts]) if parts else None
         return Fold(design.take(train, moments), held_out, test)
 
-    @cached_property
+    @unlocked_property
     def _twice(self) -> tuple[Index, Array]:
         design = self.data.design
         return np.tile(np.arange(design.n), 2), np.concatenate([design.y, design.y])

@@ -5,7 +5,6 @@ fit's *effects* δ go with those columns: a residual is y - y_shift - columns @ 
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +13,7 @@ from ..._kernels import Array, Index
 from ..._kernels.rows import DenseRows
 from ..._numerics.blocks import in_slices
 from .. import magnitudes
+from ..cache import unlocked_property
 from ..weights import Weights
 from .elimination import Elimination
 from .factors import Factors, level_sums
@@ -72,7 +72,7 @@ class Absorbed:
     def factors(self) -> Factors:
         return self.elimination.factors
 
-    @cached_property
+    @unlocked_property
     def parameters(self) -> int:
         """The degrees of freedom that the factors cost."""
         return self.factors.parameters(self.factors.order)

@@ -4,17 +4,16 @@ The largest factor's block of the normal equations is diagonal, so its effects a
 solve its Schur complement (schur.py). Nothing alternates between the factors.
 """
 
-from functools import cached_property
-
 import numpy as np
 
 from ..._kernels import Array
 from ..._kernels.abreast import WIDTH
 from ..._kernels.aligned import abreast_zeros
 from ..._kernels.cells import Cells
-from ..._numerics import linalg
+from ..._kernels.passes import reciprocal
 from ..._numerics.blocks import added
 from ..._numerics.threads import in_order
+from ..cache import unlocked_property
 from .factors import Factors, vector_sums
 from .schur import Schur
 
@@ -30,14 +29,14 @@ class Elimination:
         self.factors, self.weights = factors, weights
         self.totals = factors.counts.astype(np.float64) if weights is None else self.sums(weights)
         """The weight of each level."""
-        self.inverse_totals = linalg.reciprocal(self.totals[: factors.sizes[0]])
+        self.inverse_totals = reciprocal(self.totals[: factors.sizes[0]])
         """For the levels of the largest factor."""
 
-    @cached_property
+    @unlocked_property
     def _cells(self) -> list[Cells]:
         return self.factors.cells(self.weights)
 
-    @cached_property
+    @unlocked_property
     def schur(self) -> Schur | None:
         return Schur(self.factors, self._cells) if len(self.factors.sizes) > 1 else None
 

@@ -1,7 +1,7 @@
 """Absorbed factors: each row's level of each, and how the levels are connected."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial, reduce
+from functools import partial, reduce
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, Self, TypeVar
 
@@ -13,6 +13,7 @@ from ..._kernels.cells import Cells
 from ..._kernels.rows import Rows
 from ..._numerics.blocks import added, even_spans, in_slices
 from ..._numerics.threads import in_order
+from ..cache import unlocked_property
 
 _Result = TypeVar("_Result")
 
@@ -24,6 +25,8 @@ _ROWS_FOR_TWO, _ROWS_FOR_MORE = 2, 32
 
 def level_spans(n: int, count: int) -> list[tuple[int, int]]:
     """The blocks of a pass that sums n rows into `count` levels."""
+    if n < 2 * _SHARED_ROWS:
+        return [(0, n)]
     affordable = max(min(n // (_ROWS_FOR_TWO * count), 2), n // (_ROWS_FOR_MORE * count))
     parts = 1 << max(min(n // _SHARED_ROWS, affordable, _MOST_BLOCKS), 1).bit_length() - 1
     return even_spans(n, parts)
@@ -131,7 +134,7 @@ class Factors:
         in_slices(self.n, lambda s: levels.subtract(*arguments, s.start, s.stop))
         return out
 
-    @cached_property
+    @unlocked_property
     def counts(self) -> Codes:
         """The number of rows in each level."""
 
@@ -140,10 +143,10 @@ class Factors:
 
         return np.concatenate(self._for_each(count, range(len(self.sizes))))
 
-    @cached_property
+    @unlocked_property
     def occupied(self) -> list[int]:
         """For each factor, how many of its levels have a row."""
-        return np.add.reduceat(self.counts > 0, self.starts[:-1], dtype=np.intp).tolist()
+        return [int(np.count_nonzero(self.counts[a:b])) for a, b in pairwise(self.starts)]
 
     def _for_each(self, function: Callable[[int], _Result], which: Sequence[int]) -> list[_Result]:
         return list((in_order if self.n >= _SHARED_ROWS else map)(function, which))
@@ -156,7 +159,7 @@ class Factors:
         self._for_each(lambda k: put(vectors[k], out[k]), range(len(vectors)))
         return out
 
-    @cached_property
+    @unlocked_property
     def groups(self) -> Groups:
         low = self.sizes[0]
         starts = levels.bounds(self.counts[:low])
@@ -186,14 +189,14 @@ class Factors:
 
     def components(self, first: int, second: int) -> Components:
         if (first, second) not in self._components:
-            joins = self.occupied[second] - 1
-            found = levels.components(self.codes[first], self.codes[second], self.levels, joins)
-            if found is None:
-                found = np.full(self.levels, -1, np.int32), self.codes[second, :1]
-                for own in self.span(first), self.span(second):
-                    found[0][own] += self.counts[own] > 0
+            found = levels.components(self.codes, self.counts, self.starts, first, second)
             self._components[first, second] = Components(*found)
         return self._components[first, second]
+
+    def connect(self) -> list[Components]:
+        """The components of the user's first factor with each of the others."""
+        first, *others = self.order
+        return self._for_each(partial(self.components, first), others)
 
     def count_components(self, first: int, second: int) -> int:
         if (whole := self._whole) is not None:
@@ -227,8 +230,7 @@ class Factors:
         """In place, and keeping the sums: leave every factor but the user's first a zero in each
         of its components with that, at the level of the component's first row."""
         first, *others = self.order
-        found = self._for_each(partial(self.components, first), others)
-        for k, (labels, anchors) in zip(others, found, strict=True):
+        for k, (labels, anchors) in zip(others, self.connect(), strict=True):
             shifts = effects[anchors]
             effects[self.span(k)] -= shifts[labels[self.span(k)]]
             effects[self.span(first)] += shifts[labels[self.span(first)]]

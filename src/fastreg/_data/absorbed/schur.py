@@ -7,22 +7,23 @@ Cholesky factor of each one's own block where they do not. If that is slow too, 
 very different sizes, all of S is factored.
 """
 
+import operator
 from collections.abc import Callable
-from functools import cached_property, partial
-from itertools import pairwise
-from typing import NamedTuple, Self
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.linalg import lapack
 
-from ..._kernels import TINY, Array, Index, passes
+from ..._kernels import TINY, Array, Codes, pivoted
 from ..._kernels.abreast import WIDTH
 from ..._kernels.aligned import abreast_zeros
-from ..._kernels.cells import Cells, add_columns, column_dots
+from ..._kernels.cells import Cells, add_columns, column_dots, complete_columns
 from ..._kernels.laplacian import Cholesky, Graph
+from ..._kernels.passes import reciprocal
 from ..._numerics import linalg
 from ..._numerics.blocks import added
 from ..._numerics.threads import check_cancelled, in_order
+from ..cache import unlocked_property
 from ..memory import require_square
 from .factors import Factors
 
@@ -44,29 +45,18 @@ _MOST_DENSE, _CELL_FLOPS, _STEP_FLOPS = 5000, 100, 1e7
 
 
 class PivotedFactor(NamedTuple):
-    independent: Index
+    independent: Codes
     scale: Array
     upper: Array
-    """The Cholesky factor of the independent rows and columns, each times its scale. What lies
-    below its diagonal does not count."""
+    """The Cholesky factor of the independent rows and columns, each times its scale."""
 
     @classmethod
     def of(cls, matrix: Array, sizes: Array) -> Self:
         """Factor a semi-definite matrix, whose diagonal is at most `sizes`."""
-        scale = np.sqrt(linalg.reciprocal(sizes))
-        scaled = matrix * scale
-        scaled *= scale[:, None]
-        upper, order, rank, _ = lapack.dpstrf(scaled.T, tol=_DEPENDENT, overwrite_a=True)
-        rank *= scaled.size > 0 and upper[0, 0] ** 2 > _DEPENDENT  # LAPACK takes any first pivot
-        kept = order[:rank] - 1
-        return cls(kept, scale[kept, None], np.asfortranarray(upper[:rank, :rank]))
+        return cls(*pivoted.factor(matrix, sizes, _DEPENDENT))
 
     def solve(self, right: Array) -> Array:
-        out = abreast_zeros(len(right))
-        if len(kept := self.independent):
-            scaled = self.scale * right.take(kept, axis=0)
-            out[kept] = self.scale * linalg.cholesky_solve(self.upper, scaled)
-        return out
+        return pivoted.solve(*self, right)
 
 
 def _count_sparse(factors: Factors) -> int:
@@ -87,18 +77,19 @@ def _count_sparse(factors: Factors) -> int:
 class Schur:
     def __init__(self, factors: Factors, rows: list[Cells]) -> None:
         """`rows` are the factors' `cells`."""
-        self._rows, self._starts = rows, [own - factors.sizes[0] for own in factors.starts[1:]]
+        self._factors, self._rows = factors, rows
+        self._starts = [own - factors.sizes[0] for own in factors.starts[1:]]
         self.levels, count = self._starts[-1], _count_sparse(factors)
         self._split, self.is_dense = self._starts[count], not count
         self._border, self._corner = self._columns_from(count)
         self._blocks: list[tuple[slice, Cholesky]] = []
-        self._graphs = list(enumerate(pairwise(self._starts[: count + 1])))
+        self._graphs = [(k, slice(*self._starts[k : k + 2])) for k in range(count)]
         self._cells, diagonal = rows, np.zeros(0)
         if count:
             self._cells = list(in_order(lambda own: own.merged(count, self._split), rows))
             diagonal = added(in_order(Cells.diagonal, self._cells))
         self._diagonal = np.concatenate([diagonal, self._corner.diagonal()])
-        self.inverse_diagonal = linalg.reciprocal(self._diagonal)
+        self.inverse_diagonal = reciprocal(self._diagonal)
         step_flops = _CELL_FLOPS * (factors.codes.size + 4 * self.levels) + _STEP_FLOPS
         self._affordable_steps = max(self.levels**3 / step_flops, _DIAGONAL_STEPS)
         self._coupling: Array | None = None
@@ -113,16 +104,10 @@ class Schur:
         if split == self.levels:
             return np.zeros((split, 0)), np.zeros((0, 0))
         columns = added(in_order(lambda own: own.last_columns(first, split), self._rows))
-        corner = columns[split:]
-        passes.symmetrise(corner, -1.0, -1)
-        # The rows of a factor's own block add up to zero, which gives a diagonal that is exact.
-        for start, stop in pairwise(self._starts[first:]):
-            block = corner[start - split : stop - split, start - split : stop - split]
-            block.flat[:: len(block) + 1] = 0
-            block.flat[:: len(block) + 1] = -block.sum(axis=1)
-        return -columns[:split], corner
+        complete_columns(columns, self._starts[first:])
+        return columns[:split], columns[split:]
 
-    @cached_property
+    @unlocked_property
     def dense_factor(self) -> PivotedFactor:
         """The Cholesky factor of all of S."""
         if self.is_dense:
@@ -145,9 +130,11 @@ class Schur:
 
     def _factor_blocks(self) -> None:
         """Factor each sparse block, and eliminate them from the dense columns."""
-        for k, (start, stop) in self._graphs:
-            graphs = in_order(partial(_graph, k, start, stop), self._cells)
-            self._blocks.append((slice(start, stop), Cholesky(added(graphs))))
+        graphs = [added(in_order(partial(_graph, *own), self._cells)) for own in self._graphs]
+        # A factorisation takes one thread, so another finds the components that every fit needs.
+        tasks = [*(partial(Cholesky, graph) for graph in graphs), self._factors.connect]
+        factored: list[Any] = list(in_order(operator.call, tasks))
+        self._blocks = [(own, factored[k]) for k, own in self._graphs]
         self._coupling, images = np.zeros((2, *self._border.shape))
         for first in range(0, self._border.shape[1], WIDTH):
             given, table = self._border[:, first : first + WIDTH], abreast_zeros(self._split)
@@ -243,6 +230,6 @@ class Schur:
         return True
 
 
-def _graph(factor: int, start: int, stop: int, cells: Cells) -> Graph:
-    (graph := Graph(stop - start)).add_groups(cells, factor, start)
+def _graph(factor: int, own: slice, cells: Cells) -> Graph:
+    (graph := Graph(own.stop - own.start)).add_groups(cells, factor, own.start)
     return graph

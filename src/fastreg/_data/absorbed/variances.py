@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from ..._kernels import Array, Codes, Index
+from ..._kernels import Array, Codes, Index, levels
 from ..._numerics import linalg
 from ..._stored import keys
 from ..memory import describe_array, most_columns
@@ -40,24 +40,23 @@ class EffectVariances:
     def of(cls, elimination: Elimination, purpose: str) -> Self:
         """`purpose` names what they are for, should they be too large."""
         factors, schur = elimination.factors, elimination.schur
-        largest, others = factors.sizes[0], factors.levels - factors.sizes[0]
+        others = factors.levels - factors.sizes[0]
         if others > most_columns(factors.levels):
             raise MemoryError(
                 f"{purpose} needs the absorbed effects' own variances, and so "
                 f"{describe_array(factors.levels, others)}: choose another, or absorb fewer levels"
             )
         inverse = elimination.inverse_totals
+        means = levels.shares(factors.codes, elimination.weights, inverse, factors.levels)
         if schur is None:
-            return cls(inverse, np.zeros((largest, 0)), np.zeros(0, np.intp), np.zeros((0, 0)))
-        starts, sums = factors.codes[0] * np.intp(others) - largest, np.zeros(largest * others)
-        for codes in factors.codes[1:]:
-            sums += np.bincount(starts + codes, elimination.weights, len(sums))
+            return cls(inverse, means, np.zeros(0, np.intp), np.zeros((0, 0)))
         kept, scale, factor = schur.dense_factor
-        means = sums.reshape(largest, others) * inverse[:, None]
-        return cls(inverse, means, kept, factor / scale.T)
+        return cls(inverse, means, kept.astype(np.intp), factor / scale)
 
     def times(self, factor: float) -> Self:
         """The variances for weights that are this factor smaller."""
+        if factor == 1:
+            return self
         inverse_weights = self.inverse_weights * factor
         return replace(self, inverse_weights=inverse_weights, factor=self.factor / factor**0.5)
 

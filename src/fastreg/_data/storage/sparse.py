@@ -1,7 +1,6 @@
 """A sparse matrix, held as canonical CSR and centred implicitly."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +11,7 @@ from ..._kernels.aligned import on_cache_lines
 from ..._kernels.rows import SparseRows, correlate_columns
 from ..._numerics.blocks import added, blocks
 from ..._numerics.threads import in_order
+from ..cache import unlocked_property
 from .base import Storage
 
 # A product of two stored entries takes as long as this many in a dense matrix product.
@@ -62,16 +62,16 @@ class SparseStorage(Storage):
         if given.format == "csc" and given.nnz == X.nnz:
             self._columns = sparse.csc_array(given, dtype=np.float64)
 
-    @cached_property
+    @unlocked_property
     def _columns(self) -> Any:
         """X as CSC, for work on many columns or on a few of them."""
         return self._X.tocsc()
 
-    @cached_property
+    @unlocked_property
     def _column_arrays(self) -> tuple[Any, Any, Any]:
         return _arrays(self._columns)
 
-    @cached_property
+    @unlocked_property
     def _full(self) -> Mask:
         n, p = self._X.shape
         if np.diff(self._X.indptr).min(initial=p) == 0:

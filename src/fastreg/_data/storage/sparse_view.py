@@ -1,12 +1,12 @@
 """Some rows of a sparse matrix, read where they lie."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ..._kernels import Array, Index, Mask
 from ..._kernels.rows import SparseRows
+from ..cache import unlocked_property
 from .base import Storage
 from .sparse import SparseStorage, scaled_columns
 
@@ -31,7 +31,7 @@ class SparseView(Storage):
     def _columns(self, columns: Index) -> Any:
         return self._whole.columns_of(columns)[self._chosen]
 
-    @cached_property
+    @unlocked_property
     def _full(self) -> Mask:
         first = self._chosen[:_FIRST_ROWS]
         full: Mask = self._whole.take(first).column_counts() == len(first)

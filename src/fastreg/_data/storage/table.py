@@ -34,7 +34,7 @@ class TableStorage(Storage):
 
     def __init__(self, slots: Sequence[Slot], n: int, p: int) -> None:
         """A column that no slot has is zero."""
-        self.slots = [slot for slot in slots if np.count_nonzero(slot.columns >= 0)]
+        self.slots = [slot for slot in slots if slot.columns[slot.columns.argmax()] >= 0]
         padded = np.arange(p + 2, dtype=np.int32)  # in which -1 finds p + 1
         self.rows = TableRows([(v, c, padded[own]) for v, c, own in self.slots], n, p)
         self.entries, self.epsilon = n * len(self.slots), EPS

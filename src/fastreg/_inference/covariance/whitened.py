@@ -63,7 +63,7 @@ class Whitened:
 
     @property
     def condition(self) -> float:
-        if not 0 < self.rank <= _EXACT_CONDITION:
+        if not linalg.EXACT_ORDER < self.rank <= _EXACT_CONDITION:
             return self.space.condition
         largest, smallest = linalg.extreme_singular_values(self.space.factor, _EXACT_CONDITION)
         return largest / smallest

@@ -7,11 +7,11 @@ matrix, so no draw reads a row (Roodman, MacKinnon, Nielsen and Webb, 2019).
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from ..._data.cache import unlocked_property
 from ..._kernels import Array
 from ..._numerics.threads import check_cancelled
 from ..._stored import keys, to_state
@@ -54,7 +54,7 @@ class WildBootstrap(Student):
             bits = np.unpackbits(words.astype("<u8").view(np.uint8), 1, groups, "little")
             yield (1 - 2 * bits.view(np.int8)).astype(np.float64).T
 
-    @cached_property
+    @unlocked_property
     def _few_signs(self) -> list[Array]:
         """Every draw's signs, for all tests to share, if they fit in one batch; else nothing."""
         is_one_batch = self.count * len(self.scores) <= _BATCH_ENTRIES

@@ -161,12 +161,12 @@ class Summary(Stored):
         self.method, self.df = (report.method, report.df) if self._state else (None, math.nan)
         collinear = [] if report.dropped else self._collinearity()
         self.notes = [*collinear, *report.notes, *filter(None, [report.refusal])]
-        vars(self).update({key: report.statistics.get(key, math.nan) for key in STATISTICS})
+        vars(self).update(dict.fromkeys(STATISTICS, math.nan) | report.statistics)
         self._scales = np.full(len(self.coef), np.nan)
         centred, reference = np.zeros((len(self.coef), 0)), report.reference or Student(self.df)
-        if self._state:
-            centred = self._centred()
-            self._scales = self._uncertainty.deviations(centred)
+        if (uncertainty := report.uncertainty) is not None:
+            centred = uncertainty.centred(np.eye(len(self._parameters))[self._first :])
+            self._scales = uncertainty.deviations(centred)
             self.df, self._reference_state = reference.dfs(centred, self._scales), reference.state()
         reference = Student(self.df) if np.ndim(self.df) else reference
         found = self._t_test(reference, centred, self.coef, self._scales)

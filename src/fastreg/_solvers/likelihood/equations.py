@@ -14,11 +14,11 @@ average information (Gilmour, Thompson and Cullis, 1995) takes one more eliminat
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from ..._data.cache import unlocked_property
 from ..._kernels import EPS, Array, Index
 from ..._numerics.inverse import invert_bordered, symmetrise
 from ..._numerics.linalg import plus_diagonal
@@ -54,7 +54,7 @@ class Equations:
     rows: int
     is_restricted: bool
 
-    @cached_property
+    @unlocked_property
     def work(self) -> float:
         """The multiply-adds of solving them once, Python's share included."""
         terms = len(self.stages) + len(self.blocks)
@@ -119,7 +119,7 @@ class Point:
                 part[:] = (own.axes.T if to_axes else own.axes) @ part
         return vectors
 
-    @cached_property
+    @unlocked_property
     def solution(self) -> Array:
         """The dense columns' coefficients, and then -1 for the response."""
         return self._turned(self._solution, to_axes=False)
@@ -138,7 +138,7 @@ class Point:
         """The covariance of the coefficients of the last `count` columns before the response."""
         return self.noise * self._inverse[-1 - count : -1, -1 - count : -1]
 
-    @cached_property
+    @unlocked_property
     def _traced(self) -> Array:
         """The inverse of the matrix whose determinant the deviance has."""
         if self.equations.is_restricted:
@@ -154,7 +154,7 @@ class Point:
             found.insert(0, own.substitute(self.solution, inverse, outer, has_inner))
         return found
 
-    @cached_property
+    @unlocked_property
     def _substituted(self) -> list[tuple[Substituted, Array]]:
         return self._substitute(self._traced)
 
@@ -188,7 +188,7 @@ class Point:
         kept = self._kept(self._inverse)
         return [float(kept[block.span].sum()) for block in self.equations.blocks]
 
-    @cached_property
+    @unlocked_property
     def _slopes(self) -> list[Array]:
         """For each term along its axes: ZᵀPZ, and the scores' products, summed over the levels."""
         found = [
@@ -204,12 +204,12 @@ class Point:
             found.append(np.array([trace, by_level.T @ by_level]))
         return found
 
-    @cached_property
+    @unlocked_property
     def slopes(self) -> list[Array]:
         """The deviance's derivative in each term's covariance, along its axes."""
         return [trace - squares / self.noise for trace, squares in self._slopes]
 
-    @cached_property
+    @unlocked_property
     def gradient(self) -> Array:
         pairs = zip(self.variances, self.slopes, strict=True)
         return np.concatenate([own.gradient(slopes) for own, slopes in pairs])

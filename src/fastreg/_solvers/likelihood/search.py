@@ -9,11 +9,11 @@ Small problems can have several maxima, and are climbed again from other starts.
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from ..._data.cache import unlocked_property
 from ..._kernels import EPS, Array
 from ..._numerics.threads import check_cancelled
 from .equations import Equations, Point
@@ -63,7 +63,7 @@ class Climb:
     """The rounding of the cross-products, as a share of the least that matters in them."""
     steps: int = 0
 
-    @cached_property
+    @unlocked_property
     def noise(self) -> float:
         """The relative rounding of the deviance's terms."""
         return max(self.rounding, 4 * EPS * self.point.equations.gram[-1, -1] / self.point.squares)
@@ -76,7 +76,7 @@ class Climb:
             variances.append(own.moved(part, snaps) if snaps or part.any() else own.at(own.t))
         return variances
 
-    @cached_property
+    @unlocked_property
     def derivatives(self) -> tuple[Array, Array]:
         """The Hessian, and each coordinate's derivative of the fixed coefficients' covariance."""
         point, length = self.point, min(max(math.sqrt(self.noise), 1e-6), 1e-2)

@@ -10,12 +10,12 @@ step in t is relative where it is large, and passes smoothly through 0.
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import combinations
 from typing import Self
 
 import numpy as np
 
+from ..._data.cache import unlocked_property
 from ..._kernels import Array, Index
 
 # A t of 0 is held here, where the slopes are still found to all their digits.
@@ -100,15 +100,15 @@ class Roughness(Variances):
     unused: Array
     """1 for an axis that is zero, and 0 for any other."""
 
-    @cached_property
+    @unlocked_property
     def _parts(self) -> Array:
         return self.penalties / np.sinh(self.t)[:, None] ** 2
 
-    @cached_property
+    @unlocked_property
     def precision(self) -> Array:
         return self._parts.sum(axis=0) + self.unused
 
-    @cached_property
+    @unlocked_property
     def tangents(self) -> Array:
         precision = np.where(self.precision > 0, self.precision, 1.0)
         diagonals = 2 * self._parts / precision / precision / np.tanh(self.t)[:, None]
@@ -149,7 +149,7 @@ class Covariance(Variances):
         axes = np.eye(k) if len(pairs) > k else None
         return cls(np.full(k, np.arcsinh(2.0)), axes, blocks, (rows, columns))
 
-    @cached_property
+    @unlocked_property
     def precision(self) -> Array:
         return np.sinh(self.t) ** -2
 
@@ -157,7 +157,7 @@ class Covariance(Variances):
     def root(self) -> Array:
         return np.diag(np.sinh(self.t)) if self.axes is None else self.axes * np.sinh(self.t)
 
-    @cached_property
+    @unlocked_property
     def tangents(self) -> Array:
         (rows, columns), k = self.entries, len(self.t)
         half = np.zeros((len(rows), k, k))

@@ -1,11 +1,12 @@
 """The Hessian of a loss on a working set of centred columns: as a matrix, or as those columns."""
 
 from abc import ABC, abstractmethod
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ..._data.cache import unlocked_property
 from ..._kernels import Array, Index, Singles
 from ..._kernels.aligned import abreast_empty, abreast_zeros
 from ..._kernels.images import GramImages, Images, SingleImages, SparseImages, round_columns
@@ -38,7 +39,7 @@ class Hessian(ABC):
     def images(self, lanes: int, unit: float) -> Images:
         """What keeps its products with `lanes` changes, whose fitted values are about `unit`."""
 
-    @cached_property
+    @unlocked_property
     def blocks(self) -> Array:
         return self.images(1, 1.0).blocks(self.penalty.compiled)
 
