@@ -26,6 +26,7 @@ def level_sums(
     with_squares: bool,
     start: int,
     stop: int,
+    leading: Array | None = None,
 ) -> Array: ...
 def level_grams(
     rows: Rows, codes: Codes, levels: int, y: Array, weights: Array | None, start: int, stop: int

@@ -93,17 +93,21 @@ cdef inline Py_ssize_t panel_height(Rows rows) noexcept:
 
 
 def level_sums(Rows rows, const int[:, ::1] codes, Py_ssize_t levels, const double[::1] factors,
-               bint with_squares, Py_ssize_t start, Py_ssize_t stop):
+               bint with_squares, Py_ssize_t start, Py_ssize_t stop, double[:, ::1] leading=None):
     """For each level, the sum of factor * [x - shift, 1] over its rows, padded with zeros. Three
     more rows follow: on request, the `column_sums` of all rows with a y of zero.
 
     `codes` has a row for each of several factors, whose levels are numbered apart. Factors of None
-    are ones.
+    are ones. Given a `leading` table, the first factor's sums are added to that, and the result
+    has the levels after it.
     """
     cdef Py_ssize_t i, m, ld = rows.ld, height = panel_height(rows)
-    cdef levels_t own = as_levels(codes, 0)
+    cdef Py_ssize_t low = 0 if leading is None else leading.shape[0]
+    cdef levels_t first = as_levels(codes, 0), own = as_levels(codes, low)
+    if low:
+        first.count, own.count, own.codes = 1, own.count - 1, own.codes + own.step * (own.count > 1)
     cdef const double *weights = NULL if factors is None else <double *>&factors[0]
-    result = abreast_zeros(levels + 3, ld)
+    result = abreast_zeros(levels - low + 3, ld)
     cdef double[:, ::1] out = result
     cdef double pairs[2 * MAX_PANEL]
     cdef double[::1] buffer = np.zeros(height * ld + 8)
@@ -114,11 +118,14 @@ def level_sums(Rows rows, const int[:, ::1] codes, Py_ssize_t levels, const doub
         while start < stop:
             m = min(height, stop - start)
             rows.pack_range(start, m, &rows.shift[0], panel, ld)
-            simd.add_to_levels(panel, m, ld, own, start, weights, &out[0, 0])
+            if low:
+                simd.add_to_levels(panel, m, ld, first, start, weights, &leading[0, 0])
+            if own.count:
+                simd.add_to_levels(panel, m, ld, own, start, weights, &out[0, 0])
             if with_squares:
                 for i in range(m if weights else 0):
                     pairs[2 * i] = weights[start + i]
-                simd.column_sums(panel, m, ld, pairs, &out[levels, 0], ld)
+                simd.column_sums(panel, m, ld, pairs, &out[levels - low, 0], ld)
             start += m
     return result
 
@@ -206,19 +213,12 @@ def project(Rows rows, const int[:, ::1] codes, const double[:, ::1] effects,
 def sums(const int[:, ::1] codes, const double[::1] vector, const double[::1] weights,
          Py_ssize_t levels, Py_ssize_t start, Py_ssize_t stop):
     """The sum of weight * vector over each level's rows. Weights of None are ones."""
-    cdef Py_ssize_t i, f
-    cdef double value
     cdef levels_t own = as_levels(codes, 0)
     result = np.zeros(levels)
-    cdef double[::1] view = result
-    cdef double *out = &view[0]
-    cdef const double *values = &vector[0]
+    cdef double[::1] out = result
     cdef const double *factors = NULL if weights is None else <double *>&weights[0]
     with nogil:
-        for i in range(start, stop):
-            value = values[i] * factors[i] if factors else values[i]
-            for f in range(own.count):
-                out[level(own, f, i)] += value
+        simd.add_vector_to_levels(&vector[0], factors, own, start, stop, &out[0])
     return result
 
 

@@ -6,8 +6,7 @@ cdef enum:
 
 
 cdef class Rows:
-    cdef readonly Py_ssize_t n, p
-    cdef Py_ssize_t ld
+    cdef readonly Py_ssize_t n, p, ld
     cdef const double[::1] shift
 
     cdef void pack(self, const Py_ssize_t *rows, Py_ssize_t m, const double *shift,

@@ -87,6 +87,7 @@ cdef extern from "simd.h" nogil:
         void add_to_levels(source, ptrdiff_t, ptrdiff_t, levels_t, ptrdiff_t, source,
                            double *) nogil
         void subtract_levels(source, ptrdiff_t, levels_t, ptrdiff_t, ptrdiff_t, double *) nogil
+        void add_vector_to_levels(source, source, levels_t, ptrdiff_t, ptrdiff_t, double *) nogil
         void subtract_means(cells_t, source, double *, ptrdiff_t) nogil
         void eliminate_groups(cells_t, source, double *, ptrdiff_t, double *, double *) nogil
         void add_border(cells_t, ptrdiff_t, int, int, ptrdiff_t, source, double, ptrdiff_t,

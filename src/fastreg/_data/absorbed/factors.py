@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._kernels import Array, Codes, Index, levels
+from ..._kernels.aligned import abreast_empty
 from ..._kernels.cells import Cells
 from ..._kernels.rows import Rows
 from ..._numerics.blocks import added, even_spans, in_slices
@@ -40,10 +41,25 @@ def level_sums(
 
     `codes` has a row for each factor. Factors of None are ones.
     """
-    arguments, spans = (rows, codes, count, factors, with_squares), level_spans(rows.n, count)
-    parts = in_order(lambda span: levels.level_sums(*arguments, *span), spans)
-    table = reduce(_add_to, parts)
+    sums = partial(levels.level_sums, rows, codes, count, factors, with_squares)
+    if rows.n >= 2 * _SHARED_ROWS and levels.is_sorted(codes[0]):
+        table = _by_whole_levels(sums, codes[0], abreast_empty(count + 3, rows.ld))
+    else:
+        table = reduce(_add_to, in_order(lambda span: sums(*span), level_spans(rows.n, count)))
     return table[:count], table[count : count + 2, : rows.p]
+
+
+def _by_whole_levels(sums: Callable[..., Array], rising: Codes, table: Array) -> Array:
+    """Fill the table by blocks that split no level of the first factor, and so share its rows."""
+    low = int(rising[-1]) + 1
+    firsts = [int(rising[start]) for start, _ in level_spans(len(rising), len(table) - low)]
+
+    def fill(own: tuple[int, int]) -> Array:
+        table[slice(*own)] = 0
+        return sums(*rising.searchsorted(np.int32(own)), table[:low])
+
+    table[low:] = added(in_order(fill, list(pairwise(sorted({0, *firsts[1:], low})))))
+    return table
 
 
 def _add_to(total: Array, part: Array) -> Array:

@@ -7,7 +7,6 @@ Cholesky factor of each one's own block where they do not. If that is slow too, 
 very different sizes, all of S is factored.
 """
 
-import operator
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, Self
@@ -132,8 +131,8 @@ class Schur:
         """Factor each sparse block, and eliminate them from the dense columns."""
         graphs = [added(in_order(partial(_graph, *own), self._cells)) for own in self._graphs]
         # A factorisation takes one thread, so another finds the components that every fit needs.
-        tasks = [*(partial(Cholesky, graph) for graph in graphs), self._factors.connect]
-        factored: list[Any] = list(in_order(operator.call, tasks))
+        tasks: list[Callable[[], Any]] = [partial(Cholesky, graph) for graph in graphs]
+        factored = list(in_order(lambda task: task(), [*tasks, self._factors.connect]))
         self._blocks = [(own, factored[k]) for k, own in self._graphs]
         self._coupling, images = np.zeros((2, *self._border.shape))
         for first in range(0, self._border.shape[1], WIDTH):

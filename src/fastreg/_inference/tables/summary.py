@@ -168,7 +168,7 @@ class Summary(Stored):
             centred = uncertainty.centred(np.eye(len(self._parameters))[self._first :])
             self._scales = uncertainty.deviations(centred)
             self.df, self._reference_state = reference.dfs(centred, self._scales), reference.state()
-        reference = Student(self.df) if np.ndim(self.df) else reference
+        reference = Student(self.df) if isinstance(self.df, np.ndarray) else reference
         found = self._t_test(reference, centred, self.coef, self._scales)
         self.stderr, self.statistic, self.pvalues = found
 

@@ -95,20 +95,20 @@ static void add_border(cells_t cells, ptrdiff_t g, int factor, int first, ptrdif
     ptrdiff_t varies = 0;
     EACH_CELL(group) varies |= level(levels, factor, k) ^ level(levels, factor, group.start);
     if (!varies) return;
-    flags lanes;
-    for (int j = 0; j < LANES; j++) lanes[j] = split + j;
     EACH_CELL(group) {
         const double *later = table + ld * level(levels, factor, k + group.ahead);
         double *row = table + ld * level(levels, factor, k);
-        const vec weight = splat(weight_of(cells.weights, k)), share = weight * per_total;
-        for (ptrdiff_t j = 0; j < width; j += LANES) {
+        const double share = weight_of(cells.weights, k) * per_total;
+        for (ptrdiff_t j = 0; j < width; j += ABREAST) {
             __builtin_prefetch(later + j);
-            vec part = AT(sums + j) * share;
-            for (int f = first; f < levels.count; f++)
-                part -= chosen(lanes + j == level(levels, f, k), weight, splat(0));
-            AT(row + j) += part;
+            EACH AT(row + j + a) += AT(sums + j + a) * share;
         }
     }
+    for (int f = first; f < levels.count; f++)
+        EACH_CELL(group) {
+            const ptrdiff_t place = ld * level(levels, factor, k) + level(levels, f, k) - split;
+            table[place] -= weight_of(cells.weights, k);
+        }
 }
 
 INLINE void schur_groups(int count, const double *weights, cells_t cells, const double *x,

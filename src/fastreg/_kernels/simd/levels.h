@@ -42,6 +42,19 @@ static void add_to_levels(const double *panel, ptrdiff_t m, ptrdiff_t ld, levels
     else BY_COUNT(levels, add_rows(count, panel, m, ld, levels, start, factors, table));
 }
 
+INLINE void add_entries(int count, const double *vector, const double *factors, levels_t levels,
+                        ptrdiff_t start, ptrdiff_t stop, double *sums) {
+    for (ptrdiff_t i = start; i < stop; i++) {
+        const double value = factors ? vector[i] * factors[i] : vector[i];
+        for (int f = 0; f < count; f++) sums[level(levels, f, i)] += value;
+    }
+}
+
+static void add_vector_to_levels(const double *vector, const double *factors, levels_t levels,
+                                 ptrdiff_t start, ptrdiff_t stop, double *sums) {
+    BY_COUNT(levels, add_entries(count, vector, factors, levels, start, stop, sums));
+}
+
 INLINE void subtract_from_rows(int count, const double *table, ptrdiff_t ld, levels_t levels,
                                ptrdiff_t start, ptrdiff_t m, double *panel) {
     const ptrdiff_t ahead = least(LEVELS_AHEAD, levels.rows - start - m);

@@ -29,7 +29,7 @@ const simd_t TABLE = {
     product, gather, compensated, exact_dot, loss_loop, loss_of_fit, check_duals, sizes_in_bands,
     dot, axpy, quantise, sketch_product, inflate, subtract_rows, forward, backward,
     bidiagonal_squares, subtract_columns, descend_abreast, dot_abreast, axpy_abreast, pair_bytes,
-    pack_apart, largest_squares, unpad, add_to_levels, subtract_levels, subtract_means,
-    eliminate_groups, add_border, schur_product, single_dots, single_axpys,
+    pack_apart, largest_squares, unpad, add_to_levels, subtract_levels, add_vector_to_levels,
+    subtract_means, eliminate_groups, add_border, schur_product, single_dots, single_axpys,
     double_dots, double_axpys,
 };

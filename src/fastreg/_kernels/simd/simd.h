@@ -173,6 +173,9 @@ typedef struct {
                           ptrdiff_t start, const double *factors, double *table);
     void (*subtract_levels)(const double *table, ptrdiff_t ld, levels_t levels, ptrdiff_t start,
                             ptrdiff_t m, double *panel);
+    /* As add_to_levels, for the entries start:stop of one vector. */
+    void (*add_vector_to_levels)(const double *vector, const double *factors, levels_t levels,
+                                 ptrdiff_t start, ptrdiff_t stop, double *sums);
     /* out[group, :ABREAST] -= the weighted mean over its cells of the sum of x at their levels */
     void (*subtract_means)(cells_t cells, const double *x, double *out, ptrdiff_t ld);
     /* Turn each group's ABREAST sums into means, take weight * mean from the table at each level of
