@@ -18,7 +18,7 @@ from .._problem.scale import MedianScale
 from .._results import Path, Solution
 
 # With this many entries for each nonzero, many of a path's pages of memory hold only zeros.
-_SPARSE = 500
+_SPARSE = 200
 # Fits of more columns than this are packed if at most a quarter are in use.
 _PACKED_COLUMNS = 1000
 
