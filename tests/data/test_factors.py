@@ -1,11 +1,13 @@
-"""The graph of absorbed factors, against SciPy's."""
+"""The graph of absorbed factors and the sums over their levels, against SciPy's and NumPy's."""
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from fastreg._data.absorbed.factors import Factors
+from fastreg._data.absorbed.factors import Factors, level_sums
+from fastreg._kernels.rows import DenseRows
 
 
 def count_components(first, second):
@@ -33,3 +35,27 @@ def test_components_are_counted_rightly_once_singletons_have_gone(count):
             assert part.count_components(*whole.order[:2]) == expected
             changed += expected != count_components(*codes[:2])
     assert changed > 20
+
+
+@pytest.mark.parametrize("count", [1, 2, 3])
+@pytest.mark.parametrize(
+    "rising",
+    [
+        np.arange(400) // 7,
+        np.r_[0, np.full(398, 30), 59],
+        np.repeat([20, 21, 40], [300, 1, 99]),
+        np.full(400, 5),
+    ],
+    ids=["even", "one level has most rows", "empty levels", "one level"],
+)
+def test_blocks_of_sorted_rows_sum_every_level_once(rising, count, monkeypatch):
+    monkeypatch.setattr("fastreg._data.absorbed.factors._SHARED_ROWS", 10)
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(400, 9)), rng.random(400)
+    codes = np.int32([rising, rng.integers(60, 65, 400), rng.integers(65, 67, 400)][:count])
+    (rows := DenseRows(X, None, None)).set_shift(np.zeros(10))
+    table, moments = level_sums(rows, codes, 67, weights, with_squares=True)
+    indicators = np.eye(67)[codes].sum(axis=0)
+    expected = indicators.T @ (weights[:, None] * np.c_[X, np.ones(400)])
+    assert_allclose(table[:, :10], expected, atol=1e-12)
+    assert_allclose(moments, [weights @ X, weights @ X**2])
