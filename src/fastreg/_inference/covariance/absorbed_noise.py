@@ -78,20 +78,21 @@ def _lost_without(whitened: Whitened, members: Mask) -> Moves | None:
 def _suspect_rows(whitened: Whitened, residuals: Array) -> Index:
     """The rows that may have a parameter to themselves beside the absorbed factors.
 
-    Most such rows have much leverage on the columns. One that outweighs the rest of its level has
-    little, since the level's effect takes it, and is known by its residual.
+    Such a row has much leverage on the columns, unless it is heavy: its levels' effects then take
+    more, at most by its weight over the least. Of those rows, only the ones with no residual count.
     """
-    squares = whitened.design.weights.times(residuals**2)
-    is_fitted = squares <= _NO_RESIDUAL**2 * squares.mean()
-    if not is_fitted.any() and (
-        _is_light(whitened, 1.0)  # no row weighs more
-        or _leverage_bounds(whitened).max() <= _OWN_SHARE
-    ):
-        return np.zeros(0, np.intp)
+    weights, fitted = whitened.design.weights.values, np.zeros(0, np.intp)
+    if weights is not None:
+        squares = weights * residuals**2
+        fitted = np.flatnonzero(squares <= _NO_RESIDUAL**2 * squares.mean())
+    is_light = _is_light(whitened, 1.0)  # no row weighs more
+    if not len(fitted) and (is_light or _leverage_bounds(whitened).max() <= _OWN_SHARE):
+        return fitted
     leverages = whitened.leverages()
-    fitted = np.flatnonzero(is_fitted & (leverages > _ORTHOGONAL**2))
-    # Each suspect costs a factorisation, and each column has at most one row to itself.
-    fitted = fitted[np.argsort(-leverages[fitted])[: 2 * whitened.rank]]
+    if weights is not None:
+        fitted = fitted[leverages[fitted] * weights[fitted] > _OWN_SHARE * weights.min()]
+        # Each suspect costs a factorisation, and each column has at most one row to itself.
+        fitted = fitted[np.argsort(-leverages[fitted])[: 2 * whitened.rank]]
     return np.union1d(np.flatnonzero(leverages > _OWN_SHARE), fitted)
 
 
