@@ -272,6 +272,27 @@ def test_ridge_on_several_responses_is_the_closed_form():
     assert_allclose(fit.fitted, X @ expected, atol=1e-9)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_hubers_fit_settles_where_only_outliers_join_two_levels(seed):
+    rng = np.random.default_rng(seed)
+    worker, x = rng.integers(300, size=600), rng.normal(size=600)
+    firm = np.r_[1000 + np.arange(30), worker[30:] % 50]
+    frame = pd.DataFrame({"worker": worker, "firm": firm, "x": x, "y": x + rng.standard_t(3, 600)})
+    fit = fr.regress("y ~ x | worker + firm", frame, estimator=fr.HuberRegressor(alpha=0))
+    assert fit.certificate.converged
+    assert fit.certificate.n_iter < 50
+    assert "count in the estimated scale" in " ".join(fit.summary.notes)
+    psi = np.clip(fit.residuals / fit.scale, -1.35, 1.35)
+    assert np.abs(psi @ explicit(frame, ["x"], ["worker", "firm"])).max() < 1e-6
+
+
+def test_a_response_that_the_effects_make_up_is_said_to_lie_on_the_fit():
+    frame = panel()
+    frame["y"] = np.sin(frame["worker"].factorize()[0]) + frame["firm"].factorize()[0]
+    notes = fr.regress("y ~ x | worker + firm", frame).summary.notes
+    assert "Every row lies on the fit" in " ".join(notes)
+
+
 def test_a_cluster_bootstrap_refits_the_effects():
     options = {"cluster": "worker", "cov": "bootstrap", "n_resamples": 40}
     fit = fr.regress("y ~ x + z | firm", FRAME, **options)

@@ -79,10 +79,13 @@ class FittedProblem:
     def rounding(self) -> float:
         """How far a residual may be from its true value."""
         magnitude = np.abs(self.coef) @ np.abs(self.design.storage.shift) + abs(self.intercept)
+        size = self.design.coordinates.size(self.theta)
         if self.problem.loss != SQUARED:  # a fit through tied zeros has no size of its own
             steps = np.abs(self.design.y - self.design.y_shift)
             magnitude += steps.min(where=steps > 0, initial=steps.max())
-        return float(1e-11 * self.design.coordinates.size(self.theta) + 4 * EPS * magnitude)
+        elif self.design.absorbed is not None:  # the effects are summands too
+            size += math.sqrt(self.design.absorbed.response.variance)
+        return float(1e-11 * size + 4 * EPS * magnitude)
 
 
 class Panel(NamedTuple):

@@ -30,6 +30,10 @@ from .summaries import factor_notes, options_of, tables_of
 
 # What intervals need of several factors is kept if it has no more entries than this, or the rows.
 _KEPT_VARIANCES = 1 << 19
+_SINGLETONS_IN_SCALE = (
+    "The singletons' residuals of 0 count in the estimated scale, and shrink it: if they are many, "
+    "drop them first."
+)
 
 
 class Fitting:
@@ -74,6 +78,8 @@ class Fitting:
         if part.absorbed is not None:
             _certify_effects(estimator, self.problems)
         self.options, notes = options_of(self.setup, self.rows)
+        if self.rows is not None and estimator._model().rule is not None:
+            notes.insert(0, _SINGLETONS_IN_SCALE)
         self.notes = [*factor_notes(self.setup, self.data, self.predictor), *self.notes, *notes]
         return self
 

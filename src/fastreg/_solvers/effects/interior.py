@@ -29,6 +29,9 @@ _STALLED, _CENTRING = 0.9, 0.3
 # are damped by this share of a residual, and from products of this share on each step is refined.
 _DAMPING, _REFINED, _REFINEMENT_TOL = 1e-5, 1e-5, 1e-4
 _LEAST_DAMPING = 1e-9
+# Huber's steps go on until outliers have next to no curvature. Were it below this over a residual,
+# rounding would drive apart the levels that only outliers join.
+_LEAST_CURVATURE = 1e-12
 # A residual of this many products is not on its way to zero.
 _AWAY = 100
 _POLLED_ROWS = 4096
@@ -143,8 +146,11 @@ class InteriorPoint:
 
     def _factor(self) -> _System:
         design, total = self.design, self.design.weights.total
-        damping = self._damping * self.nonzero_residual()
-        weights = design.weights.times(self.rows.find_curvature(damping))
+        residual = self.nonzero_residual()
+        curvature = self.rows.find_curvature(self._damping * residual)
+        if self.rows.softness and residual:
+            curvature = np.maximum(curvature, _LEAST_CURVATURE / residual)
+        weights = design.weights.times(curvature)
         elimination = Elimination(self.factors, weights)
         storage, x_effects = reprojected(design, elimination)
         weighted = Design(storage, design.y, weights, False)
