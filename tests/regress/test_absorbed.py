@@ -286,6 +286,19 @@ def test_hubers_fit_settles_where_only_outliers_join_two_levels(seed):
     assert np.abs(psi @ explicit(frame, ["x"], ["worker", "firm"])).max() < 1e-6
 
 
+@pytest.mark.parametrize("sentinel", [1e8, 1e10])
+def test_the_size_of_gross_outliers_changes_no_huber_fit(sentinel):
+    rng = np.random.default_rng(0)
+    unit, year = np.divmod(np.arange(1500), 15)
+    x, is_gross = rng.normal(size=1500), rng.random(1500) < 0.02
+    y, huber = x + np.sin(unit) + rng.standard_t(3, 1500), fr.Regressor(fr.losses.Huber(1))
+    frame = pd.DataFrame({"unit": unit, "year": year, "x": x, "y": np.where(is_gross, sentinel, y)})
+    fit = fr.regress("y ~ x | unit + year", frame, estimator=huber)
+    expected = huber.fit(explicit(frame, ["x"], ["unit", "year"]), np.where(is_gross, 100, y))
+    assert fit.coef["x"] == pytest.approx(expected.coef_[0], abs=1e-6)
+    assert fit.certificate.n_iter < 40
+
+
 def test_a_response_that_the_effects_make_up_is_said_to_lie_on_the_fit():
     frame = panel()
     frame["y"] = np.sin(frame["worker"].factorize()[0]) + frame["firm"].factorize()[0]

@@ -144,13 +144,18 @@ class InteriorPoint:
         self.product = step.after
         return True
 
+    def _curvature(self) -> Array:
+        """The rows' weights in a step, within the range that an elimination can resolve."""
+        residual, softness = self.nonzero_residual(), self.rows.softness
+        if not (softness and residual):
+            return self.rows.find_curvature(self._damping * residual)
+        # Early on that residual can be a gross outlier's, whose damping would hold all other rows.
+        damping = min(self._damping * residual, max(softness, _LEAST_DAMPING * residual))
+        return np.maximum(self.rows.find_curvature(damping), _LEAST_CURVATURE / residual)
+
     def _factor(self) -> _System:
         design, total = self.design, self.design.weights.total
-        residual = self.nonzero_residual()
-        curvature = self.rows.find_curvature(self._damping * residual)
-        if self.rows.softness and residual:
-            curvature = np.maximum(curvature, _LEAST_CURVATURE / residual)
-        weights = design.weights.times(curvature)
+        weights = design.weights.times(self._curvature())
         elimination = Elimination(self.factors, weights)
         storage, x_effects = reprojected(design, elimination)
         weighted = Design(storage, design.y, weights, False)
