@@ -100,7 +100,8 @@ class _Path:
         if self.screen is not None and len(alphas) > 2 * _BATCH and not self.design.has_gram:
             self.screen.expect_passes()
         self.rounds += 1
-        alphas, is_last = alphas[: self._batch_size()], self.rounds >= self.problem.max_iter
+        alphas = alphas[: self._batch_size(len(alphas))]
+        is_last = self.rounds >= self.problem.max_iter
         is_rough = self._choose(alphas) and not is_last
         tol = _ROUGH_TOL if is_rough else self.problem.tol * _TIGHTENING**self.retries
         alphas = alphas[:1] if is_rough else alphas
@@ -122,11 +123,13 @@ class _Path:
         self.here, self.rounds, self.retries = max(good - 1, 0), 0, 0
         return fits.head((self.here + 1) * self.penalty.tasks)
 
-    def _batch_size(self) -> int:
-        """What follows a failure is mostly thrown away, so failures shorten the batches."""
+    def _batch_size(self, left: int) -> int:
+        """What follows a failure is mostly thrown away, so failures shorten the batches. A short
+        last one would cost nearly as much as a whole one, and joins the one before."""
         if self.penalty.tasks > 1 or self.rounds > 3 or self.retries:
             return 1
-        size = 2 * LANES if self.set.is_abreast else self.size
+        abreast = left if left <= 3 * LANES else 2 * LANES
+        size = abreast if self.set.is_abreast else self.size
         return size if self.design.has_gram else min(size, _MOST_RESIDUALS // self.design.n + 1)
 
     def _choose(self, alphas: Array) -> bool:
