@@ -95,7 +95,9 @@ class Column:
     @unlocked_property
     def is_finite(self) -> bool:
         """Whether it has `numbers`, and they are certain to be neither NaN nor infinite."""
-        return self.numbers is not None and has_finite_squares(self.numbers)
+        if self.numbers is None:
+            return False
+        return self._numpy_kind in ("i", "u", "b") or has_finite_squares(self.numbers)
 
     @unlocked_property
     def dtype(self) -> Dtype:

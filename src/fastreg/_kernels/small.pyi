@@ -1,3 +1,5 @@
+from typing import Any
+
 from . import Array
 from .rows import Rows
 
@@ -11,5 +13,6 @@ def fit(
     total: float,
     intercept: bool,
     epsilon: float,
+    known: Any,
 ) -> tuple[Array, Array, Array, float, float, float, float, float] | None: ...
 def predict(X: Array, coef: Array, intercept: float | Array) -> Array | None: ...

@@ -20,9 +20,9 @@ cdef double CLEARANCE = 1e5
 
 
 def fit(Rows rows, const double[::1] y, double y_shift, const double[::1] weights, double total,
-        bint intercept, double epsilon):
+        bint intercept, double epsilon, known):
     """None unless the columns are clearly independent and of moderate size. `total` is the sum of
-    the weights, and `epsilon` the rounding unit of X.
+    the weights, and `epsilon` the rounding unit of X. Any `known` moments spare a pass.
 
     Returns theta, what rounding took from it, a root of the Gram matrix and its scaled condition,
     the mean loss, the variance of y, the largest gradient over its column's deviation, and the
@@ -32,17 +32,25 @@ def fit(Rows rows, const double[::1] y, double y_shift, const double[::1] weight
     cdef double values[4 * WIDTH]
     cdef double unit[WIDTH * WIDTH]
     cdef double mean_residual, offset_step, moved, size, change, condition, worst = 0, decrement = 0
-    moments = gram(rows, y, y_shift, weights, 0, rows.n)
-    cdef double[:, :] sums = moments, exact
-    for j in range(p):
-        mean[j] = intercept * sums[p, j] / total
-    mean_residual = intercept * sums[p + 1, p] / total
-    symmetrise(moments, 1 / total, p if intercept else -1)
-    cdef double y_variance = sums[p + 1, p + 1], loss = 0
+    cdef double y_variance, loss = 0
+    cdef const double[:, :] sums, exact
+    cdef const double[:] means, cross
+    if known is None:
+        sums = moments = gram(rows, y, y_shift, weights, 0, rows.n)
+        for j in range(p):
+            mean[j] = intercept * sums[p, j] / total
+        mean_residual = intercept * sums[p + 1, p] / total
+        symmetrise(moments, 1 / total, p if intercept else -1)
+        cross, y_variance = sums[p + 1], sums[p + 1, p + 1]
+    else:
+        sums, cross, means = known.gram, known.cross, known.mean
+        mean_residual, y_variance = known.y_mean, known.y_variance
+        for j in range(p):
+            mean[j] = means[j]
     if not (1e-200 < y_variance < 1e200 and mean_residual * mean_residual < 900 * y_variance):
         return None
     for j in range(p):
-        scale[j], neg_gradient[j] = sqrt(sums[j, j]), sums[p + 1, j]
+        scale[j], neg_gradient[j] = sqrt(sums[j, j]), cross[j]
         if not (1e-100 < scale[j] < 1e100 and fabs(mean[j]) < 30 * scale[j]
                 and CLEARANCE * epsilon * (fabs(rows.shift[j] + mean[j]) + scale[j]) < scale[j]):
             return None

@@ -56,7 +56,7 @@ def _by_whole_levels(sums: Callable[..., Array], rising: Codes, table: Array) ->
 
     def fill(own: tuple[int, int]) -> Array:
         table[slice(*own)] = 0
-        return sums(*rising.searchsorted(np.int32(own)), table[:low])
+        return sums(*rising.searchsorted(np.array(own, np.int32)), table[:low])
 
     table[low:] = added(in_order(fill, list(pairwise(sorted({0, *firsts[1:], low})))))
     return table

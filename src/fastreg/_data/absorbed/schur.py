@@ -132,7 +132,7 @@ class Schur:
         graphs = [added(in_order(partial(_graph, *own), self._cells)) for own in self._graphs]
         # A factorisation takes one thread, so another finds the components that every fit needs.
         tasks: list[Callable[[], Any]] = [partial(Cholesky, graph) for graph in graphs]
-        factored = list(in_order(lambda task: task(), [*tasks, self._factors.connect]))
+        factored: list[Any] = list(in_order(lambda task: task(), [*tasks, self._factors.connect]))
         self._blocks = [(own, factored[k]) for k, own in self._graphs]
         self._coupling, images = np.zeros((2, *self._border.shape))
         for first in range(0, self._border.shape[1], WIDTH):

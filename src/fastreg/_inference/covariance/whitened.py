@@ -151,7 +151,7 @@ class Whitened:
     def of_meat(self, meat: Array) -> Uncertainty:
         """Least squares' uncertainty from its meat. If that is singular, errors get a `floor`."""
         uncertainty = self.uncertainty(root := matrix_root(meat))
-        if not root.any(axis=0).all():
+        if root.size and not np.count_nonzero(root[:, 0]):  # that of the least eigenvalue
             uncertainty.floor = _LEAST_ERROR * math.sqrt(np.abs(meat).max()) * self.to_parameters
         return uncertainty
 

@@ -15,7 +15,7 @@ def small_least_squares(problem: Problem, start: Array | None) -> Fit | None:
     design, storage = problem.design, problem.design.storage
     found = small.fit(
         storage.rows, design.y, design.y_shift, design.weights.values, design.weights.total,
-        design.fit_intercept, storage.epsilon,
+        design.fit_intercept, storage.epsilon, design.moments if design.has_gram else None,
     )  # fmt: skip
     if found is None:
         return None

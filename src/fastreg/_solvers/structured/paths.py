@@ -18,6 +18,7 @@ from ..._certify.squared import certify_squared
 from ..._certify.tasks import certify_tasks
 from ..._kernels import Array, Index
 from ..._numerics.order_statistics import largest
+from ..._numerics.skinny import products
 from ..._problem.loss import SQUARED
 from ..._problem.problem import Problem, embed
 from ..._problem.structured import Structured
@@ -181,7 +182,7 @@ class _Path:
         gradients = last.states.neg_gradients.take(own.columns, axis=1)
         if self.screen and last.residuals is not None and own.held and own.held.dense:
             new = slice(own.held.kept, None)  # whose gradients may only have been sketched
-            gradients[:, new] = last.residuals * own.held.roots @ own.held.matrix[:, new]
+            gradients[:, new] = products(last.residuals * own.held.roots, own.held.matrix.T[new])
         base, gradient = known[rows].copy(), gradients[rows]
         fall = alphas[-1] / np.fmax(last.alphas[self.here], alphas[0])
         tolerances = own.tolerances(alphas[-1], fall * last.states.squares[rows].mean() ** 0.5, tol)
