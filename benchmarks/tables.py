@@ -113,7 +113,9 @@ class Table:
         return frame[[name for name in frame if name in words]]
 
     def fit(self, frame):
-        return fr.regress(self.formula, frame, **self.options)
+        fit = fr.regress(self.formula, frame, **self.options)
+        _ = fit.coef, fit.stderr  # labelled, as the peers' are
+        return fit
 
 
 def _panel(target, kind):

@@ -161,6 +161,14 @@ def test_an_unseen_level_is_nan_unless_a_penalty_makes_it_zero():
     assert fit.predict(new)[1] == pytest.approx(fit.coef["intercept"] + fit.coef["x"])
 
 
+def test_changing_one_labelled_result_changes_no_other():
+    fit = fr.regress("y ~ x + z", FRAME)
+    coef = fit.coef
+    coef.index.name, coef["x"] = "term", 99.0
+    assert fit.stderr.index.name is None
+    assert fit.coef["x"] != 99
+
+
 def test_unsigned_identifiers_beyond_int64_keep_their_own_effects():
     frame = {"id": np.repeat(2**63 + np.arange(3, dtype=np.uint64), 2), "y": [0, 2, 3, 5, 8, 10]}
     assert_allclose(fr.regress("y ~ 1 | id", frame).predict(frame), [1, 1, 4, 4, 9, 9])

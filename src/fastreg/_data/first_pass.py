@@ -38,15 +38,20 @@ class FirstPass:
         """The moments from `measure`, one of the methods below, or a ValueError for bad data."""
         with np.errstate(over="ignore", invalid="ignore"):
             moments = measure()
-            far = moments.mean**2 > _FAR_SHIFT * moments.variance
-            if far.any() or moments.y_mean * moments.y_mean > _FAR_SHIFT * moments.y_variance:
-                self.storage.set_shift(moments.shift + far * moments.mean)
-                self.y_shift += moments.y_mean
-                if math.isfinite(self.y_shift + self.storage.shift.sum()):
-                    moments = measure()
+            if self.fit_intercept and self._move_far_shifts(moments):
+                moments = measure()
             magnitudes.check_columns(self.storage, names, moments.variance + moments.mean**2)
         magnitudes.check_response(self.y, self.y_shift, moments.y_variance)
         return moments
+
+    def _move_far_shifts(self, moments: Moments) -> bool:
+        """Returns whether any shift has moved, and all are finite."""
+        far = moments.mean**2 > _FAR_SHIFT * moments.variance
+        if not (far.any() or moments.y_mean * moments.y_mean > _FAR_SHIFT * moments.y_variance):
+            return False
+        self.storage.set_shift(moments.shift + far * moments.mean)
+        self.y_shift += moments.y_mean
+        return math.isfinite(self.y_shift + self.storage.shift.sum())
 
     def with_gram(self, sums: Array | None = None) -> Moments:
         p, total = self.storage.rows.p, self.weights.total

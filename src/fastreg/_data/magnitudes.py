@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._kernels import Array, Index
+from .._kernels.passes import all_within
 from .storage.base import Storage
 from .validation import describe_column, describe_entry
 
@@ -44,18 +45,19 @@ def check_finite(storage: Storage, names: tuple[Any, ...] | None) -> None:
 
 
 def check_columns(storage: Storage, names: tuple[Any, ...] | None, variance: Array) -> None:
-    if not variance.max(initial=0) < _MOST_VARIANCE:
+    if all_within(variance, _LEAST_VARIANCE, _MOST_VARIANCE):
+        return
+    if not variance.max() < _MOST_VARIANCE:
         check_finite(storage, names)
         column = describe_column(names, int(np.argmin(variance < _MOST_VARIANCE)))
         raise ValueError(f"X has values too large to square in {column}: rescale it")
-    if variance.min(initial=1) < _LEAST_VARIANCE:
-        flat = np.flatnonzero(variance < _LEAST_VARIANCE)
-        while len(flat) and not _is_constant(storage, flat):
-            if len(flat) == 1:
-                column = describe_column(names, flat[0])
-                raise ValueError(f"X has values too small to square in {column}: rescale it")
-            first, second = np.array_split(flat, 2)
-            flat = second if _is_constant(storage, first) else first
+    flat = np.flatnonzero(variance < _LEAST_VARIANCE)
+    while len(flat) and not _is_constant(storage, flat):
+        if len(flat) == 1:
+            column = describe_column(names, flat[0])
+            raise ValueError(f"X has values too small to square in {column}: rescale it")
+        first, second = np.array_split(flat, 2)
+        flat = second if _is_constant(storage, first) else first
 
 
 def _is_constant(storage: Storage, columns: Index) -> bool:

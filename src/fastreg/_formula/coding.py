@@ -7,6 +7,7 @@ it. The rule, and so the order and the names of the columns, are those of patsy 
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from itertools import product
 
 import numpy as np
@@ -26,10 +27,17 @@ Label = Callable[[str], str]
 
 def lay_out(terms: Sequence[Term], factors: Mapping[str, Factor]) -> Layout:
     """Code each term by the blocks that it adds to those before it."""
+    spanning = frozenset([name for name, factor in factors.items() if factor.spans_intercept])
+    return _laid_out(tuple(terms), spanning)
+
+
+@lru_cache(maxsize=64)
+def _laid_out(terms: tuple[Term, ...], spanning: frozenset[str]) -> Layout:
+    """`spanning` are the factors whose columns add up to a constant."""
     layout = []
     spanned: set[frozenset[str]] = set()
     for term in terms:
-        own = {name: factors[name].spans_intercept for name in term if not is_number(name)}
+        own = {name: name in spanning for name in term if not is_number(name)}
         choices = [
             [(name, True), None] if spans else [(name, False)] for name, spans in own.items()
         ]

@@ -6,6 +6,7 @@ that dtype, so what an expression makes of a row depends on neither its batch no
 
 from collections.abc import Sequence
 from datetime import date, time, timedelta
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -57,6 +58,12 @@ def dtype_of(column: Any) -> Dtype:
     elif kind == "durations":
         dtype |= {"unit": pd.to_timedelta(column).dt.unit}
     return dtype
+
+
+@cache
+def dtype_of_numbers(own: np.dtype[Any]) -> Dtype:
+    """That of any column whose numbers NumPy holds. Do not change the result."""
+    return dtype_of(np.empty(0, own))
 
 
 def conformed(column: Any, dtype: Dtype) -> Any:

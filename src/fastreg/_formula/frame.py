@@ -18,7 +18,7 @@ from .._data.validation import refuse_dask
 from .._kernels import Array, Codes, Index, Mask
 from .._numerics.blocks import taken
 from .._numerics.threads import in_order
-from .columns import EXACT_INTEGERS, Dtype, dtype_of, some
+from .columns import EXACT_INTEGERS, Dtype, dtype_of, dtype_of_numbers, some
 
 _THREADED_ROWS = 50_000
 
@@ -72,7 +72,8 @@ class Column:
             codes = np.ascontiguousarray(places.fill_null(-1).to_numpy(), np.int32)
             return Encoded(codes, _from_narwhals(distinct).rename(self.name))
         values = self.values if self._is_foreign else self._source
-        if isinstance(dtype := values.dtype, np.dtype) and dtype.kind == "i" and dtype.isnative:
+        dtype = values.dtype if self._is_foreign else self._own_dtype
+        if isinstance(dtype, np.dtype) and dtype.kind == "i" and dtype.isnative:
             return Encoded(*encoded_integers(values.to_numpy(), pd.factorize))
         if isinstance(dtype, pd.CategoricalDtype):
             every = pd.Categorical.from_codes(np.arange(len(dtype.categories)), dtype=dtype)
@@ -105,7 +106,7 @@ class Column:
             return dtype_of(self.encoded.distinct)
         if self._is_foreign or self.numbers is None:
             return dtype_of(self.values)
-        return dtype_of(np.empty(0, self._own_dtype))
+        return dtype_of_numbers(self._own_dtype)
 
     @property
     def _is_encoded(self) -> bool:

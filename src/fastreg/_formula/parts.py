@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from functools import lru_cache
 
 from .penalised import RandomTerm, SmoothTerm, take_penalised
 from .syntax import apart, crossing
@@ -24,7 +23,6 @@ class Parts:
     """These and the random effects are not among the `terms`."""
 
 
-@lru_cache(maxsize=64)
 def split(formula: str, columns: tuple[str, ...]) -> Parts:
     left, *rest = apart(formula, "~")
     if not (rest and left):

@@ -17,6 +17,8 @@ from .frame import Frame
 from .functions import State
 from .terms import is_number
 
+_ONE_COLUMN: Index = np.zeros(1, np.intp)
+
 
 @np.errstate(all="ignore")
 def table_of(
@@ -60,7 +62,7 @@ def _slots_of(
 ) -> Iterator[Slot]:
     """A slot for each product of the block's numeric columns. All share its factors' codes."""
     codes: Codes | None = None
-    offsets: Index = np.zeros(1, np.intp)  # of each code's column; -1 if it has none
+    offsets = _ONE_COLUMN  # of each code's column; -1 if it has none
     numeric: list[list[tuple[int, Array]]] = []
     stride = 1
     for name, reduced in block.items():

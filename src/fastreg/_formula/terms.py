@@ -50,12 +50,7 @@ def parse(formula: str, columns: Sequence[str], rows: int, taken: Collection[str
 
     A dot stands for every column that is not `taken`.
     """
-    return _parse(formula, tuple(columns), rows, frozenset(taken))
-
-
-@lru_cache(maxsize=64)
-def _parse(formula: str, columns: tuple[str, ...], rows: int, taken: frozenset[str]) -> Parsed:
-    expansion = _Expansion(columns, rows, taken)
+    expansion = _Expansion(tuple(columns), rows, frozenset(taken))
     terms = expansion.of(_syntax_tree(formula, expansion.columns))
     distinct = set()
     for term in terms:

@@ -23,8 +23,7 @@ class Student:
         return self.df
 
     def pvalues(self, centred: Array, estimates: Array, scales: Array) -> Array:
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return np.asarray(2 * stdtr(self.dfs(centred, scales), -np.abs(estimates / scales)))
+        return np.asarray(2 * stdtr(self.dfs(centred, scales), -np.abs(estimates / scales)))
 
     def intervals(self, centred: Array, estimates: Array, scales: Array, level: float) -> Array:
         return t_intervals(estimates, scales, self.dfs(centred, scales), level)

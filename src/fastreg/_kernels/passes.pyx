@@ -125,6 +125,15 @@ def reciprocal(const double[:] values):
     return result
 
 
+def all_within(const double[:] values, double low, double high):
+    """Whether low <= value < high throughout. On a few values NumPy takes ten times as long."""
+    cdef Py_ssize_t i
+    for i in range(values.shape[0]):
+        if not low <= values[i] < high:
+            return False
+    return True
+
+
 def mirror(double[:, :] matrix, Py_ssize_t start, Py_ssize_t stop):
     """matrix[:start, start:stop] = matrix[start:stop, :start].T"""
     cdef Py_ssize_t i, j, corner

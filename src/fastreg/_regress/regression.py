@@ -1,6 +1,7 @@
 """`Regression`. What needs formulaic and pandas is imported on use."""
 
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,6 +20,14 @@ from .arguments import called
 if TYPE_CHECKING:
     from .._formula.frame import Frame
     from .predictor import NewRows, Predictor
+
+
+@lru_cache(maxsize=1)
+def _index_of(names: tuple[str, ...]) -> Any:
+    """It takes pandas several times as long as the series that it labels."""
+    import pandas as pd
+
+    return pd.Index(list(names))
 
 
 class Regression(Stored):
@@ -103,16 +112,20 @@ class Regression(Stored):
         return pd.Series(values.ravel(), index, name=name, copy=True)
 
     @property
+    def _index(self) -> Any:
+        return _index_of(tuple(self.summary.names)).view()  # whose name the user may set
+
+    @property
     def coef(self) -> Any:
-        return self._labelled(self.summary.coef.T, self.summary.names, "coef")
+        return self._labelled(self.summary.coef.T, self._index, "coef")
 
     @property
     def stderr(self) -> Any:
-        return self._labelled(self.summary.stderr.T, self.summary.names, "stderr")
+        return self._labelled(self.summary.stderr.T, self._index, "stderr")
 
     @property
     def pvalues(self) -> Any:
-        return self._labelled(self.summary.pvalues.T, self.summary.names, "pvalue")
+        return self._labelled(self.summary.pvalues.T, self._index, "pvalue")
 
     @property
     def effects(self) -> Mapping[str, Any]:

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from .._estimators.least_squares import LinearRegression
 from .._formula.aliases import no_column, restored
 from .._formula.batch import named_errors
 from .._formula.materialize import used_columns
-from .._formula.parts import split
+from .._formula.parts import Parts, split
 from .._formula.penalised import RandomTerm, SmoothTerm
 from .._formula.syntax import crossing
 from .._formula.terms import INTERCEPT, Parsed, Term, as_expression, parse
@@ -76,10 +76,6 @@ def checked_request(
     **options: Any,
 ) -> Request:
     """The arguments of `regress`, checked for a frame of so many `rows` and with these `names`."""
-    with named_errors(formula):
-        parts = split(formula, tuple(names))
-        responses = [as_expression(text, names) for text in parts.responses]
-        used = used_columns([(text,) for text in responses], list(names))
     weights = None if weights is None else column_named(weights, "weights", names)
     time = None if time is None else column_named(time, "time", names)
     clusters, units = _crossings(cluster, "cluster", names), _crossings(unit, "unit", names)
@@ -87,31 +83,16 @@ def checked_request(
     if isinstance(by, list | tuple) and not by:
         raise ValueError("by is empty: name a column, or leave it out")
     by = list(dict.fromkeys(name for own in _crossings(by, "by", names).values() for name in own))
-    crossed = [*parts.absorbed.values(), *(own.factor for own in parts.random)]
-    grouping = [name for own in crossed for name in own]
-    with named_errors(formula):
-        curves: list[Term] = [(text,) for own in parts.smooths for text in own.variables]
-        taken = {*used, *grouping, *used_columns(curves, list(names)), *[weights] * bool(weights)}
-        taken |= set(by)
-        random = [(own, parse(own.terms, names, rows, taken)) for own in parts.random]
-        sides = [parse(text, names, rows, taken) for text in parts.instrumented or ()]
-        taken |= {name for side in sides for name in used_columns(side.terms, list(names))}
-        terms, first_stage = parse(parts.terms, names, rows, taken), None
-        exogenous = len(terms.terms)
-        if sides:
-            terms, first_stage = _stages(terms, sides, used, list(names))
-        others = [term for _, own in random for term in own.terms] + curves
-        others += [(own.by,) for own in parts.smooths if own.by]
-        used += used_columns(terms.terms + (first_stage or terms).terms + others, list(names))
-    factors = [*grouping, *(name for own in clusters.values() for name in own), *unit]
+    meaning = _meaning_of(formula, tuple(names), rows, (*by, weights) if weights else (*by,))
+    factors = [*meaning.grouping, *(name for own in clusters.values() for name in own), *unit]
     factors += [] if time is None else [time]
     return Request(
         formula,
-        responses,
-        terms,
-        terms.terms[exogenous:],
-        first_stage,
-        parts.absorbed,
+        meaning.responses,
+        meaning.terms,
+        meaning.endogenous,
+        meaning.first_stage,
+        meaning.parts.absorbed,
         clusters,
         unit,
         time,
@@ -120,12 +101,55 @@ def checked_request(
         _covariance(cov, estimator, bool(clusters), time is not None, bool(unit)),
         options,
         factors,
-        list(dict.fromkeys(used + factors + ([] if weights is None else [weights]))),
-        random,
-        parts.smooths,
+        list(dict.fromkeys(meaning.used + factors + ([] if weights is None else [weights]))),
+        meaning.random,
+        meaning.parts.smooths,
         method,
         by,
     )
+
+
+class _Meaning(NamedTuple):
+    """What a formula says, in the fields of `Request`."""
+
+    parts: Parts
+    responses: list[str]
+    terms: Parsed
+    endogenous: list[Term]
+    first_stage: Parsed | None
+    random: list[tuple[RandomTerm, Parsed]]
+    grouping: list[str]
+    """The columns of the absorbed and the random factors."""
+    used: list[str]
+    """The columns in its expressions."""
+
+
+@lru_cache(maxsize=64)
+def _meaning_of(
+    formula: str, columns: tuple[str, ...], rows: int, reserved: tuple[str, ...]
+) -> _Meaning:
+    """A dot stands for no column that is `reserved`, or that the formula uses otherwise."""
+    names = list(columns)
+    with named_errors(formula):
+        parts = split(formula, columns)
+        responses = [as_expression(text, names) for text in parts.responses]
+        used = used_columns([(text,) for text in responses], names)
+        crossed = [*parts.absorbed.values(), *(own.factor for own in parts.random)]
+        grouping = [name for own in crossed for name in own]
+        curves: list[Term] = [(text,) for own in parts.smooths for text in own.variables]
+        taken = {*used, *grouping, *used_columns(curves, names), *reserved}
+        random = [(own, parse(own.terms, names, rows, taken)) for own in parts.random]
+        sides = [parse(text, names, rows, taken) for text in parts.instrumented or ()]
+        taken |= {name for side in sides for name in used_columns(side.terms, names)}
+        terms, first_stage = parse(parts.terms, names, rows, taken), None
+        exogenous = len(terms.terms)
+        if sides:
+            terms, first_stage = _stages(terms, sides, used, names)
+        others = [term for _, own in random for term in own.terms] + curves
+        others += [(own.by,) for own in parts.smooths if own.by]
+        used += used_columns(terms.terms + (first_stage or terms).terms + others, names)
+    endogenous = terms.terms[exogenous:]
+    return _Meaning(parts, responses, terms, endogenous, first_stage, random, grouping, used)
 
 
 def _stages(

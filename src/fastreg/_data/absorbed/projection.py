@@ -65,9 +65,10 @@ def absorb(
     absorbed = Absorbed(elimination, *of_columns, response, y_effects[:, own], null)
     projected.with_precision_of(storage)
     if storage.source is None:
-        unit = 2 * (storage.epsilon if storage.single is None else storage.single * storage.epsilon)
-        noise = np.maximum(unit, 2 * EPS) * np.sqrt(square + storage.shift**2)
-        noise += (_DIRECT_NOISE if elimination.is_direct else _ITERATIVE_NOISE) * np.sqrt(square)
+        single, epsilon = storage.single, storage.epsilon
+        unit = 2 * (epsilon if single is None else np.where(single, epsilon, EPS))
+        share, size = _DIRECT_NOISE if elimination.is_direct else _ITERATIVE_NOISE, np.sqrt(square)
+        noise = unit * np.hypot(size, storage.shift) + share * size
         projected.source = Source(np.sqrt(np.maximum(square - mean**2, 0)), noise)
     y = absorbed.projected_y() if projected_y is None else projected_y[:, own]
     design = Design(projected, y, given, False, names)
@@ -120,7 +121,7 @@ def without_singletons(design: Design) -> tuple[Design, Index | None]:
     The effects fit such rows exactly, so the others' projections stay as they are.
     """
     absorbed = design.absorbed
-    if absorbed is None or not (absorbed.factors.counts == 1).any():
+    if absorbed is None or not np.count_nonzero(absorbed.factors.counts == 1):
         return design, None
     absorbed.elimination.release()
     factors, rows = absorbed.factors.without_singletons()

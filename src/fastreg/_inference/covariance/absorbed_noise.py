@@ -16,6 +16,7 @@ from ..._data.labels import listed
 from ..._data.products import reweighted
 from ..._factor.column_space import column_space
 from ..._kernels import Array, Codes, Index, Mask
+from ..._kernels.passes import all_within
 from ..report import Options, Report
 from ..uncertainty import LEVERAGE_TOL
 from .group_blocks import GroupBlocks
@@ -51,7 +52,7 @@ def _is_light(whitened: Whitened, mass: float) -> bool:
     """Whether rows of this much weight are too few to have a parameter to themselves, whichever
     they are. It takes no pass, and only tells so with absorbed factors."""
     design, share = whitened.design, mass / whitened.design.weights.total
-    if design.absorbed is None or not math.isfinite(design.absorbed.x_peaks.sum()):
+    if design.absorbed is None or not all_within(design.absorbed.x_peaks, 0, math.inf):
         return False
     largest = design.absorbed.x_peaks @ np.abs(whitened.directions)
     return bool(share * (largest @ largest) <= min(_OWN_SHARE, (1 - share) / 2))

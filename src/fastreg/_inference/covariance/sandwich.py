@@ -88,14 +88,10 @@ def clustered(whitened: Whitened, derivatives: Array, groups: Codes) -> Array:
         scores = sums @ to_scores
         return np.dot(scores.T, scores)  # unlike @, it frees the GIL for a small result
 
-    height, batches = (
-        tile_height(whitened.design),
-        _group_sums(whitened.design, derivatives, groups),
-    )
-    return added(
-        added(in_order(squares, [sums[tile] for tile in even_slices(len(sums), height)]))
-        for sums in batches
-    )
+    total, height = np.zeros((whitened.size,) * 2), tile_height(whitened.design)
+    for sums in _group_sums(whitened.design, derivatives, groups):
+        total += added(in_order(squares, [sums[own] for own in even_slices(len(sums), height)]))
+    return total
 
 
 def multiway(whitened: Whitened, derivatives: Array, clusters: list[Codes]) -> Array:

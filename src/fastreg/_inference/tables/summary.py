@@ -162,9 +162,10 @@ class Summary(Stored):
         collinear = [] if report.dropped else self._collinearity()
         self.notes = [*collinear, *report.notes, *filter(None, [report.refusal])]
         vars(self).update(dict.fromkeys(STATISTICS, math.nan) | report.statistics)
-        self._scales = np.full(len(self.coef), np.nan)
-        centred, reference = np.zeros((len(self.coef), 0)), report.reference or Student(self.df)
-        if (uncertainty := report.uncertainty) is not None:
+        reference = report.reference or Student(self.df)
+        if (uncertainty := report.uncertainty) is None:
+            centred, self._scales = np.zeros((len(self.coef), 0)), np.full(len(self.coef), np.nan)
+        else:
             centred = uncertainty.centred(np.eye(len(self._parameters))[self._first :])
             self._scales = uncertainty.deviations(centred)
             self.df, self._reference_state = reference.dfs(centred, self._scales), reference.state()
@@ -228,8 +229,8 @@ class Summary(Stored):
     ) -> tuple[Array, Array, Array]:
         """The standard errors, t statistics and p-values of estimates whose t has these scales."""
         tested = estimates * (np.nan if self.method == POSTERIOR else 1)
-        pvalues = reference.pvalues(centred, tested, scales)
         with np.errstate(divide="ignore", invalid="ignore"):
+            pvalues = reference.pvalues(centred, tested, scales)
             return scales * self._inflation, tested / scales, pvalues
 
     @property
