@@ -102,7 +102,7 @@ class Design:
 
     def _first_pass(self) -> FirstPass:
         y = self.y if self.y.ndim == 1 else np.ascontiguousarray(self.y[:, 0])
-        shift = float(self.y_shift if self.y.ndim == 1 else np.ravel(self.y_shift)[0])
+        shift = float(np.ravel(self.y_shift)[0])
         return FirstPass(self.storage, self.weights, self.fit_intercept, y, shift)
 
     def _adopt(self, moments: Moments) -> None:

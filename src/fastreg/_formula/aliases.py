@@ -53,8 +53,8 @@ def with_aliases(formula: str, aliases: Mapping[str, str]) -> str:
 
 def restored(text: str, columns: Sequence[str]) -> str:
     """The text with names for its aliases: bare if it is just one, and else in backticks."""
-    if match := _ALIAS.fullmatch(text):
-        return columns[int(match[1])]
+    if _ALIAS.fullmatch(text):
+        return column_of(text, columns)
     return _ALIAS.sub(lambda match: f"`{column_of(match[0], columns)}`", text)
 
 

@@ -40,7 +40,6 @@ class Parsed:
 
 
 @lru_cache(maxsize=1024)
-@lru_cache(maxsize=1024)
 def is_number(factor: str) -> bool:
     return bool(_NUMBER.fullmatch(factor))
 
